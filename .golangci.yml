@@ -19,11 +19,11 @@ linters:
         - name: superfluous-else
         - name: unreachable-code
         - name: var-naming
-    # Imports run one way: cmd and sluicetest, app, services, internal, pkg/wire and pkg/delayq.
+    # Imports run one way: cmd and sluicetest, app, services, internal, and the rest of pkg.
     depguard:
       rules:
-        delayq:
-          files: ["**/pkg/delayq/*.go", "!$test"]
+        libraries:
+          files: ["**/pkg/delayq/*.go", "**/pkg/bundleq/*.go", "!$test"]
           list-mode: strict
           allow: [$gostd]
         wire:

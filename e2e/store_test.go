@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/e2e/internal/harness"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -20,17 +21,17 @@ func TestJunkPackIsSetAsideAndHarmsNothing(t *testing.T) {
 		Args: []string{"--shards", "1"}, Config: "routes:\n" + route("hook", "", "", r) + route("notices", "", "", notices) + harness.Ladder,
 	})
 	js, ctx := harness.Connect(t, s.NATSURL), harness.Patience(t)
-	record := func(kind wire.Kind, body string) []byte {
-		var e wire.Encoder
+	rec := func(kind record.Kind, body string) []byte {
+		var e record.Encoder
 		start := e.Begin(kind)
 		e.Raw([]byte(body))
 		e.End(start)
-		return wire.Pack{Records: e.Encoded()}.Encode()
+		return record.Pack{Records: e.Encoded()}.Encode()
 	}
-	whole := record(wire.KindMessage, "some body")
+	whole := rec(record.KindMessage, "some body")
 	junk := [][]byte{
 		[]byte("hello"), []byte(`{"route": "hook", "payload": 1}`), {}, {0xc6, 0xff, 0xff, 0xff, 0xff}, whole[:len(whole)-3],
-		record(wire.KindMessage, "\xc1"), record(wire.KindCommand, "\xc1"), record(wire.KindControl, "\xc1"), record(wire.KindPrivate, ""),
+		rec(record.KindMessage, "\xc1"), rec(record.KindCommand, "\xc1"), rec(record.KindControl, "\xc1"), rec(record.KindPrivate, ""),
 	}
 	var ids []string
 	for i, pack := range junk {
@@ -63,8 +64,8 @@ func TestNewerFormatHaltsItsShardLoudly(t *testing.T) {
 	}
 	s := harness.Serve(t, harness.Options{Config: "routes:\n" + route("stuck", "", "", stuck) + route("free", "", "", free)})
 	js, ctx, shard := harness.Connect(t, s.NATSURL), harness.Patience(t), wire.Shard("stuck", shards)
-	newer := wire.Pack{Records: wire.Marker()}.Encode()
-	newer[0] = wire.FormatVersion + 1
+	newer := record.Pack{Records: record.Marker()}.Encode()
+	newer[0] = record.FormatVersion + 1
 	ack, err := js.Publish(ctx, namespace.Log(wire.LogMain, shard), newer)
 	harness.Must(t, err)
 

@@ -22,6 +22,7 @@ import (
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/query"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -187,13 +188,13 @@ func storeFile(version int) string { return fmt.Sprintf("testdata/store-v%d.zip"
 func TestAStoreOpensWhole(t *testing.T) {
 	dir := t.TempDir()
 	fill(t, dir)
-	if _, err := os.Stat(storeFile(wire.FormatVersion)); *saveStore && err != nil {
+	if _, err := os.Stat(storeFile(record.FormatVersion)); *saveStore && err != nil {
 		var archive bytes.Buffer
 		w := zip.NewWriter(&archive)
 		if err := errors.Join(w.AddFS(os.DirFS(dir)), w.Close()); err != nil {
 			t.Fatal(err)
 		}
-		if err := os.WriteFile(storeFile(wire.FormatVersion), archive.Bytes(), 0o644); err != nil {
+		if err := os.WriteFile(storeFile(record.FormatVersion), archive.Bytes(), 0o644); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -201,7 +202,7 @@ func TestAStoreOpensWhole(t *testing.T) {
 }
 
 func TestTheStoreOfEachFormatVersionOpensWhole(t *testing.T) {
-	for version := 1; version <= wire.FormatVersion; version++ {
+	for version := 1; version <= record.FormatVersion; version++ {
 		archive, err := zip.OpenReader(storeFile(version))
 		if err != nil {
 			t.Fatal(err)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -117,7 +118,7 @@ func (b *Broker) openState(ctx context.Context, wanted int) (p provisioner, err 
 func (b *Broker) settleDeployment(ctx context.Context, shards int) error {
 	entry, err := b.State.Get(ctx, deploymentKey)
 	if errors.Is(err, jetstream.ErrKeyNotFound) {
-		fresh, _ := json.Marshal(deployment{wire.FormatVersion, cmp.Or(shards, DefaultShards), []byte(rand.Text())})
+		fresh, _ := json.Marshal(deployment{record.FormatVersion, cmp.Or(shards, DefaultShards), []byte(rand.Text())})
 		// If another replica gets there first, its entry is read instead.
 		if _, err = b.State.Create(ctx, deploymentKey, fresh); err == nil || errors.Is(err, jetstream.ErrKeyExists) {
 			entry, err = b.State.Get(ctx, deploymentKey)
@@ -128,8 +129,8 @@ func (b *Broker) settleDeployment(ctx context.Context, shards int) error {
 	}
 	var d deployment
 	switch err := json.Unmarshal(entry.Value(), &d); {
-	case err == nil && d.Version > wire.FormatVersion:
-		return refusal{&wire.VersionError{Version: d.Version}}
+	case err == nil && d.Version > record.FormatVersion:
+		return refusal{&record.VersionError{Version: d.Version}}
 	case err != nil || d.Shards < 1 || d.Shards > MaxShards:
 		return refusal{fmt.Errorf("the key %q of the bucket %s is not Sluice's", deploymentKey, b.State.Bucket())}
 	case shards != 0 && shards != d.Shards:

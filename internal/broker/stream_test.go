@@ -12,6 +12,7 @@ import (
 	"github.com/sluice/sluice/internal/broker"
 	"github.com/sluice/sluice/internal/broker/brokertest"
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -110,7 +111,7 @@ func TestReadFollowsTheLogAndOutlivesItsConsumer(t *testing.T) {
 func TestReadTakesABacklogOfTheLargestPacks(t *testing.T) {
 	ctx, log, _ := filled(t, 0)
 	const packs = 80 // more than a server buffers for one connection
-	pack := bytes.Repeat([]byte("x"), wire.MaxRecords)
+	pack := bytes.Repeat([]byte("x"), record.MaxRecords)
 	for seq := range uint64(packs) {
 		must(t, journal.Store(ctx, log, journal.Commit{Seq: seq + 1, Data: pack}))
 	}

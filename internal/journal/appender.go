@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/internal/record"
 )
 
 const (
@@ -38,7 +38,7 @@ type Appender struct {
 }
 
 type appending struct {
-	records wire.Records
+	records record.Records
 	done    func(seq uint64, err error)
 }
 
@@ -47,10 +47,10 @@ func NewAppender(log Log) *Appender {
 	return &Appender{log: log, name: rand.Text()[:13], wake: make(chan struct{}, 1)}
 }
 
-// Append queues whole records, each within [wire.MaxRecords], which must not change until done is called.
+// Append queues whole records, each within [record.MaxRecords], which must not change until done is called.
 // done is called once, and must not block: with the sequence of the last record's pack once all are on
 // disk, or with an error, after which any of them may be stored or not.
-func (a *Appender) Append(records wire.Records, done func(seq uint64, err error)) {
+func (a *Appender) Append(records record.Records, done func(seq uint64, err error)) {
 	var err error
 	a.mu.Lock()
 	switch {
@@ -75,11 +75,11 @@ func (a *Appender) Append(records wire.Records, done func(seq uint64, err error)
 
 // Run stores what is appended until ctx ends, and then fails what is left.
 func (a *Appender) Run(ctx context.Context) {
-	var pack wire.Encoder
+	var pack record.Encoder
 	var finished []appending
 	for number := uint64(1); ; {
 		pack.Reset(pack.Encoded())
-		wire.Pack{Writer: a.name, Number: number}.EncodeTo(&pack)
+		record.Pack{Writer: a.name, Number: number}.EncodeTo(&pack)
 		var count int
 		count, finished = a.fill(&pack, finished[:0])
 		if count == 0 && len(finished) == 0 {
@@ -107,14 +107,14 @@ func (a *Appender) Run(ctx context.Context) {
 }
 
 // fill moves records from the queue to the pack, and returns their number and the appends that it emptied.
-func (a *Appender) fill(pack *wire.Encoder, finished []appending) (count int, _ []appending) {
+func (a *Appender) fill(pack *record.Encoder, finished []appending) (count int, _ []appending) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for i := range a.queue {
 		q, end := &a.queue[i], 0
 		for _, r := range q.records.From(0) {
 			// A pack here is read once and cut, so it may as well be as large as can be.
-			if count > 0 && pack.Len()+end+len(r) > wire.MaxRecords {
+			if count > 0 && pack.Len()+end+len(r) > record.MaxRecords {
 				break
 			}
 			end += len(r)

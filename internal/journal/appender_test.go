@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/journal/journaltest"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -46,13 +47,13 @@ func TestWhatArrivesDuringAPublishFormsTheNextPack(t *testing.T) {
 		for range 100 {
 			add("small")
 		}
-		large := strings.Repeat("x", wire.MaxRecords/2)
+		large := strings.Repeat("x", record.MaxRecords/2)
 		if err := <-add(large, large, large); err != nil {
 			t.Fatal(err)
 		}
 		next := uint64(1)
 		for i, want := range []int{1, 101, 1, 1} {
-			p, err := wire.DecodePack(log.History()[i])
+			p, err := record.DecodePack(log.History()[i])
 			if err != nil || p.Records.Count() != want || p.Number != next {
 				t.Fatalf("pack %d has %d records from number %d (%v), want %d from %d", i, p.Records.Count(), p.Number, err, want, next)
 			}

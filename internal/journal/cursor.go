@@ -3,7 +3,7 @@ package journal
 import (
 	"strings"
 
-	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/internal/record"
 )
 
 // Cursor is where reading resumes. It is a value: keeping one keeps nothing else in memory.
@@ -31,7 +31,7 @@ const lastingPrefix = "="
 func LastingWriter(name string) string { return lastingPrefix + name }
 
 // admit returns the offset of the first record of p that is no repeat, and the writers once p is read.
-func admit(writers []writer, p wire.Pack) (from int, after []writer) {
+func admit(writers []writer, p record.Pack) (from int, after []writer) {
 	if p.Number == 0 {
 		return 0, writers
 	}
@@ -71,7 +71,7 @@ func admit(writers []writer, p wire.Pack) (from int, after []writer) {
 type Batch struct {
 	Seq uint64
 	// Records are all of the pack's. Those before From were read before, or are repeats.
-	Records wire.Records
+	Records record.Records
 	From    int
 	// Dry means that nothing more is pending.
 	Dry bool

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/internal/record"
 )
 
 // head is what every commit carries beside its records, so that the last one alone says where to resume.
@@ -22,7 +22,7 @@ type Cuts struct{ Input, Journal uint64 }
 
 func firstHead() head { return head{cursor: Cursor{Seq: 1}, cuts: Cuts{1, 1}} }
 
-func (h head) encode(e *wire.Encoder) []byte {
+func (h head) encode(e *record.Encoder) []byte {
 	e.Reset(e.Encoded())
 	e.Uint(h.cursor.Seq)
 	e.Uint(uint64(h.cursor.Offset))
@@ -38,7 +38,7 @@ func (h head) encode(e *wire.Encoder) []byte {
 }
 
 func decodeHead(data []byte) (head, error) {
-	d := wire.NewDecoder(data)
+	d := record.NewDecoder(data)
 	h := head{cursor: Cursor{Seq: d.Uint(), Offset: int(d.Uint())}}
 	for n := d.Count(); n > 0 && d.Err() == nil; n-- {
 		h.cursor.writers = append(h.cursor.writers, writer{strings.Clone(d.Text()), d.Uint()})
@@ -52,8 +52,8 @@ func decodeHead(data []byte) (head, error) {
 }
 
 // decodeCommit reads an entry of a journal.
-func decodeCommit(e Entry) (head, wire.Records, error) {
-	p, err := wire.DecodePack(e.Data)
+func decodeCommit(e Entry) (head, record.Records, error) {
+	p, err := record.DecodePack(e.Data)
 	var h head
 	if err == nil {
 		h, err = decodeHead(p.Head)

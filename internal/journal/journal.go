@@ -3,7 +3,7 @@ package journal
 import (
 	"bytes"
 
-	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/internal/record"
 )
 
 // Journal gathers a stage's records into commits. It does no I/O.
@@ -14,18 +14,18 @@ type Journal struct {
 
 	owner      string
 	stateless  bool
-	head       head         // as of the open commit
-	open       wire.Encoder // the open commit's records
-	moved      bool         // the cursor or state differs from the last sealed commit's
-	sealed     []Commit     // oldest first; the first may be in flight
-	spare      [][]byte     // the storage of commits that are on disk
-	hurried    uint64       // a commit that must not be put off
+	head       head           // as of the open commit
+	open       record.Encoder // the open commit's records
+	moved      bool           // the cursor or state differs from the last sealed commit's
+	sealed     []Commit       // oldest first; the first may be in flight
+	spare      [][]byte       // the storage of commits that are on disk
+	hurried    uint64         // a commit that must not be put off
 	committed  uint64
 	inherited  bool
 	backlogEnd uint64 // the input's last entry at recovery
 	caughtUp   bool
 	markers    markers
-	scratch    wire.Encoder
+	scratch    record.Encoder
 }
 
 // Commit is a sealed pack on its way to the journal's log.
@@ -39,9 +39,9 @@ type Commit struct {
 
 // Write starts a step, and returns the encoder for its records. All that is written and advanced until the
 // next Write or Seal lands in one commit, [Journal.Seq]. size must bound the step if it can exceed
-// 64 KiB, and is at most [wire.MaxRecords].
-func (j *Journal) Write(size int) *wire.Encoder {
-	if n := j.open.Len(); n >= wire.PackTarget || n > 0 && n+size > wire.MaxRecords {
+// 64 KiB, and is at most [record.MaxRecords].
+func (j *Journal) Write(size int) *record.Encoder {
+	if n := j.open.Len(); n >= record.PackTarget || n > 0 && n+size > record.MaxRecords {
 		j.Seal()
 	}
 	return &j.open
@@ -116,17 +116,17 @@ func (j *Journal) Seal() {
 	if !j.stateless {
 		j.Own.stored(seq, len(data))
 	}
-	j.sealed = append(j.sealed, Commit{Seq: seq, Data: data, Cuts: j.head.cuts, crowded: wire.Records(j.open.Encoded()).Count() >= crowd})
+	j.sealed = append(j.sealed, Commit{Seq: seq, Data: data, Cuts: j.head.cuts, crowded: record.Records(j.open.Encoded()).Count() >= crowd})
 	j.open.Reset(j.open.Encoded())
 	j.moved = false
 }
 
 func (j *Journal) pack() []byte {
-	var e wire.Encoder
+	var e record.Encoder
 	if n := len(j.spare); n > 0 {
 		e.Reset(j.spare[n-1])
 		j.spare = j.spare[:n-1]
 	}
-	wire.Pack{Writer: j.owner, Head: j.head.encode(&j.scratch), Records: j.open.Encoded()}.EncodeTo(&e)
+	record.Pack{Writer: j.owner, Head: j.head.encode(&j.scratch), Records: j.open.Encoded()}.EncodeTo(&e)
 	return e.Encoded()
 }

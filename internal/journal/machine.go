@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/internal/record"
 )
 
 // Machine steps a stage and its journal. Its methods take events and say what I/O is wanted, and do
@@ -34,8 +34,8 @@ func (m *Machine) Consume(now time.Time, e Entry) (aside, err error) {
 	if e.Seq != m.read.Seq {
 		return nil, fmt.Errorf("%w: read input %d where %d was due", ErrGap, e.Seq, m.read.Seq)
 	}
-	p, err := wire.DecodePack(e.Data)
-	if err != nil && !errors.Is(err, wire.ErrCorrupt) {
+	p, err := record.DecodePack(e.Data)
+	if err != nil && !errors.Is(err, record.ErrCorrupt) {
 		return nil, fmt.Errorf("input %d: %w", e.Seq, err)
 	}
 	b := &Batch{Seq: e.Seq, Records: p.Records, Dry: e.Dry, before: m.read.writers, rejected: err}
@@ -180,7 +180,7 @@ func (m *Machine) Clean(now time.Time, c *Cleaning) error {
 		if e.Data == nil {
 			return fmt.Errorf("%w: entry %d is gone, but still needed", ErrGap, e.Seq)
 		}
-		p, err := wire.DecodePack(e.Data)
+		p, err := record.DecodePack(e.Data)
 		if err == nil {
 			err = m.stage.Relocate(now, c.side, e.Seq, p.Records)
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/sluice/sluice/internal/broker/brokertest"
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -54,7 +55,7 @@ func (r *running) count(t *testing.T, name string) (n uint64) {
 func TestOwnersOnNATSFenceEachOtherAndHandOver(t *testing.T) {
 	b := brokertest.Start(t, 1)
 	accept := func(number uint64) {
-		publish(t, b.Log(wire.LogCommands, 0), wire.Pack{Writer: "w", Number: number, Records: names("a")})
+		publish(t, b.Log(wire.LogCommands, 0), record.Pack{Writer: "w", Number: number, Records: names("a")})
 	}
 	accept(1)
 	first := own(t, b, "first")

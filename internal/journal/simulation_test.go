@@ -12,7 +12,7 @@ import (
 
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/journal/journaltest"
-	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/internal/record"
 )
 
 // tally is the least stage that shows a record taken twice, or not at all: it counts its input by name.
@@ -26,10 +26,10 @@ func newTally(j *journal.Journal) *tally {
 	return &tally{j: j, counts: map[string]uint64{}, homes: map[string]uint64{}}
 }
 
-func names(list ...string) wire.Records {
-	var e wire.Encoder
+func names(list ...string) record.Records {
+	var e record.Encoder
 	for _, name := range list {
-		start := e.Begin(wire.KindMessage)
+		start := e.Begin(record.KindMessage)
 		e.Text(name)
 		e.End(start)
 	}
@@ -38,7 +38,7 @@ func names(list ...string) wire.Records {
 
 func (s *tally) write(name string, count uint64) {
 	e := s.j.Write(len(name))
-	start := e.Begin(wire.KindPrivate)
+	start := e.Begin(record.KindPrivate)
 	e.Text(name)
 	e.Uint(count)
 	e.End(start)
@@ -51,9 +51,9 @@ func (s *tally) apply(seq uint64, name string, count uint64) {
 	s.j.Own.Hold(seq, len(name))
 }
 
-func (s *tally) Restore(seq uint64, records wire.Records) error {
+func (s *tally) Restore(seq uint64, records record.Records) error {
 	for _, r := range records.From(0) {
-		d := wire.NewDecoder(r.Body())
+		d := record.NewDecoder(r.Body())
 		s.apply(seq, d.Text(), d.Uint())
 	}
 	return nil
@@ -61,8 +61,8 @@ func (s *tally) Restore(seq uint64, records wire.Records) error {
 
 func (s *tally) Consume(_ time.Time, b *journal.Batch) {
 	for offset, r := range b.Records.From(b.From) {
-		if r.Kind() == wire.KindMessage {
-			name := wire.NewDecoder(r.Body()).Text()
+		if r.Kind() == record.KindMessage {
+			name := record.NewDecoder(r.Body()).Text()
 			s.write(name, s.counts[name]+1)
 			s.j.Advance(b.At(offset + len(r)))
 		}
@@ -70,9 +70,9 @@ func (s *tally) Consume(_ time.Time, b *journal.Batch) {
 	s.j.Advance(b.End())
 }
 
-func (s *tally) Relocate(_ time.Time, _ journal.Side, seq uint64, records wire.Records) error {
+func (s *tally) Relocate(_ time.Time, _ journal.Side, seq uint64, records record.Records) error {
 	for _, r := range records.From(0) {
-		if name := wire.NewDecoder(r.Body()).Text(); s.homes[name] == seq {
+		if name := record.NewDecoder(r.Body()).Text(); s.homes[name] == seq {
 			s.write(name, s.counts[name])
 		}
 	}
@@ -122,7 +122,7 @@ func TestSimulationTakesEachRecordOnce(t *testing.T) {
 		if !maps.Equal(stage().counts, want) {
 			t.Fatal("the counts differ from what was accepted")
 		}
-		if x, _ := sim.Journal.Extent(t.Context()); x.Bytes > 2*stage().j.Own.Live()+wire.MaxRecords {
+		if x, _ := sim.Journal.Extent(t.Context()); x.Bytes > 2*stage().j.Own.Live()+record.MaxRecords {
 			t.Errorf("the journal holds %d bytes, of which %d are live", x.Bytes, stage().j.Own.Live())
 		}
 		if x, _ := sim.Input.Extent(t.Context()); x.Entries > 3 {
@@ -147,7 +147,7 @@ func TestAMarkIsReachedOnlyAfterAllThatCameBefore(t *testing.T) {
 	})
 }
 
-func publish(t *testing.T, log journal.Log, p wire.Pack) {
+func publish(t *testing.T, log journal.Log, p record.Pack) {
 	if _, err := journal.Publish(t.Context(), log, p.Encode()); err != nil {
 		t.Fatal(err)
 	}
@@ -157,14 +157,14 @@ func TestWritersAreKnownByRecordAndLastingOnesForGood(t *testing.T) {
 	sim, stage := simulate(t, 1)
 	sim.Input.Rand = nil
 	lasting := journal.LastingWriter("outbox")
-	publish(t, sim.Input, wire.Pack{Writer: lasting, Number: 1, Records: names("a", "b")})
+	publish(t, sim.Input, record.Pack{Writer: lasting, Number: 1, Records: names("a", "b")})
 	for i := range 200 {
-		publish(t, sim.Input, wire.Pack{Writer: fmt.Sprint(i), Number: 1, Records: names("passing")})
+		publish(t, sim.Input, record.Pack{Writer: fmt.Sprint(i), Number: 1, Records: names("passing")})
 	}
 	sim.Settle()
 	sim.Crash()
-	publish(t, sim.Input, wire.Pack{Writer: lasting, Number: 2, Records: names("b", "c")})
-	publish(t, sim.Input, wire.Pack{Writer: "199", Number: 1, Records: names("passing")})
+	publish(t, sim.Input, record.Pack{Writer: lasting, Number: 2, Records: names("b", "c")})
+	publish(t, sim.Input, record.Pack{Writer: "199", Number: 1, Records: names("passing")})
 	sim.Settle()
 	if diff := cmp.Diff(map[string]uint64{"a": 1, "b": 1, "c": 1, "passing": 200}, stage().counts); diff != "" {
 		t.Error(diff)
@@ -193,9 +193,9 @@ func recoverTally(t *testing.T, s journal.Shard) (*journal.Machine, error) {
 }
 
 func TestWhatCannotBeTrustedHaltsTheShard(t *testing.T) {
-	newer := wire.Pack{}.Encode()
-	newer[0] = wire.FormatVersion + 1
-	isNewer := func(err error) bool { return errors.As(err, new(*wire.VersionError)) }
+	newer := record.Pack{}.Encode()
+	newer[0] = record.FormatVersion + 1
+	isNewer := func(err error) bool { return errors.As(err, new(*record.VersionError)) }
 	is := func(target error) func(error) bool { return func(err error) bool { return errors.Is(err, target) } }
 	for name, c := range map[string]struct {
 		spoil func(*journaltest.Sim)
@@ -203,7 +203,7 @@ func TestWhatCannotBeTrustedHaltsTheShard(t *testing.T) {
 	}{
 		"a newer journal":   {func(s *journaltest.Sim) { _, _ = s.Journal.Append(t.Context(), newer, journal.Anywhere) }, isNewer},
 		"a newer input":     {func(s *journaltest.Sim) { _, _ = s.Input.Append(t.Context(), newer, journal.Anywhere) }, isNewer},
-		"a corrupt journal": {func(s *journaltest.Sim) { _, _ = s.Journal.Append(t.Context(), []byte("x"), journal.Anywhere) }, is(wire.ErrCorrupt)},
+		"a corrupt journal": {func(s *journaltest.Sim) { _, _ = s.Journal.Append(t.Context(), []byte("x"), journal.Anywhere) }, is(record.ErrCorrupt)},
 		"a gap":             {func(s *journaltest.Sim) { _ = s.Journal.Cut(t.Context(), s.Journal.Len()) }, is(journal.ErrGap)},
 		"no lease":          {func(s *journaltest.Sim) { s.Shard.Leased = func() bool { return false } }, is(journal.ErrNoLease)},
 	} {

@@ -3,7 +3,7 @@ package journal
 import (
 	"time"
 
-	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/internal/record"
 )
 
 // Stage is the core of one shard of a service. All calls come from one goroutine, and must not block.
@@ -11,7 +11,7 @@ import (
 type Stage interface {
 	// Restore applies one of the journal's commits, during recovery. They come oldest first, from the
 	// cut on, so a record must make sense whatever came before it.
-	Restore(seq uint64, records wire.Records) error
+	Restore(seq uint64, records record.Records) error
 	// Start ends recovery. Only from here on may the stage write.
 	Start(now time.Time) error
 	// Consume takes all of a batch, and moves the cursor with [Journal.Advance].
@@ -23,7 +23,7 @@ type Stage interface {
 	Flush(now time.Time)
 	// Relocate writes again, as they stand now, those records of an old entry that are still needed, and
 	// releases all that it held there. It is called only for entries on which the stage holds bytes.
-	Relocate(now time.Time, from Side, seq uint64, records wire.Records) error
+	Relocate(now time.Time, from Side, seq uint64, records record.Records) error
 	// Drain is called after each Step once the owner has been asked to stop; no more input comes, unless
 	// the stage is a [Lingerer]. It starts nothing new, and returns true when all that it began has been written.
 	Drain(now time.Time) bool

@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/internal/record"
 )
 
 // Store appends a commit, and returns once it is certain to be there, or [ErrFenced].
@@ -38,5 +38,5 @@ func Publish(ctx context.Context, log Log, data []byte) (uint64, error) {
 
 // PublishMarker appends a marker to a log that has many writers.
 func PublishMarker(ctx context.Context, log Log) (uint64, error) {
-	return Publish(ctx, log, wire.Pack{Records: wire.Marker()}.Encode())
+	return Publish(ctx, log, record.Pack{Records: record.Marker()}.Encode())
 }

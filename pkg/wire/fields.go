@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 	"unicode/utf8"
+	"unsafe"
 
 	"github.com/tidwall/gjson"
 )
@@ -182,3 +183,7 @@ func firstError(errs ...error) error {
 
 // Clip returns at most the first n bytes of s, as valid UTF-8.
 func Clip(s string, n int) string { return strings.ToValidUTF8(s[:min(len(s), n)], "") }
+
+// bytesText and textBytes view the same memory under the other type. It must never change.
+func bytesText(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+func textBytes(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }

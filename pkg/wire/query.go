@@ -19,7 +19,7 @@ var (
 	QueryMessage = Query[MessageRequest, *MessageStatus]{Service: Dispatcher, Op: "message", Fresh: true}
 	// QueryDead lists a route's dead letters, in the order in which they were accepted.
 	QueryDead = Query[DeadRequest, DeadPage]{Service: Dispatcher, Op: "dead"}
-	// QueryControl takes a [Control]'s token, and says what it did.
+	// QueryControl takes the token of a pause, a cancel or the like, and says what it did once it is done.
 	QueryControl = Query[string, ControlResult]{Service: Dispatcher, Op: "control", Fresh: true}
 	// QueryUsage says how much of the store the shard's messages hold.
 	QueryUsage = Query[None, Usage]{Service: Dispatcher, Op: "usage"}

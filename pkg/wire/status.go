@@ -69,6 +69,10 @@ type RouteStatus struct {
 	Rate float64 `json:"rate"`
 	// DrainSeconds estimates how long the backlog will take; absent if there is none, or it is not moving.
 	DrainSeconds float64 `json:"drain_seconds,omitempty"`
+	// RemembersSince is how far back the route remembers ended messages, and so knows a repeat.
+	RemembersSince time.Time `json:"remembers_since,omitzero"`
+	// RememberLimit is about how many ended messages it can remember, given what other routes hold.
+	RememberLimit int64 `json:"remember_limit,omitempty"`
 	// Blocked says, for a person, why waiting messages are not being sent.
 	Blocked    string            `json:"blocked,omitempty"`
 	Connectors []ConnectorStatus `json:"connectors"`
@@ -90,8 +94,9 @@ type ConnectorState string
 // The states of a connector.
 const (
 	ConnectorUp         ConnectorState = "up"
-	ConnectorFailing    ConnectorState = "failing" // its last requests failed, but too few to judge
-	ConnectorDown       ConnectorState = "down"    // it sends only probes
+	ConnectorFailing    ConnectorState = "failing"  // its last requests failed, but too few to judge
+	ConnectorDown       ConnectorState = "down"     // it sends only probes
+	ConnectorDisabled   ConnectorState = "disabled" // it sends nothing until it is enabled or edited
 	ConnectorThrottled  ConnectorState = "throttled"
 	ConnectorOutOfQuota ConnectorState = "out_of_quota"
 	ConnectorStandby    ConnectorState = "standby" // idle, as it is not needed

@@ -1,5 +1,5 @@
-// Package wire holds what crosses a process boundary: subjects, messages, tickets, queries
-// and the pack format in which they are stored. It does no I/O.
+// Package wire holds what crosses a process boundary: subjects, messages, tickets and queries.
+// It does no I/O.
 package wire
 
 import (

@@ -35,7 +35,6 @@ const (
 	ActionResolve Action = "resolve"
 )
 
-// actions gives each action its stored number.
 var actions = []Action{ActionOpen, ActionAck, ActionPause, ActionResume, ActionResolve}
 
 // Command is an order about one ticket, whose shard is [Shard] of Key. It marshals to what POST /v1/tickets takes.
@@ -144,40 +143,4 @@ func (c *Command) Accept(now time.Time) error {
 		return &FieldError{"until", "has already passed"}
 	}
 	return nil
-}
-
-// Encode appends the record of a valid command.
-func (c *Command) Encode(e *Encoder) {
-	start := e.Begin(KindCommand)
-	e.Uint(uint64(slices.Index(actions, c.Action)))
-	e.Text(c.Policy)
-	e.Text(c.Key)
-	e.Time(c.AcceptedAt)
-	e.Time(c.At)
-	e.Time(c.Until)
-	e.Uint(c.Opening)
-	e.Bool(c.Quiet)
-	e.Text(c.Summary)
-	e.Bytes(c.Data)
-	e.End(start)
-}
-
-// Decode reads the body of a record of [KindCommand], and refuses a command that is not valid.
-func (c *Command) Decode(d *Decoder) error {
-	action := d.Uint()
-	*c = Command{Policy: d.Text(), Key: d.Text(), AcceptedAt: d.Time(), At: d.Time(), Until: d.Time(),
-		Opening: d.Uint(), Quiet: d.Bool(), Summary: d.Text(), Data: d.Bytes()}
-	if action < uint64(len(actions)) {
-		c.Action = actions[action]
-	}
-	err := c.Validate()
-	if len(c.Data) == 0 {
-		c.Data = nil
-	} else if err == nil {
-		err = CheckJSON(c.Data)
-	}
-	if err != nil {
-		d.Fail(err)
-	}
-	return d.Err()
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -29,11 +30,11 @@ func BenchmarkStage(b *testing.B) {
 			// Enough packs that the averages cannot hold all of their destinations.
 			packs := make([][]byte, 4*generationSize/perPack)
 			for i := range packs {
-				var e wire.Encoder
+				var e record.Encoder
 				for range perPack {
-					(&wire.Message{Route: c.route, To: strconv.Itoa(rng.IntN(c.destinations)), ID: "id", Payload: make([]byte, 256)}).Encode(&e)
+					record.EncodeMessage(&e, &wire.Message{Route: c.route, To: strconv.Itoa(rng.IntN(c.destinations)), ID: "id", Payload: make([]byte, 256)})
 				}
-				packs[i] = wire.Pack{Records: e.Encoded()}.Encode()
+				packs[i] = record.Pack{Records: e.Encoded()}.Encode()
 			}
 			b.ReportAllocs()
 			for i := 0; b.Loop(); i++ {

@@ -10,7 +10,7 @@
 // or when main runs dry, or after 10 ms. So a rare destination never waits for a busy one's bundle to
 // fill. A ready bundle takes further messages until its commit is taken, so bundles grow under load.
 //
-// A commit holds, for each bundle, a [wire.Bundle] record and then its messages' records as they were
+// A commit holds, for each bundle, a [record.Bundle] record and then its messages' records as they were
 // read. A control is copied after all that came before it, and before all that came after.
 package bundler
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/internal/service/servicetest"
 	"github.com/sluice/sluice/pkg/wire"
@@ -36,7 +37,7 @@ func TestServiceBundlesOverAHandOver(t *testing.T) {
 			return Run(ctx, env)
 		})
 		defer stop()
-		_, err := journal.Publish(ctx, env.Broker.Log(wire.LogMain, 0), wire.Pack{Records: r.encode(traffic)}.Encode())
+		_, err := journal.Publish(ctx, env.Broker.Log(wire.LogMain, 0), record.Pack{Records: r.encode(traffic)}.Encode())
 		r.must(err)
 		var items []item
 		r.must(env.Broker.Log(wire.LogBundles, 0).Read(ctx, next, func(e journal.Entry) bool {

@@ -4,11 +4,11 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/journal"
-	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/internal/record"
 )
 
-// headerSize is the most that a [wire.Bundle] record takes.
-const headerSize = wire.RecordOverhead + 3
+// headerSize is the most that a [record.Bundle] record takes.
+const headerSize = record.RecordOverhead + 3
 
 // destination is a route and a `to`. Its strings are slices of a pack.
 type destination struct{ route, to string }
@@ -34,8 +34,8 @@ type bundle struct {
 }
 
 type link struct {
-	record wire.Record
-	next   *link
+	rec  record.Record
+	next *link
 }
 
 // hasRoom reports whether a record of this size may join.
@@ -66,12 +66,12 @@ func (q *queues) newBundle() *bundle {
 	return b
 }
 
-func (q *queues) push(b *bundle, record wire.Record) {
+func (q *queues) push(b *bundle, rec record.Record) {
 	l := q.spareLinks
 	if l == nil {
 		l = new(link)
 	}
-	q.spareLinks, *l = l.next, link{record: record}
+	q.spareLinks, *l = l.next, link{rec: rec}
 	if b.head == nil {
 		b.head = l
 	} else {
@@ -79,16 +79,16 @@ func (q *queues) push(b *bundle, record wire.Record) {
 	}
 	b.tail = l
 	b.count++
-	b.bytes += len(record)
-	q.held += len(record) + headerSize
+	b.bytes += len(rec)
+	q.held += len(rec) + headerSize
 }
 
 // write encodes b and lets go of it.
-func (q *queues) write(b *bundle, e *wire.Encoder) {
-	wire.Bundle{Messages: b.count}.Encode(e)
+func (q *queues) write(b *bundle, e *record.Encoder) {
+	record.Bundle{Messages: b.count}.Encode(e)
 	for l := b.head; l != nil; l = l.next {
-		e.Raw(l.record)
-		l.record = nil
+		e.Raw(l.rec)
+		l.rec = nil
 	}
 	q.held -= b.bytes + b.count*headerSize
 	if q.filling[b.destination] == b {

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/sluice/sluice/internal/journal"
-	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/internal/record"
 )
 
 // place is where a record lies in the main log.
@@ -17,12 +17,12 @@ func placeOf(c journal.Cursor) place { return place{c.Seq, c.Offset} }
 
 func (p place) before(q place) bool { return p.seq < q.seq || p.seq == q.seq && p.offset < q.offset }
 
-func (p place) encode(e *wire.Encoder) {
+func (p place) encode(e *record.Encoder) {
 	e.Uint(p.seq)
 	e.Uint(uint64(p.offset))
 }
 
-func decodePlace(d *wire.Decoder) place { return place{d.Uint(), int(d.Uint())} }
+func decodePlace(d *record.Decoder) place { return place{d.Uint(), int(d.Uint())} }
 
 // encodeState writes what a commit says beside its cursor, which is nothing if no bundle is open:
 //
@@ -30,7 +30,7 @@ func decodePlace(d *wire.Decoder) place { return place{d.Uint(), int(d.Uint())} 
 //
 // That is enough, because an open bundle has every message for its destination from there on, and
 // every other record that was read is in this commit or an earlier one.
-func encodeState(e *wire.Encoder, read journal.Cursor, open []*bundle) []byte {
+func encodeState(e *record.Encoder, read journal.Cursor, open []*bundle) []byte {
 	e.Reset(e.Encoded())
 	if len(open) > 0 {
 		placeOf(read).encode(e)
@@ -54,7 +54,7 @@ func decodeState(state []byte) (replay, error) {
 	if len(state) == 0 {
 		return replay{}, nil
 	}
-	d := wire.NewDecoder(state)
+	d := record.NewDecoder(state)
 	r := replay{end: decodePlace(d), reopened: map[destination]bool{}}
 	for n := d.Count(); n > 0 && d.Err() == nil; n-- {
 		r.begins = append(r.begins, decodePlace(d))

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/journal"
-	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/internal/record"
 )
 
 // maxAge is the longest that a bundle stays open.
@@ -28,7 +28,7 @@ func (r reason) String() string { return [reasons]string{"full", "flips", "dry",
 type message struct {
 	destination destination
 	rule        rule
-	record      wire.Record
+	rec         record.Record
 	origin      journal.Cursor
 }
 
@@ -63,12 +63,12 @@ func (r *runner) add(now time.Time, m *message) {
 
 	// Even a route that does not bundle is looked up: it may have until a moment ago.
 	b := r.filling[m.destination]
-	if b != nil && !b.hasRoom(len(m.record), m.rule) {
+	if b != nil && !b.hasRoom(len(m.rec), m.rule) {
 		r.finish(b)
 		b = nil
 	}
 	if b != nil {
-		r.push(b, m.record)
+		r.push(b, m.rec)
 		if !b.hasRoom(1, m.rule) {
 			r.finish(b)
 		}
@@ -86,7 +86,7 @@ func (r *runner) add(now time.Time, m *message) {
 // begin makes m the first message of a bundle.
 func (r *runner) begin(now time.Time, m *message) *bundle {
 	b := r.newBundle()
-	r.push(b, m.record)
+	r.push(b, m.rec)
 	if !b.hasRoom(1, m.rule) {
 		r.ready = append(r.ready, b)
 		r.closed[closedFull]++
@@ -134,7 +134,7 @@ func (r *runner) closeOld(now time.Time) time.Time {
 }
 
 // writeReady encodes the ready bundles and lets go of them.
-func (r *runner) writeReady(e *wire.Encoder) {
+func (r *runner) writeReady(e *record.Encoder) {
 	for _, b := range r.ready {
 		r.write(b, e)
 	}

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/internal/record"
 )
 
 var noon = time.Date(2027, 3, 1, 12, 0, 0, 0, time.UTC)
@@ -28,12 +28,12 @@ func (c closing) String() string { return fmt.Sprintf("%s%v@%d", c.to, c.positio
 // bundle. What is open at the end closes dry, one position later.
 func run(traffic []string, ruleOf func(to string) rule) (closings []closing, closed [reasons]int) {
 	r := newRunner()
-	var out wire.Encoder
+	var out record.Encoder
 	take := func(at int) {
 		for _, b := range r.ready {
 			c := closing{at: at}
 			for l := b.head; l != nil; l = l.next {
-				position, _ := strconv.Atoi(strings.TrimSpace(string(l.record)))
+				position, _ := strconv.Atoi(strings.TrimSpace(string(l.rec)))
 				c.to, c.positions = traffic[position-1], append(c.positions, position)
 			}
 			closings = append(closings, c)
@@ -42,7 +42,7 @@ func run(traffic []string, ruleOf func(to string) rule) (closings []closing, clo
 		r.writeReady(&out)
 	}
 	for i, to := range traffic {
-		r.add(noon, &message{destination: destination{"r", to}, rule: ruleOf(to), record: fmt.Appendf(nil, "%10d", i+1)})
+		r.add(noon, &message{destination: destination{"r", to}, rule: ruleOf(to), rec: fmt.Appendf(nil, "%10d", i+1)})
 		take(i + 1)
 	}
 	r.closeAll(closedDry)
@@ -172,8 +172,8 @@ func TestAveragesAreBoundedAndKeepTheActive(t *testing.T) {
 
 func TestNoAllocationOnceWarm(t *testing.T) {
 	r, traffic := newRunner(), bursts(rand.New(rand.NewPCG(1, 0)), 2000, 100)
-	var out wire.Encoder
-	m := message{rule: rule{100, 1 << 20, 0}, record: make([]byte, 300)}
+	var out record.Encoder
+	m := message{rule: rule{100, 1 << 20, 0}, rec: make([]byte, 300)}
 	if n := testing.AllocsPerRun(200, func() {
 		for _, m.destination.to = range traffic {
 			r.add(noon, &m)

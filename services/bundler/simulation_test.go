@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/journal/journaltest"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -22,21 +23,21 @@ func TestSimulation(t *testing.T) {
 		// Some seeds send payloads that fill a commit; some build a backlog, so that main is seldom dry.
 		payload, eager := []int{20, 20, 20, 20, 20, 20, 20, 20, 20, 150_000}[seed%10], 15+int(seed%3)*15
 
-		var accepted []wire.Record
+		var accepted []record.Record
 		for range 250 {
 			switch op := rng.IntN(100); {
 			case op < eager && len(accepted)*payload < 12<<20:
-				var e wire.Encoder
+				var e record.Encoder
 				for range 1 + rng.IntN(5) {
 					start, id := e.Len(), strconv.Itoa(len(accepted))
 					switch kind := rng.IntN(60); kind {
 					case 0:
-						e.Raw(wire.Marker())
+						e.Raw(record.Marker())
 						continue
 					case 1:
-						(&wire.Control{Action: wire.ControlCancel, Route: "0", Tag: id}).Encode(&e)
+						(&record.Control{Action: record.ControlCancel, Route: "0", Tag: id}).Encode(&e)
 					default:
-						(&wire.Message{Route: strconv.Itoa(rng.IntN(2)), To: strconv.Itoa(rng.IntN(3)), ID: id, Payload: make([]byte, rng.IntN(payload))}).Encode(&e)
+						record.EncodeMessage(&e, &wire.Message{Route: strconv.Itoa(rng.IntN(2)), To: strconv.Itoa(rng.IntN(3)), ID: id, Payload: make([]byte, rng.IntN(payload))})
 					}
 					accepted = append(accepted, bytes.Clone(e.Encoded()[start:]))
 				}
@@ -61,21 +62,21 @@ func TestSimulation(t *testing.T) {
 	})
 }
 
-func checkLog(t *testing.T, accepted []wire.Record, log []item) {
+func checkLog(t *testing.T, accepted []record.Record, log []item) {
 	t.Helper()
 	indexOf := map[string]int{}
-	for i, record := range accepted {
-		indexOf[string(record)] = i
+	for i, rec := range accepted {
+		indexOf[string(rec)] = i
 	}
 	written, afterControl := 0, 0
 	next := map[destination]int{}
 	for _, it := range log {
-		for i, record := range it.records {
-			index, ok := indexOf[string(record)]
-			if delete(indexOf, string(record)); !ok {
+		for i, rec := range it.records {
+			index, ok := indexOf[string(rec)]
+			if delete(indexOf, string(rec)); !ok {
 				t.Fatalf("%v has a record that was changed or repeated", it)
 			}
-			if record.Kind() == wire.KindControl {
+			if rec.Kind() == record.KindControl {
 				if afterControl = index + 1; index != written {
 					t.Fatalf("the control accepted after %d records follows %d", index, written)
 				}

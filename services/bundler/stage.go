@@ -7,7 +7,7 @@ import (
 
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/journal"
-	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/internal/record"
 )
 
 // stage is one shard's [journal.Stage]: it feeds the runner from `main`, and writes what is ready to
@@ -26,8 +26,8 @@ type stage struct {
 	read   journal.Cursor // the next record to take
 	replay replay
 
-	decoder wire.Decoder
-	state   wire.Encoder
+	decoder record.Decoder
+	state   record.Encoder
 }
 
 func newStage(j *journal.Journal, route func(string) *config.Route, count func(reason, int)) *stage {
@@ -37,9 +37,9 @@ func newStage(j *journal.Journal, route func(string) *config.Route, count func(r
 // errStateless is the answer to calls that the journal makes only on stages that keep records.
 var errStateless = errors.New("the bundler keeps nothing but its last commit's head")
 
-func (*stage) Restore(uint64, wire.Records) error { return errStateless }
+func (*stage) Restore(uint64, record.Records) error { return errStateless }
 
-func (*stage) Relocate(time.Time, journal.Side, uint64, wire.Records) error { return errStateless }
+func (*stage) Relocate(time.Time, journal.Side, uint64, record.Records) error { return errStateless }
 
 func (s *stage) Start(time.Time) (err error) {
 	s.read = s.journal.Cursor()
@@ -50,21 +50,21 @@ func (s *stage) Start(time.Time) (err error) {
 func (s *stage) Consume(now time.Time, b *journal.Batch) {
 	var m message
 	dry := b.Dry
-	for offset, record := range b.Records.From(b.From) {
+	for offset, rec := range b.Records.From(b.From) {
 		s.read = b.At(offset)
 		var err error
-		switch kind := record.Kind(); {
-		case len(record) > wire.MaxRecords:
-			err = fmt.Errorf("it takes %d bytes, and no commit holds over %d", len(record), wire.MaxRecords)
-		case kind == wire.KindMessage:
-			err = s.takeMessage(now, record, &m)
-		case kind == wire.KindControl:
+		switch kind := rec.Kind(); {
+		case len(rec) > record.MaxRecords:
+			err = fmt.Errorf("it takes %d bytes, and no commit holds over %d", len(rec), record.MaxRecords)
+		case kind == record.KindMessage:
+			err = s.takeMessage(now, rec, &m)
+		case kind == record.KindControl:
 			// No replay meets one, as the commit that holds it has its cursor past it.
 			s.runner.closeAll(closedDry)
 			s.write(nil)
-			s.read = b.At(offset + len(record))
-			s.write(record)
-		case kind == wire.KindMarker:
+			s.read = b.At(offset + len(rec))
+			s.write(rec)
+		case kind == record.KindMarker:
 			// Whoever waits for it waits for the cursor to pass its whole pack.
 			dry = true
 		default:
@@ -81,7 +81,7 @@ func (s *stage) Consume(now time.Time, b *journal.Batch) {
 	if dry {
 		s.runner.closeAll(closedDry)
 	}
-	if s.runner.held >= wire.PackTarget && len(s.runner.ready) > 0 {
+	if s.runner.held >= record.PackTarget && len(s.runner.ready) > 0 {
 		s.write(nil)
 		s.journal.Seal()
 	}
@@ -89,20 +89,20 @@ func (s *stage) Consume(now time.Time, b *journal.Batch) {
 
 // takeMessage hands the record at s.read to the runner. On entry m is the pack's previous message,
 // whose rule serves again if the route is the same.
-func (s *stage) takeMessage(now time.Time, record wire.Record, m *message) error {
-	route, to, err := wire.DecodeDestination(s.decoder.Reset(record.Body()))
+func (s *stage) takeMessage(now time.Time, rec record.Record, m *message) error {
+	route, to, err := record.DecodeDestination(s.decoder.Reset(rec.Body()))
 	if err != nil {
 		return err
 	}
-	if m.record == nil || route != m.destination.route {
+	if m.rec == nil || route != m.destination.route {
 		m.rule = ruleFor(s.route(route))
 	}
-	m.destination, m.record, m.origin = destination{route, to}, record, s.read
+	m.destination, m.rec, m.origin = destination{route, to}, rec, s.read
 	if s.replay.covers(s.read) && !s.replay.uncommitted(m) {
 		return nil
 	}
 	// All that is held must fit one commit, since it can all become ready at once.
-	if s.runner.held+len(record)+headerSize > wire.MaxRecords {
+	if s.runner.held+len(rec)+headerSize > record.MaxRecords {
 		s.runner.closeAll(closedFull)
 		s.write(nil)
 	}
@@ -130,7 +130,7 @@ func (s *stage) Drain(time.Time) bool {
 
 // write puts the ready bundles in the open commit, then control if there is one, and with them
 // where a successor resumes.
-func (s *stage) write(control wire.Record) {
+func (s *stage) write(control record.Record) {
 	// Until the replay ends, the last owner's commit is the only true account of what is open.
 	// What it left open fitted one commit, so waiting cannot overfill this one.
 	if s.replay.covers(s.read) {

@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/journal/journaltest"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -64,8 +65,8 @@ func (r *rig) readNext() (aside error) {
 	return aside
 }
 
-func (r *rig) feedRecords(records wire.Records, dry bool) (aside error) {
-	r.main = append(r.main, journal.Entry{Seq: uint64(len(r.main) + 1), Data: wire.Pack{Records: records}.Encode(), Dry: dry})
+func (r *rig) feedRecords(records record.Records, dry bool) (aside error) {
+	r.main = append(r.main, journal.Entry{Seq: uint64(len(r.main) + 1), Data: record.Pack{Records: records}.Encode(), Dry: dry})
 	return r.readNext()
 }
 
@@ -76,17 +77,17 @@ func (r *rig) feed(words string) {
 }
 
 // encode makes a record of each word: "control", "marker", or the `to` of a message on route "r".
-func (r *rig) encode(words string) wire.Records {
-	var e wire.Encoder
+func (r *rig) encode(words string) record.Records {
+	var e record.Encoder
 	for word := range strings.FieldsSeq(words) {
 		switch word {
 		case "control":
-			(&wire.Control{Action: wire.ControlPause, Route: "r"}).Encode(&e)
+			(&record.Control{Action: record.ControlPause, Route: "r"}).Encode(&e)
 		case "marker":
-			e.Raw(wire.Marker())
+			e.Raw(record.Marker())
 		default:
 			r.sent++
-			(&wire.Message{Route: "r", To: word, ID: strconv.Itoa(r.sent), Payload: []byte("1")}).Encode(&e)
+			record.EncodeMessage(&e, &wire.Message{Route: "r", To: word, ID: strconv.Itoa(r.sent), Payload: []byte("1")})
 		}
 	}
 	return e.Encoded()
@@ -112,7 +113,7 @@ func (r *rig) wantCommit(want string) {
 // item is a bundle on the log, or a control.
 type item struct {
 	messages []wire.Message
-	records  []wire.Record
+	records  []record.Record
 }
 
 func (it item) String() string {
@@ -130,25 +131,25 @@ func (it item) String() string {
 func readItems(t testing.TB, commits [][]byte) (items []item) {
 	t.Helper()
 	for _, data := range commits {
-		p, err := wire.DecodePack(data)
-		var left wire.Bundle
-		for _, record := range p.Records.From(0) {
-			switch d := wire.NewDecoder(record.Body()); {
-			case left.Messages == 0 && record.Kind() == wire.KindControl:
-				items = append(items, item{records: []wire.Record{record}})
-			case left.Messages == 0 && record.Kind() == wire.KindBundle:
+		p, err := record.DecodePack(data)
+		var left record.Bundle
+		for _, rec := range p.Records.From(0) {
+			switch d := record.NewDecoder(rec.Body()); {
+			case left.Messages == 0 && rec.Kind() == record.KindControl:
+				items = append(items, item{records: []record.Record{rec}})
+			case left.Messages == 0 && rec.Kind() == record.KindBundle:
 				err, items = left.Decode(d), append(items, item{})
-			case left.Messages > 0 && record.Kind() == wire.KindMessage:
+			case left.Messages > 0 && rec.Kind() == record.KindMessage:
 				var m wire.Message
 				it := &items[len(items)-1]
-				err = m.Decode(d)
-				it.messages, it.records = append(it.messages, m), append(it.records, record)
+				err = record.DecodeMessage(d, &m)
+				it.messages, it.records = append(it.messages, m), append(it.records, rec)
 				if first := it.messages[0]; m.Route != first.Route || m.To != first.To {
 					t.Fatalf("bundle %v mixes destinations", it)
 				}
 				left.Messages--
 			default:
-				t.Fatalf("a record of kind %d, with %d messages to come", record.Kind(), left.Messages)
+				t.Fatalf("a record of kind %d, with %d messages to come", rec.Kind(), left.Messages)
 			}
 		}
 		if err != nil || left.Messages != 0 {
@@ -268,17 +269,17 @@ func TestRecoveryReopensOnlyWhatWasOpen(t *testing.T) {
 }
 
 func TestBadRecordIsSetAsideAndHarmsNoOther(t *testing.T) {
-	record := func(kind wire.Kind, body []byte) []byte {
-		var e wire.Encoder
+	rec := func(kind record.Kind, body []byte) []byte {
+		var e record.Encoder
 		start := e.Begin(kind)
 		e.Raw(body)
 		e.End(start)
 		return e.Encoded()
 	}
 	for cause, bad := range map[string][]byte{
-		"corrupt":         record(wire.KindMessage, []byte{0xc1}),
-		"does not belong": record(wire.KindBundle, []byte{1}),
-		"no commit holds": record(wire.KindControl, bytes.Repeat([]byte{0}, wire.MaxRecords)),
+		"corrupt":         rec(record.KindMessage, []byte{0xc1}),
+		"does not belong": rec(record.KindBundle, []byte{1}),
+		"no commit holds": rec(record.KindControl, bytes.Repeat([]byte{0}, record.MaxRecords)),
 	} {
 		r := newRig(t, config.Bundle{})
 		r.feed("A")

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector"
 	"github.com/sluice/sluice/services/dispatcher/internal/ledger"
@@ -27,15 +28,15 @@ func BenchmarkDecide(b *testing.B) {
 			}
 			r := newRig(b, yaml.String())
 			r.sim.Input.Rand, r.sim.Journal.Rand, r.sim.Shard.Slack, r.retention.Count = nil, nil, 1<<40, 1000
-			var e wire.Encoder
+			var e record.Encoder
 			sent := 0
 			accept := func(n int) {
 				e.Reset(e.Encoded())
 				for range n {
 					sent++
-					(&wire.Message{
+					record.EncodeMessage(&e, &wire.Message{
 						Route: fmt.Sprint("r", sent%c.routes), To: fmt.Sprint(sent % c.destinations), ID: fmt.Sprint(sent), Payload: []byte("1"),
-					}).Encode(&e)
+					})
 				}
 				r.sim.Accept(e.Encoded())
 				r.sim.Settle()

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector"
 )
@@ -252,14 +253,14 @@ func TestAWindowThatIsMadeLongerIsJournaled(t *testing.T) {
 
 func TestARemovedRouteIsForgottenOnceItIsEmpty(t *testing.T) {
 	r := newRig(t, routeWith("", "a"))
-	r.control(wire.Control{Action: wire.ControlPause, Route: "r"})
+	r.control(record.Control{Action: record.ControlPause, Route: "r"})
 	for i := range 500 {
 		r.send(1, to(fmt.Sprint(i)))
 	}
 	r.configure("routes: {}")
 	r.run(time.Minute)
 	equal(t, "why it waits", r.route("r").Blocked, "the route is not in the config")
-	equal(t, "cancelled", r.control(wire.Control{Action: wire.ControlCancel, Route: "r", All: true}).Affected, 500)
+	equal(t, "cancelled", r.control(record.Control{Action: record.ControlCancel, Route: "r", All: true}).Affected, 500)
 	r.run(time.Minute)
 	r.sim.Crash()
 	r.configure(routeWith("", "a"))

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector"
 )
@@ -125,19 +126,19 @@ func TestAWindowHoldsAllButTheUrgent(t *testing.T) {
 
 func TestPauseAndResume(t *testing.T) {
 	r := newRig(t, routeWith("", "a"))
-	r.control(wire.Control{Action: wire.ControlPause, Route: "r"})
+	r.control(record.Control{Action: record.ControlPause, Route: "r"})
 	r.send(100, plain)
 	r.run(time.Hour)
 	r.sim.Crash()
 	r.run(time.Hour)
 	equal(t, "sent while paused", len(r.seen), 0)
-	r.control(wire.Control{Action: wire.ControlResume, Route: "r"})
+	r.control(record.Control{Action: record.ControlResume, Route: "r"})
 	r.run(0)
 	equal(t, "delivered", r.route("r").Delivered, 100)
 }
 
-func cancelOf(ids ...string) wire.Control {
-	c := wire.Control{Action: wire.ControlCancel, Route: "r"}
+func cancelOf(ids ...string) record.Control {
+	c := record.Control{Action: record.ControlCancel, Route: "r"}
 	for _, id := range ids {
 		c.Refs = append(c.Refs, wire.Ref{ID: id})
 	}
@@ -150,7 +151,7 @@ func TestCancelByIDAndTag(t *testing.T) {
 	r.send(200, wire.Message{Route: "r", Tag: "spring"})
 	r.run(0)
 	equal(t, "by id", r.control(cancelOf(ids[0], ids[1], ids[1], "unknown")).Affected, 1)
-	equal(t, "by tag", r.control(wire.Control{Action: wire.ControlCancel, Route: "r", Tag: "spring"}).Affected, 200)
+	equal(t, "by tag", r.control(record.Control{Action: record.ControlCancel, Route: "r", Tag: "spring"}).Affected, 200)
 	r.run(time.Hour)
 	equal(t, "sent", fmt.Sprint(requests(r.seen).ids()), fmt.Sprint([]string{ids[0], ids[2]}))
 	equal(t, "cancelled", r.route("r").Cancelled, 201)
@@ -215,8 +216,8 @@ func TestDeadLettersStayUntilReplayedOrDropped(t *testing.T) {
 	r.sim.Crash()
 	equal(t, "listed", len(r.shard.ledger.FindRoute("r").DeadAfter(0, 10)), 4)
 	r.send(1, wire.Message{Route: "r", ID: ids[0]})
-	equal(t, "dropped", r.control(wire.Control{Action: wire.ControlDrop, Route: "r", Refs: []wire.Ref{{ID: ids[1]}}}).Affected, 1)
-	equal(t, "replayed", r.control(wire.Control{Action: wire.ControlReplay, Route: "r", All: true}).Affected, 3)
+	equal(t, "dropped", r.control(record.Control{Action: record.ControlDrop, Route: "r", Refs: []wire.Ref{{ID: ids[1]}}}).Affected, 1)
+	equal(t, "replayed", r.control(record.Control{Action: record.ControlReplay, Route: "r", All: true}).Affected, 3)
 	r.run(time.Second)
 	s := r.route("r")
 	equal(t, "delivered, dead, dropped, repeats", fmt.Sprint(s.Delivered, s.Dead, s.Dropped, s.Repeats), "3 0 1 1")
@@ -241,9 +242,9 @@ func TestAStuckRouteDoesNotPinTheLogs(t *testing.T) {
 
 func TestABadRecordIsSetAsideAndHarmsNoOther(t *testing.T) {
 	r := newRig(t, routeWith("", "a"))
-	var e wire.Encoder
-	e.End(e.Begin(wire.KindMessage))
-	(&wire.Message{Route: "r", ID: "good", Payload: []byte("1")}).Encode(&e)
+	var e record.Encoder
+	e.End(e.Begin(record.KindMessage))
+	record.EncodeMessage(&e, &wire.Message{Route: "r", ID: "good", Payload: []byte("1")})
 	r.sim.Accept(e.Encoded())
 	r.run(0)
 	equal(t, "set aside", r.sim.Aside, 1)

@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/journal/journaltest"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/bodies"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector"
@@ -139,7 +140,7 @@ func (s strictShard) Step(now time.Time) (time.Time, error) {
 
 // send accepts n messages like m, and returns their ids.
 func (r *rig) send(n int, m wire.Message) (ids []string) {
-	var e wire.Encoder
+	var e record.Encoder
 	for i := range n {
 		next := m
 		if r.nextID++; next.ID == "" {
@@ -149,7 +150,7 @@ func (r *rig) send(n int, m wire.Message) (ids []string) {
 			next.Payload = []byte(`"hello"`)
 		}
 		next.AcceptedAt = r.sim.Now
-		next.Encode(&e)
+		record.EncodeMessage(&e, &next)
 		if ids = append(ids, next.ID); e.Len() > 64<<10 || i == n-1 {
 			r.sim.Accept(e.Encoded())
 			e.Reset(e.Encoded())
@@ -158,14 +159,14 @@ func (r *rig) send(n int, m wire.Message) (ids []string) {
 	return ids
 }
 
-func (r *rig) order(c wire.Control) {
-	var e wire.Encoder
+func (r *rig) order(c record.Control) {
+	var e record.Encoder
 	c.Encode(&e)
 	r.sim.Accept(e.Encoded())
 }
 
 // control has an order carried out, and returns what it did.
-func (r *rig) control(c wire.Control) wire.ControlResult {
+func (r *rig) control(c record.Control) wire.ControlResult {
 	r.nextID++
 	c.Token = fmt.Sprint("token", r.nextID)
 	r.order(c)
@@ -228,7 +229,7 @@ func (r *rig) advance(f *simFlight) bool {
 	switch {
 	case f.request == nil:
 		f.request = &request{route: a.Route, to: a.To, connector: a.ConnectorName, webhookID: a.WebhookID, at: r.elapsed()}
-		err := r.bodies.Load(r.Context(), a.Bodies, new(wire.Decoder), func(m *wire.Message) {
+		err := r.bodies.Load(r.Context(), a.Bodies, new(record.Decoder), func(m *wire.Message) {
 			if m.Route != a.Route || m.To != a.To {
 				r.Fatalf("a request for %s/%s holds a message for %s/%s", a.Route, a.To, m.Route, m.To)
 			}

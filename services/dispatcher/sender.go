@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
@@ -48,7 +49,7 @@ func (s *sender) launch(a *schedule.Attempt) {
 }
 
 func (s *sender) work(a *schedule.Attempt) {
-	for decoder := new(wire.Decoder); ; {
+	for decoder := new(record.Decoder); ; {
 		select {
 		case s.places <- struct{}{}:
 			s.send(a, decoder)
@@ -79,19 +80,19 @@ type flight struct {
 	lost    error // a body was not where it should be
 }
 
-func (s *sender) send(a *schedule.Attempt, decoder *wire.Decoder) {
+func (s *sender) send(a *schedule.Attempt, decoder *record.Decoder) {
 	f := &flight{sender: s, attempt: a, request: connector.Request{WebhookID: a.WebhookID, Route: a.Route, To: a.To}}
 	f.result.Kind = connector.NotSent
 	switch err := f.load(decoder); {
 	case err == nil && !a.Revoked():
 		f.result.Outcome = a.Connector.Send(s.ctx, &f.request, f)
-	case errors.Is(err, journal.ErrNotFound), errors.Is(err, wire.ErrCorrupt):
+	case errors.Is(err, journal.ErrNotFound), errors.Is(err, record.ErrCorrupt):
 		f.lost = err
 	}
 	s.tenure.Owner.Post(f.finish)
 }
 
-func (f *flight) load(decoder *wire.Decoder) error {
+func (f *flight) load(decoder *record.Decoder) error {
 	defer decoder.Reset(nil)
 	n, size := len(f.attempt.Bodies), 0
 	f.request.Messages, f.ids = make([]connector.Message, 0, n), make([]string, 0, n)

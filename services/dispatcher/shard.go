@@ -8,6 +8,7 @@ import (
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
@@ -30,7 +31,7 @@ type shard struct {
 	retention     Retention
 	config        func() *config.Snapshot
 	leased        func() bool
-	offer         func(seq uint64, records wire.Records) // to the cache of bodies
+	offer         func(seq uint64, records record.Records) // to the cache of bodies
 	effects       schedule.Effects
 
 	journal  *journal.Journal
@@ -40,7 +41,7 @@ type shard struct {
 	applied  *config.Snapshot
 	results  [2]map[string]wire.ControlResult // by token: the newer half, and the older
 	failed   error
-	decoder  wire.Decoder
+	decoder  record.Decoder
 }
 
 func (s *shard) open(j *journal.Journal, now time.Time) journal.Stage {
@@ -66,7 +67,7 @@ func (s *shard) time(at delayq.Instant) time.Time {
 	return s.opened.Add(at.Sub(ledger.Instant(s.opened)))
 }
 
-func (s *shard) Restore(seq uint64, records wire.Records) error {
+func (s *shard) Restore(seq uint64, records record.Records) error {
 	return s.ledger.Restore(seq, records)
 }
 
@@ -99,26 +100,26 @@ func (s *shard) Consume(now time.Time, b *journal.Batch) {
 	s.ledger.Forget(at) // an idle shard has had no Step in which to
 	s.offer(b.Seq, b.Records)
 	var msg wire.Message
-	var control wire.Control
-	for offset, record := range b.Records.From(b.From) {
-		d, next := s.decoder.Reset(record.Body()), b.At(offset+len(record))
-		switch record.Kind() {
-		case wire.KindMessage:
-			if msg.Decode(d) == nil {
-				m := s.ledger.Admit(at, &msg, ledger.Body{Side: journal.Input, Seq: b.Seq, Offset: offset, Size: len(record)})
+	var control record.Control
+	for offset, rec := range b.Records.From(b.From) {
+		d, next := s.decoder.Reset(rec.Body()), b.At(offset+len(rec))
+		switch rec.Kind() {
+		case record.KindMessage:
+			if record.DecodeMessage(d, &msg) == nil {
+				m := s.ledger.Admit(at, &msg, ledger.Body{Side: journal.Input, Seq: b.Seq, Offset: offset, Size: len(rec)})
 				if s.journal.Advance(next); m != nil {
 					s.schedule.Add(at, m)
 				}
 			}
-		case wire.KindControl:
+		case record.KindControl:
 			// A control may take several commits. If it is cut short it is read again, and does what is left.
 			if control.Decode(d) == nil {
 				s.keep(control.Token, s.schedule.Control(at, &control))
 				s.journal.Advance(next)
 			}
-		case wire.KindBundle, wire.KindMarker: // a destination's queue spans bundles
+		case record.KindBundle, record.KindMarker: // a destination's queue spans bundles
 		default:
-			d.Fail(fmt.Errorf("unknown kind %d", record.Kind()))
+			d.Fail(fmt.Errorf("unknown kind %d", rec.Kind()))
 		}
 		if d.Err() != nil {
 			b.Reject(fmt.Errorf("record at %d: %w", offset, d.Err()))
@@ -159,7 +160,7 @@ func (s *shard) Step(now time.Time) (time.Time, error) {
 // Flush has nothing to add, as each change is written when it is made.
 func (s *shard) Flush(time.Time) {}
 
-func (s *shard) Relocate(_ time.Time, from journal.Side, seq uint64, records wire.Records) error {
+func (s *shard) Relocate(_ time.Time, from journal.Side, seq uint64, records record.Records) error {
 	return s.ledger.Relocate(from, seq, records)
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/journal/journaltest"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector"
 )
@@ -80,7 +81,7 @@ func TestSimulationWithAShortMemoryLeavesNothingBehind(t *testing.T) {
 		w.play()
 		for _, route := range simulatedRoutes {
 			equal(w, route+": waiting", w.route(route).Waiting, 0)
-			w.order(wire.Control{Action: wire.ControlDrop, Route: route, All: true})
+			w.order(record.Control{Action: record.ControlDrop, Route: route, All: true})
 		}
 		w.configure("routes: { idle: { connectors: [{ name: idle, stdout: {} }] } }")
 		w.run(time.Hour)
@@ -101,7 +102,7 @@ func (w *world) play() {
 		w.configure(simulatedConfig("1h", usual))
 	}
 	for _, route := range simulatedRoutes {
-		w.order(wire.Control{Action: wire.ControlResume, Route: route})
+		w.order(record.Control{Action: record.ControlResume, Route: route})
 	}
 	w.run(30 * time.Minute)
 }
@@ -161,16 +162,16 @@ func (w *world) event() {
 	case n < 52 && len(w.accepted) > 0:
 		m := w.accepted[max(len(w.accepted)-1-rand.IntN(20), 0)]
 		w.cancelled[m.ID] = true
-		w.order(wire.Control{Action: wire.ControlCancel, Route: m.Route, Refs: []wire.Ref{{To: m.To, ID: m.ID}}})
+		w.order(record.Control{Action: record.ControlCancel, Route: m.Route, Refs: []wire.Ref{{To: m.To, ID: m.ID}}})
 	case n < 54:
 		for _, m := range w.accepted {
 			w.cancelled[m.ID] = w.cancelled[m.ID] || m.Route == route && m.Tag != ""
 		}
-		w.order(wire.Control{Action: wire.ControlCancel, Route: route, Tag: "tagged"})
+		w.order(record.Control{Action: record.ControlCancel, Route: route, Tag: "tagged"})
 	case n < 60:
-		w.order(wire.Control{Action: []wire.ControlAction{wire.ControlPause, wire.ControlResume, wire.ControlResume}[n%3], Route: route})
+		w.order(record.Control{Action: []record.ControlAction{record.ControlPause, record.ControlResume, record.ControlResume}[n%3], Route: route})
 	case n < 63 && route != "ordered":
-		w.order(wire.Control{Action: []wire.ControlAction{wire.ControlReplay, wire.ControlDrop}[n%2], Route: route, All: true})
+		w.order(record.Control{Action: []record.ControlAction{record.ControlReplay, record.ControlDrop}[n%2], Route: route, All: true})
 	case n == 63, w.restless && n >= 994:
 		w.edit()
 	case w.restless && n == 993:

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector"
 )
@@ -67,9 +68,9 @@ func TestAnAttemptTakenBackBeforeItsCommitGivesUpItsPlace(t *testing.T) {
 	r.strict, r.sim.Input.Rand = true, nil
 	r.run(0)
 	r.send(1, plain)
-	var e wire.Encoder
-	(&wire.Control{Action: wire.ControlPause, Route: "r"}).Encode(&e)
-	(&wire.Control{Action: wire.ControlResume, Route: "r"}).Encode(&e)
+	var e record.Encoder
+	(&record.Control{Action: record.ControlPause, Route: "r"}).Encode(&e)
+	(&record.Control{Action: record.ControlResume, Route: "r"}).Encode(&e)
 	r.sim.Accept(e.Encoded())
 	r.run(0)
 	equal(t, "requests", len(r.seen), 1)
@@ -80,7 +81,7 @@ func TestAReplayKeepsASendAtThatIsStillToCome(t *testing.T) {
 	r.send(1, wire.Message{Route: "r", Cost: 3, SendAt: r.start.Add(time.Hour)})
 	r.run(time.Second)
 	r.configure(routeWith("", "a"))
-	equal(t, "replayed", r.control(wire.Control{Action: wire.ControlReplay, Route: "r", All: true}).Affected, 1)
+	equal(t, "replayed", r.control(record.Control{Action: record.ControlReplay, Route: "r", All: true}).Affected, 1)
 	r.run(2 * time.Hour)
 	equal(t, "requests from then on", len(requests(r.seen).between(time.Hour, 2*time.Hour)), 1)
 }
@@ -91,8 +92,8 @@ func TestAnIdleShardForgetsBeforeItJudgesARepeat(t *testing.T) {
 	r.send(1, daily)
 	r.run(time.Second)
 	// Nothing steps an idle shard, so the next thing that it sees is the message.
-	var e wire.Encoder
-	daily.Encode(&e)
+	var e record.Encoder
+	record.EncodeMessage(&e, &daily)
 	r.shard.Consume(r.sim.Now.Add(25*time.Hour), &journal.Batch{Seq: r.sim.Input.Len() + 1, Records: e.Encoded()})
 	equal(t, "waiting", r.route("r").Waiting, 1)
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -38,16 +39,16 @@ func (c *courier) deliver(ctx context.Context, b *batch) error {
 	if b.lane == dueLane {
 		return c.storeEvents(ctx, b)
 	}
-	var records, next wire.Encoder
+	var records, next record.Encoder
 	first := b.items[0].number()
 	flush := func() error {
-		_, err := journal.Publish(ctx, c.main[b.lane-1], wire.Pack{Writer: c.writer, Number: first, Records: records.Encoded()}.Encode())
+		_, err := journal.Publish(ctx, c.main[b.lane-1], record.Pack{Writer: c.writer, Number: first, Records: records.Encoded()}.Encode())
 		return err
 	}
 	for _, item := range b.items {
 		next.Reset(next.Encoded())
 		item.EncodeRecord(&next, item.index)
-		if records.Len() > 0 && records.Len()+next.Len() > wire.PackTarget {
+		if records.Len() > 0 && records.Len()+next.Len() > record.PackTarget {
 			if err := flush(); err != nil {
 				return err
 			}

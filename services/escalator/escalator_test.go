@@ -18,6 +18,7 @@ import (
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/query"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/internal/service/servicetest"
 	"github.com/sluice/sluice/pkg/wire"
@@ -71,14 +72,14 @@ func (d *deployment) start() {
 
 func (d *deployment) command(action wire.Action, keys ...string) {
 	d.Helper()
-	records := make([]wire.Encoder, d.Broker.Shards)
+	records := make([]record.Encoder, d.Broker.Shards)
 	for _, key := range keys {
 		c := wire.Command{Action: action, Policy: "p", Key: key}
 		d.must(c.Accept(d.clock.Now()))
-		c.Encode(&records[wire.Shard(key, len(records))])
+		record.EncodeCommand(&records[wire.Shard(key, len(records))], &c)
 	}
 	for shard := range records {
-		_, err := journal.Publish(d.Context(), d.Broker.Log(wire.LogCommands, shard), wire.Pack{Records: records[shard].Encoded()}.Encode())
+		_, err := journal.Publish(d.Context(), d.Broker.Log(wire.LogCommands, shard), record.Pack{Records: records[shard].Encoded()}.Encode())
 		d.must(err)
 	}
 }
@@ -139,14 +140,14 @@ func (d *deployment) mail() (got []string) {
 			return got
 		}
 		d.must(err)
-		pack, err := wire.DecodePack(entry.Data)
+		pack, err := record.DecodePack(entry.Data)
 		d.must(err)
 		for _, r := range pack.Records.From(0) {
 			var m wire.Message
-			var c wire.Control
-			if r.Kind() == wire.KindControl && c.Decode(wire.NewDecoder(r.Body())) == nil && c.Route == "mail" {
+			var c record.Control
+			if r.Kind() == record.KindControl && c.Decode(record.NewDecoder(r.Body())) == nil && c.Route == "mail" {
 				got = append(got, "withdrawn")
-			} else if r.Kind() == wire.KindMessage && m.Decode(wire.NewDecoder(r.Body())) == nil && m.Route == "mail" {
+			} else if r.Kind() == record.KindMessage && record.DecodeMessage(record.NewDecoder(r.Body()), &m) == nil && m.Route == "mail" {
 				got = append(got, m.To)
 			}
 		}
@@ -193,9 +194,9 @@ func TestANewTicketWakesASleepingEscalator(t *testing.T) {
 	d.moveTo(7 * time.Hour)
 	events, err := d.Broker.Conn.SubscribeSync(d.Broker.Namespace.Due("p"))
 	d.must(err)
-	var e wire.Encoder
-	(&wire.Command{Action: wire.ActionOpen, Policy: "p", Key: "old", At: servicetest.Start.Add(-50 * time.Minute), AcceptedAt: d.clock.Now()}).Encode(&e)
-	_, err = journal.Publish(d.Context(), d.Broker.Log(wire.LogCommands, wire.Shard("old", 2)), wire.Pack{Records: e.Encoded()}.Encode())
+	var e record.Encoder
+	record.EncodeCommand(&e, &wire.Command{Action: wire.ActionOpen, Policy: "p", Key: "old", At: servicetest.Start.Add(-50 * time.Minute), AcceptedAt: d.clock.Now()})
+	_, err = journal.Publish(d.Context(), d.Broker.Log(wire.LogCommands, wire.Shard("old", 2)), record.Pack{Records: e.Encoded()}.Encode())
 	d.must(err)
 	d.clock.Set(servicetest.Start.Add(7*time.Hour + 10*time.Minute))
 	msg, err := events.NextMsg(time.Minute)

@@ -7,6 +7,7 @@ import (
 	"github.com/sluice/sluice/internal/acklink"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/escalator/internal/ladder"
@@ -45,7 +46,7 @@ func FuzzRecover(f *testing.F) {
 	fire(s, 9*time.Hour)
 	f.Add(s.journal.Write(0).Encoded())
 	f.Fuzz(func(t *testing.T, data []byte) {
-		pack, err := wire.DecodePack(wire.Pack{Records: data}.Encode())
+		pack, err := record.DecodePack(record.Pack{Records: data}.Encode())
 		s := empty(t)
 		if err != nil || s.Restore(1, pack.Records) != nil || s.Start(opened) != nil {
 			return

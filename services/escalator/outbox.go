@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/escalator/internal/ladder"
 )
@@ -173,7 +174,7 @@ func (o *outbox) busy() bool {
 // progress returns the journal's state, which is valid until e is next used:
 //
 //	due floor | the last number sent, for each lane
-func (o *outbox) progress(e *wire.Encoder) []byte {
+func (o *outbox) progress(e *record.Encoder) []byte {
 	e.Reset(e.Encoded())
 	e.Uint(o.dueFloor)
 	for _, lane := range o.lanes {
@@ -186,7 +187,7 @@ func (o *outbox) progress(e *wire.Encoder) []byte {
 // encode appends the fields of a letter's record:
 //
 //	count | (lane | number)... | outgoing
-func (l *letter) encode(e *wire.Encoder) {
+func (l *letter) encode(e *record.Encoder) {
 	e.Count(len(l.slots))
 	for _, s := range l.slots {
 		e.Uint(uint64(s.lane))
@@ -195,7 +196,7 @@ func (l *letter) encode(e *wire.Encoder) {
 	l.Encode(e)
 }
 
-func (o *outbox) decodeSlots(d *wire.Decoder) []slot {
+func (o *outbox) decodeSlots(d *record.Decoder) []slot {
 	slots := make([]slot, max(d.Count(), 1))
 	for i := range slots {
 		lane, number := d.Uint(), d.Uint()
@@ -208,10 +209,10 @@ func (o *outbox) decodeSlots(d *wire.Decoder) []slot {
 }
 
 // lookup returns the letter of which this is a record, or nil if it is no longer needed.
-func (o *outbox) lookup(d *wire.Decoder) *letter { return o.letters[o.decodeSlots(d)[0]] }
+func (o *outbox) lookup(d *record.Decoder) *letter { return o.letters[o.decodeSlots(d)[0]] }
 
 // restore reads a letter's record during recovery. The cleaner may have written it more than once.
-func (o *outbox) restore(d *wire.Decoder) (*letter, error) {
+func (o *outbox) restore(d *record.Decoder) (*letter, error) {
 	slots := o.decodeSlots(d)
 	l := o.letters[slots[0]]
 	if l == nil {
@@ -224,7 +225,7 @@ func (o *outbox) restore(d *wire.Decoder) (*letter, error) {
 // resume ends recovery: it queues the restored letters, less what the journal's state says was sent.
 func (o *outbox) resume(state []byte) error {
 	if len(state) > 0 {
-		d := wire.NewDecoder(state)
+		d := record.NewDecoder(state)
 		o.dueFloor = d.Uint()
 		for i := range o.lanes {
 			o.lanes[i].sent = d.Uint()
@@ -241,7 +242,7 @@ func (o *outbox) resume(state []byte) error {
 		slices.SortFunc(lane.queue, func(a, b item) int { return cmp.Compare(a.number(), b.number()) })
 		lane.last = lane.sent + uint64(len(lane.queue))
 		if n := len(lane.queue); n > 0 && lane.queue[n-1].number() != lane.last {
-			return fmt.Errorf("%w: the outbox lacks some of items %d to %d of lane %d", wire.ErrCorrupt, lane.sent+1, lane.queue[n-1].number(), i)
+			return fmt.Errorf("%w: the outbox lacks some of items %d to %d of lane %d", record.ErrCorrupt, lane.sent+1, lane.queue[n-1].number(), i)
 		}
 	}
 	o.inDoubt = len(o.lanes[dueLane].queue) > 0

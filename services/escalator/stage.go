@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/escalator/internal/ladder"
@@ -12,8 +13,8 @@ import (
 
 // The records of the tickets log. Each holds all that is true of its subject, so the latest one is enough.
 const (
-	kindTicket = wire.KindPrivate + iota // a ladder.Ticket
-	kindLetter                           // a letter of the outbox
+	kindTicket = record.KindPrivate + iota // a ladder.Ticket
+	kindLetter                             // a letter of the outbox
 )
 
 const (
@@ -51,15 +52,15 @@ type stage struct {
 	horizon  delayq.Instant
 	draining bool
 
-	scratch wire.Encoder
-	decoder wire.Decoder
+	scratch record.Encoder
+	decoder record.Decoder
 }
 
 func newStage(j *journal.Journal, book *ladder.Book, shards int, send func(*batch)) *stage {
 	return &stage{journal: j, book: book, outbox: newOutbox(shards), send: send, read: j.Cursor()}
 }
 
-func (s *stage) Restore(seq uint64, records wire.Records) error {
+func (s *stage) Restore(seq uint64, records record.Records) error {
 	for _, r := range records.From(0) {
 		var place *ladder.Place
 		switch d := s.decoder.Reset(r.Body()); r.Kind() {
@@ -76,7 +77,7 @@ func (s *stage) Restore(seq uint64, records wire.Records) error {
 			}
 			place = &l.stored
 		default:
-			return fmt.Errorf("%w: a record of kind %d among the tickets", wire.ErrCorrupt, r.Kind())
+			return fmt.Errorf("%w: a record of kind %d among the tickets", record.ErrCorrupt, r.Kind())
 		}
 		s.move(place, ladder.Place{Seq: seq, Size: len(r)})
 	}
@@ -93,10 +94,10 @@ func (s *stage) Consume(_ time.Time, b *journal.Batch) {
 	var c wire.Command
 	for offset, r := range b.Records.From(b.From) {
 		switch r.Kind() {
-		case wire.KindMarker:
+		case record.KindMarker:
 			continue
-		case wire.KindCommand:
-			if err := c.Decode(s.decoder.Reset(r.Body())); err != nil {
+		case record.KindCommand:
+			if err := record.DecodeCommand(s.decoder.Reset(r.Body()), &c); err != nil {
 				b.Reject(err)
 			} else {
 				s.store(s.book.Apply(&c))
@@ -136,7 +137,7 @@ func (s *stage) Step(now time.Time) (time.Time, error) {
 // wake is when the next timer is due, or the zero time.
 func (s *stage) wake() time.Time {
 	if next := s.book.Next(); next != delayq.Never {
-		return wire.FromNanos(int64(next))
+		return record.FromNanos(int64(next))
 	}
 	return time.Time{}
 }
@@ -217,7 +218,7 @@ func (s *stage) releaseSent() {
 	}
 }
 
-func (s *stage) Relocate(_ time.Time, _ journal.Side, seq uint64, records wire.Records) error {
+func (s *stage) Relocate(_ time.Time, _ journal.Side, seq uint64, records record.Records) error {
 	for _, r := range records.From(0) {
 		switch d := s.decoder.Reset(r.Body()); r.Kind() {
 		case kindTicket:

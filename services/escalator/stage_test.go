@@ -15,6 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/journal/journaltest"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/escalator/internal/ladder"
 )
@@ -144,9 +145,9 @@ func (w *world) settle() {
 }
 
 func (w *world) command(action wire.Action, keys ...string) {
-	var e wire.Encoder
+	var e record.Encoder
 	for _, key := range keys {
-		(&wire.Command{Action: action, Policy: "p", Key: key, AcceptedAt: w.Now, Summary: strings.Repeat("x", w.Rand.IntN(400))}).Encode(&e)
+		record.EncodeCommand(&e, &wire.Command{Action: action, Policy: "p", Key: key, AcceptedAt: w.Now, Summary: strings.Repeat("x", w.Rand.IntN(400))})
 	}
 	w.Accept(e.Encoded())
 }
@@ -157,7 +158,7 @@ func (w *world) mainRecords() (notices map[string]int, waiting map[string]int) {
 	for shard, log := range w.main {
 		next := uint64(1)
 		for _, data := range log.History() {
-			p, err := wire.DecodePack(data)
+			p, err := record.DecodePack(data)
 			if err != nil || p.Number > next {
 				w.t.Fatalf("main %d has record %d where %d was due: %v", shard, p.Number, next, err)
 			}
@@ -167,10 +168,10 @@ func (w *world) mainRecords() (notices map[string]int, waiting map[string]int) {
 				}
 				next++
 				var m wire.Message
-				var c wire.Control
-				if r.Kind() == wire.KindControl && c.Decode(wire.NewDecoder(r.Body())) == nil {
+				var c record.Control
+				if r.Kind() == record.KindControl && c.Decode(record.NewDecoder(r.Body())) == nil {
 					delete(waiting, c.Route+c.Tag)
-				} else if m.Decode(wire.NewDecoder(r.Body())) == nil && wire.Shard(m.Route, len(w.main)) == shard {
+				} else if record.DecodeMessage(record.NewDecoder(r.Body()), &m) == nil && wire.Shard(m.Route, len(w.main)) == shard {
 					notices[m.ID]++
 					waiting[m.Route+m.Tag]++
 				}
@@ -294,13 +295,13 @@ func TestFiringWaitsWhileTheOutboxIsFull(t *testing.T) {
 	const n = maxUnsent/wire.MaxData + 16
 	data := []byte(`{"a":"` + strings.Repeat("x", wire.MaxData-10) + `"}`)
 	for i := range n {
-		var e wire.Encoder
-		(&wire.Command{Action: wire.ActionOpen, Policy: "p", Key: fmt.Sprint(i), AcceptedAt: w.Now, Data: data}).Encode(&e)
+		var e record.Encoder
+		record.EncodeCommand(&e, &wire.Command{Action: wire.ActionOpen, Policy: "p", Key: fmt.Sprint(i), AcceptedAt: w.Now, Data: data})
 		w.Accept(e.Encoded())
 	}
 	w.Now = w.Now.Add(8 * time.Hour)
 	w.Settle()
-	if unsent := w.stage.outbox.unsent; unsent < maxUnsent || unsent > maxUnsent+wire.MaxRecords {
+	if unsent := w.stage.outbox.unsent; unsent < maxUnsent || unsent > maxUnsent+record.MaxRecords {
 		t.Errorf("%d bytes are unsent", unsent)
 	}
 	for ; len(w.batches) > 0; w.Settle() {
@@ -315,10 +316,10 @@ func TestFiringWaitsWhileTheOutboxIsFull(t *testing.T) {
 func TestABadCommandIsSetAsideAndTheRestApply(t *testing.T) {
 	w := newWorld(t, 1)
 	w.Input.Rand = nil
-	var e wire.Encoder
-	(&wire.Command{Action: wire.ActionOpen, Policy: "p", Key: "bad", AcceptedAt: w.Now, Data: []byte(`{"cut":`)}).Encode(&e)
-	(&wire.Message{Route: "mail"}).Encode(&e)
-	(&wire.Command{Action: wire.ActionOpen, Policy: "p", Key: "good", AcceptedAt: w.Now}).Encode(&e)
+	var e record.Encoder
+	record.EncodeCommand(&e, &wire.Command{Action: wire.ActionOpen, Policy: "p", Key: "bad", AcceptedAt: w.Now, Data: []byte(`{"cut":`)})
+	record.EncodeMessage(&e, &wire.Message{Route: "mail"})
+	record.EncodeCommand(&e, &wire.Command{Action: wire.ActionOpen, Policy: "p", Key: "good", AcceptedAt: w.Now})
 	w.Accept(e.Encoded())
 	w.settle()
 	if book := w.stage.book; w.Aside != 1 || book.Ticket("p", "bad") != nil || book.Ticket("p", "good") == nil {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/internal/service/servicetest"
 	"github.com/sluice/sluice/pkg/wire"
@@ -170,7 +171,7 @@ func decode[T any](r response) (value T) {
 
 // stored decodes the records of one kind that a log holds, shard after shard. Like any reader,
 // it skips a pack that was stored again because its acknowledgement was late.
-func stored[T any](t testing.TB, env *service.Env, log wire.Log, kind wire.Kind, read func(*T, *wire.Decoder) error) (all []T) {
+func stored[T any](t testing.TB, env *service.Env, log wire.Log, kind record.Kind, read func(*record.Decoder, *T) error) (all []T) {
 	t.Helper()
 	for shard := range env.Broker.Shards {
 		stream, numbers := env.Broker.Log(log, shard), map[string]uint64{}
@@ -182,16 +183,16 @@ func stored[T any](t testing.TB, env *service.Env, log wire.Log, kind wire.Kind,
 				continue
 			}
 			must(t, err)
-			pack, err := wire.DecodePack(entry.Data)
+			pack, err := record.DecodePack(entry.Data)
 			must(t, err)
 			if pack.Number <= numbers[pack.Writer] {
 				continue
 			}
 			numbers[pack.Writer] = pack.Number
-			for _, record := range pack.Records.From(0) {
-				if record.Kind() == kind {
+			for _, rec := range pack.Records.From(0) {
+				if rec.Kind() == kind {
 					var value T
-					must(t, read(&value, wire.NewDecoder(record.Body())))
+					must(t, read(record.NewDecoder(rec.Body()), &value))
 					all = append(all, value)
 				}
 			}
@@ -201,15 +202,15 @@ func stored[T any](t testing.TB, env *service.Env, log wire.Log, kind wire.Kind,
 }
 
 func (r *replica) messages() []wire.Message {
-	return stored(r.t, r.env, wire.LogMain, wire.KindMessage, (*wire.Message).Decode)
+	return stored(r.t, r.env, wire.LogMain, record.KindMessage, record.DecodeMessage)
 }
 
-func (r *replica) controls() []wire.Control {
-	return stored(r.t, r.env, wire.LogMain, wire.KindControl, (*wire.Control).Decode)
+func (r *replica) controls() []record.Control {
+	return stored(r.t, r.env, wire.LogMain, record.KindControl, func(d *record.Decoder, c *record.Control) error { return c.Decode(d) })
 }
 
 func (r *replica) commands() []wire.Command {
-	return stored(r.t, r.env, wire.LogCommands, wire.KindCommand, (*wire.Command).Decode)
+	return stored(r.t, r.env, wire.LogCommands, record.KindCommand, record.DecodeCommand)
 }
 
 func payloads(messages []wire.Message) (all []string) {

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/journal"
-	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/internal/record"
 )
 
 var (
@@ -73,8 +73,8 @@ func (s *Sim) must(err error) {
 }
 
 // Accept publishes records to the input as ingest does: once acknowledged, perhaps stored several times.
-func (s *Sim) Accept(records wire.Records) {
-	_, err := journal.Publish(s.t.Context(), s.Input, wire.Pack{Writer: "ingest", Number: s.number, Records: records}.Encode())
+func (s *Sim) Accept(records record.Records) {
+	_, err := journal.Publish(s.t.Context(), s.Input, record.Pack{Writer: "ingest", Number: s.number, Records: records}.Encode())
 	s.must(err)
 	s.number += uint64(records.Count())
 }

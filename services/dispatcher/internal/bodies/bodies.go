@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/ledger"
 )
@@ -47,7 +48,7 @@ type Shard struct {
 
 type fetch struct {
 	done    chan struct{}
-	records wire.Records
+	records record.Records
 	err     error
 }
 
@@ -60,7 +61,7 @@ func (c *Cache) Shard(index int, input, own journal.Log) *Shard {
 }
 
 // Offer caches an entry of the input that has just been read.
-func (s *Shard) Offer(seq uint64, records wire.Records) {
+func (s *Shard) Offer(seq uint64, records record.Records) {
 	s.cache.mu.Lock()
 	defer s.cache.mu.Unlock()
 	s.cache.fresh.put(key{shard: s.index, side: journal.Input, seq: seq}, span{records: records})
@@ -68,24 +69,24 @@ func (s *Shard) Offer(seq uint64, records wire.Records) {
 
 // Load hands over the message at each place, in order. Its fields are slices of the cache, and keep a pack in memory.
 // The error wraps [journal.ErrNotFound] if a body has been moved, and its old place cut.
-func (s *Shard) Load(ctx context.Context, places []ledger.Body, d *wire.Decoder, yield func(*wire.Message)) error {
+func (s *Shard) Load(ctx context.Context, places []ledger.Body, d *record.Decoder, yield func(*wire.Message)) error {
 	var last key
 	var at span
 	var m wire.Message
 	for _, b := range places {
 		k := key{shard: s.index, side: b.Side, seq: b.Seq}
-		record, ok := at.record(b)
+		rec, ok := at.record(b)
 		if k != last || !ok {
 			var err error
 			if at, err = s.find(ctx, k, b); err != nil {
 				return err
 			}
-			record, ok = at.record(b)
+			rec, ok = at.record(b)
 		}
-		if last = k; !ok || record.Kind() != wire.KindMessage {
-			return fmt.Errorf("%w: no message at %+v", wire.ErrCorrupt, b)
+		if last = k; !ok || rec.Kind() != record.KindMessage {
+			return fmt.Errorf("%w: no message at %+v", record.ErrCorrupt, b)
 		}
-		if err := m.Decode(d.Reset(record.Body())); err != nil {
+		if err := record.DecodeMessage(d.Reset(rec.Body()), &m); err != nil {
 			return err
 		}
 		yield(&m)
@@ -96,10 +97,10 @@ func (s *Shard) Load(ctx context.Context, places []ledger.Body, d *wire.Decoder,
 // span is a pack's records from an offset on, perhaps not to the end.
 type span struct {
 	offset  int
-	records wire.Records
+	records record.Records
 }
 
-func (s span) record(b ledger.Body) (wire.Record, bool) { return s.records.At(b.Offset - s.offset) }
+func (s span) record(b ledger.Body) (record.Record, bool) { return s.records.At(b.Offset - s.offset) }
 
 func (s *Shard) find(ctx context.Context, k key, b ledger.Body) (span, error) {
 	c, page := s.cache, k
@@ -134,7 +135,7 @@ func (s *Shard) find(ctx context.Context, k key, b ledger.Body) (span, error) {
 }
 
 // fetch loads a pack once, however many ask for it meanwhile.
-func (s *Shard) fetch(ctx context.Context, k key) (wire.Records, error) {
+func (s *Shard) fetch(ctx context.Context, k key) (record.Records, error) {
 	c := s.cache
 	c.mu.Lock()
 	f, underWay := s.fetching[k]
@@ -151,9 +152,9 @@ func (s *Shard) fetch(ctx context.Context, k key) (wire.Records, error) {
 	s.places <- struct{}{}
 	e, err := s.logs[k.side].Get(ctx, k.seq)
 	<-s.places
-	var p wire.Pack
+	var p record.Pack
 	if err == nil {
-		p, err = wire.DecodePack(e.Data)
+		p, err = record.DecodePack(e.Data)
 	}
 	f.records, f.err = p.Records, err
 

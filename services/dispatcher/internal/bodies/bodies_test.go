@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/journal/journaltest"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/ledger"
 )
@@ -28,13 +29,13 @@ const packs, perPack = 32, 400
 // store fills a log, and returns where each message lies, by pack.
 func store(t *testing.T, log *countingLog) (places [packs][]ledger.Body) {
 	for pack := range places {
-		var e wire.Encoder
+		var e record.Encoder
 		for i := range perPack {
 			offset := e.Len()
-			(&wire.Message{Route: "r", ID: fmt.Sprint(pack, "/", i), Payload: bytes.Repeat([]byte("1"), 256)}).Encode(&e)
+			record.EncodeMessage(&e, &wire.Message{Route: "r", ID: fmt.Sprint(pack, "/", i), Payload: bytes.Repeat([]byte("1"), 256)})
 			places[pack] = append(places[pack], ledger.Body{Seq: uint64(pack + 1), Offset: offset, Size: e.Len() - offset})
 		}
-		if _, err := log.Append(t.Context(), wire.Pack{Records: e.Encoded()}.Encode(), journal.Anywhere); err != nil {
+		if _, err := log.Append(t.Context(), record.Pack{Records: e.Encoded()}.Encode(), journal.Anywhere); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -48,7 +49,7 @@ func TestDrainingInTurnsDoesNotLoadAPackForEachMessage(t *testing.T) {
 	for i := range perPack {
 		for pack := range places {
 			var got string
-			err := s.Load(t.Context(), places[pack][i:i+1], new(wire.Decoder), func(m *wire.Message) { got = m.ID })
+			err := s.Load(t.Context(), places[pack][i:i+1], new(record.Decoder), func(m *wire.Message) { got = m.ID })
 			if want := fmt.Sprint(pack, "/", i); err != nil || got != want {
 				t.Fatalf("got %s, %v; want %s", got, err, want)
 			}
@@ -64,8 +65,8 @@ func TestABodyThatIsNotThereIsAnError(t *testing.T) {
 	places := store(t, log)
 	s := NewCache(2<<20).Shard(0, log, nil)
 	_ = log.Cut(t.Context(), 2)
-	for want, at := range map[error]ledger.Body{journal.ErrNotFound: places[0][0], wire.ErrCorrupt: {Seq: 2, Offset: 1}} {
-		if err := s.Load(t.Context(), []ledger.Body{at}, new(wire.Decoder), func(*wire.Message) {}); !errors.Is(err, want) {
+	for want, at := range map[error]ledger.Body{journal.ErrNotFound: places[0][0], record.ErrCorrupt: {Seq: 2, Offset: 1}} {
+		if err := s.Load(t.Context(), []ledger.Body{at}, new(record.Decoder), func(*wire.Message) {}); !errors.Is(err, want) {
 			t.Errorf("got %v, want %v", err, want)
 		}
 	}

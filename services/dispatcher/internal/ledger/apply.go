@@ -7,16 +7,16 @@ import (
 	"unique"
 
 	"github.com/sluice/sluice/internal/journal"
-	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/services/dispatcher/internal/shrink"
 )
 
 // Restore applies one commit during recovery.
-func (l *Ledger) Restore(seq uint64, records wire.Records) error {
-	for offset, record := range records.From(0) {
-		d := l.decoder.Reset(record.Body())
-		switch record.Kind() {
-		case wire.KindMessage: // a body, to which the next record points
+func (l *Ledger) Restore(seq uint64, records record.Records) error {
+	for offset, rec := range records.From(0) {
+		d := l.decoder.Reset(rec.Body())
+		switch rec.Kind() {
+		case record.KindMessage: // a body, to which the next record points
 		case kindState:
 			if r := decodeState(d); !l.written(r.body, seq) {
 				d.Fail(fmt.Errorf("a body in entry %d, which is yet to come", r.body.Seq))
@@ -44,7 +44,7 @@ func (l *Ledger) Restore(seq uint64, records wire.Records) error {
 				l.meters.applySpend(r)
 			}
 		default:
-			d.Fail(fmt.Errorf("unknown kind %d", record.Kind()))
+			d.Fail(fmt.Errorf("unknown kind %d", rec.Kind()))
 		}
 		if d.Err() != nil {
 			return fmt.Errorf("record at %d: %w", offset, d.Err())

@@ -6,14 +6,15 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
 func TestABodyBeyondItsLogIsCorruption(t *testing.T) {
 	for _, side := range []journal.Side{journal.Input, journal.Own} {
-		var e wire.Encoder
+		var e record.Encoder
 		(&stateRecord{route: "r", priority: 1, body: Body{Side: side, Seq: 1 << 20}}).encode(&e)
-		if err := New(new(journal.Journal), DefaultRetention()).Restore(1, e.Encoded()); !errors.Is(err, wire.ErrCorrupt) {
+		if err := New(new(journal.Journal), DefaultRetention()).Restore(1, e.Encoded()); !errors.Is(err, record.ErrCorrupt) {
 			t.Errorf("side %d: %v", side, err)
 		}
 	}
@@ -33,13 +34,13 @@ func FuzzRestore(f *testing.F) {
 	l.Spend(Meter{Route: "r", Scope: ConnectorQuota, Name: "c", Per: time.Hour}, Spend{To: 9, Amount: 1, Keep: time.Hour})
 	f.Add(j.Write(0).Encoded())
 	f.Fuzz(func(t *testing.T, data []byte) {
-		pack, err := wire.DecodePack(wire.Pack{Records: data}.Encode())
+		pack, err := record.DecodePack(record.Pack{Records: data}.Encode())
 		if err != nil {
 			return
 		}
 		l := New(new(journal.Journal), DefaultRetention())
 		if err := l.Restore(1, pack.Records); err != nil {
-			if !errors.Is(err, wire.ErrCorrupt) {
+			if !errors.Is(err, record.ErrCorrupt) {
 				t.Fatal(err)
 			}
 			return

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/shrink"
@@ -42,7 +43,7 @@ type Ledger struct {
 	bundle   uint64 // the last bundle number given out
 	lastTo   string // shared by the messages of a bundle
 	keys     []Key  // scratch
-	decoder  wire.Decoder
+	decoder  record.Decoder
 }
 
 // New returns an empty ledger, ready for Restore.

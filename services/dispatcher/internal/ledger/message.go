@@ -7,6 +7,7 @@ import (
 	"unique"
 
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
 )
@@ -164,12 +165,12 @@ func (f *Failure) footprint() int {
 }
 
 // Instant is t on the ledger's timeline, which is Unix time; 0 for the zero time.
-func Instant(t time.Time) delayq.Instant { return delayq.Instant(wire.Nanos(t)) }
+func Instant(t time.Time) delayq.Instant { return delayq.Instant(record.Nanos(t)) }
 
 // Time is the inverse of Instant. Never is the zero time too.
 func Time(at delayq.Instant) time.Time {
 	if at == delayq.Never {
 		return time.Time{}
 	}
-	return wire.FromNanos(int64(at))
+	return record.FromNanos(int64(at))
 }

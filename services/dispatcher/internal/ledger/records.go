@@ -6,19 +6,20 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
 // The kinds of record in the dispatcher's journal, which also holds the bodies that the cleaner has
-// moved, as records of wire.KindMessage.
+// moved, as records of record.KindMessage.
 const (
-	kindState   = wire.KindPrivate + iota // a waiting or dead message, whole: its home
-	kindBound                             // messages were bound into a bundle, or set loose
-	kindEnded                             // messages ended: the home of their memory
-	kindRoute                             // a route, whole: its home
-	kindHistory                           // what a limit has spent, whole: its home
-	kindSpend                             // a change to that
+	kindState   = record.KindPrivate + iota // a waiting or dead message, whole: its home
+	kindBound                               // messages were bound into a bundle, or set loose
+	kindEnded                               // messages ended: the home of their memory
+	kindRoute                               // a route, whole: its home
+	kindHistory                             // what a limit has spent, whole: its home
+	kindSpend                               // a change to that
 )
 
 // stateRecord is
@@ -47,7 +48,7 @@ func (m *Message) record() stateRecord {
 	return r
 }
 
-func (r *stateRecord) encode(e *wire.Encoder) {
+func (r *stateRecord) encode(e *record.Encoder) {
 	start := e.Begin(kindState)
 	e.Bytes(r.key[:])
 	e.Text(r.route)
@@ -77,7 +78,7 @@ func (r *stateRecord) encode(e *wire.Encoder) {
 	e.End(start)
 }
 
-func decodeState(d *wire.Decoder) stateRecord {
+func decodeState(d *record.Decoder) stateRecord {
 	r := stateRecord{
 		key: decodeKey(d), route: d.Text(), to: d.Text(), serial: d.Uint(), accepted: decodeInstant(d),
 		priority: uint8(within(d, wire.PriorityUrgent, wire.PriorityLow)), state: State(within(d, uint64(Waiting), uint64(Dead))), bundle: d.Uint(),
@@ -103,7 +104,7 @@ type boundRecord struct {
 	members []*Message
 }
 
-func (r boundRecord) encode(e *wire.Encoder) {
+func (r boundRecord) encode(e *record.Encoder) {
 	start := e.Begin(kindBound)
 	e.Uint(r.bundle)
 	e.Count(len(r.members))
@@ -114,7 +115,7 @@ func (r boundRecord) encode(e *wire.Encoder) {
 }
 
 // decodeBound leaves out members that are not in the index: their homes have moved on.
-func decodeBound(d *wire.Decoder, index map[Key]*Message) boundRecord {
+func decodeBound(d *record.Decoder, index map[Key]*Message) boundRecord {
 	r := boundRecord{bundle: d.Uint()}
 	for n := d.Count(); n > 0 && d.Err() == nil; n-- {
 		if m := index[decodeKey(d)]; m != nil {
@@ -136,7 +137,7 @@ type endedRecord struct {
 	keys     []Key
 }
 
-func (r *endedRecord) encode(e *wire.Encoder) {
+func (r *endedRecord) encode(e *record.Encoder) {
 	start := e.Begin(kindEnded)
 	e.Text(r.route)
 	e.Uint(uint64(r.state))
@@ -150,7 +151,7 @@ func (r *endedRecord) encode(e *wire.Encoder) {
 	e.End(start)
 }
 
-func decodeEnded(d *wire.Decoder) endedRecord {
+func decodeEnded(d *record.Decoder) endedRecord {
 	r := endedRecord{
 		route: d.Text(), state: State(within(d, uint64(Delivered), uint64(Dropped))), at: decodeInstant(d),
 		attempts: int(d.Uint()), failure: decodeFailure(d),
@@ -173,7 +174,7 @@ type routeRecord struct {
 	downSince delayq.Instant
 }
 
-func (r routeRecord) encode(e *wire.Encoder) {
+func (r routeRecord) encode(e *record.Encoder) {
 	start := e.Begin(kindRoute)
 	e.Text(r.name)
 	e.Bool(r.forgotten)
@@ -186,7 +187,7 @@ func (r routeRecord) encode(e *wire.Encoder) {
 	e.End(start)
 }
 
-func decodeRoute(d *wire.Decoder) routeRecord {
+func decodeRoute(d *record.Decoder) routeRecord {
 	return routeRecord{
 		name: d.Text(), forgotten: d.Bool(), totals: [...]int64{d.Int(), d.Int(), d.Int(), d.Int()},
 		repeats: d.Int(), paused: d.Bool(), downSince: decodeInstant(d),
@@ -202,7 +203,7 @@ type historyRecord struct {
 	spent []Spent
 }
 
-func (r historyRecord) encode(e *wire.Encoder) {
+func (r historyRecord) encode(e *record.Encoder) {
 	start := e.Begin(kindHistory)
 	r.meter.encode(e)
 	e.Int(int64(r.until))
@@ -214,7 +215,7 @@ func (r historyRecord) encode(e *wire.Encoder) {
 	e.End(start)
 }
 
-func decodeHistory(d *wire.Decoder) historyRecord {
+func decodeHistory(d *record.Decoder) historyRecord {
 	r := historyRecord{meter: decodeMeter(d), until: decodeInstant(d)}
 	for n := d.Count(); n > 0 && d.Err() == nil; n-- {
 		r.spent = append(r.spent, Spent{decodeInstant(d), d.Int()})
@@ -230,7 +231,7 @@ type spendRecord struct {
 	Spend
 }
 
-func (r spendRecord) encode(e *wire.Encoder) {
+func (r spendRecord) encode(e *record.Encoder) {
 	start := e.Begin(kindSpend)
 	r.meter.encode(e)
 	e.Int(int64(r.From))
@@ -240,22 +241,22 @@ func (r spendRecord) encode(e *wire.Encoder) {
 	e.End(start)
 }
 
-func decodeSpend(d *wire.Decoder) spendRecord {
+func decodeSpend(d *record.Decoder) spendRecord {
 	return spendRecord{decodeMeter(d), Spend{From: decodeInstant(d), To: decodeInstant(d), Amount: d.Int(), Keep: time.Duration(d.Int())}}
 }
 
-func (m Meter) encode(e *wire.Encoder) {
+func (m Meter) encode(e *record.Encoder) {
 	e.Text(m.Route)
 	e.Uint(uint64(m.Scope))
 	e.Text(m.Name)
 	e.Int(int64(m.Per))
 }
 
-func decodeMeter(d *wire.Decoder) Meter {
+func decodeMeter(d *record.Decoder) Meter {
 	return Meter{Route: d.Text(), Scope: Scope(d.Uint()), Name: d.Text(), Per: time.Duration(d.Int())}
 }
 
-func (f *Failure) encode(e *wire.Encoder) {
+func (f *Failure) encode(e *record.Encoder) {
 	e.Bool(f != nil)
 	if f != nil {
 		e.Int(int64(f.At))
@@ -265,23 +266,23 @@ func (f *Failure) encode(e *wire.Encoder) {
 	}
 }
 
-func decodeFailure(d *wire.Decoder) *Failure {
+func decodeFailure(d *record.Decoder) *Failure {
 	if !d.Bool() {
 		return nil
 	}
 	return NewFailure(decodeInstant(d), strings.Clone(d.Text()), int(d.Int()), d.Text())
 }
 
-func decodeInstant(d *wire.Decoder) delayq.Instant { return delayq.Instant(d.Int()) }
+func decodeInstant(d *record.Decoder) delayq.Instant { return delayq.Instant(d.Int()) }
 
-func decodeKey(d *wire.Decoder) (k Key) {
+func decodeKey(d *record.Decoder) (k Key) {
 	if b := d.Bytes(); copy(k[:], b) != len(k) {
 		d.Fail(fmt.Errorf("a key of %d bytes", len(b)))
 	}
 	return k
 }
 
-func within(d *wire.Decoder, least, most uint64) uint64 {
+func within(d *record.Decoder, least, most uint64) uint64 {
 	v := d.Uint()
 	if v < least || v > most {
 		d.Fail(fmt.Errorf("%d where %d to %d belong", v, least, most))

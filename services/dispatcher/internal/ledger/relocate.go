@@ -2,17 +2,18 @@ package ledger
 
 import (
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
 // Relocate writes again, as they stand now, the things whose body or home lies in an old entry.
-func (l *Ledger) Relocate(side journal.Side, seq uint64, records wire.Records) error {
-	for offset, record := range records.From(0) {
-		d := l.decoder.Reset(record.Body())
-		if record.Kind() == wire.KindMessage {
-			l.relocateBody(Body{side, seq, offset, len(record)}, record, d)
+func (l *Ledger) Relocate(side journal.Side, seq uint64, records record.Records) error {
+	for offset, rec := range records.From(0) {
+		d := l.decoder.Reset(rec.Body())
+		if rec.Kind() == record.KindMessage {
+			l.relocateBody(Body{side, seq, offset, len(rec)}, rec, d)
 		} else if side == journal.Own {
-			if l.relocateHome(seq, record.Kind(), d); d.Err() != nil {
+			if l.relocateHome(seq, rec.Kind(), d); d.Err() != nil {
 				return d.Err()
 			}
 		}
@@ -20,9 +21,9 @@ func (l *Ledger) Relocate(side journal.Side, seq uint64, records wire.Records) e
 	return nil
 }
 
-func (l *Ledger) relocateBody(at Body, record wire.Record, d *wire.Decoder) {
+func (l *Ledger) relocateBody(at Body, rec record.Record, d *record.Decoder) {
 	var msg wire.Message
-	if msg.Decode(d) != nil {
+	if record.DecodeMessage(d, &msg) != nil {
 		return // it was never admitted
 	}
 	m := l.messages[KeyOf(msg.Route, msg.To, msg.ID)]
@@ -30,15 +31,15 @@ func (l *Ledger) relocateBody(at Body, record wire.Record, d *wire.Decoder) {
 		return
 	}
 	// The body and the state that points to it are one step.
-	e := l.journal.Write(len(record) + 2*m.footprint())
+	e := l.journal.Write(len(rec) + 2*m.footprint())
 	r := m.record()
-	r.body = Body{journal.Own, l.journal.Seq(), e.Len(), len(record)}
-	e.Raw(record)
+	r.body = Body{journal.Own, l.journal.Seq(), e.Len(), len(rec)}
+	e.Raw(rec)
 	r.encode(e)
 	l.applyState(l.journal.Seq(), m, &r)
 }
 
-func (l *Ledger) relocateHome(seq uint64, kind wire.Kind, d *wire.Decoder) {
+func (l *Ledger) relocateHome(seq uint64, kind record.Kind, d *record.Decoder) {
 	switch kind {
 	case kindState:
 		if m := l.messages[decodeKey(d)]; m != nil && m.home == seq {

@@ -1,23 +1,24 @@
 package schedule
 
 import (
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/ledger"
 )
 
 // Control carries out an operator's order, or a withdrawal.
-func (s *Schedule) Control(now delayq.Instant, c *wire.Control) wire.ControlResult {
+func (s *Schedule) Control(now delayq.Instant, c *record.Control) wire.ControlResult {
 	result := wire.ControlResult{Known: true}
 	r := s.route(c.Route)
 	s.wake(r)
 	switch c.Action {
-	case wire.ControlPause, wire.ControlResume:
-		s.ledger.SetPaused(s.ledger.Route(r.name), c.Action == wire.ControlPause)
-		if c.Action == wire.ControlPause {
+	case record.ControlPause, record.ControlResume:
+		s.ledger.SetPaused(s.ledger.Route(r.name), c.Action == record.ControlPause)
+		if c.Action == record.ControlPause {
 			s.revoke(now, r, nil)
 		}
-	case wire.ControlCancel:
+	case record.ControlCancel:
 		chosen := s.choose(r, c, ledger.Waiting)
 		s.cancel(now, r, chosen)
 		for _, m := range chosen {
@@ -26,13 +27,13 @@ func (s *Schedule) Control(now delayq.Instant, c *wire.Control) wire.ControlResu
 			}
 		}
 		result.Affected = len(chosen) - result.Underway
-	case wire.ControlReplay:
+	case record.ControlReplay:
 		for _, m := range s.choose(r, c, ledger.Dead) {
 			s.ledger.Replay(now, m)
 			s.add(now, r, m)
 			result.Affected++
 		}
-	case wire.ControlDrop:
+	case record.ControlDrop:
 		for _, m := range s.choose(r, c, ledger.Dead) {
 			s.ledger.End(now, unit(m), ledger.Dropped, m.Details().Attempts)
 			result.Affected++
@@ -42,7 +43,7 @@ func (s *Schedule) Control(now delayq.Instant, c *wire.Control) wire.ControlResu
 }
 
 // choose returns, once each, the messages in a state that a control selects.
-func (s *Schedule) choose(r *route, c *wire.Control, state ledger.State) (chosen []*ledger.Message) {
+func (s *Schedule) choose(r *route, c *record.Control, state ledger.State) (chosen []*ledger.Message) {
 	switch book := s.book(r); {
 	case c.All:
 		return s.ledger.In(book, state)

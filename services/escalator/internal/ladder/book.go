@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice/sluice/internal/acklink"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
 )
@@ -142,7 +143,7 @@ func (b *Book) schedule(t *Ticket) {
 }
 
 // Restore reads what [Ticket.Encode] wrote, in place of whatever the book held of that ticket.
-func (b *Book) Restore(d *wire.Decoder) (*Ticket, error) {
+func (b *Book) Restore(d *record.Decoder) (*Ticket, error) {
 	var f facts
 	policy := d.Text()
 	if f.decode(d); d.Err() != nil {
@@ -157,7 +158,7 @@ func (b *Book) Restore(d *wire.Decoder) (*Ticket, error) {
 }
 
 // Lookup returns the ticket of which [Ticket.Encode] wrote this record, or nil if it is forgotten.
-func (b *Book) Lookup(d *wire.Decoder) *Ticket { return b.find(d.Text(), d.Text()) }
+func (b *Book) Lookup(d *record.Decoder) *Ticket { return b.find(d.Text(), d.Text()) }
 
 // Next is when [Book.Step] next has work, or Never.
 func (b *Book) Next() delayq.Instant { return b.timers.Next() }

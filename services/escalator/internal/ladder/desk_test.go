@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/internal/acklink"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -76,21 +77,21 @@ func (d *desk) record(c Change) {
 	if c.Ticket == nil || c.Forgotten {
 		return
 	}
-	var e wire.Encoder
+	var e record.Encoder
 	c.Ticket.Encode(&e)
-	twin, err := d.restored.Restore(wire.NewDecoder(e.Encoded()))
+	twin, err := d.restored.Restore(record.NewDecoder(e.Encoded()))
 	d.must(err)
 	d.same("the restored ticket", twin.view(), c.Ticket.view())
 	d.same("its timer", d.restored.timers.At(twin.timer), d.book.timers.At(c.Ticket.timer))
 	if c.Outgoing != nil {
 		start := e.Len()
 		c.Outgoing.Encode(&e)
-		decoder := wire.NewDecoder(e.Encoded()[start:])
+		decoder := record.NewDecoder(e.Encoded()[start:])
 		out := DecodeOutgoing(decoder)
 		d.must(decoder.Err())
 		d.sent = append(d.sent, out)
 	}
-	if e.Len() > wire.MaxRecords-32<<10 {
+	if e.Len() > record.MaxRecords-32<<10 {
 		d.Fatalf("one change takes %d bytes", e.Len())
 	}
 }
@@ -157,21 +158,21 @@ func (d *desk) history(want ...string) {
 }
 
 // record is a message or a withdrawal, as the bundler would read it.
-type record struct {
+type rec struct {
 	wire.Message
-	Cancel wire.Control
+	Cancel record.Control
 }
 
-func records(d *desk, o *Outgoing) (all []record) {
+func records(d *desk, o *Outgoing) (all []rec) {
 	d.Helper()
 	for i, route := range o.Routes() {
-		var e wire.Encoder
+		var e record.Encoder
 		o.EncodeRecord(&e, i)
-		var r record
-		if raw := wire.Record(e.Encoded()); raw.Kind() == wire.KindControl {
-			d.must(r.Cancel.Decode(wire.NewDecoder(raw.Body())))
+		var r rec
+		if raw := record.Record(e.Encoded()); raw.Kind() == record.KindControl {
+			d.must(r.Cancel.Decode(record.NewDecoder(raw.Body())))
 		} else {
-			d.must(r.Decode(wire.NewDecoder(raw.Body())))
+			d.must(record.DecodeMessage(record.NewDecoder(raw.Body()), &r.Message))
 			d.must(r.Validate())
 			d.must(wire.CheckJSON(r.Payload))
 		}
@@ -181,4 +182,4 @@ func records(d *desk, o *Outgoing) (all []record) {
 	return all
 }
 
-func (d *desk) lastRecords() []record { return records(d, d.sent[len(d.sent)-1]) }
+func (d *desk) lastRecords() []rec { return records(d, d.sent[len(d.sent)-1]) }

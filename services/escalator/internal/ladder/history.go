@@ -3,6 +3,7 @@ package ladder
 import (
 	"math"
 
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
 )
@@ -75,7 +76,7 @@ func (e entry) view() wire.TicketEvent {
 	return v
 }
 
-func encodeHistory(enc *wire.Encoder, history []entry) {
+func encodeHistory(enc *record.Encoder, history []entry) {
 	enc.Count(len(history))
 	for _, e := range history {
 		enc.Int(int64(e.at))
@@ -86,7 +87,7 @@ func encodeHistory(enc *wire.Encoder, history []entry) {
 	}
 }
 
-func decodeHistory(d *wire.Decoder) []entry {
+func decodeHistory(d *record.Decoder) []entry {
 	history := make([]entry, enum(d, MaxHistory+1))
 	for i := range history {
 		history[i] = entry{at: delayq.Instant(d.Int()), level: decodeLevel(d), repeats: uint32(d.Uint()),

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -94,16 +95,16 @@ func FuzzRestore(f *testing.F) {
 	d := newDesk(f, paging)
 	openOwned(d)
 	d.runTo(1 * h)
-	var e wire.Encoder
+	var e record.Encoder
 	d.book.find("p", "k").Encode(&e)
 	f.Add(slices.Clone(e.Encoded()))
 	e.Reset(nil)
 	d.sent[0].Encode(&e)
 	f.Add(e.Encoded())
 	f.Fuzz(func(t *testing.T, data []byte) {
-		DecodeOutgoing(wire.NewDecoder(data))
+		DecodeOutgoing(record.NewDecoder(data))
 		book := New(nil)
-		if ticket, err := book.Restore(wire.NewDecoder(data)); err == nil && book.Ticket(ticket.group.name, ticket.key) == nil {
+		if ticket, err := book.Restore(record.NewDecoder(data)); err == nil && book.Ticket(ticket.group.name, ticket.key) == nil {
 			t.Error("a restored ticket cannot be found")
 		}
 	})

@@ -18,7 +18,7 @@ import (
 )
 
 // With the limits on a command, these keep a notice within wire.MaxPayload however its text is
-// escaped, and the records of one Change within wire.MaxRecords.
+// escaped, and the records of one Change within record.MaxRecords.
 const (
 	// A notice whose text is over maxText, or takes its level's texts over maxTexts, is a dead letter.
 	maxText  = 32 << 10

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -18,14 +19,14 @@ func openOwned(d *desk) {
 	d.do(wire.Command{Action: wire.ActionOpen, Summary: "disk\r\n<full>", Data: []byte("{\n\"owner\": \"ann\"}")})
 }
 
-func payloadOf(d *desk, r record) (e wire.DueEvent) {
+func payloadOf(d *desk, r rec) (e wire.DueEvent) {
 	d.must(json.Unmarshal(r.Payload, &e))
 	return e
 }
 
-func outline(records []record) (lines []string) {
+func outline(records []rec) (lines []string) {
 	for _, r := range records {
-		if r.Cancel.Action == wire.ControlCancel {
+		if r.Cancel.Action == record.ControlCancel {
 			lines = append(lines, "withdraw "+r.Cancel.Route)
 		} else {
 			lines = append(lines, r.Route+":"+r.To)
@@ -60,7 +61,7 @@ func TestStoppingTheClockWithdrawsNoticesOnce(t *testing.T) {
 		tag := d.lastRecords()[0].Tag
 		d.at(3*h, action)
 		d.same("records", outline(d.lastRecords()), []string{"withdraw chat", "withdraw mail"})
-		d.same("the withdrawal", d.lastRecords()[0].Cancel, wire.Control{Action: wire.ControlCancel, Route: "chat", Tag: tag})
+		d.same("the withdrawal", d.lastRecords()[0].Cancel, record.Control{Action: record.ControlCancel, Route: "chat", Tag: tag})
 		d.at(4*h, wire.ActionResolve)
 		d.same("letters", len(d.sent), 3)
 	}

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -53,9 +54,9 @@ func (o *Outgoing) Routes() []string {
 }
 
 // EncodeRecord appends the record that has index i in [Outgoing.Routes].
-func (o *Outgoing) EncodeRecord(e *wire.Encoder, i int) {
+func (o *Outgoing) EncodeRecord(e *record.Encoder, i int) {
 	if i < len(o.Withdraw) {
-		(&wire.Control{Action: wire.ControlCancel, Route: o.Withdraw[i], Tag: o.Tag}).Encode(e)
+		(&record.Control{Action: record.ControlCancel, Route: o.Withdraw[i], Tag: o.Tag}).Encode(e)
 		return
 	}
 	event := o.Event
@@ -70,7 +71,7 @@ func (o *Outgoing) EncodeRecord(e *wire.Encoder, i int) {
 		event.Text = cmp.Or(n.Text, event.Text)
 	}
 	m.Payload = EventJSON(&event)
-	m.Encode(e)
+	record.EncodeMessage(e, &m)
 }
 
 // EventJSON returns an event as one line of JSON. HTML is not escaped, as that would let data grow sixfold.
@@ -83,7 +84,7 @@ func EventJSON(event *wire.DueEvent) []byte {
 }
 
 // Encode appends the fields that [DecodeOutgoing] reads.
-func (o *Outgoing) Encode(e *wire.Encoder) {
+func (o *Outgoing) Encode(e *record.Encoder) {
 	v := &o.Event
 	for _, s := range [...]string{o.Tag, o.OnDue, v.ID, v.Policy, v.Key, v.Level, v.Summary, v.Text, v.AckURL, string(v.FollowUp)} {
 		e.Text(s)
@@ -111,7 +112,7 @@ func (o *Outgoing) Encode(e *wire.Encoder) {
 }
 
 // DecodeOutgoing reads what [Outgoing.Encode] wrote, into storage of its own. The caller checks d.Err.
-func DecodeOutgoing(d *wire.Decoder) *Outgoing {
+func DecodeOutgoing(d *record.Decoder) *Outgoing {
 	o := &Outgoing{Event: wire.DueEvent{Skipped: []string{}}}
 	v := &o.Event
 	for _, s := range [...]*string{&o.Tag, &o.OnDue, &v.ID, &v.Policy, &v.Key, &v.Level, &v.Summary, &v.Text, &v.AckURL, (*string)(&v.FollowUp)} {

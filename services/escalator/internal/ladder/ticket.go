@@ -7,6 +7,7 @@ import (
 	"time"
 	"unique"
 
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
 )
@@ -69,18 +70,18 @@ type facts struct {
 	state       state
 }
 
-func instant(t time.Time) delayq.Instant { return delayq.Instant(wire.Nanos(t)) }
+func instant(t time.Time) delayq.Instant { return delayq.Instant(record.Nanos(t)) }
 
 // timeOf gives the zero time for both 0 and Never.
 func timeOf(i delayq.Instant) time.Time {
 	if i == delayq.Never {
 		return time.Time{}
 	}
-	return wire.FromNanos(int64(i))
+	return record.FromNanos(int64(i))
 }
 
 // Encode appends the fields of the ticket's record, which [Book.Restore] reads.
-func (t *Ticket) Encode(e *wire.Encoder) {
+func (t *Ticket) Encode(e *record.Encoder) {
 	e.Text(t.group.name)
 	e.Text(t.key)
 	e.Text(t.summary)
@@ -104,7 +105,7 @@ func (t *Ticket) Encode(e *wire.Encoder) {
 }
 
 // decode reads all but the policy's name, into storage of its own.
-func (f *facts) decode(d *wire.Decoder) {
+func (f *facts) decode(d *record.Decoder) {
 	f.key, f.summary, f.data = ownText(d), ownText(d), ownText(d)
 	f.state = state(enum(d, len(wire.TicketStates)))
 	f.opening, f.seq = d.Uint(), d.Uint()
@@ -120,10 +121,10 @@ func (f *facts) decode(d *wire.Decoder) {
 	}
 }
 
-func ownText(d *wire.Decoder) string { return strings.Clone(d.Text()) }
+func ownText(d *record.Decoder) string { return strings.Clone(d.Text()) }
 
 // enum reads a number below n.
-func enum(d *wire.Decoder, n int) uint8 {
+func enum(d *record.Decoder, n int) uint8 {
 	v := d.Uint()
 	if v >= uint64(n) {
 		d.Fail(fmt.Errorf("%d where a number below %d belongs", v, n))
@@ -132,7 +133,7 @@ func enum(d *wire.Decoder, n int) uint8 {
 	return uint8(v)
 }
 
-func encodeLevel(e *wire.Encoder, l level) {
+func encodeLevel(e *record.Encoder, l level) {
 	r := rungOf(l)
 	e.Text(r.name)
 	if r.name != "" {
@@ -141,7 +142,7 @@ func encodeLevel(e *wire.Encoder, l level) {
 	}
 }
 
-func decodeLevel(d *wire.Decoder) level {
+func decodeLevel(d *record.Decoder) level {
 	name := d.Text()
 	if name == "" {
 		return level{}

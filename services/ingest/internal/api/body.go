@@ -12,6 +12,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest/internal/problem"
 )
@@ -122,7 +123,7 @@ func (c *call) reserve(size int) ([]byte, error) {
 // awaitClient records since when the call has been waiting for its client's next step; zero if it is not.
 func (c *call) awaitClient(since time.Time) {
 	for _, h := range c.holds {
-		h.waitingSince.Store(wire.Nanos(since))
+		h.waitingSince.Store(record.Nanos(since))
 	}
 }
 

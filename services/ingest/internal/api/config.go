@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice/sluice/internal/broker"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest/internal/intake"
 	"github.com/sluice/sluice/services/ingest/internal/problem"
@@ -113,7 +114,7 @@ func (s *Server) deleteRoute(c *call) error {
 	s.Applied(c.ctx)
 	done := wire.Done{Confirmed: true}
 	if backlog == "cancel" {
-		if done, err = s.control(c.ctx, wire.Control{Action: wire.ControlCancel, Route: name, All: true}); err != nil {
+		if done, err = s.control(c.ctx, record.Control{Action: record.ControlCancel, Route: name, All: true}); err != nil {
 			return err
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/internal/query"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest/internal/intake"
 	"github.com/sluice/sluice/services/ingest/internal/problem"
@@ -21,10 +22,10 @@ import (
 const maxSelection = 4 << 20
 
 // control stores an order, and then asks what it did. An error means that it may not be stored.
-func (s *Server) control(ctx context.Context, order wire.Control) (wire.Done, error) {
+func (s *Server) control(ctx context.Context, order record.Control) (wire.Done, error) {
 	batch := s.controls.Batch()
 	defer batch.Release()
-	parts := slices.Collect(slices.Chunk(order.Refs, wire.MaxControlRefs))
+	parts := slices.Collect(slices.Chunk(order.Refs, record.MaxControlRefs))
 	if len(parts) == 0 {
 		parts = [][]wire.Ref{nil}
 	}
@@ -54,7 +55,7 @@ func statusOf(done wire.Done) int {
 }
 
 // order answers a call that is one control for the path's route.
-func (s *Server) order(c *call, order wire.Control) (err error) {
+func (s *Server) order(c *call, order record.Control) (err error) {
 	if order.Route, err = s.route(c); err != nil {
 		return err
 	}
@@ -66,11 +67,11 @@ func (s *Server) order(c *call, order wire.Control) (err error) {
 }
 
 func (s *Server) pauseRoute(c *call) error {
-	return s.order(c, wire.Control{Action: wire.ControlPause})
+	return s.order(c, record.Control{Action: record.ControlPause})
 }
 
 func (s *Server) resumeRoute(c *call) error {
-	return s.order(c, wire.Control{Action: wire.ControlResume})
+	return s.order(c, record.Control{Action: record.ControlResume})
 }
 
 func (s *Server) cancelTag(c *call) error {
@@ -81,7 +82,7 @@ func (s *Server) cancelTag(c *call) error {
 	if err := wire.CheckText("tag", tag); err != nil {
 		return err
 	}
-	return s.order(c, wire.Control{Action: wire.ControlCancel, Tag: tag})
+	return s.order(c, record.Control{Action: record.ControlCancel, Tag: tag})
 }
 
 func (s *Server) cancelMessage(c *call) error {
@@ -92,7 +93,7 @@ func (s *Server) cancelMessage(c *call) error {
 	if _, err := s.route(c); err != nil {
 		return err
 	}
-	done, err := s.control(c.ctx, wire.Control{Action: wire.ControlCancel, Route: req.Route, Refs: []wire.Ref{req.Ref}})
+	done, err := s.control(c.ctx, record.Control{Action: record.ControlCancel, Route: req.Route, Refs: []wire.Ref{req.Ref}})
 	if err != nil {
 		return err
 	}
@@ -112,22 +113,22 @@ func (s *Server) cancelMessage(c *call) error {
 	return answer(c, statusOf(cancelled.Done), cancelled)
 }
 
-func (s *Server) replayDead(c *call) error { return s.orderDead(c, wire.ControlReplay) }
+func (s *Server) replayDead(c *call) error { return s.orderDead(c, record.ControlReplay) }
 
-func (s *Server) dropDead(c *call) error { return s.orderDead(c, wire.ControlDrop) }
+func (s *Server) dropDead(c *call) error { return s.orderDead(c, record.ControlDrop) }
 
-func (s *Server) orderDead(c *call, action wire.ControlAction) error {
+func (s *Server) orderDead(c *call, action record.ControlAction) error {
 	body, err := c.body(maxSelection)
 	if err != nil {
 		return err
 	}
 	selection := wire.Selection{All: true}
-	if len(body) > 0 || action != wire.ControlReplay {
+	if len(body) > 0 || action != record.ControlReplay {
 		if selection, err = parseSelection(body); err != nil {
 			return err
 		}
 	}
-	return s.order(c, wire.Control{Action: action, All: selection.All, Tag: selection.Tag, Refs: selection.Messages})
+	return s.order(c, record.Control{Action: action, All: selection.All, Tag: selection.Tag, Refs: selection.Messages})
 }
 
 // parseSelection is strict, so that a slip never selects more than was meant.

@@ -10,6 +10,7 @@ import (
 	"github.com/oklog/ulid/v2"
 
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest/internal/admission"
 	"github.com/sluice/sluice/services/ingest/internal/problem"
@@ -61,7 +62,7 @@ type Item struct {
 }
 
 type part struct {
-	records wire.Encoder
+	records record.Encoder
 	done    func(seq uint64, err error)
 	seq     uint64
 	err     error
@@ -124,7 +125,7 @@ func (b *Batch) Message(ctx context.Context, m *wire.Message) error {
 	shard := b.claims[claim].Shard
 	records := &b.parts[shard].records
 	start := records.Len()
-	m.Encode(records)
+	record.EncodeMessage(records, m)
 	b.add(m.ID, shard, claim, records.Len()-start)
 	return nil
 }
@@ -145,13 +146,13 @@ func (b *Batch) Command(ctx context.Context, c *wire.Command) error {
 	}
 	records := &b.parts[shard].records
 	start := records.Len()
-	c.Encode(records)
+	record.EncodeCommand(records, c)
 	b.add(c.Key, shard, claim, records.Len()-start)
 	return nil
 }
 
 // Control adds a control, which needs no room in the store, and whose route need not be in the config.
-func (b *Batch) Control(c *wire.Control) {
+func (b *Batch) Control(c *record.Control) {
 	shard := wire.Shard(c.Route, len(b.parts))
 	records := &b.parts[shard].records
 	start := records.Len()

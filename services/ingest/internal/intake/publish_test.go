@@ -7,6 +7,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -29,9 +30,9 @@ func FuzzPublish(f *testing.F) {
 		if data = TrimBOM(data); string(m.Payload) != string(data) && (json.Unmarshal(m.Payload, &text) != nil || text != string(data)) {
 			t.Errorf("%q became %q", data, m.Payload)
 		}
-		var e wire.Encoder
-		m.Encode(&e)
-		if err := errors.Join(read.Decode(wire.NewDecoder(wire.Record(e.Encoded()).Body())), read.Validate(), wire.CheckJSON(read.Payload)); err != nil {
+		var e record.Encoder
+		record.EncodeMessage(&e, &m)
+		if err := errors.Join(record.DecodeMessage(record.NewDecoder(record.Record(e.Encoded()).Body()), &read), read.Validate(), wire.CheckJSON(read.Payload)); err != nil {
 			t.Error(err)
 		}
 	})

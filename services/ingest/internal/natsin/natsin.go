@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"golang.org/x/time/rate"
 
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest/internal/intake"
@@ -22,7 +23,7 @@ import (
 const (
 	// Publishes that have arrived together are stored as one batch, up to these bounds.
 	batchMessages = 2048
-	batchBytes    = wire.PackTarget
+	batchBytes    = record.PackTarget
 	// maxBatches bounds the batches that await their commit or replies. Past it, the subscription waits.
 	maxBatches = 4096
 	// A subscription holds this much that it has not looked at. NATS cannot slow a publisher, so past it

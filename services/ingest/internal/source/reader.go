@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest/internal/intake"
 	"github.com/sluice/sluice/services/ingest/internal/problem"
@@ -158,7 +159,7 @@ func (r *reader) gather(messages jetstream.MessagesContext, next *uint64) (batch
 			began = time.Now()
 		}
 		batch, size = append(batch, delivery{msg, r.message(msg, meta)}), size+len(msg.Data())
-		if len(batch) == pullMessages || size >= wire.PackTarget || time.Since(began) > gatherFor {
+		if len(batch) == pullMessages || size >= record.PackTarget || time.Since(began) > gatherFor {
 			return batch, nil
 		}
 	}

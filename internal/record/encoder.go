@@ -1,4 +1,4 @@
-package wire
+package record
 
 import (
 	"encoding/binary"

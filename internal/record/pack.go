@@ -1,4 +1,6 @@
-package wire
+// Package record is how Sluice stores things: packs, the records in them, and the layouts of the records that
+// pass between services. It does no I/O.
+package record
 
 import (
 	"encoding/binary"

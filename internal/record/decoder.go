@@ -1,4 +1,4 @@
-package wire
+package record
 
 import (
 	"bytes"
@@ -9,6 +9,7 @@ import (
 	"unsafe"
 
 	"github.com/vmihailenco/msgpack/v5"
+	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
 
 // ErrCorrupt is wrapped by every error about bytes that are not in the pack format.
@@ -48,7 +49,7 @@ func (d *Decoder) Fail(err error) {
 	}
 }
 
-// Rest returns the bytes not read yet.
+// Rest returns the bytes not read yet; none after a fault.
 func (d *Decoder) Rest() []byte { return d.data[len(d.data)-d.in.Len():] }
 
 // Uint reads an unsigned number.
@@ -108,11 +109,22 @@ func (d *Decoder) Bytes() []byte {
 }
 
 // Text reads a string, without copying it.
-func (d *Decoder) Text() string { return bytesText(d.Bytes()) }
+func (d *Decoder) Text() string {
+	b := d.Bytes()
+	return unsafe.String(unsafe.SliceData(b), len(b))
+}
 
 // Time reads what [Encoder.Time] wrote.
 func (d *Decoder) Time() time.Time { return FromNanos(d.Int()) }
 
-// bytesText and textBytes view the same memory under the other type. It must never change.
-func bytesText(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
-func textBytes(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }
+// skip passes over the value of an optional field. It takes no list or map, which could nest without bound.
+func (d *Decoder) skip() {
+	switch code, _ := d.mp.PeekCode(); { // with nothing left, Int reports the fault
+	case msgpcode.IsString(code), msgpcode.IsBin(code):
+		d.Bytes()
+	case code == msgpcode.True, code == msgpcode.False:
+		d.Bool()
+	default:
+		d.Int()
+	}
+}
