@@ -67,6 +67,8 @@ type Connector struct {
 	Counts      Counts `json:"counts,omitzero" rule:"enum=requests|cost" doc:"What rate and quota count. Default: requests."`
 	MaxInFlight int    `json:"max_in_flight,omitzero" rule:"min=1,max=65536" doc:"The most requests at once. Default: one second of rate, within 8..1024; 256 without a rate."`
 	Standby     bool   `json:"standby,omitzero" doc:"Use only while the others are down or out of quota."`
+	// Throttles is "" if the URL decides, which only the connector that resolves it can see.
+	Throttles Throttles `json:"throttles,omitzero" rule:"enum=connector|recipient" doc:"Whose limit a throttled answer reports. Default: recipient if the URL names .to, else connector."`
 
 	HTTP   *HTTP   `json:"http,omitzero" rule:"kind" doc:"Send HTTP requests."`
 	Slack  *Slack  `json:"slack,omitzero" rule:"kind" doc:"Post to a Slack incoming webhook."`
@@ -82,6 +84,15 @@ type Counts string
 const (
 	CountRequests Counts = "requests"
 	CountCost     Counts = "cost"
+)
+
+// Throttles says whose limit a throttled answer reports.
+type Throttles string
+
+// The owners of a provider's limit.
+const (
+	ThrottlesConnector Throttles = "connector"
+	ThrottlesRecipient Throttles = "recipient"
 )
 
 // HTTP is a connector that sends HTTP requests. At most one of JSON and Form is
@@ -131,7 +142,7 @@ type TLS struct {
 type Outcome struct {
 	Status      int      `json:"status,omitzero" rule:"min=100,max=599" doc:"The status to match. Absent: any."`
 	BodyMatches string   `json:"body_matches,omitzero" rule:"max=1024" doc:"An RE2 pattern to find in the answer's body."`
-	Then        Then     `json:"then" rule:"required,enum=delivered|throttled|retry|dead" doc:"The outcome."`
+	Then        Then     `json:"then" rule:"required,enum=delivered|throttled|retry|dead|connector|disable" doc:"The outcome. 'connector' blames the connector and no message; 'disable' stops using it."`
 	Hold        Duration `json:"hold,omitzero" rule:"positive" doc:"With 'throttled': how long the connector holds off."`
 }
 
@@ -144,6 +155,8 @@ const (
 	ThenThrottled Then = "throttled"
 	ThenRetry     Then = "retry"
 	ThenDead      Then = "dead"
+	ThenConnector Then = "connector"
+	ThenDisable   Then = "disable"
 )
 
 // Slack is a connector that posts to an incoming webhook.

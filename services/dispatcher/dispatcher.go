@@ -47,7 +47,7 @@ func Run(ctx context.Context, env *service.Env, o Options) error {
 	cache, metrics := bodies.NewCache(cacheBytes), newMetrics(env.Metrics)
 	transports := connector.Options{Now: env.Clock.Now, NATS: env.Broker.Conn, Stdout: o.Stdout, Guard: o.Guard, Capture: o.Capture}
 	connect := func(route string, r *config.Route, c *config.Connector) connector.Connector {
-		return connector.New(route, r, c, transports)
+		return newConnector(route, r, c, transports)
 	}
 	// Each shard plans for a share of the sockets, which keeps its hanging routes from taking all. Only with more
 	// shards than usual, or more routes than sockets, does a request have to wait for one of these places.

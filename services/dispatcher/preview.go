@@ -22,7 +22,7 @@ func Preview(route string, r *config.Route, sample wire.Message) ([]wire.Request
 	var errs []error
 	options := connector.Options{Capture: func(req wire.Request) { requests = append(requests, req) }}
 	for i := range r.Connectors {
-		c := connector.New(route, r, &r.Connectors[i], options)
+		c := newConnector(route, r, &r.Connectors[i], options)
 		out := c.Send(context.Background(), &connector.Request{
 			WebhookID: "msg_sample", Route: route, To: sample.To,
 			Messages: []connector.Message{{ID: cmp.Or(sample.ID, "sample"), Payload: sample.Payload}},

@@ -35,7 +35,7 @@ func TestOutcomeTable(t *testing.T) {
 	sent := 0
 	for want, statuses := range map[Kind][]int{
 		Delivered: {200, 201, 202, 204}, Throttled: {429}, Dead: {400, 413, 422},
-		Retry: {301, 302, 303, 304, 307, 308, 401, 403, 404, 408, 409, 410, 500, 502, 503, 504},
+		Retry: {301, 302, 303, 304, 307, 308, 401, 403, 404, 408, 409, 500, 502, 503, 504}, Disable: {410},
 	} {
 		for _, status := range statuses {
 			out := expect(t, c, request("", `{"header":{"Location":"/elsewhere"},"status":`+strconv.Itoa(status)+`}`), want)

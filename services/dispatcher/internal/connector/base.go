@@ -23,7 +23,7 @@ func New(route string, r *config.Route, c *config.Connector, o Options) Connecto
 	if o.Stdout == nil {
 		o.Stdout = os.Stdout
 	}
-	b := base{Options: o, routeName: route, name: c.Name, route: r, timeout: c.Timeout()}
+	b := base{Options: o, routeName: route, name: c.Name, route: r, timeout: c.Timeout(), throttles: c.Throttles}
 	switch {
 	case c.HTTP != nil:
 		return newHTTP(b, c.HTTP)
@@ -43,7 +43,12 @@ type base struct {
 	routeName, name string
 	route           *config.Route
 	timeout         time.Duration
+	throttles       config.Throttles
 }
+
+// isBundle reports whether the messages go as a bundle. Several do even if the route no longer bundles:
+// they may have arrived before it was edited, and are repeated as they were.
+func (b *base) isBundle(messages []Message) bool { return b.route.Bundle != nil || len(messages) > 1 }
 
 // guard returns the guard of this connector's connections, or nil if the route is the operator's own.
 func (b *base) guard() *guard.Guard {

@@ -242,3 +242,10 @@ func TestEveryKindCanBeCaptured(t *testing.T) {
 		contains(t, shown.Body, "one", "two")
 	})
 }
+
+func TestEveryKindRepeatsABundleOnARouteThatNoLongerBundles(t *testing.T) {
+	eachKind(t, nil, func(t *testing.T, f farEnd) {
+		expect(t, f.open(t, config.Route{}), request(recipient, `"one"`, `"two"`), Delivered)
+		contains(t, f.bodies.last(), "one", "two")
+	})
+}

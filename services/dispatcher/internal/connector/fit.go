@@ -39,7 +39,7 @@ func (b *base) within(messages []Message, render renderer) error {
 		return err
 	}
 	_, limit := b.route.BundleLimits()
-	if size <= limit || (len(messages) == 1 && (b.route.Bundle == nil || b.route.Bundle.MaxBytes == 0)) {
+	if size <= limit || b.route.Bundle == nil || (len(messages) == 1 && b.route.Bundle.MaxBytes == 0) {
 		return nil
 	}
 	return excess(fmt.Sprintf("the body would be %d bytes, and bundle.max_bytes is %d", size, limit))

@@ -147,7 +147,7 @@ func (c *httpConnector) write(ctx context.Context, x *exchange, r *Request, g Ga
 
 func (c *httpConnector) draft(d *draft, s *shape, r *Request) (Outcome, bool) {
 	return c.fit(r, func(messages []Message) (int, error) {
-		err := s.render(d, r, messages, c.route.Bundle != nil)
+		err := s.render(d, r, messages, c.isBundle(messages))
 		return len(d.Body), err
 	})
 }
@@ -170,7 +170,7 @@ func (c *httpConnector) read(ctx context.Context, x *exchange, webhookID string)
 	if status == http.StatusUnauthorized || status == http.StatusForbidden {
 		c.endpoint.doubt()
 	}
-	out := Outcome{Kind: statusKind(status, resp.Header["Retry-After"] != nil), Status: status, Detail: x.scrubber.detail(body.Bytes())}
+	out := Outcome{Kind: statusKind(status, resp.Header["Retry-After"] != nil, isTemplate(x.address.target) || x.reads["to"]), Status: status, Detail: x.scrubber.detail(body.Bytes())}
 	rule, ruled := x.rules.match(status, body.Bytes())
 	switch {
 	case err != nil && needed && rule.body == nil:
@@ -185,6 +185,7 @@ func (c *httpConnector) read(ctx context.Context, x *exchange, webhookID string)
 	}
 	if out.Kind == Throttled {
 		out.Hold = max(retryAfter(resp.Header, c.Now()), rule.hold)
+		out.Recipient = c.throttles == config.ThrottlesRecipient || c.throttles == "" && x.address.template.Uses("to")
 	}
 	switch {
 	case out.Kind == Delivered:

@@ -10,6 +10,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/micro"
 	"github.com/tidwall/gjson"
+
+	"github.com/sluice/sluice/internal/config"
 )
 
 // natsHeaderRoom is what the headers may take of the server's payload limit.
@@ -73,21 +75,23 @@ func (c *natsConnector) request(ctx context.Context, g Gate, msg *nats.Msg) Outc
 	defer cancel()
 	select {
 	case reply := <-replies:
-		return judgeReply(reply)
+		out := judgeReply(reply, msg.Header.Get("Sluice-To") != "")
+		out.Recipient = out.Kind == Throttled && c.throttles == config.ThrottlesRecipient
+		return out
 	case <-limited.Done():
 		return failure(Retry, c.explain(ctx, limited.Err()))
 	}
 }
 
 // judgeReply takes any reply for success, but for those by which NATS's own conventions report a failure.
-func judgeReply(reply *nats.Msg) Outcome {
+func judgeReply(reply *nats.Msg, addressed bool) Outcome {
 	if len(reply.Data) == 0 && reply.Header.Get("Status") == "503" {
 		return failure(Retry, nats.ErrNoResponders)
 	}
 	if text, code := reply.Header.Get(micro.ErrorHeader), reply.Header.Get(micro.ErrorCodeHeader); text != "" || code != "" {
 		out := failure(Retry, errors.New(text))
 		if out.Status, _ = strconv.Atoi(code); out.Status >= http.StatusBadRequest {
-			out.Kind = statusKind(out.Status, false)
+			out.Kind = statusKind(out.Status, false, addressed)
 		}
 		return out
 	}

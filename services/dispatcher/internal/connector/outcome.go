@@ -26,11 +26,13 @@ const (
 	Oversize
 	// NotSent means that the gate refused, or the context ended before it. Nothing was written.
 	NotSent
+	// Disable means that the endpoint is gone for good. No message is to blame, and the connector is not to be used again.
+	Disable
 )
 
 var kindNames = [...]string{
 	Delivered: "delivered", Throttled: "throttled", Dead: "dead", Retry: "retry",
-	Fault: "fault", Again: "again", Oversize: "oversize", NotSent: "not_sent",
+	Fault: "fault", Again: "again", Oversize: "oversize", NotSent: "not_sent", Disable: "disable",
 }
 
 func (k Kind) String() string {
@@ -46,6 +48,8 @@ type Outcome struct {
 	// Hold is how long a Throttled connector should send nothing: the longer of a rule's hold and
 	// Retry-After, which is capped at MaxHold. It is 0 if neither was usable: the caller then backs off by itself.
 	Hold time.Duration
+	// Recipient says that the limit which the answer reports is the recipient's, and not the whole connector's.
+	Recipient bool
 	// Fits is, for Oversize, how many leading messages fit: at least 1, and fewer than were given.
 	Fits int
 	// Status is the HTTP status or SMTP reply code, or 0 if there was none.

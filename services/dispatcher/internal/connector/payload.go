@@ -9,7 +9,7 @@ import (
 
 // appendPlain appends the body that needs no template: the payload, or on a route that bundles the envelope.
 func (b *base) appendPlain(body []byte, to string, messages []Message) []byte {
-	if b.route.Bundle == nil {
+	if !b.isBundle(messages) {
 		return append(body, messages[0].Payload...)
 	}
 	body = append(b.appendOpening(body, to), `"messages":`...)

@@ -232,7 +232,7 @@ func testSlack(t *testing.T, recipe recipe) {
 	expect(t, c, request("", text("one"), `"two"`), Delivered)
 	contains(t, provider.last().body, `"one\ntwo"`)
 	expect(t, c, request("", text("invalid")), Dead)
-	contains(t, expect(t, c, request("", text("archived")), Retry).Detail, "channel_is_archived")
+	contains(t, expect(t, c, request("", text("archived")), Disable).Detail, "channel_is_archived")
 	expectHold(t, c, request("", text("busy")), 30*time.Second)
 }
 

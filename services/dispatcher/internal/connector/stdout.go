@@ -43,7 +43,7 @@ func (c *stdoutConnector) Send(ctx context.Context, r *Request, g Gate) Outcome 
 
 func (c *stdoutConnector) line(to string, messages []Message) ([]byte, error) {
 	var object []byte
-	if c.route.Bundle != nil {
+	if c.isBundle(messages) {
 		object = c.appendPlain(nil, to, messages)
 	} else {
 		object = appendMember(c.appendOpening(nil, to), messages[0])

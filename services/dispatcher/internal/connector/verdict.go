@@ -9,9 +9,13 @@ import (
 	"github.com/sluice/sluice/internal/config"
 )
 
-// statusKind is the outcome table for a status alone.
-func statusKind(status int, hasRetryAfter bool) Kind {
+// statusKind is the outcome table for a status alone. A request is addressed if it names a recipient or a record.
+func statusKind(status int, hasRetryAfter, addressed bool) Kind {
 	switch {
+	case status == http.StatusGone && addressed:
+		return Dead
+	case status == http.StatusGone:
+		return Disable
 	case status/100 == 2:
 		return Delivered
 	case status == http.StatusTooManyRequests, status == http.StatusServiceUnavailable && hasRetryAfter:
@@ -34,6 +38,7 @@ type rule struct {
 
 var verdicts = map[config.Then]Kind{
 	config.ThenDelivered: Delivered, config.ThenThrottled: Throttled, config.ThenRetry: Retry, config.ThenDead: Dead,
+	config.ThenConnector: Fault, config.ThenDisable: Disable,
 }
 
 func compileRules(outcomes []config.Outcome) (rules, error) {

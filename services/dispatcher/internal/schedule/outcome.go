@@ -76,7 +76,7 @@ func (s *Schedule) settle(now delayq.Instant, a *Attempt, res Result) connector.
 		}
 		return s.condemn(now, a, attempts, failure(now, a, res), reason)
 
-	case connector.Retry, connector.Fault:
+	case connector.Retry, connector.Fault, connector.Disable:
 		return s.retry(now, a, res)
 
 	case connector.Oversize:
