@@ -11,6 +11,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/sluice/sluice/internal/packcache"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -22,6 +23,9 @@ const (
 
 // minPayload is NATS's default limit on a message, which the pack format is cut to fit.
 const minPayload = 1 << 20
+
+// cacheBytes bounds the packs that a process keeps beside those of its requests in flight.
+const cacheBytes = 48 << 20
 
 // Options says where a deployment lives.
 type Options struct {
@@ -49,7 +53,10 @@ type Broker struct {
 	// Due holds due events, and Aside the packs that could not be decoded.
 	Due   jetstream.Stream
 	Aside *Stream
+	// Packs is the process's one cache of what lies in the logs.
+	Packs *packcache.Cache
 
+	embedded *Embedded
 	logs     map[wire.Log][]*Stream
 	replicas int
 	log      *slog.Logger
@@ -61,7 +68,7 @@ type Broker struct {
 // Open connects, waits for JetStream, and makes whatever the namespace lacks.
 func Open(ctx context.Context, o Options) (_ *Broker, err error) {
 	watching, stop := context.WithCancel(context.WithoutCancel(ctx))
-	b := &Broker{Namespace: o.Namespace, log: o.Log, stopWatching: stop}
+	b := &Broker{Namespace: o.Namespace, Packs: packcache.New(cacheBytes), embedded: o.Target.embedded, log: o.Log, stopWatching: stop}
 	defer func() {
 		if err != nil {
 			b.Close()
@@ -128,6 +135,11 @@ func (b *Broker) tier(ctx context.Context) (jetstream.Tier, error) {
 		return tier, nil
 	}
 	return account.Tier, nil
+}
+
+// HasSubscribers reports whether anyone may be listening on a subject. Only an embedded server can say that no one is.
+func (b *Broker) HasSubscribers(subject string) bool {
+	return b.embedded == nil || b.embedded.server.GlobalAccount().SubscriptionInterest(subject)
 }
 
 // Log returns one shard's log.

@@ -24,6 +24,8 @@ type Target struct {
 	Options []nats.Option
 	// Domain is the JetStream domain, if any.
 	Domain string
+
+	embedded *Embedded // nil for a server in another process
 }
 
 // errBadURL stands in for the parser's error, which quotes the URL, password and all.

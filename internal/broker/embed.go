@@ -122,7 +122,7 @@ func Loopback(host string) bool {
 
 // Target says how this process connects to the server.
 func (e *Embedded) Target() Target {
-	return Target{Options: []nats.Option{nats.InProcessServer(e.server), nats.Token(e.opts.Token)}}
+	return Target{Options: []nats.Option{nats.InProcessServer(e.server), nats.Token(e.opts.Token)}, embedded: e}
 }
 
 // URL is where other processes connect.

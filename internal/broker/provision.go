@@ -78,6 +78,9 @@ func (b *Broker) provision(ctx context.Context, o Options) error {
 				return err
 			}
 			b.logs[log] = append(b.logs[log], b.newStream(s, o))
+			if log == wire.LogBundles {
+				b.logs[log][shard].packs = b.Packs
+			}
 		}
 	}
 	return nil

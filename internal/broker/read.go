@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/record"
 )
 
 const (
@@ -118,7 +119,12 @@ func (s *Stream) take(msg jetstream.Msg, n uint64, next *uint64, yield func(jour
 		return fmt.Errorf("%w: %s has %d where %d was due", journal.ErrGap, s.name, meta.Sequence.Stream, *next)
 	}
 	*next++
-	if !yield(journal.Entry{Seq: meta.Sequence.Stream, Data: msg.Data(), Dry: meta.NumPending == 0}) {
+	if s.packs != nil {
+		if p, err := record.DecodePack(msg.Data()); err == nil {
+			s.packs.Put(s, meta.Sequence.Stream, p.Records)
+		}
+	}
+	if !yield(journal.Entry{Seq: meta.Sequence.Stream, Data: msg.Data(), Time: meta.Timestamp, Dry: meta.NumPending == 0}) {
 		return errEnough
 	}
 	return nil

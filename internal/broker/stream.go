@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/packcache"
 )
 
 const (
@@ -29,6 +30,7 @@ type Stream struct {
 	subject string
 	api     string // the prefix of JetStream's API subjects
 	log     *slog.Logger
+	packs   *packcache.Cache // set if what is read is worth keeping
 }
 
 func (b *Broker) newStream(s jetstream.Stream, o Options) *Stream {
@@ -74,7 +76,7 @@ func (s *Stream) Get(ctx context.Context, seq uint64) (journal.Entry, error) {
 		if err != nil {
 			return journal.Entry{}, err
 		}
-		return journal.Entry{Seq: seq, Data: msg.Data}, nil
+		return journal.Entry{Seq: seq, Data: msg.Data, Time: msg.Time}, nil
 	})
 }
 
@@ -85,14 +87,17 @@ func (s *Stream) getFromLeader(ctx context.Context, seq uint64) (journal.Entry, 
 		return journal.Entry{}, err
 	}
 	var answer struct {
-		Message struct{ Data []byte }
-		Error   *jetstream.APIError
+		Message struct {
+			Data []byte
+			Time time.Time
+		}
+		Error *jetstream.APIError
 	}
 	switch err := json.Unmarshal(reply.Data, &answer); {
 	case err != nil:
 		return journal.Entry{}, err
 	case answer.Error == nil:
-		return journal.Entry{Seq: seq, Data: answer.Message.Data}, nil
+		return journal.Entry{Seq: seq, Data: answer.Message.Data, Time: answer.Message.Time}, nil
 	case answer.Error.ErrorCode == jetstream.JSErrCodeMessageNotFound:
 		return journal.Entry{}, journal.ErrNotFound
 	default:
@@ -110,7 +115,7 @@ func (s *Stream) Last(ctx context.Context) (journal.Entry, error) {
 		if err != nil {
 			return journal.Entry{}, err
 		}
-		return journal.Entry{Seq: msg.Sequence, Data: msg.Data}, nil
+		return journal.Entry{Seq: msg.Sequence, Data: msg.Data, Time: msg.Time}, nil
 	})
 }
 

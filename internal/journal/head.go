@@ -10,17 +10,21 @@ import (
 
 // head is what every commit carries beside its records, so that the last one alone says where to resume.
 //
-//	seq | offset | count | (writer | next)... | input cut | journal cut | state
+//	seq | offset | count | (writer | next)... | input cut | journal cut | state | optional fields
 type head struct {
 	cursor Cursor
 	cuts   Cuts
 	state  []byte
+	// upstream is the first entry of the upstream log that the stage has not been told all of; 0 until it is told anything.
+	upstream uint64
+	// passed is, for a stateless stage, the size of the input entries that this commit is the first to pass.
+	passed int64
 }
 
-// Cuts gives, for the input and for the journal, the first entry that is still needed.
-type Cuts struct{ Input, Journal uint64 }
+// Cuts gives, for each log, the first entry that is still needed. 0 cuts nothing.
+type Cuts struct{ Input, Journal, Upstream uint64 }
 
-func firstHead() head { return head{cursor: Cursor{Seq: 1}, cuts: Cuts{1, 1}} }
+func firstHead() head { return head{cursor: Cursor{Seq: 1}, cuts: Cuts{Input: 1, Journal: 1}} }
 
 func (h head) encode(e *record.Encoder) []byte {
 	e.Reset(e.Encoded())
@@ -34,7 +38,14 @@ func (h head) encode(e *record.Encoder) []byte {
 	e.Uint(h.cuts.Input)
 	e.Uint(h.cuts.Journal)
 	e.Bytes(h.state)
+	h.optionalFields(record.Writing(e))
 	return e.Encoded()
+}
+
+func (h *head) optionalFields(c record.Codec) {
+	record.OptionalNumber(c, 1, &h.cuts.Upstream)
+	record.OptionalNumber(c, 2, &h.upstream)
+	record.OptionalNumber(c, 3, &h.passed)
 }
 
 func decodeHead(data []byte) (head, error) {
@@ -45,7 +56,8 @@ func decodeHead(data []byte) (head, error) {
 	}
 	h.cuts = Cuts{Input: d.Uint(), Journal: d.Uint()}
 	h.state = bytes.Clone(d.Bytes())
-	if h.cuts.Input == 0 || h.cuts.Journal == 0 || h.cuts.Input > h.cursor.Seq || h.cursor.Offset < 0 {
+	h.optionalFields(record.Reading(d))
+	if h.cuts.Upstream > h.upstream || h.passed < 0 || h.cuts.Input == 0 || h.cuts.Journal == 0 || h.cuts.Input > h.cursor.Seq || h.cursor.Offset < 0 {
 		d.Fail(fmt.Errorf("cuts %v with the cursor at %d", h.cuts, h.cursor.Seq))
 	}
 	return h, d.Err()

@@ -8,24 +8,26 @@ import (
 
 // Journal gathers a stage's records into commits. It does no I/O.
 type Journal struct {
-	// Input and Own count what the stage still needs of its input and of its journal.
-	// Input that the cursor has passed is cut unless it is held.
-	Input, Own Space
+	// Input, Own and Upstream count what the stage still needs of each log. What the cursor has passed is cut
+	// unless it is held. An upstream entry is passed with the last input entry that can point into it.
+	Input, Own, Upstream Space
 
-	owner      string
-	stateless  bool
-	head       head           // as of the open commit
-	open       record.Encoder // the open commit's records
-	moved      bool           // the cursor or state differs from the last sealed commit's
-	sealed     []Commit       // oldest first; the first may be in flight
-	spare      [][]byte       // the storage of commits that are on disk
-	hurried    uint64         // a commit that must not be put off
-	committed  uint64
-	inherited  bool
-	backlogEnd uint64 // the input's last entry at recovery
-	caughtUp   bool
-	markers    markers
-	scratch    record.Encoder
+	owner         string
+	stateless     bool
+	head          head           // as of the open commit
+	open          record.Encoder // the open commit's records
+	moved         bool           // the cursor or state differs from the last sealed commit's
+	sealed        []Commit       // oldest first; the first may be in flight
+	spare         [][]byte       // the storage of commits that are on disk
+	sealedCursor  uint64         // the entry at the last sealed commit's cursor
+	hurried       uint64         // a commit that must not be put off
+	committed     uint64
+	inherited     bool
+	backlogEnd    uint64 // the input's last entry at recovery
+	caughtUp      bool
+	markers       markers
+	upstreamSteps []upstreamStep // of the input that has been read, and that the cursor has not passed
+	scratch       record.Encoder
 }
 
 // Commit is a sealed pack on its way to the journal's log.
@@ -35,6 +37,11 @@ type Commit struct {
 	Cuts Cuts
 
 	crowded bool
+}
+
+// Space returns the account of one log.
+func (j *Journal) Space(side Side) *Space {
+	return [...]*Space{Input: &j.Input, Own: &j.Own, Upstream: &j.Upstream}[side]
 }
 
 // Write starts a step, and returns the encoder for its records. All that is written and advanced until the
@@ -68,6 +75,7 @@ func (j *Journal) Cursor() Cursor { return j.head.cursor }
 func (j *Journal) Advance(c Cursor) {
 	j.moved = j.moved || c.Seq != j.head.cursor.Seq || c.Offset != j.head.cursor.Offset
 	j.head.cursor = c
+	j.passUpstream()
 }
 
 // State is what SetState was last given, by this owner or an earlier one.
@@ -107,6 +115,11 @@ func (j *Journal) Seal() {
 		return
 	}
 	seq := j.Seq()
+	if j.stateless {
+		j.head.passed = j.Input.bytes(j.sealedCursor, j.head.cursor.Seq)
+		j.sealedCursor = j.head.cursor.Seq
+	}
+	j.head.cuts.Upstream = j.Upstream.trim(j.head.upstream)
 	// The last entry read stays, as it may be the last commit of the stage before.
 	j.head.cuts.Input = j.Input.trim(j.head.cursor.Seq - 1)
 	if !j.stateless {

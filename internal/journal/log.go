@@ -12,6 +12,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"time"
 )
 
 // Log is a sequence of entries, numbered from 1 without gaps, that is cut only at its head.
@@ -40,6 +41,8 @@ const Anywhere uint64 = math.MaxUint64
 type Entry struct {
 	Seq  uint64
 	Data []byte
+	// Time is when the store took the entry, by the store's clock.
+	Time time.Time
 	// Dry is set by Read if no entry followed at the time.
 	Dry bool
 }

@@ -44,14 +44,18 @@ func (m *Machine) Consume(now time.Time, e Entry) (aside, err error) {
 
 	j := m.journal
 	j.Input.stored(e.Seq, len(e.Data))
+	through := e.Seq + 1 // of the log on which markers are published
+	if m.shard.Upstream != nil {
+		through = 0
+		if upstream, err := decodeHead(p.Head); err == nil {
+			j.meetUpstream(e.Seq, upstream)
+			through = upstream.cursor.Seq
+		}
+	}
 	m.stage.Consume(now, b)
 	m.read = b.End()
 	j.caughtUp = j.caughtUp || e.Seq >= j.backlogEnd
-	if m.shard.Upstream == nil {
-		j.markers.pass(m.read.Seq)
-	} else if upstream, err := decodeHead(p.Head); err == nil {
-		j.markers.pass(upstream.cursor.Seq)
-	}
+	j.markers.pass(through)
 	return b.rejected, nil
 }
 
@@ -141,6 +145,9 @@ func (m *Machine) TakeCleaning() (*Cleaning, bool) {
 	}
 	side, log, seqs := Input, m.shard.Input, j.Input.oldest(j.head.cursor.Seq, m.shard.Slack)
 	if len(seqs) == 0 {
+		side, log, seqs = Upstream, m.shard.Upstream, j.Upstream.oldest(j.head.upstream, m.shard.Slack)
+	}
+	if len(seqs) == 0 {
 		// The cleaner's own commit has a head too, and must not set it off again.
 		head := int64(j.scratch.Len() + len(j.owner) + entryOverhead)
 		side, log, seqs = Own, m.shard.Journal, j.Own.oldest(j.committed+1, m.shard.Slack+2*head)
@@ -169,10 +176,7 @@ func (c *Cleaning) Fetch(ctx context.Context) error {
 // Clean has the stage write again what it still needs of the fetched entries, so that they can be cut.
 func (m *Machine) Clean(now time.Time, c *Cleaning) error {
 	m.cleaning = false
-	space := &m.journal.Input
-	if c.side == Own {
-		space = &m.journal.Own
-	}
+	space := m.journal.Space(c.side)
 	for _, e := range c.entries {
 		if !space.held(e.Seq) {
 			continue

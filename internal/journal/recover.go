@@ -11,7 +11,8 @@ import (
 type Shard struct {
 	Input, Journal Log
 	// Upstream is set if Input is the journal of another stage, and is that stage's input.
-	// Markers are published there, and reached when that stage's cursor has passed them.
+	// Markers are published there, and reached when that stage's cursor has passed them. Its commits may point
+	// into that log, so this stage cuts and cleans it, behind that stage's cursor.
 	Upstream Log
 	// Stateless means that the head of the last commit is all that the stage needs. Its journal is
 	// neither replayed nor cut, as the next stage reads it.
@@ -40,6 +41,9 @@ func Recover(ctx context.Context, s Shard, now func() time.Time, newStage func(*
 	if err := m.sizeInput(ctx); err != nil {
 		return nil, err
 	}
+	if err := m.sizeUpstream(ctx); err != nil {
+		return nil, err
+	}
 	if !s.Stateless {
 		if err := m.replay(ctx); err != nil {
 			return nil, err
@@ -66,7 +70,8 @@ func claim(ctx context.Context, s Shard) (*Journal, error) {
 			return nil, ErrNoLease
 		}
 		j := &Journal{owner: s.Owner, stateless: s.Stateless, head: h, committed: last.Seq + 1, inherited: last.Seq > 0}
-		j.Input.first, j.Own.first = h.cuts.Input, h.cuts.Journal
+		j.Input.first, j.Own.first, j.Upstream.first = h.cuts.Input, h.cuts.Journal, h.cuts.Upstream
+		j.head.passed, j.sealedCursor = 0, h.cursor.Seq
 		err = Store(ctx, s.Journal, Commit{Seq: j.committed, Data: j.pack()})
 		if !errors.Is(err, ErrFenced) {
 			return j, err
@@ -90,9 +95,23 @@ func (m *Machine) sizeInput(ctx context.Context) error {
 	}
 	j.backlogEnd = x.Last
 	j.caughtUp = m.read.Seq > x.Last
-	for seq := j.Input.first; seq < m.read.Seq; seq++ {
-		j.Input.stored(seq, int(x.Bytes/int64(max(x.Entries, 1))))
+	j.Input.assume(x, m.read.Seq)
+	return nil
+}
+
+func (m *Machine) sizeUpstream(ctx context.Context) error {
+	j := m.journal
+	if m.shard.Upstream == nil {
+		return nil
 	}
+	x, err := persist(ctx, func() (Extent, error) { return m.shard.Upstream.Extent(ctx) })
+	if err != nil {
+		return err
+	}
+	if j.head.upstream > x.Last+maxStaleEntries {
+		return fmt.Errorf("%w: the upstream log ends at %d, but has been read up to %d", ErrGap, x.Last, j.head.upstream)
+	}
+	j.Upstream.assume(x, j.head.upstream)
 	return nil
 }
 
@@ -105,7 +124,7 @@ func (m *Machine) replay(ctx context.Context) error {
 			return false
 		}
 		j.Own.stored(e.Seq, len(e.Data))
-		if err := m.stage.Restore(e.Seq, records); err != nil {
+		if err := m.stage.Restore(e.Seq, e.Time, records); err != nil {
 			failed = fmt.Errorf("commit %d: %w", e.Seq, err)
 		}
 		return failed == nil && e.Seq < j.committed

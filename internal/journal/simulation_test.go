@@ -51,7 +51,7 @@ func (s *tally) apply(seq uint64, name string, count uint64) {
 	s.j.Own.Hold(seq, len(name))
 }
 
-func (s *tally) Restore(seq uint64, records record.Records) error {
+func (s *tally) Restore(seq uint64, _ time.Time, records record.Records) error {
 	for _, r := range records.From(0) {
 		d := record.NewDecoder(r.Body())
 		s.apply(seq, d.Text(), d.Uint())

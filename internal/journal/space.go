@@ -43,6 +43,21 @@ func (s *Space) stored(seq uint64, size int) {
 	u.size = int32(size + entryOverhead)
 }
 
+// assume takes each entry before end to be of the log's average size.
+func (s *Space) assume(x Extent, end uint64) {
+	for seq := s.first; seq < end; seq++ {
+		s.stored(seq, int(x.Bytes/int64(max(x.Entries, 1))))
+	}
+}
+
+// bytes is the size of the entries from first up to end, which have all been stored and not trimmed.
+func (s *Space) bytes(first, end uint64) (n int64) {
+	for seq := first; seq < end; seq++ {
+		n += int64(s.at(seq).size - entryOverhead)
+	}
+	return n
+}
+
 func (s *Space) held(seq uint64) bool { return seq >= s.first && s.at(seq).live != 0 }
 
 // trim forgets the leading entries that hold nothing, up to but not including keep, and returns the first one left.

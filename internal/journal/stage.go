@@ -11,7 +11,8 @@ import (
 type Stage interface {
 	// Restore applies one of the journal's commits, during recovery. They come oldest first, from the
 	// cut on, so a record must make sense whatever came before it.
-	Restore(seq uint64, records record.Records) error
+	// stored is when the store took it, by the store's clock. The last is the new owner's own empty claim.
+	Restore(seq uint64, stored time.Time, records record.Records) error
 	// Start ends recovery. Only from here on may the stage write.
 	Start(now time.Time) error
 	// Consume takes all of a batch, and moves the cursor with [Journal.Advance].
@@ -35,11 +36,12 @@ type Lingerer interface {
 	Lingering() bool
 }
 
-// Side names one of a stage's two logs.
+// Side names one of a stage's logs. The numbers are stored.
 type Side uint8
 
 // The sides.
 const (
 	Input Side = iota
 	Own
+	Upstream // see [Shard.Upstream]
 )

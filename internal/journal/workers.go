@@ -73,7 +73,7 @@ func (o *Owner) commit(ctx context.Context, commits <-chan Commit, cuts chan Cut
 
 // cut carries out the cuts that commits on disk allow, so it is safe even for an owner that has been fenced.
 func (o *Owner) cut(ctx context.Context, cuts <-chan Cuts) {
-	done, want := Cuts{1, 1}, Cuts{1, 1}
+	var done, want Cuts
 	for {
 		if done == want || len(cuts) > 0 {
 			select {
@@ -88,6 +88,9 @@ func (o *Owner) cut(ctx context.Context, cuts <-chan Cuts) {
 		}
 		if want.Journal != done.Journal && o.shard.Journal.Cut(ctx, want.Journal) == nil {
 			done.Journal = want.Journal
+		}
+		if want.Upstream != done.Upstream && o.shard.Upstream.Cut(ctx, want.Upstream) == nil {
+			done.Upstream = want.Upstream
 		}
 		if clock.Pause(ctx, cutInterval) != nil {
 			return

@@ -1,43 +1,44 @@
 package record
 
 import (
-	"fmt"
+	"time"
 
 	"github.com/sluice/sluice/pkg/wire"
 )
 
-// EncodeMessage appends the message's record. Route and To come first, as the bundler reads no further,
-// and the fields that most messages leave out come last, or not at all.
+// EncodeMessage appends the message's record.
 func EncodeMessage(e *Encoder, m *wire.Message) {
 	start := e.Begin(KindMessage)
-	e.Text(m.Route)
-	e.Text(m.To)
-	e.Text(m.ID)
-	e.Time(m.AcceptedAt)
-	e.Bytes(m.Payload)
-	if m.Priority != 0 || m.Tag != "" || m.Cost != 0 || !m.SendAt.IsZero() || !m.ExpiresAt.IsZero() || m.Fault != "" {
-		e.Uint(uint64(m.Priority))
-		e.Text(m.Tag)
-		e.Int(m.Cost)
-		e.Time(m.SendAt)
-		e.Time(m.ExpiresAt)
-		e.Text(m.Fault)
-	}
+	messageFields(m, Writing(e))
 	e.End(start)
 }
 
 // DecodeMessage reads the body of a record of [KindMessage].
 func DecodeMessage(d *Decoder, m *wire.Message) error {
-	*m = wire.Message{Route: d.Text(), To: d.Text(), ID: d.Text(), AcceptedAt: d.Time(), Payload: d.Bytes()}
-	if len(d.Rest()) > 0 {
-		priority := d.Uint()
-		m.Priority, m.Tag, m.Cost = int(priority), d.Text(), d.Int()
-		m.SendAt, m.ExpiresAt, m.Fault = d.Time(), d.Time(), d.Text()
-		if priority > wire.PriorityLow || m.Cost < 0 || m.Cost > wire.MaxCost {
-			d.Fail(fmt.Errorf("priority %d, cost %d", priority, m.Cost))
-		}
-	}
+	*m = wire.Message{}
+	messageFields(m, Reading(d))
 	return d.Err()
+}
+
+func messageFields(m *wire.Message, c Codec) {
+	c.Text(&m.Route)
+	c.Text(&m.To)
+	c.Text(&m.ID)
+	c.Time(&m.AcceptedAt)
+	c.Bytes((*[]byte)(&m.Payload))
+	optionFields(c, &m.Priority, &m.Tag, &m.Cost, &m.SendAt, &m.ExpiresAt, &m.Fault)
+}
+
+// optionFields are tags 1 to 6 of both a message and a [Member].
+func optionFields(c Codec, priority *int, tag *string, cost *int64, sendAt, expiresAt *time.Time, fault *string) {
+	OptionalNumber(c, 1, priority)
+	c.OptionalText(2, tag)
+	OptionalNumber(c, 3, cost)
+	c.OptionalTime(4, sendAt)
+	c.OptionalTime(5, expiresAt)
+	c.OptionalText(6, fault)
+	c.Check(*priority >= 0 && *priority <= wire.PriorityLow, "the priority is out of range")
+	c.Check(*cost >= 0 && *cost <= wire.MaxCost, "the cost is out of range")
 }
 
 // DecodeDestination reads only the destination from the body of a record of [KindMessage].

@@ -26,13 +26,14 @@ const (
 // Kind says what a record holds. Kinds from KindPrivate up belong to the one service whose journal holds them.
 type Kind uint8
 
-// The kinds that pass between services.
+// The kinds that pass between services. A kind says a layout, so that a record can be copied as it is into a
+// pack of any later version. 1 and 4 are format 1's message and bundle.
 const (
-	KindMessage Kind = 1 + iota // a [Message]
-	KindControl                 // a [Control]
-	KindMarker                  // empty; a reader that has reached it has seen all that was accepted before
-	KindBundle                  // a [Bundle], followed by its messages
-	KindCommand                 // a ticket command
+	KindControl Kind = 2 // a [Control]
+	KindMarker  Kind = 3 // empty; a reader that has reached it has seen all that was accepted before
+	KindCommand Kind = 5 // a ticket command
+	KindMessage Kind = 6 // a message with its payload
+	KindBundle  Kind = 7 // a [Bundle]
 
 	KindPrivate Kind = 32
 )
@@ -159,20 +160,4 @@ func Marker() Records {
 	var e Encoder
 	e.End(e.Begin(KindMarker))
 	return e.Encoded()
-}
-
-// Bundle heads the messages that the bundler gathered for one destination.
-type Bundle struct{ Messages int }
-
-// Encode appends the bundle's record.
-func (b Bundle) Encode(e *Encoder) {
-	start := e.Begin(KindBundle)
-	e.Uint(uint64(b.Messages))
-	e.End(start)
-}
-
-// Decode reads the body of a record of [KindBundle].
-func (b *Bundle) Decode(d *Decoder) error {
-	b.Messages = int(d.Uint())
-	return d.Err()
 }

@@ -3,6 +3,7 @@ package bundler
 import (
 	"time"
 
+	"github.com/sluice/sluice/internal/format1"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/record"
 )
@@ -85,7 +86,9 @@ func (q *queues) push(b *bundle, rec record.Record) {
 
 // write encodes b and lets go of it.
 func (q *queues) write(b *bundle, e *record.Encoder) {
-	record.Bundle{Messages: b.count}.Encode(e)
+	start := e.Begin(format1.KindBundleHead)
+	e.Count(b.count)
+	e.End(start)
 	for l := b.head; l != nil; l = l.next {
 		e.Raw(l.rec)
 		l.rec = nil

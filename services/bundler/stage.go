@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/format1"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/record"
 )
@@ -37,7 +38,7 @@ func newStage(j *journal.Journal, route func(string) *config.Route, count func(r
 // errStateless is the answer to calls that the journal makes only on stages that keep records.
 var errStateless = errors.New("the bundler keeps nothing but its last commit's head")
 
-func (*stage) Restore(uint64, record.Records) error { return errStateless }
+func (*stage) Restore(uint64, time.Time, record.Records) error { return errStateless }
 
 func (*stage) Relocate(time.Time, journal.Side, uint64, record.Records) error { return errStateless }
 
@@ -56,7 +57,7 @@ func (s *stage) Consume(now time.Time, b *journal.Batch) {
 		switch kind := rec.Kind(); {
 		case len(rec) > record.MaxRecords:
 			err = fmt.Errorf("it takes %d bytes, and no commit holds over %d", len(rec), record.MaxRecords)
-		case kind == record.KindMessage:
+		case format1.IsMessage(rec):
 			err = s.takeMessage(now, rec, &m)
 		case kind == record.KindControl:
 			// No replay meets one, as the commit that holds it has its cursor past it.

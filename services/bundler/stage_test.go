@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/format1"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/journal/journaltest"
 	"github.com/sluice/sluice/internal/record"
@@ -132,13 +133,13 @@ func readItems(t testing.TB, commits [][]byte) (items []item) {
 	t.Helper()
 	for _, data := range commits {
 		p, err := record.DecodePack(data)
-		var left record.Bundle
+		var left struct{ Messages int }
 		for _, rec := range p.Records.From(0) {
 			switch d := record.NewDecoder(rec.Body()); {
 			case left.Messages == 0 && rec.Kind() == record.KindControl:
 				items = append(items, item{records: []record.Record{rec}})
-			case left.Messages == 0 && rec.Kind() == record.KindBundle:
-				err, items = left.Decode(d), append(items, item{})
+			case left.Messages == 0 && format1.IsBundleHead(rec):
+				left.Messages, items = int(d.Uint()), append(items, item{})
 			case left.Messages > 0 && rec.Kind() == record.KindMessage:
 				var m wire.Message
 				it := &items[len(items)-1]

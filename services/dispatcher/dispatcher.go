@@ -20,9 +20,6 @@ import (
 	"github.com/sluice/sluice/services/dispatcher/internal/schedule"
 )
 
-// cacheBytes bounds the bodies that a process keeps beside those of its requests in flight.
-const cacheBytes = 48 << 20
-
 // Retention says how long an ended message is remembered.
 type Retention = ledger.Retention
 
@@ -44,7 +41,7 @@ var role = service.Role{Service: wire.Dispatcher, Input: wire.LogBundles, Journa
 
 // Run dispatches this replica's share of the shards until ctx ends.
 func Run(ctx context.Context, env *service.Env, o Options) error {
-	cache, metrics := bodies.NewCache(cacheBytes), newMetrics(env.Metrics)
+	metrics := newMetrics(env.Metrics)
 	transports := connector.Options{Now: env.Clock.Now, NATS: env.Broker.Conn, Stdout: o.Stdout, Guard: o.Guard, Capture: o.Capture}
 	connect := func(route string, r *config.Route, c *config.Connector) connector.Connector {
 		return newConnector(route, r, c, transports)
@@ -60,10 +57,10 @@ func Run(ctx context.Context, env *service.Env, o Options) error {
 		defer cancel()
 
 		b, index := env.Broker, tenure.Index
-		store := cache.Shard(index, b.Log(wire.LogBundles, index), b.Log(wire.LogProgress, index))
+		store := bodies.New(b.Packs, b.Log(wire.LogBundles, index), b.Log(wire.LogProgress, index), b.Log(wire.LogMain, index))
 		s := &shard{
 			index: index, shards: b.Shards, sockets: share, retention: o.Retention, config: env.Config.Current,
-			leased: tenure.Lease.Valid, offer: store.Offer,
+			leased: tenure.Lease.Valid,
 		}
 		events := newAnnouncer(b)
 		workers.Go(func() { events.run(ctx) })

@@ -138,7 +138,7 @@ func (s *shard) deadLetters(ctx context.Context, q *query.Server, store *bodies.
 		return wire.DeadPage{}, err
 	}
 	dead := l.page.Dead
-	return l.page, store.Load(ctx, l.bodies, new(record.Decoder), func(m *wire.Message) {
+	return l.page, store.Load(ctx, refs(l.bodies), new(record.Decoder), func(m *wire.Message) {
 		dead[0].Route, dead[0].To, dead[0].ID = req.Route, strings.Clone(m.To), strings.Clone(m.ID)
 		if len(m.Payload) <= maxListedPayload && wire.CheckJSON(m.Payload) == nil {
 			dead[0].Payload = bytes.Clone(m.Payload)

@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/journal/journaltest"
+	"github.com/sluice/sluice/internal/packcache"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/bodies"
@@ -106,10 +107,10 @@ func (r *rig) configure(yaml string) {
 }
 
 func (r *rig) newOwner(j *journal.Journal) journal.Stage {
-	r.flights, r.bodies = nil, bodies.NewCache(1<<20).Shard(0, r.sim.Input, r.sim.Journal)
+	r.flights, r.bodies = nil, bodies.New(packcache.New(1<<20), r.sim.Input, r.sim.Journal, nil)
 	r.shard = &shard{
 		shards: 1, sockets: 8192, retention: r.retention, config: func() *config.Snapshot { return r.config },
-		leased: func() bool { return true }, offer: r.bodies.Offer,
+		leased: func() bool { return true },
 		effects: schedule.Effects{
 			Connect: func(string, *config.Route, *config.Connector) connector.Connector { return idleConnector{} },
 			Launch:  func(a *schedule.Attempt) { r.flights = append(r.flights, &simFlight{attempt: a, next: r.sim.Now}) },
@@ -229,7 +230,7 @@ func (r *rig) advance(f *simFlight) bool {
 	switch {
 	case f.request == nil:
 		f.request = &request{route: a.Route, to: a.To, connector: a.ConnectorName, webhookID: a.WebhookID, at: r.elapsed()}
-		err := r.bodies.Load(r.Context(), a.Bodies, new(record.Decoder), func(m *wire.Message) {
+		err := r.bodies.Load(r.Context(), refs(a.Bodies), new(record.Decoder), func(m *wire.Message) {
 			if m.Route != a.Route || m.To != a.To {
 				r.Fatalf("a request for %s/%s holds a message for %s/%s", a.Route, a.To, m.Route, m.To)
 			}

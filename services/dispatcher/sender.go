@@ -96,7 +96,7 @@ func (f *flight) load(decoder *record.Decoder) error {
 	defer decoder.Reset(nil)
 	n, size := len(f.attempt.Bodies), 0
 	f.request.Messages, f.ids = make([]connector.Message, 0, n), make([]string, 0, n)
-	err := f.bodies.Load(f.ctx, f.attempt.Bodies, decoder, func(m *wire.Message) {
+	err := f.bodies.Load(f.ctx, refs(f.attempt.Bodies), decoder, func(m *wire.Message) {
 		f.request.Messages = append(f.request.Messages, connector.Message{ID: m.ID, Payload: m.Payload})
 		size += len(m.ID)
 	})
@@ -153,4 +153,12 @@ func (f *flight) finish(t time.Time) {
 	if verdict != connector.Delivered {
 		f.events.log(f.tenure.Log, t, verdict, a, f.result)
 	}
+}
+
+func refs(list []ledger.Body) []bodies.Ref {
+	refs := make([]bodies.Ref, len(list))
+	for i, b := range list {
+		refs[i] = bodies.Ref{Side: b.Side, Location: record.Location{Seq: b.Seq, Offset: b.Offset, Size: b.Size}}
+	}
+	return refs
 }

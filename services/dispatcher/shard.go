@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/format1"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/service"
@@ -31,7 +32,6 @@ type shard struct {
 	retention     Retention
 	config        func() *config.Snapshot
 	leased        func() bool
-	offer         func(seq uint64, records record.Records) // to the cache of bodies
 	effects       schedule.Effects
 
 	journal  *journal.Journal
@@ -67,7 +67,7 @@ func (s *shard) time(at delayq.Instant) time.Time {
 	return s.opened.Add(at.Sub(ledger.Instant(s.opened)))
 }
 
-func (s *shard) Restore(seq uint64, records record.Records) error {
+func (s *shard) Restore(seq uint64, _ time.Time, records record.Records) error {
 	return s.ledger.Restore(seq, records)
 }
 
@@ -98,14 +98,13 @@ func (s *shard) Consume(now time.Time, b *journal.Batch) {
 	at := s.instant(now)
 	s.configure(at)
 	s.ledger.Forget(at) // an idle shard has had no Step in which to
-	s.offer(b.Seq, b.Records)
 	var msg wire.Message
 	var control record.Control
 	for offset, rec := range b.Records.From(b.From) {
 		d, next := s.decoder.Reset(rec.Body()), b.At(offset+len(rec))
 		switch rec.Kind() {
-		case record.KindMessage:
-			if record.DecodeMessage(d, &msg) == nil {
+		case record.KindMessage, format1.KindMessage:
+			if _, err := format1.Message(rec, d, &msg); err == nil {
 				m := s.ledger.Admit(at, &msg, ledger.Body{Side: journal.Input, Seq: b.Seq, Offset: offset, Size: len(rec)})
 				if s.journal.Advance(next); m != nil {
 					s.schedule.Add(at, m)
@@ -117,7 +116,7 @@ func (s *shard) Consume(now time.Time, b *journal.Batch) {
 				s.keep(control.Token, s.schedule.Control(at, &control))
 				s.journal.Advance(next)
 			}
-		case record.KindBundle, record.KindMarker: // a destination's queue spans bundles
+		case format1.KindBundleHead, record.KindMarker: // a destination's queue spans bundles
 		default:
 			d.Fail(fmt.Errorf("unknown kind %d", rec.Kind()))
 		}

@@ -48,12 +48,12 @@ func FuzzRecover(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		pack, err := record.DecodePack(record.Pack{Records: data}.Encode())
 		s := empty(t)
-		if err != nil || s.Restore(1, pack.Records) != nil || s.Start(opened) != nil {
+		if err != nil || s.Restore(1, opened, pack.Records) != nil || s.Start(opened) != nil {
 			return
 		}
 		s.outbox.dispatch(1, s.send)
 		fire(s, 30*time.Hour)
-		if err := empty(t).Restore(2, s.journal.Write(0).Encoded()); err != nil {
+		if err := empty(t).Restore(2, opened, s.journal.Write(0).Encoded()); err != nil {
 			t.Errorf("what it then wrote cannot be read: %v", err)
 		}
 	})

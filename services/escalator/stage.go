@@ -60,7 +60,7 @@ func newStage(j *journal.Journal, book *ladder.Book, shards int, send func(*batc
 	return &stage{journal: j, book: book, outbox: newOutbox(shards), send: send, read: j.Cursor()}
 }
 
-func (s *stage) Restore(seq uint64, records record.Records) error {
+func (s *stage) Restore(seq uint64, _ time.Time, records record.Records) error {
 	for _, r := range records.From(0) {
 		var place *ladder.Place
 		switch d := s.decoder.Reset(r.Body()); r.Kind() {

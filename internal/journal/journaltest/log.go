@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"time"
 
 	"github.com/sluice/sluice/internal/journal"
 )
@@ -20,9 +21,12 @@ var (
 type Log struct {
 	// Rand, if set, makes appends get lost, lose their acknowledgement or land late, and Last stale.
 	Rand *rand.Rand
+	// Clock, if set, gives each entry its time.
+	Clock func() time.Time
 
 	entries [][]byte // all that was ever stored
-	cut     uint64   // how many of them have been cut
+	times   []time.Time
+	cut     uint64 // how many of them have been cut
 	late    []lateAppend
 }
 
@@ -49,6 +53,10 @@ func (l *Log) store(data []byte, after uint64) (uint64, error) {
 		return 0, errRefused
 	}
 	l.entries = append(l.entries, bytes.Clone(data))
+	l.times = append(l.times, time.Time{})
+	if l.Clock != nil {
+		l.times[len(l.times)-1] = l.Clock()
+	}
 	return l.Len(), nil
 }
 
@@ -84,7 +92,7 @@ func (l *Log) Get(_ context.Context, seq uint64) (journal.Entry, error) {
 	if seq <= l.cut || seq > l.Len() {
 		return journal.Entry{}, journal.ErrNotFound
 	}
-	return journal.Entry{Seq: seq, Data: l.entries[seq-1], Dry: seq == l.Len()}, nil
+	return journal.Entry{Seq: seq, Data: l.entries[seq-1], Time: l.times[seq-1], Dry: seq == l.Len()}, nil
 }
 
 // Last implements [journal.Log].
@@ -116,7 +124,7 @@ func (l *Log) Read(ctx context.Context, from uint64, yield func(journal.Entry) b
 
 // Cut implements [journal.Log].
 func (l *Log) Cut(_ context.Context, before uint64) error {
-	l.cut = max(l.cut, min(before-1, l.Len()))
+	l.cut = max(l.cut, min(max(before, 1)-1, l.Len()))
 	return nil
 }
 

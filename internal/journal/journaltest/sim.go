@@ -33,9 +33,13 @@ func Seeds(t *testing.T, quick int, run func(t *testing.T, seed uint64)) {
 // of the seed's choosing, Crash for a new owner, and Settle to let all finish. It performs the stage's own
 // effects itself, between those calls.
 type Sim struct {
-	Rand           *rand.Rand
-	Now            time.Time
+	Rand *rand.Rand
+	Now  time.Time
+	// Skew is how far Now, the current owner's clock, is ahead of the clock that stamps the logs' entries.
+	Skew           time.Duration
 	Input, Journal *Log
+	// Upstream is nil unless the simulation was made by [NewDownstream].
+	Upstream *Log
 	// Shard may be changed before the first call. Its Slack is 0, so the cleaner runs whenever it may.
 	Shard journal.Shard
 	// Wake is what the stage's last Step returned.
@@ -43,15 +47,16 @@ type Sim struct {
 	// Aside counts the input entries that were set aside.
 	Aside int
 
-	t        testing.TB
-	newStage func(*journal.Journal) journal.Stage
-	machine  *journal.Machine
-	commit   *journal.Commit // in flight
-	cleaning *journal.Cleaning
-	marker   journal.Log
-	zombies  []*journal.Machine
-	owners   int
-	number   uint64
+	t         testing.TB
+	newStage  func(*journal.Journal) journal.Stage
+	machine   *journal.Machine
+	commit    *journal.Commit // in flight
+	cleaning  *journal.Cleaning
+	marker    journal.Log
+	zombies   []*journal.Machine
+	owners    int
+	number    uint64
+	forwarded uint64 // the last upstream entry that Forward has passed
 }
 
 // New returns a simulation over empty, faulty logs. newStage is called for each new owner.
@@ -59,10 +64,42 @@ func New(t testing.TB, seed uint64, newStage func(*journal.Journal) journal.Stag
 	r := rand.New(rand.NewPCG(seed, 0))
 	s := &Sim{
 		t: t, newStage: newStage, Rand: r, number: 1,
-		Now: time.Date(2027, 3, 1, 9, 0, 0, 0, time.UTC), Input: &Log{Rand: r}, Journal: &Log{Rand: r},
+		Now: time.Date(2027, 3, 1, 9, 0, 0, 0, time.UTC),
 	}
+	s.Input, s.Journal = s.newLog(), s.newLog()
 	s.Shard = journal.Shard{Input: s.Input, Journal: s.Journal, Leased: func() bool { return true }}
 	return s
+}
+
+// NewDownstream is New for a stage whose input is the journal of another, and which cuts and cleans that
+// stage's input, Upstream. The test plays the other stage, with AcceptUpstream and Forward.
+func NewDownstream(t testing.TB, seed uint64, newStage func(*journal.Journal) journal.Stage) *Sim {
+	s := New(t, seed, newStage)
+	s.Upstream = s.newLog()
+	s.Shard.Upstream = s.Upstream
+	return s
+}
+
+func (s *Sim) newLog() *Log {
+	return &Log{Rand: s.Rand, Clock: func() time.Time { return s.Now.Add(-s.Skew) }}
+}
+
+// AcceptUpstream stores records as one entry of Upstream, and returns its sequence.
+func (s *Sim) AcceptUpstream(records record.Records) uint64 {
+	seq, err := s.Upstream.store(record.Pack{Writer: "ingest", Records: records}.Encode(), journal.Anywhere)
+	s.must(err)
+	return seq
+}
+
+// Forward appends to Input a commit of the stage before, which holds records and whose cursor is past that
+// entry of Upstream. No later commit may point at or before that entry.
+func (s *Sim) Forward(upstreamSeq uint64, records record.Records) {
+	var passed int64
+	for ; s.forwarded < upstreamSeq; s.forwarded++ {
+		passed += int64(len(s.Upstream.entries[s.forwarded]))
+	}
+	_, err := s.Input.store(journal.ForwardedPack(s.forwarded+1, passed, records), journal.Anywhere)
+	s.must(err)
 }
 
 func (s *Sim) must(err error) {
@@ -185,8 +222,17 @@ func (s *Sim) mark() bool {
 		}
 		return ok
 	}
-	seq, err := journal.PublishMarker(s.t.Context(), s.marker)
-	s.must(err)
+	var seq uint64
+	if s.Upstream == nil {
+		var err error
+		seq, err = journal.PublishMarker(s.t.Context(), s.marker)
+		s.must(err)
+	} else {
+		seq = s.AcceptUpstream(record.Marker())
+		if s.forwarded == seq-1 { // or else the test's next Forward has to pass it
+			s.Forward(seq, nil)
+		}
+	}
 	s.marker = nil
 	s.machine.MarkerStored(seq)
 	return true
@@ -214,6 +260,9 @@ func (s *Sim) cut() bool {
 func (s *Sim) cutFor(m *journal.Machine) {
 	s.must(s.Input.Cut(s.t.Context(), m.Cuts().Input))
 	s.must(s.Journal.Cut(s.t.Context(), m.Cuts().Journal))
+	if s.Upstream != nil {
+		s.must(s.Upstream.Cut(s.t.Context(), m.Cuts().Upstream))
+	}
 }
 
 // haunt lets an old owner cut the logs and try to commit.

@@ -9,9 +9,9 @@ import (
 
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/journal/journaltest"
+	"github.com/sluice/sluice/internal/packcache"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
-	"github.com/sluice/sluice/services/dispatcher/internal/ledger"
 )
 
 type countingLog struct {
@@ -27,13 +27,13 @@ func (l *countingLog) Get(ctx context.Context, seq uint64) (journal.Entry, error
 const packs, perPack = 32, 400
 
 // store fills a log, and returns where each message lies, by pack.
-func store(t *testing.T, log *countingLog) (places [packs][]ledger.Body) {
+func store(t *testing.T, log *countingLog) (places [packs][]Ref) {
 	for pack := range places {
 		var e record.Encoder
 		for i := range perPack {
 			offset := e.Len()
 			record.EncodeMessage(&e, &wire.Message{Route: "r", ID: fmt.Sprint(pack, "/", i), Payload: bytes.Repeat([]byte("1"), 256)})
-			places[pack] = append(places[pack], ledger.Body{Seq: uint64(pack + 1), Offset: offset, Size: e.Len() - offset})
+			places[pack] = append(places[pack], Ref{Location: record.Location{Seq: uint64(pack + 1), Offset: offset, Size: e.Len() - offset}})
 		}
 		if _, err := log.Append(t.Context(), record.Pack{Records: e.Encoded()}.Encode(), journal.Anywhere); err != nil {
 			t.Fatal(err)
@@ -45,7 +45,7 @@ func store(t *testing.T, log *countingLog) (places [packs][]ledger.Body) {
 func TestDrainingInTurnsDoesNotLoadAPackForEachMessage(t *testing.T) {
 	log := &countingLog{}
 	places := store(t, log)
-	s := NewCache(2<<20).Shard(0, log, nil) // room for four of the packs
+	s := New(packcache.New(8<<20), log, nil, nil)
 	for i := range perPack {
 		for pack := range places {
 			var got string
@@ -63,10 +63,10 @@ func TestDrainingInTurnsDoesNotLoadAPackForEachMessage(t *testing.T) {
 func TestABodyThatIsNotThereIsAnError(t *testing.T) {
 	log := &countingLog{}
 	places := store(t, log)
-	s := NewCache(2<<20).Shard(0, log, nil)
+	s := New(packcache.New(2<<20), log, nil, nil)
 	_ = log.Cut(t.Context(), 2)
-	for want, at := range map[error]ledger.Body{journal.ErrNotFound: places[0][0], record.ErrCorrupt: {Seq: 2, Offset: 1}} {
-		if err := s.Load(t.Context(), []ledger.Body{at}, new(record.Decoder), func(*wire.Message) {}); !errors.Is(err, want) {
+	for want, at := range map[error]Ref{journal.ErrNotFound: places[0][0], record.ErrCorrupt: {Location: record.Location{Seq: 2, Offset: 1}}} {
+		if err := s.Load(t.Context(), []Ref{at}, new(record.Decoder), func(*wire.Message) {}); !errors.Is(err, want) {
 			t.Errorf("got %v, want %v", err, want)
 		}
 	}

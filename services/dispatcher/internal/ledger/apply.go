@@ -6,6 +6,7 @@ import (
 	"strings"
 	"unique"
 
+	"github.com/sluice/sluice/internal/format1"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/services/dispatcher/internal/shrink"
@@ -16,7 +17,7 @@ func (l *Ledger) Restore(seq uint64, records record.Records) error {
 	for offset, rec := range records.From(0) {
 		d := l.decoder.Reset(rec.Body())
 		switch rec.Kind() {
-		case record.KindMessage: // a body, to which the next record points
+		case record.KindMessage, format1.KindMessage: // a body, to which the next record points
 		case kindState:
 			if r := decodeState(d); !l.written(r.body, seq) {
 				d.Fail(fmt.Errorf("a body in entry %d, which is yet to come", r.body.Seq))

@@ -128,8 +128,5 @@ func (l *Ledger) Status(k Key) *wire.MessageStatus {
 func bySerial(a, b *Message) int { return cmp.Compare(a.Serial, b.Serial) }
 
 func (l *Ledger) space(side journal.Side) *journal.Space {
-	if side == journal.Input {
-		return &l.journal.Input
-	}
-	return &l.journal.Own
+	return l.journal.Space(side)
 }

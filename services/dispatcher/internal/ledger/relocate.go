@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"github.com/sluice/sluice/internal/format1"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
@@ -10,7 +11,7 @@ import (
 func (l *Ledger) Relocate(side journal.Side, seq uint64, records record.Records) error {
 	for offset, rec := range records.From(0) {
 		d := l.decoder.Reset(rec.Body())
-		if rec.Kind() == record.KindMessage {
+		if format1.IsMessage(rec) {
 			l.relocateBody(Body{side, seq, offset, len(rec)}, rec, d)
 		} else if side == journal.Own {
 			if l.relocateHome(seq, rec.Kind(), d); d.Err() != nil {
@@ -23,7 +24,7 @@ func (l *Ledger) Relocate(side journal.Side, seq uint64, records record.Records)
 
 func (l *Ledger) relocateBody(at Body, rec record.Record, d *record.Decoder) {
 	var msg wire.Message
-	if record.DecodeMessage(d, &msg) != nil {
+	if _, err := format1.Message(rec, d, &msg); err != nil {
 		return // it was never admitted
 	}
 	m := l.messages[KeyOf(msg.Route, msg.To, msg.ID)]

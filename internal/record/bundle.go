@@ -1,0 +1,77 @@
+package record
+
+import (
+	"math"
+	"time"
+
+	"github.com/sluice/sluice/pkg/wire"
+)
+
+// Location is where a record lies in a log.
+type Location struct {
+	Seq uint64
+	// Offset counts from the pack's first record. Size includes the record's framing.
+	Offset, Size int
+}
+
+// Bundle is what the bundler closed: messages of one destination, in order, without their payloads.
+type Bundle struct {
+	Route, To string
+	Members   []Member
+}
+
+// Member is one message of a [Bundle].
+type Member struct {
+	ID         string
+	AcceptedAt time.Time
+	// Body is the message's whole record, in the main log.
+	Body              Location
+	Priority          int
+	Tag               string
+	Cost              int64
+	SendAt, ExpiresAt time.Time
+	Fault             string
+}
+
+// MemberOf describes the message whose record lies at body. It shares m's strings.
+func MemberOf(m *wire.Message, body Location) Member {
+	return Member{
+		ID: m.ID, AcceptedAt: m.AcceptedAt, Body: body,
+		Priority: m.Priority, Tag: m.Tag, Cost: m.Cost, SendAt: m.SendAt, ExpiresAt: m.ExpiresAt, Fault: m.Fault,
+	}
+}
+
+func (b *Bundle) fields(c Codec) {
+	c.Text(&b.Route)
+	c.Text(&b.To)
+	List(c, &b.Members, (*Member).fields)
+}
+
+func (m *Member) fields(c Codec) {
+	c.Text(&m.ID)
+	c.Time(&m.AcceptedAt)
+	Number(c, &m.Body.Seq)
+	Number(c, &m.Body.Offset)
+	Number(c, &m.Body.Size)
+	c.Check(m.Body.valid(), "a body's location is out of range")
+	optionFields(c, &m.Priority, &m.Tag, &m.Cost, &m.SendAt, &m.ExpiresAt, &m.Fault)
+	c.End()
+}
+
+func (l Location) valid() bool {
+	return l.Seq > 0 && l.Offset >= 0 && l.Offset <= math.MaxInt32 && l.Size >= RecordOverhead && l.Size <= MaxRecords
+}
+
+// Encode appends the bundle's record.
+func (b *Bundle) Encode(e *Encoder) {
+	start := e.Begin(KindBundle)
+	b.fields(Writing(e))
+	e.End(start)
+}
+
+// Decode reads the body of a record of [KindBundle]. It reuses the storage of b.Members.
+func (b *Bundle) Decode(d *Decoder) error {
+	*b = Bundle{Members: b.Members}
+	b.fields(Reading(d))
+	return d.Err()
+}
