@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/broker"
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/outbox"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/escalator/internal/ladder"
 )
@@ -55,7 +56,7 @@ func (d *natsDue) report(ctx context.Context, err error) error {
 }
 
 func (d *natsDue) publish(ctx context.Context, events []*wire.DueEvent) (last uint64, err error) {
-	for window := range slices.Chunk(events, maxBatch) {
+	for window := range slices.Chunk(events, outbox.MaxSideBatch) {
 		acks := make([]jetstream.PubAckFuture, 0, len(window))
 		for _, e := range window {
 			// Nothing fences this stream, so an owner that may have been replaced stays silent.

@@ -50,17 +50,17 @@ func (t *tenure) run(ctx context.Context) error {
 	for i := range main {
 		main[i] = b.Log(wire.LogMain, i)
 	}
-	courier := newCourier(t.shard.Index, main, due)
+	sender := newSender(t.shard.Index, main, due)
 
 	var sending sync.WaitGroup
 	defer sending.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	send := func(b *batch) {
+	send := func(b *delivery) {
 		sending.Go(func() {
-			if courier.deliver(ctx, b) == nil { // it fails only as the tenure ends
+			if sender.deliver(ctx, b) == nil { // it fails only as the tenure ends
 				t.metrics.stored(b, t.env.Clock.Now())
-				t.shard.Owner.Post(func(time.Time) { t.outbox.sent(b) })
+				t.shard.Owner.Post(func(time.Time) { t.sent(b) })
 			}
 		})
 	}

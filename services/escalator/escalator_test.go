@@ -22,7 +22,6 @@ import (
 	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/internal/service/servicetest"
 	"github.com/sluice/sluice/pkg/wire"
-	"github.com/sluice/sluice/services/escalator/internal/ladder"
 )
 
 // deployment is the escalator on an embedded NATS, with the test in the place of ingest.
@@ -271,19 +270,17 @@ func TestAnEventInDoubtIsLookedForInTheStream(t *testing.T) {
 	due, err := newNATSDue(d.Broker, func() bool { return true }, env.Log)
 	d.must(err)
 	defer due.close()
-	b := &batch{lane: dueLane, inDoubt: true}
-	for _, key := range []string{"a", "b"} {
-		b.items = append(b.items, item{letter: &letter{Outgoing: &ladder.Outgoing{Event: wire.DueEvent{ID: key, Policy: "p", Key: key, Level: "low"}}}})
-	}
-	_, err = due.publish(t.Context(), []*wire.DueEvent{&b.items[0].Event})
+	events := []*wire.DueEvent{{ID: "a", Policy: "p", Key: "a", Level: "low"}, {ID: "b", Policy: "p", Key: "b", Level: "low"}}
+	_, err = due.publish(t.Context(), events[:1])
 	d.must(err)
 	published, err := d.Broker.Conn.SubscribeSync(d.Broker.Namespace.Due("p"))
 	d.must(err)
 
-	d.must(newCourier(0, nil, due).deliver(t.Context(), b))
+	position, err := storeEvents(t.Context(), due, events, duePosition{inDoubt: true})
+	d.must(err)
 	msg, err := published.NextMsg(time.Minute)
 	d.must(err)
 	d.same("the first event sent again", msg.Header.Get(jetstream.MsgIDHeader), "b")
-	d.same("the floor", b.floor, uint64(2))
+	d.same("doubt about the next batch", position.inDoubt, true)
 	d.fired("a low", "b low")
 }

@@ -29,7 +29,7 @@ func FuzzRecover(f *testing.F) {
 		if err := book.Configure(snapshot); err != nil {
 			t.Fatal(err)
 		}
-		return newStage(new(journal.Journal), book, 3, func(*batch) {})
+		return newStage(new(journal.Journal), book, 3, func(*delivery) {})
 	}
 	fire := func(s *stage, after time.Duration) {
 		at := delayq.Instant(opened.Add(after).UnixNano())
@@ -51,7 +51,7 @@ func FuzzRecover(f *testing.F) {
 		if err != nil || s.Restore(1, opened, pack.Records) != nil || s.Start(opened) != nil {
 			return
 		}
-		s.outbox.dispatch(1, s.send)
+		s.outbox.Dispatch()
 		fire(s, 30*time.Hour)
 		if err := empty(t).Restore(2, opened, s.journal.Write(0).Encoded()); err != nil {
 			t.Errorf("what it then wrote cannot be read: %v", err)

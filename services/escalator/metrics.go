@@ -43,12 +43,9 @@ func (m *metrics) recount(share *ladder.Totals, totals ladder.Totals) {
 	*share = totals
 }
 
-func (m *metrics) stored(b *batch, now time.Time) {
-	if b.lane != dueLane {
-		return
-	}
-	m.due.Add(float64(len(b.items)))
-	for _, item := range b.items {
-		m.lateness.Observe(max(now.Sub(item.Owed), 0).Seconds())
+func (m *metrics) stored(d *delivery, now time.Time) {
+	m.due.Add(float64(len(d.owed)))
+	for _, owed := range d.owed {
+		m.lateness.Observe(max(now.Sub(owed), 0).Seconds())
 	}
 }

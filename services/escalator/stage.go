@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/outbox"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
@@ -13,14 +14,16 @@ import (
 
 // The records of the tickets log. Each holds all that is true of its subject, so the latest one is enough.
 const (
-	kindTicket = record.KindPrivate + iota // a ladder.Ticket
-	kindLetter                             // a letter of the outbox
+	kindTicket   = record.KindPrivate + iota // a ladder.Ticket
+	kindOutgoing                             // an entry of the outbox, which holds a ladder.Outgoing
 )
 
 const (
 	// maxBurst is how many timers one marker lets fire. The rest wait for the next, so that in a
 	// long run of due tickets an ack still wins, and queries are still answered.
 	maxBurst = 1024
+	// maxUnsent is the bytes waiting in the outbox at which firing waits. Commands never do.
+	maxUnsent = 16 << 20
 	// A commit costs an fsync, and delays the next. So the cursor passes up to maxIdleInput bare
 	// markers without one, and the outbox's progress waits for a timer that is due within ridesAlong.
 	// Recovery repeats either harmlessly.
@@ -33,18 +36,17 @@ const (
 // The order of durable effects for a due level is:
 //
 //  1. a marker, behind every accepted command;
-//  2. one commit with the raised ticket and its letter;
+//  2. one commit with the raised ticket and its outbox entry;
 //  3. the due event and the notices, each lane on its own;
 //  4. a commit that says how far each lane has got.
 //
 // After a crash before 2 the level fires again, and nobody has seen it. After 2 it never does, and
-// its letter is sent until 4, in ways that store it once: see [courier].
+// its entry is sent until 4, in ways that store it once: see [sender].
 type stage struct {
 	journal *journal.Journal
 	book    *ladder.Book
-	outbox  *outbox
-	// send starts a batch on its way, and must not block. Once all of it is stored, outbox.sent is called.
-	send func(*batch)
+	outbox  *outbox.Outbox
+	due     duePosition
 
 	read journal.Cursor // past all that has been applied
 	// Once mark is reached, every command accepted before horizon has been applied. Both are 0 between bursts.
@@ -56,38 +58,69 @@ type stage struct {
 	decoder record.Decoder
 }
 
-func newStage(j *journal.Journal, book *ladder.Book, shards int, send func(*batch)) *stage {
-	return &stage{journal: j, book: book, outbox: newOutbox(shards), send: send, read: j.Cursor()}
+// newStage returns a stage that starts each batch on its way with send, which must not block.
+// Once all of a batch is stored, [stage.sent] is called.
+func newStage(j *journal.Journal, book *ladder.Book, shards int, send func(*delivery)) *stage {
+	s := &stage{journal: j, book: book, read: j.Cursor()}
+	s.outbox = outbox.New(outbox.Config{
+		Journal: j, Kind: kindOutgoing, Shards: shards, SideLanes: 1,
+		ShardOf: func(route string) int { return wire.Shard(route, shards) },
+		Send:    func(b *outbox.Batch) { send(&delivery{Batch: b, position: s.due}) },
+	})
+	return s
+}
+
+func (s *stage) sent(d *delivery) {
+	if s.outbox.Sent(d.Batch); d.Side {
+		s.due = d.position
+	}
 }
 
 func (s *stage) Restore(seq uint64, _ time.Time, records record.Records) error {
 	for _, r := range records.From(0) {
-		var place *ladder.Place
-		switch d := s.decoder.Reset(r.Body()); r.Kind() {
+		switch r.Kind() {
 		case kindTicket:
-			t, err := s.book.Restore(d)
+			t, err := s.book.Restore(s.decoder.Reset(r.Body()))
 			if err != nil {
 				return err
 			}
-			place = &t.Stored
-		case kindLetter:
-			l, err := s.outbox.restore(d)
+			s.move(&t.Stored, ladder.Place{Seq: seq, Size: len(r)})
+		case kindOutgoing:
+			body, err := s.outbox.Restore(seq, r)
+			if err == nil {
+				ladder.DecodeOutgoing(s.decoder.Reset(body))
+				err = s.decoder.Err()
+			}
 			if err != nil {
 				return err
 			}
-			place = &l.stored
 		default:
 			return fmt.Errorf("%w: a record of kind %d among the tickets", record.ErrCorrupt, r.Kind())
 		}
-		s.move(place, ladder.Place{Seq: seq, Size: len(r)})
 	}
 	return nil
 }
 
+// Start reads the journal's state, which is
+//
+//	due floor | the outbox's progress
 func (s *stage) Start(time.Time) error {
-	err := s.outbox.resume(s.journal.State())
-	s.releaseSent()
+	state := s.decoder.Reset(s.journal.State())
+	if len(state.Rest()) > 0 {
+		s.due.floor = state.Uint()
+	}
+	err := s.outbox.Resume(state)
+	unsent, _ := s.outbox.SideBacklog(dueLane)
+	s.due.inDoubt = unsent > 0
 	return err
+}
+
+func (s *stage) saveProgress() {
+	e := &s.scratch
+	e.Reset(e.Encoded())
+	e.Uint(s.due.floor)
+	s.outbox.SaveProgress(e)
+	s.journal.SetState(e.Encoded())
 }
 
 func (s *stage) Consume(_ time.Time, b *journal.Batch) {
@@ -117,13 +150,12 @@ func (s *stage) Step(now time.Time) (time.Time, error) {
 	at := delayq.Instant(now.UnixNano())
 	if !s.draining {
 		s.fire(at)
-		s.outbox.dispatch(s.journal.Committed(), s.send)
+		s.outbox.Dispatch()
 	}
 	next := s.book.Next()
 	writing := s.journal.Written() == s.journal.Seq()
-	if s.outbox.progressed && (writing || s.draining || next > at.Add(ridesAlong)) {
-		s.journal.SetState(s.outbox.progress(&s.scratch))
-		s.releaseSent()
+	if s.outbox.Progressed() && (writing || s.draining || next > at.Add(ridesAlong)) {
+		s.saveProgress()
 	}
 	if writing || s.read.Seq > s.journal.Cursor().Seq+maxIdleInput {
 		s.journal.Advance(s.read)
@@ -164,44 +196,39 @@ func (s *stage) fire(now delayq.Instant) {
 	}
 }
 
-func (s *stage) hasRoom() bool { return !s.journal.Backlogged() && !s.outbox.full() }
+func (s *stage) hasRoom() bool {
+	return !s.journal.Backlogged() && s.outbox.MainBytes()+s.outbox.SideBytes(dueLane) < maxUnsent
+}
 
 // store writes a change as one step.
 func (s *stage) store(c ladder.Change) {
 	switch {
 	case c.Forgotten:
 		s.move(&c.Ticket.Stored, ladder.Place{})
-	case c.Outgoing != nil:
-		l := s.outbox.number(c.Outgoing)
-		s.write(c.Ticket, l)
-		s.outbox.add(l)
 	case c.Ticket != nil:
-		s.write(c.Ticket, nil)
+		s.write(c.Ticket, c.Outgoing)
 	}
 }
 
-// write puts the records of a ticket and a letter, either of which may be nil, into one commit.
-func (s *stage) write(t *ladder.Ticket, l *letter) {
+// write puts a ticket's record, and what it has to send if that is not nil, into one commit.
+func (s *stage) write(t *ladder.Ticket, out *ladder.Outgoing) {
 	e := &s.scratch
 	e.Reset(e.Encoded())
-	var ticketSize, letterSize int
-	if t != nil {
-		start := e.Begin(kindTicket)
-		t.Encode(e)
-		ticketSize = e.End(start)
+	start := e.Begin(kindTicket)
+	t.Encode(e)
+	size := e.End(start)
+	var entry outbox.Entry
+	if out != nil {
+		out.Encode(e)
+		entry = outbox.Entry{Routes: out.Routes(), Body: e.Encoded()[size:]}
+		if out.IsDue() {
+			entry.SideLanes = []int{dueLane}
+		}
 	}
-	if l != nil {
-		start := e.Begin(kindLetter)
-		l.encode(e)
-		letterSize = e.End(start)
-	}
-	s.journal.Write(e.Len()).Raw(e.Encoded())
-	if t != nil {
-		s.move(&t.Stored, ladder.Place{Seq: s.journal.Seq(), Size: ticketSize})
-	}
-	if l != nil {
-		s.move(&l.stored, ladder.Place{Seq: s.journal.Seq(), Size: letterSize})
-	}
+	w := s.journal.Write(size + entry.Size())
+	w.Raw(e.Encoded()[:size])
+	s.outbox.Add(w, entry)
+	s.move(&t.Stored, ladder.Place{Seq: s.journal.Seq(), Size: size})
 }
 
 // move makes the record at a place garbage, and holds its successor. The zero Place is none.
@@ -211,13 +238,6 @@ func (s *stage) move(place *ladder.Place, to ladder.Place) {
 	*place = to
 }
 
-// releaseSent gives up the letters that the journal's state says were sent in full.
-func (s *stage) releaseSent() {
-	for _, l := range s.outbox.takeFinished() {
-		s.move(&l.stored, ladder.Place{})
-	}
-}
-
 func (s *stage) Relocate(_ time.Time, _ journal.Side, seq uint64, records record.Records) error {
 	for _, r := range records.From(0) {
 		switch d := s.decoder.Reset(r.Body()); r.Kind() {
@@ -225,9 +245,9 @@ func (s *stage) Relocate(_ time.Time, _ journal.Side, seq uint64, records record
 			if t := s.book.Lookup(d); t != nil && t.Stored.Seq == seq {
 				s.write(t, nil)
 			}
-		case kindLetter:
-			if l := s.outbox.lookup(d); l != nil && l.stored.Seq == seq {
-				s.write(nil, l)
+		case kindOutgoing:
+			if err := s.outbox.Relocate(seq, r); err != nil {
+				return err
 			}
 		}
 	}
@@ -240,10 +260,10 @@ func (s *stage) Flush(time.Time) {}
 func (s *stage) Drain(now time.Time) bool {
 	s.draining = true
 	_, _ = s.Step(now) // never fails
-	return !s.outbox.busy()
+	return !s.outbox.Busy()
 }
 
 // settled reports whether nothing is left to do at now.
 func (s *stage) settled(now time.Time) bool {
-	return s.book.Next() > delayq.Instant(now.UnixNano()) && s.outbox.empty() && s.journal.Written() == s.journal.Committed()
+	return s.book.Next() > delayq.Instant(now.UnixNano()) && s.outbox.Empty() && s.journal.Written() == s.journal.Committed()
 }

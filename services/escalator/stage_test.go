@@ -42,9 +42,9 @@ type world struct {
 	t       *testing.T
 	stage   *stage
 	main    []*journaltest.Log
-	courier *courier
-	batches []*batch // under way
-	orphans []*batch // of notices, which a replaced owner has yet to publish
+	sender  *sender
+	batches []*delivery // under way
+	orphans []*delivery // of notices, which a replaced owner has yet to publish
 	due     []wire.DueEvent
 	// dying, if set, ends the owner at the next fault of the due stream.
 	dying context.CancelFunc
@@ -62,9 +62,9 @@ func newWorld(t *testing.T, seed uint64) *world {
 		if err := book.Configure(snapshot); err != nil {
 			t.Fatal(err)
 		}
-		w.orphans = append(w.orphans, slices.DeleteFunc(w.batches, func(b *batch) bool { return b.lane == dueLane })...)
+		w.orphans = append(w.orphans, slices.DeleteFunc(w.batches, func(b *delivery) bool { return b.Side })...)
 		w.batches = nil
-		w.stage = newStage(j, book, shards, func(b *batch) { w.batches = append(w.batches, b) })
+		w.stage = newStage(j, book, shards, func(b *delivery) { w.batches = append(w.batches, b) })
 		return w.stage
 	})
 	w.Shard.Slack = 512 // with none, the cleaner would chase a lone ticket that is smaller than a commit's head
@@ -73,7 +73,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 		w.main = append(w.main, &journaltest.Log{Rand: w.Rand})
 		logs = append(logs, w.main[i])
 	}
-	w.courier = newCourier(0, logs, w)
+	w.sender = newSender(0, logs, w)
 	w.Tick()
 	return w
 }
@@ -113,7 +113,7 @@ func (w *world) scan(_ context.Context, after uint64, seen func(uint64, string))
 // deliver sends one batch. If mortal, the owner may die in the middle of it, or just after.
 func (w *world) deliver(mortal bool) {
 	if len(w.orphans) > 0 && w.Rand.IntN(3) == 0 {
-		_ = w.courier.deliver(w.t.Context(), w.orphans[0])
+		_ = w.sender.deliver(w.t.Context(), w.orphans[0])
 		w.orphans = w.orphans[1:]
 	}
 	if len(w.batches) == 0 {
@@ -127,11 +127,11 @@ func (w *world) deliver(mortal bool) {
 	if w.dying = nil; mortal {
 		w.dying = cancel
 	}
-	if err := w.courier.deliver(ctx, b); err != nil || mortal && w.Rand.IntN(6) == 0 {
+	if err := w.sender.deliver(ctx, b); err != nil || mortal && w.Rand.IntN(6) == 0 {
 		w.Crash()
 		return
 	}
-	w.stage.outbox.sent(b)
+	w.stage.sent(b)
 	w.Tick()
 }
 
@@ -262,7 +262,7 @@ func TestNoticesDoNotWaitForDueEvents(t *testing.T) {
 	for i := range 2 {
 		w.Now = w.Now.Add(8 * time.Hour)
 		w.Settle()
-		for w.batches = slices.DeleteFunc(w.batches, func(b *batch) bool { return b.lane == dueLane }); len(w.batches) > 0; {
+		for w.batches = slices.DeleteFunc(w.batches, func(b *delivery) bool { return b.Side }); len(w.batches) > 0; {
 			w.deliver(false)
 		}
 		if notices, _ := w.mainRecords(); len(notices) != 2*(i+1) || len(w.due) > 0 {
@@ -271,18 +271,18 @@ func TestNoticesDoNotWaitForDueEvents(t *testing.T) {
 	}
 }
 
-func TestAnUnsentLetterOutlivesTheCleanerAndACrash(t *testing.T) {
+func TestAnUnsentEntryOutlivesTheCleanerAndACrash(t *testing.T) {
 	w := newWorld(t, 1)
 	w.command(wire.ActionOpen, "k")
 	w.Now = w.Now.Add(20 * time.Hour)
 	w.Settle()
-	first := w.batches[0].items[0].commit
+	first := w.stage.journal.Committed()
 	for range 30 {
 		w.command(wire.ActionOpen, "k") // each new summary makes garbage
 		w.Settle()
 	}
 	if _, err := w.Journal.Get(t.Context(), first); !errors.Is(err, journal.ErrNotFound) {
-		t.Fatalf("the letter still pins the log: %v", err)
+		t.Fatalf("the entry still pins the log: %v", err)
 	}
 	w.Crash()
 	w.orphans = nil
@@ -301,14 +301,18 @@ func TestFiringWaitsWhileTheOutboxIsFull(t *testing.T) {
 	}
 	w.Now = w.Now.Add(8 * time.Hour)
 	w.Settle()
-	if unsent := w.stage.outbox.unsent; unsent < maxUnsent || unsent > maxUnsent+record.MaxRecords {
+	if unsent := w.stage.outbox.MainBytes() + w.stage.outbox.SideBytes(dueLane); unsent < maxUnsent || unsent > maxUnsent+record.MaxRecords {
 		t.Errorf("%d bytes are unsent", unsent)
 	}
+	sent := 0
 	for ; len(w.batches) > 0; w.Settle() {
-		w.stage.outbox.sent(w.batches[0])
+		if w.batches[0].Side {
+			sent += len(w.batches[0].Items)
+		}
+		w.stage.sent(w.batches[0])
 		w.batches = w.batches[1:]
 	}
-	if sent := w.stage.outbox.lanes[dueLane].sent; sent != n {
+	if sent != n {
 		t.Errorf("%d due events for %d tickets", sent, n)
 	}
 }

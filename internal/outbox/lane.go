@@ -1,0 +1,71 @@
+package outbox
+
+import "github.com/sluice/sluice/internal/record"
+
+// lane is the queue for one destination. It numbers its items from 1 for as long as the deployment lives.
+type lane struct {
+	sent  uint64   // the number of the last item that is stored, or was given up
+	taken uint64   // the number of the last item that was put in a batch
+	last  uint64   // the last number given out
+	queue []queued // sent+1 to last
+	bytes int      // of the queue's entries
+	busy  bool     // a batch is under way
+}
+
+type queued struct {
+	entry  *entry
+	number uint64
+	index  int // among the entry's items
+}
+
+func (l *lane) nextNumber() uint64 {
+	l.last++
+	return l.last
+}
+
+func (l *lane) push(q queued) {
+	l.queue = append(l.queue, q)
+	l.bytes += len(q.entry.record)
+}
+
+func (l *lane) pop() *entry {
+	e := l.queue[0].entry
+	l.queue[0] = queued{}
+	if l.queue = l.queue[1:]; len(l.queue) == 0 {
+		l.queue = nil // gives back the memory of a long backlog
+	}
+	l.sent++
+	l.bytes -= len(e.record)
+	return e
+}
+
+// take returns the items of the next batch: none while one is under way, and only those that are committed.
+func (l *lane) take(committed uint64, most int) (items []Item) {
+	if l.busy {
+		return nil
+	}
+	for _, q := range l.queue[:min(len(l.queue), most)] {
+		if q.entry.addedIn > committed {
+			break
+		}
+		items = append(items, Item{Body: q.entry.body, Index: q.index})
+		l.busy, l.taken = true, q.number
+	}
+	return items
+}
+
+// slot is an item's place in its lane. An entry's record is
+//
+//	count | (lane | number)... | body
+type slot struct {
+	lane   int
+	number uint64
+}
+
+// maxSlotSize bounds an encoded slot, or their count.
+const maxSlotSize = 12
+
+func (s *slot) fields(c record.Codec) {
+	record.Number(c, &s.lane)
+	record.Number(c, &s.number)
+}

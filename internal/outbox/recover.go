@@ -1,0 +1,80 @@
+package outbox
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/sluice/sluice/internal/record"
+)
+
+// Restore reads a record of the outbox's kind from commit seq, during recovery. It returns the entry's body,
+// which the owner may check.
+func (o *Outbox) Restore(seq uint64, r record.Record) (body []byte, err error) {
+	bodySize, err := o.readSlots(r)
+	if err != nil {
+		return nil, err
+	}
+	e := o.entries[o.slots[0]]
+	if e == nil { // otherwise the cleaner has written it again
+		e = newEntry(r, bodySize, o.slots[0])
+		o.entries[e.first] = e
+	}
+	o.move(e, seq)
+	return e.body, nil
+}
+
+// readSlots leaves a record's slots in o.slots, of which there is one at least.
+func (o *Outbox) readSlots(r record.Record) (bodySize int, err error) {
+	d := o.decoder.Reset(r.Body())
+	c := record.Reading(d)
+	record.List(c, &o.slots, (*slot).fields)
+	c.Check(len(o.slots) > 0, "an outbox entry has no items")
+	for _, s := range o.slots {
+		c.Check(s.lane >= 0 && s.lane < len(o.lanes), "an outbox entry names a lane that does not exist")
+	}
+	return len(d.Rest()), d.Err()
+}
+
+// Resume ends recovery. It queues the restored entries, less what was sent by the last [Outbox.SaveProgress],
+// which it reads from progress. With no bytes there, nothing has been sent.
+func (o *Outbox) Resume(progress *record.Decoder) error {
+	if len(progress.Rest()) > 0 {
+		for i := range o.lanes {
+			o.lanes[i].sent = progress.Uint()
+		}
+	}
+	if err := progress.Err(); err != nil {
+		return fmt.Errorf("the outbox's progress: %w", err)
+	}
+	for _, e := range o.entries {
+		if _, err := o.readSlots(e.record); err != nil {
+			return err
+		}
+		o.enqueue(e, o.slots)
+	}
+	for i := range o.lanes {
+		l := &o.lanes[i]
+		slices.SortFunc(l.queue, func(a, b queued) int { return cmp.Compare(a.number, b.number) })
+		l.last = l.sent
+		for _, q := range l.queue {
+			if q.number != l.nextNumber() {
+				return fmt.Errorf("%w: lane %d of the outbox has item %d where %d belongs", record.ErrCorrupt, i, q.number, l.last)
+			}
+		}
+	}
+	o.releaseFinished()
+	return nil
+}
+
+// Relocate is the outbox's part of [journal.Stage.Relocate], for a record of its kind in commit seq.
+func (o *Outbox) Relocate(seq uint64, r record.Record) error {
+	if _, err := o.readSlots(r); err != nil {
+		return err
+	}
+	if e := o.entries[o.slots[0]]; e != nil && e.storedIn == seq {
+		o.config.Journal.Write(len(e.record)).Raw(e.record)
+		o.move(e, o.config.Journal.Seq())
+	}
+	return nil
+}
