@@ -15,16 +15,19 @@ import (
 	"math"
 	"sync/atomic"
 	"time"
+
+	"github.com/rickar/cal/v2"
 )
 
 // Calendar is a week of opening hours in a zone, less holidays. The nil
 // Calendar is open round the clock. A Calendar is safe for concurrent use.
 type Calendar struct {
-	zone     *time.Location
-	week     [7][]period    // by time.Weekday; sorted and disjoint within a day
-	holidays map[int64]bool // by local days since 1970-01-01
-	always   bool           // open all week, with no holidays
-	pages    [pageCount]atomic.Pointer[page]
+	zone    *time.Location
+	week    [7][]period        // by time.Weekday; sorted and disjoint within a day
+	special map[int64][]period // holidays and exceptions, by local days since 1970-01-01
+	public  []*cal.Holiday
+	always  bool // open all week, with no holidays
+	pages   [pageCount]atomic.Pointer[page]
 }
 
 func (c *Calendar) roundTheClock() bool { return c == nil || c.always }

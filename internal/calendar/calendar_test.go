@@ -11,7 +11,7 @@ import (
 
 func mustNew(t testing.TB, zone, days, hours string, holidays ...string) *Calendar {
 	t.Helper()
-	c, err := New(Spec{zone, map[string][]string{days: {hours}}, holidays})
+	c, err := New(Spec{Zone: zone, Hours: map[string][]string{days: {hours}}, Holidays: holidays})
 	if err != nil {
 		t.Fatal(err)
 	}

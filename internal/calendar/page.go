@@ -88,14 +88,16 @@ func (c *Calendar) page(n int) *page {
 
 func (c *Calendar) buildPage(start int64) *page {
 	var open []period // in seconds from the page's start
+	public := c.publicDays(start / daySeconds)
 	for day := start/daySeconds - spillDays; day <= (start+pageSeconds)/daySeconds+spillDays; day++ {
-		if c.holidays[day] {
-			continue
-		}
 		midnight := day * daySeconds
-		for _, p := range c.week[time.Unix(midnight, 0).UTC().Weekday()] {
-			from := max(c.resolve(midnight+p.start)-start, 0)
-			to := min(c.resolve(midnight+p.end)-start, pageSeconds)
+		periods, special := c.special[day]
+		if !special && !public[day] {
+			periods = c.week[time.Unix(midnight, 0).UTC().Weekday()]
+		}
+		for _, p := range periods {
+			from := max(Resolve(c.zone, midnight+p.start)-start, 0)
+			to := min(Resolve(c.zone, midnight+p.end)-start, pageSeconds)
 			if from < to {
 				open = append(open, period{from, to})
 			}
@@ -109,23 +111,6 @@ func (c *Calendar) buildPage(start int64) *page {
 		p.total += s.end - s.start
 	}
 	return p
-}
-
-// resolve turns a reading of the local clock, given as if it were Unix time,
-// into Unix time. The offset from before a nearby clock change gives both the
-// first of two occurrences and, in a gap, the time moved forward by the gap.
-// time.Date promises neither.
-func (c *Calendar) resolve(local int64) int64 {
-	before, after := c.offset(local-daySeconds), c.offset(local+daySeconds)
-	if before != after && c.offset(local-before) != before && c.offset(local-after) == after {
-		return local - after
-	}
-	return local - before
-}
-
-func (c *Calendar) offset(unix int64) int64 {
-	_, seconds := time.Unix(unix, 0).In(c.zone).Zone()
-	return int64(seconds)
 }
 
 // period is [start, end) in seconds. In a week they count from local midnight.

@@ -5,8 +5,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
-	_ "time/tzdata" // for hosts and images that have no zone files
 )
 
 // maxPeriods is how many separate periods a day may have. It bounds a page.
@@ -19,8 +17,12 @@ type Spec struct {
 	// Hours maps a day ("mon", "Monday") or a range of days ("mon-fri") to its
 	// periods ("09:00-17:00", "9am - 5:30pm", "22:00-06:00"). Overlaps merge.
 	Hours map[string][]string
-	// Holidays are dates, such as 2027-01-01, on which no period starts.
+	// Holidays are dates (2027-01-01) or ranges of dates (2027-08-02..2027-08-13) on which no period starts.
 	Holidays []string
+	// PublicHolidays are the ISO 3166 codes of countries (FR) or states (DE-BY) whose holidays count too.
+	PublicHolidays []string
+	// Exceptions maps a date or a range of dates to its periods, which replace the week's and any holiday.
+	Exceptions map[string][]string
 }
 
 // SpecError says which part of a Spec is wrong, and why.
@@ -33,29 +35,22 @@ func (e *SpecError) Error() string { return e.Field + ": " + e.Reason }
 
 // New checks spec and returns its calendar. Any error is a *SpecError.
 func New(spec Spec) (*Calendar, error) {
-	name := strings.TrimSpace(spec.Zone)
-	zone, err := time.LoadLocation(name)
-	if err != nil || zone == time.Local { // replicas must agree, whatever their hosts' zones
-		return nil, &SpecError{"zone", fmt.Sprintf("%q is not a time zone; write an IANA name such as Europe/Berlin or UTC", name)}
+	zone, err := LoadZone(spec.Zone)
+	if err != nil {
+		return nil, &SpecError{"zone", err.Error()}
 	}
-	c := &Calendar{zone: zone, holidays: map[int64]bool{}}
+	c := &Calendar{zone: zone, special: map[int64][]period{}}
 	if err := c.setHours(spec.Hours); err != nil {
 		return nil, err
 	}
-	for i, text := range spec.Holidays {
-		date, err := time.Parse("2006-1-2", dateSeparators.Replace(strings.TrimSpace(text)))
-		if err != nil {
-			return nil, &SpecError{fmt.Sprintf("holidays[%d]", i), fmt.Sprintf("%q is not a date; write year-month-day, as in 2027-12-25", text)}
-		}
-		c.holidays[date.Unix()/daySeconds] = true
+	if err := c.setSpecialDays(spec); err != nil {
+		return nil, err
 	}
-	c.always = len(c.holidays) == 0 && !slices.ContainsFunc(c.week[:], func(day []period) bool {
+	c.always = len(c.special) == 0 && len(c.public) == 0 && !slices.ContainsFunc(c.week[:], func(day []period) bool {
 		return len(day) == 0 || day[0].start > 0 || day[0].end < daySeconds
 	})
 	return c, nil
 }
-
-var dateSeparators = strings.NewReplacer("/", "-", ".", "-")
 
 func (c *Calendar) setHours(hours map[string][]string) error {
 	everOpen := false
@@ -64,19 +59,14 @@ func (c *Calendar) setHours(hours map[string][]string) error {
 		if err != nil {
 			return &SpecError{"hours." + key, err.Error()}
 		}
-		var periods []period
-		for i, list := range hours[key] {
-			for text := range strings.SplitSeq(list, ",") {
-				p, err := parsePeriod(text)
-				if err != nil {
-					return &SpecError{fmt.Sprintf("hours.%s[%d]", key, i), err.Error()}
-				}
-				periods, everOpen = append(periods, p), true
-			}
+		periods, err := parsePeriods("hours."+key, hours[key])
+		if err != nil {
+			return err
 		}
+		everOpen = everOpen || len(periods) > 0
 		for _, day := range days {
 			if c.week[day] = merge(append(c.week[day], periods...)); len(c.week[day]) > maxPeriods {
-				return &SpecError{"hours." + key, fmt.Sprintf("a day may have at most %d separate periods", maxPeriods)}
+				return tooManyPeriods("hours." + key)
 			}
 		}
 	}
@@ -84,4 +74,25 @@ func (c *Calendar) setHours(hours map[string][]string) error {
 		return &SpecError{"hours", `the calendar is never open; give at least one day a period, as in mon: ["09:00-17:00"]`}
 	}
 	return nil
+}
+
+// parsePeriods reads one day's periods, and merges them. An error is a *SpecError within field.
+func parsePeriods(field string, lists []string) (periods []period, _ error) {
+	for i, list := range lists {
+		for text := range strings.SplitSeq(list, ",") {
+			p, err := parsePeriod(text)
+			if err != nil {
+				return nil, &SpecError{fmt.Sprintf("%s[%d]", field, i), err.Error()}
+			}
+			periods = append(periods, p)
+		}
+	}
+	if periods = merge(periods); len(periods) > maxPeriods {
+		return nil, tooManyPeriods(field)
+	}
+	return periods, nil
+}
+
+func tooManyPeriods(field string) error {
+	return &SpecError{field, fmt.Sprintf("a day may have at most %d separate periods", maxPeriods)}
 }

@@ -48,7 +48,9 @@ type Notify struct {
 
 // Calendar is a week of opening hours in a time zone, less holidays.
 type Calendar struct {
-	Zone     string              `json:"zone" rule:"required" doc:"An IANA time zone, such as Europe/Berlin or UTC."`
-	Hours    map[string][]string `json:"hours" rule:"required" doc:"Open periods such as 09:00-17:00, by day (mon) or range of days (mon-fri)."`
-	Holidays []string            `json:"holidays,omitzero" doc:"Closed days, as YYYY-MM-DD."`
+	Zone           string              `json:"zone" rule:"required" doc:"An IANA time zone, such as Europe/Berlin or UTC."`
+	Hours          map[string][]string `json:"hours" rule:"required" doc:"Open periods such as 09:00-17:00, by day (mon) or range of days (mon-fri)."`
+	Holidays       []string            `json:"holidays,omitzero" doc:"Closed days, as YYYY-MM-DD, or ranges of them, as in 2027-08-02..2027-08-13."`
+	PublicHolidays []string            `json:"public_holidays,omitzero" rule:"max=8" doc:"Also close on the public holidays of this country or state, such as FR or DE-BY."`
+	Exceptions     map[string][]string `json:"exceptions,omitzero" doc:"Periods by date or range of dates, in place of the usual hours and of any holiday."`
 }
