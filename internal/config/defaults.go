@@ -101,6 +101,11 @@ func (c *Connector) EffectiveRate() Rate {
 	return c.Rate
 }
 
+// HasLimit reports whether any rate or quota binds the requests of c, which is one of the route's connectors.
+func (r *Route) HasLimit(c *Connector) bool {
+	return !r.Rate.IsZero() || !r.DestinationRate.IsZero() || !c.EffectiveRate().IsZero() || len(c.Quota) > 0
+}
+
 // InFlight returns the most requests that the connector may have under way.
 func (c *Connector) InFlight() int {
 	rate := c.EffectiveRate()

@@ -110,6 +110,7 @@ type HTTP struct {
 	BasicAuth *BasicAuth        `json:"basic_auth,omitzero" doc:"HTTP basic authentication."`
 	OAuth2    *OAuth2           `json:"oauth2,omitzero" doc:"The OAuth2 client credentials flow."`
 	TLS       *TLS              `json:"tls,omitzero" rule:"operator" doc:"A private authority, or a client certificate."`
+	HTTP2     bool              `json:"http2,omitzero" doc:"Speak HTTP/2, and not HTTP/1.1."`
 	Timeout   Duration          `json:"timeout,omitzero" rule:"positive" doc:"The longest that a request may take. Default: 15s."`
 	Outcomes  []Outcome         `json:"outcomes,omitzero" rule:"max=64" doc:"Rules that override how an answer is judged. The first match wins."`
 }

@@ -1,7 +1,11 @@
-// Package connector turns one request into one outcome, over HTTP, Slack, SMTP, NATS or standard output.
+// Package connector is the contract between the dispatcher and its connectors, which turn one request into
+// one outcome.
 //
-// It renders, connects, writes and classifies the answer. Rates, retries, health and splitting belong to
+// A connector renders, connects, writes and judges the answer. Rates, retries, health and splitting belong to
 // the caller: one Send puts at most one request on the wire.
+//
+// Each kind is a package: httpout, slackout, smtpout, natsout and stdout. They share body (what a request
+// carries), answer (what an answer means), credentials (secrets and tokens) and transport (connections).
 package connector
 
 import (
@@ -29,7 +33,7 @@ type Request struct {
 	Messages []Message
 }
 
-// Gate is the caller's last word before a request leaves.
+// Gate lets the caller time a request exactly, and stop it at the last moment.
 type Gate interface {
 	// Pass is called at most once, with the request rendered and the connection ready (dialled, TLS, token
 	// and login done), immediately before the first byte is written. It may block a few milliseconds.
@@ -38,6 +42,14 @@ type Gate interface {
 	// Wrote is called exactly once after Pass has returned nil, and before Send returns: as soon as the
 	// request has been written to the wire, or the write has failed.
 	Wrote()
+}
+
+// Pass asks the gate, unless ctx has ended.
+func Pass(ctx context.Context, g Gate) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return g.Pass(ctx)
 }
 
 // Connector is one channel of a route. It is safe for concurrent use.

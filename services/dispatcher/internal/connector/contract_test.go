@@ -1,4 +1,4 @@
-package connector
+package connector_test
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
@@ -15,41 +16,62 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/guard"
 	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/services/dispatcher/internal/connector"
+	"github.com/sluice/sluice/services/dispatcher/internal/connector/httpout"
+	"github.com/sluice/sluice/services/dispatcher/internal/connector/natsout"
+	"github.com/sluice/sluice/services/dispatcher/internal/connector/slackout"
+	"github.com/sluice/sluice/services/dispatcher/internal/connector/smtpout"
+	"github.com/sluice/sluice/services/dispatcher/internal/connector/stdout"
+	ct "github.com/sluice/sluice/services/dispatcher/internal/connectortest"
 )
+
+func TestMain(m *testing.M) { ct.Main(m) }
+
+var constructors = map[string]func(*connector.Spec) connector.Connector{
+	"http": httpout.New, "slack": slackout.New, "smtp": smtpout.New, "nats": natsout.New, "stdout": stdout.New,
+}
+
+func open(t testing.TB, r config.Route, c config.Connector, o connector.Options) connector.Connector {
+	return ct.Open(t, constructors[c.Kind()], r, c, o)
+}
 
 // farEnd is a connector's config and the real server that it sends to.
 type farEnd struct {
 	config  config.Connector
-	options Options
-	bodies  *inbox[string]
+	options connector.Options
+	bodies  *ct.Inbox[string]
 }
 
 // A kind starts a far end that calls arrive with each request, before it answers.
-var kinds = map[string]func(t *testing.T, arrive func(body string)) (config.Connector, Options){
-	"http": func(t *testing.T, arrive func(string)) (config.Connector, Options) {
-		return config.Connector{HTTP: &config.HTTP{URL: plain(relayBodies(t, arrive))}}, Options{}
+var kinds = map[string]func(t *testing.T, arrive func(body string)) (config.Connector, connector.Options){
+	"http": func(t *testing.T, arrive func(string)) (config.Connector, connector.Options) {
+		return config.Connector{HTTP: &config.HTTP{URL: config.Plain(relayBodies(t, arrive))}}, connector.Options{}
 	},
-	"slack": func(t *testing.T, arrive func(string)) (config.Connector, Options) {
-		return config.Connector{Slack: &config.Slack{URL: plain(relayBodies(t, arrive))}}, Options{}
+	"http2": func(t *testing.T, arrive func(string)) (config.Connector, connector.Options) {
+		return config.Connector{HTTP: &config.HTTP{URL: config.Plain(relayBodies(t, arrive)), HTTP2: true}}, connector.Options{}
 	},
-	"smtp": func(t *testing.T, arrive func(string)) (config.Connector, Options) {
-		return config.Connector{SMTP: startMail(t, &mailServer{arrive: arrive}).config()}, Options{}
+	"slack": func(t *testing.T, arrive func(string)) (config.Connector, connector.Options) {
+		return config.Connector{Slack: &config.Slack{URL: config.Plain(relayBodies(t, arrive))}}, connector.Options{}
 	},
-	"nats": func(t *testing.T, arrive func(string)) (config.Connector, Options) {
-		nc := startNATS(t, func(m *nats.Msg) {
+	"smtp": func(t *testing.T, arrive func(string)) (config.Connector, connector.Options) {
+		return config.Connector{SMTP: ct.StartMail(t, &ct.MailServer{Arrive: arrive}).Config()}, connector.Options{}
+	},
+	"nats": func(t *testing.T, arrive func(string)) (config.Connector, connector.Options) {
+		nc := ct.StartNATS(t, func(m *nats.Msg) {
 			arrive(string(m.Data))
 			_ = m.Respond(nil)
 		})
-		return config.Connector{NATS: &config.NATS{Subject: "out"}}, Options{NATS: nc}
+		return config.Connector{NATS: &config.NATS{Subject: "out"}}, connector.Options{NATS: nc}
 	},
-	"stdout": func(_ *testing.T, arrive func(string)) (config.Connector, Options) {
-		return config.Connector{Stdout: &config.Stdout{}}, Options{Stdout: lineWriter(arrive)}
+	"stdout": func(_ *testing.T, arrive func(string)) (config.Connector, connector.Options) {
+		return config.Connector{Stdout: &config.Stdout{}}, connector.Options{Stdout: lineWriter(arrive)}
 	},
 }
 
 func relayBodies(t *testing.T, arrive func(string)) string {
-	return receive(t, func(_ http.ResponseWriter, r *http.Request) { arrive(string(must(io.ReadAll(r.Body)))) }).URL
+	return ct.Receive(t, func(_ http.ResponseWriter, r *http.Request) { arrive(string(ct.Must(io.ReadAll(r.Body)))) }).URL
 }
 
 type lineWriter func(string)
@@ -63,9 +85,9 @@ func (w lineWriter) Write(p []byte) (int, error) {
 func eachKind(t *testing.T, hold func(), test func(*testing.T, farEnd)) {
 	for name, start := range kinds {
 		t.Run(name, func(t *testing.T) {
-			f := farEnd{bodies: &inbox[string]{}}
+			f := farEnd{bodies: &ct.Inbox[string]{}}
 			f.config, f.options = start(t, func(body string) {
-				f.bodies.add(body)
+				f.bodies.Add(body)
 				if hold != nil {
 					hold()
 				}
@@ -75,26 +97,28 @@ func eachKind(t *testing.T, hold func(), test func(*testing.T, farEnd)) {
 	}
 }
 
-func (f farEnd) open(t *testing.T, r config.Route) Connector { return open(t, r, f.config, f.options) }
+func (f farEnd) open(t *testing.T, r config.Route) connector.Connector {
+	return open(t, r, f.config, f.options)
+}
 
 func TestEveryKindDeliversOnceAndOnlyAfterTheGate(t *testing.T) {
 	eachKind(t, nil, func(t *testing.T, f farEnd) {
-		r := hello()
+		r := ct.Hello()
 		payload := r.Messages[0].Payload
-		g := &testGate{decide: func() error {
-			if r.Messages != nil || string(payload) != `{"text":"hello"}` || len(f.bodies.all()) > 0 {
+		g := &ct.Gate{Decide: func() error {
+			if r.Messages != nil || string(payload) != `{"text":"hello"}` || len(f.bodies.All()) > 0 {
 				t.Error("at the gate, the messages must be unchanged and let go, and nothing sent")
 			}
 			clear(payload) // the pack is the dispatcher's again
 			return nil
 		}}
-		if out := f.open(t, config.Route{}).Send(t.Context(), r, g); out.Kind != Delivered {
+		if out := f.open(t, config.Route{}).Send(t.Context(), r, g); out.Kind != connector.Delivered {
 			t.Fatal(out)
 		}
-		if g.passed.Load() != 1 || g.wrote.Load() != 1 || len(f.bodies.all()) != 1 {
-			t.Fatalf("%d passes, %d writes, %d requests", g.passed.Load(), g.wrote.Load(), len(f.bodies.all()))
+		if g.Passes.Load() != 1 || g.Writes.Load() != 1 || len(f.bodies.All()) != 1 {
+			t.Fatalf("%d passes, %d writes, %d requests", g.Passes.Load(), g.Writes.Load(), len(f.bodies.All()))
 		}
-		contains(t, f.bodies.last(), "hello")
+		ct.Contains(t, f.bodies.Last(), "hello")
 	})
 }
 
@@ -104,16 +128,16 @@ func TestEveryKindSendsNothingWhenRefusedOrCancelled(t *testing.T) {
 		ended, cancel := context.WithCancel(t.Context())
 		cancel()
 		for round := range 2 { // on a new connection, then on a kept one
-			g := &testGate{decide: func() error { return errors.New("lease lost") }}
-			if out := c.Send(t.Context(), hello(), g); out.Kind != NotSent || g.wrote.Load() != 0 {
-				t.Fatalf("refused: %+v, %d writes", out, g.wrote.Load())
+			g := &ct.Gate{Decide: func() error { return errors.New("lease lost") }}
+			if out := c.Send(t.Context(), ct.Hello(), g); out.Kind != connector.NotSent || g.Writes.Load() != 0 {
+				t.Fatalf("refused: %+v, %d writes", out, g.Writes.Load())
 			}
-			g = &testGate{}
-			if out := c.Send(ended, hello(), g); out.Kind != NotSent || g.passed.Load() != 0 {
-				t.Fatalf("cancelled: %+v, %d passes", out, g.passed.Load())
+			g = &ct.Gate{}
+			if out := c.Send(ended, ct.Hello(), g); out.Kind != connector.NotSent || g.Passes.Load() != 0 {
+				t.Fatalf("cancelled: %+v, %d passes", out, g.Passes.Load())
 			}
-			expect(t, c, hello(), Delivered)
-			if n := len(f.bodies.all()); n != round+1 {
+			ct.Expect(t, c, ct.Hello(), connector.Delivered)
+			if n := len(f.bodies.All()); n != round+1 {
 				t.Fatalf("%d requests arrived in %d rounds", n, round+1)
 			}
 		}
@@ -127,18 +151,18 @@ func TestEveryKindIsSafeForConcurrentUse(t *testing.T) {
 		for sender := range 8 {
 			wg.Go(func() {
 				for i := range 10 {
-					if out := c.Send(t.Context(), request(recipient, fmt.Sprintf(`"item-%d%d"`, sender, i)), &testGate{}); out.Kind != Delivered {
+					if out := c.Send(t.Context(), ct.Request(ct.Recipient, fmt.Sprintf(`"item-%d%d"`, sender, i)), &ct.Gate{}); out.Kind != connector.Delivered {
 						t.Error(out)
 					}
 				}
 			})
 		}
 		wg.Wait()
-		if len(f.bodies.all()) != 80 {
-			t.Fatalf("%d requests arrived", len(f.bodies.all()))
+		if len(f.bodies.All()) != 80 {
+			t.Fatalf("%d requests arrived", len(f.bodies.All()))
 		}
 		for i := range 80 {
-			contains(t, strings.Join(f.bodies.all(), " "), fmt.Sprintf("item-%02d", i))
+			ct.Contains(t, strings.Join(f.bodies.All(), " "), fmt.Sprintf("item-%02d", i))
 		}
 	})
 }
@@ -148,7 +172,7 @@ func TestEveryKindFinishesARequestInFlightAfterClose(t *testing.T) {
 	eachKind(t, func() { (<-closers)() }, func(t *testing.T, f farEnd) {
 		c := f.open(t, config.Route{})
 		closers <- c.Close
-		expect(t, c, hello(), Delivered)
+		ct.Expect(t, c, ct.Hello(), connector.Delivered)
 	})
 }
 
@@ -169,57 +193,58 @@ func TestEveryKindGivesUpOnASilentReceiver(t *testing.T) {
 				}
 				<-done
 			}
-			c := f.open(t, config.Route{})
 			if cause != "interrupted" {
-				setTimeout(c, 250*time.Millisecond)
+				setTimeout(&f.config, config.Duration(250*time.Millisecond))
 			}
-			out := c.Send(ctx, hello(), &testGate{})
+			out := f.open(t, config.Route{}).Send(ctx, ct.Hello(), &ct.Gate{})
 			close(done)
 			select {
 			case <-arrived:
 			case <-held: // the time ran out before the request was there
 			}
-			if out.Kind != Retry || !strings.Contains(out.Detail, cause) {
+			if out.Kind != connector.Retry || !strings.Contains(out.Detail, cause) {
 				t.Errorf("got %+v, want a retry that says %q", out, cause)
 			}
 		}
 	})
 }
 
-func setTimeout(c Connector, d time.Duration) {
-	switch c := c.(type) {
-	case *httpConnector:
-		c.timeout = d
-	case *smtpConnector:
-		c.timeout = d
-	case *natsConnector:
-		c.timeout = d
+func setTimeout(c *config.Connector, d config.Duration) {
+	switch {
+	case c.HTTP != nil:
+		c.HTTP.Timeout = d
+	case c.Slack != nil:
+		c.Slack.Timeout = d
+	case c.SMTP != nil:
+		c.SMTP.Timeout = d
+	case c.NATS != nil:
+		c.NATS.Timeout = d
 	}
 }
 
 func TestEveryKindKeepsToMaxBytesAsSent(t *testing.T) {
 	const limit = 2000
 	eachKind(t, nil, func(t *testing.T, f farEnd) {
-		c := f.open(t, bundled(limit))
+		c := f.open(t, ct.Bundled(limit))
 		var payloads []string
 		for i := range 40 {
 			payloads = append(payloads, fmt.Sprintf(`{"text":"item-%02d %s"}`, i, strings.Repeat("<é\u0085", i%9)))
 		}
-		drain(t, c, payloads)
-		bodies := f.bodies.all()
+		ct.Drain(t, c, payloads)
+		bodies := f.bodies.All()
 		if longest := len(slices.MaxFunc(bodies, func(a, b string) int { return len(a) - len(b) })); longest > limit || longest < limit*3/4 {
 			t.Errorf("the longest of %d bodies has %d bytes", len(bodies), longest)
 		}
 		for i := range payloads {
-			contains(t, strings.Join(bodies, " "), fmt.Sprintf("item-%02d", i))
+			ct.Contains(t, strings.Join(bodies, " "), fmt.Sprintf("item-%02d", i))
 		}
 
 		large := `"` + strings.Repeat("x", limit) + `"`
-		if out := expect(t, c, request(recipient, large, `"a"`, `"b"`), Oversize); out.Fits != 1 {
+		if out := ct.Expect(t, c, ct.Request(ct.Recipient, large, `"a"`, `"b"`), connector.Oversize); out.Fits != 1 {
 			t.Errorf("a large first message: %+v", out)
 		}
-		contains(t, expect(t, c, request(recipient, large), Dead).Detail, "bundle.max_bytes is 2000")
-		if len(f.bodies.all()) != len(bodies) {
+		ct.Contains(t, ct.Expect(t, c, ct.Request(ct.Recipient, large), connector.Dead).Detail, "bundle.max_bytes is 2000")
+		if len(f.bodies.All()) != len(bodies) {
 			t.Error("a request that was too large was sent")
 		}
 	})
@@ -227,25 +252,52 @@ func TestEveryKindKeepsToMaxBytesAsSent(t *testing.T) {
 
 func TestEveryKindCanBeCaptured(t *testing.T) {
 	eachKind(t, nil, func(t *testing.T, f farEnd) {
-		var got inbox[wire.Request]
-		c := open(t, bundled(0), f.config, Options{Capture: got.add})
-		if out := c.Send(t.Context(), hello(), &testGate{decide: func() error { return errors.New("no") }}); out.Kind != NotSent {
+		var got ct.Inbox[wire.Request]
+		c := open(t, ct.Bundled(0), f.config, connector.Options{Capture: got.Add})
+		if out := c.Send(t.Context(), ct.Hello(), &ct.Gate{Decide: func() error { return errors.New("no") }}); out.Kind != connector.NotSent {
 			t.Fatal(out)
 		}
-		r := request(recipient, `"one"`, `"two"`)
-		expect(t, c, r, Delivered)
-		shown := got.last()
-		if len(got.all()) != 1 || len(f.bodies.all()) != 0 || shown.Route != "r" || shown.Connector != "c" || shown.To != recipient ||
+		r := ct.Request(ct.Recipient, `"one"`, `"two"`)
+		ct.Expect(t, c, r, connector.Delivered)
+		shown := got.Last()
+		if len(got.All()) != 1 || len(f.bodies.All()) != 0 || shown.Route != "r" || shown.Connector != "c" || shown.To != ct.Recipient ||
 			shown.WebhookID != r.WebhookID || !slices.Equal(shown.MessageIDs, []string{"m0", "m1"}) || shown.Method == "" || shown.URL == "" {
-			t.Fatalf("captured %+v, sent %q", got.all(), f.bodies.all())
+			t.Fatalf("captured %+v, sent %q", got.All(), f.bodies.All())
 		}
-		contains(t, shown.Body, "one", "two")
+		ct.Contains(t, shown.Body, "one", "two")
 	})
 }
 
 func TestEveryKindRepeatsABundleOnARouteThatNoLongerBundles(t *testing.T) {
 	eachKind(t, nil, func(t *testing.T, f farEnd) {
-		expect(t, f.open(t, config.Route{}), request(recipient, `"one"`, `"two"`), Delivered)
-		contains(t, f.bodies.last(), "one", "two")
+		ct.Expect(t, f.open(t, config.Route{}), ct.Request(ct.Recipient, `"one"`, `"two"`), connector.Delivered)
+		ct.Contains(t, f.bodies.Last(), "one", "two")
 	})
+}
+
+func TestRoutesFromTheAPIAreGuarded(t *testing.T) {
+	r, mail := ct.Receive(t, grantToken), ct.StartMail(t, &ct.MailServer{})
+	connectors := []config.Connector{
+		{HTTP: &config.HTTP{URL: config.Plain(r.URL)}},
+		{HTTP: &config.HTTP{URL: config.Plain(strings.Replace(r.URL, "127.0.0.1", "localhost", 1))}},
+		{HTTP: &config.HTTP{URL: config.Plain(r.URL), OAuth2: &config.OAuth2{TokenURL: r.URL}}},
+		{HTTP: &config.HTTP{URL: config.Plain(r.URL), HTTP2: true}},
+		{Slack: &config.Slack{URL: config.Plain(r.URL)}},
+		{SMTP: mail.Config()},
+	}
+	for _, c := range connectors {
+		ct.Contains(t, ct.Expect(t, open(t, config.Route{FromAPI: true}, c, connector.Options{}), ct.Hello(), connector.Fault).Detail, "loopback")
+	}
+	if n := r.Conns.Load() + mail.Conns.Load(); n != 0 {
+		t.Fatalf("%d connections got through", n)
+	}
+	allowed := connector.Options{Guard: guard.New([]netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")})}
+	for _, c := range connectors {
+		ct.Expect(t, open(t, config.Route{FromAPI: true}, c, allowed), ct.Hello(), connector.Delivered)
+	}
+}
+
+func grantToken(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
+	fmt.Fprint(w, `{"access_token":"access-token-value"}`)
 }

@@ -3,6 +3,16 @@ package connector
 import (
 	"strconv"
 	"time"
+
+	"github.com/sluice/sluice/internal/redact"
+)
+
+const (
+	// MaxDetail is the most bytes in an Outcome's Detail.
+	MaxDetail = 512
+	// MaxHold caps the wait that a receiver can ask for, so that one wrong answer cannot silence a
+	// connector for good. A receiver that meant longer says so again.
+	MaxHold = time.Hour
 )
 
 // Kind says what happens next.
@@ -19,7 +29,7 @@ const (
 	Retry
 	// Fault is the connector's failure and never the message's: a failed login, no token, a missing secret.
 	Fault
-	// Again means that an OAuth2 token, or a kept SMTP session, was refused and has been dropped. Nothing was
+	// Again means that an OAuth2 token, or a kept connection, was refused and has been dropped. Nothing was
 	// delivered: send again, with no attempt spent.
 	Again
 	// Oversize means that nothing was sent, because only the first Fits messages fit in one request.
@@ -58,3 +68,11 @@ type Outcome struct {
 	// line, with no secret in it.
 	Detail string
 }
+
+// Failure returns an outcome whose Detail is err, with the secrets masked.
+func Failure(kind Kind, err error, secrets redact.Redactor) Outcome {
+	return Outcome{Kind: kind, Detail: secrets.Line([]byte(err.Error()), MaxDetail)}
+}
+
+// NoSecrets is the redactor for a text that can hold no secret.
+var NoSecrets redact.Redactor

@@ -1,4 +1,4 @@
-package connector
+package connector_test
 
 import (
 	"fmt"
@@ -20,6 +20,8 @@ import (
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/render"
 	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/services/dispatcher/internal/connector"
+	ct "github.com/sluice/sluice/services/dispatcher/internal/connectortest"
 )
 
 // recipe is one section of docs/recipes.md.
@@ -31,7 +33,7 @@ var recipeTests = map[string]func(*testing.T, recipe){
 }
 
 func TestRecipes(t *testing.T) {
-	page := string(must(os.ReadFile("../../../../docs/recipes.md")))
+	page := string(ct.Must(os.ReadFile("../../../../docs/recipes.md")))
 	sections := strings.Split(page, "\n## ")[1:]
 	if len(sections) != len(recipeTests) {
 		t.Errorf("%d recipes and %d tests", len(sections), len(recipeTests))
@@ -53,12 +55,12 @@ func TestRecipes(t *testing.T) {
 }
 
 // open loads the recipe with the provider's address replaced, and stops the test if any other is left in it.
-func (r recipe) open(t *testing.T, oldnew ...string) Connector {
+func (r recipe) open(t *testing.T, oldnew ...string) connector.Connector {
 	t.Helper()
 	if _, err := config.Parse("as printed", []byte(r.config)); err != nil {
 		t.Fatal(err)
 	}
-	for _, route := range must(config.Parse("local", []byte(strings.NewReplacer(oldnew...).Replace(r.config)))).Routes {
+	for _, route := range ct.Must(config.Parse("local", []byte(strings.NewReplacer(oldnew...).Replace(r.config)))).Routes {
 		c := route.Connectors[0]
 		var hosts []string
 		switch {
@@ -68,7 +70,7 @@ func (r recipe) open(t *testing.T, oldnew ...string) Connector {
 		case c.Slack != nil:
 			hosts = append(hosts, hostOf(c.Slack.URL))
 		case c.HTTP.OAuth2 != nil:
-			hosts = append(hosts, hostOf(c.HTTP.URL), hostOf(plain(c.HTTP.OAuth2.TokenURL)))
+			hosts = append(hosts, hostOf(c.HTTP.URL), hostOf(config.Plain(c.HTTP.OAuth2.TokenURL)))
 		default:
 			hosts = append(hosts, hostOf(c.HTTP.URL))
 		}
@@ -77,42 +79,40 @@ func (r recipe) open(t *testing.T, oldnew ...string) Connector {
 				t.Fatalf("the recipe would dial %s", host)
 			}
 		}
-		return open(t, *route, c, Options{})
+		return open(t, *route, c, connector.Options{})
 	}
 	panic("the recipe has no route")
 }
 
 func hostOf(address config.Secret) string {
-	return must(render.Origin(must(address.Resolve()))).Hostname()
+	return ct.Must(render.Origin(ct.Must(address.Resolve()))).Hostname()
 }
 
 // request returns the recipe's sample message.
-func (r recipe) request() *Request {
-	m := must(wire.ParseMessage([]byte(r.sample)))
-	return request(m.To, string(m.Payload))
+func (r recipe) request() *connector.Request {
+	m := ct.Must(wire.ParseMessage([]byte(r.sample)))
+	return ct.Request(m.To, string(m.Payload))
 }
 
 // standIn serves one pattern, and gives 404 or 405 to the rest.
-func standIn(t *testing.T, pattern string, answer http.HandlerFunc) (*receiver, *http.ServeMux) {
+func standIn(t *testing.T, pattern string, answer http.HandlerFunc) (*ct.Receiver, *http.ServeMux) {
 	mux := http.NewServeMux()
 	mux.HandleFunc(pattern, answer)
-	return receive(t, mux.ServeHTTP), mux
+	return ct.Receive(t, mux.ServeHTTP), mux
 }
 
 // jsonBody returns the body, or nothing if it is not declared as JSON.
 func jsonBody(r *http.Request) gjson.Result {
-	body := must(io.ReadAll(r.Body))
+	body := ct.Must(io.ReadAll(r.Body))
 	if r.Header.Get("Content-Type") != "application/json" || !gjson.ValidBytes(body) {
 		return gjson.Result{}
 	}
 	return gjson.ParseBytes(body)
 }
 
-func text(s string) string { return string(appendString([]byte(`{"text":`), s)) + "}" }
-
-func expectHold(t *testing.T, c Connector, r *Request, want time.Duration) {
+func expectHold(t *testing.T, c connector.Connector, r *connector.Request, want time.Duration) {
 	t.Helper()
-	if out := expect(t, c, r, Throttled); out.Hold != want {
+	if out := ct.Expect(t, c, r, connector.Throttled); out.Hold != want {
 		t.Errorf("hold %s, want %s", out.Hold, want)
 	}
 }
@@ -122,23 +122,23 @@ func testTwilio(t *testing.T, recipe recipe) {
 	provider, _ := standIn(t, "POST /2010-04-01/Accounts/{sid}/Messages.json", func(w http.ResponseWriter, r *http.Request) {
 		switch sid, token, _ := r.BasicAuth(); {
 		case sid != r.PathValue("sid") || token != "right-token":
-			reply(w, 401, `{"code":20003,"message":"Authenticate","status":401}`)
+			ct.Reply(w, 401, `{"code":20003,"message":"Authenticate","status":401}`)
 		case r.PostFormValue("Body") == "busy":
-			reply(w, 429, `{"code":20429,"message":"Too Many Requests","status":429}`)
+			ct.Reply(w, 429, `{"code":20429,"message":"Too Many Requests","status":429}`)
 		case !e164.MatchString(r.PostFormValue("To")) || !e164.MatchString(r.PostFormValue("From")) || r.PostFormValue("Body") == "":
-			reply(w, 400, `{"code":21211,"message":"Invalid 'To' Phone Number","status":400}`)
+			ct.Reply(w, 400, `{"code":21211,"message":"Invalid 'To' Phone Number","status":400}`)
 		default:
-			reply(w, 201, `{"sid":"SM1","status":"queued"}`)
+			ct.Reply(w, 201, `{"sid":"SM1","status":"queued"}`)
 		}
 	})
 	t.Setenv("TWILIO_AUTH_TOKEN", "wrong-token")
 	c := recipe.open(t, "https://api.twilio.com", provider.URL)
-	expect(t, c, recipe.request(), Retry)
+	ct.Expect(t, c, recipe.request(), connector.Retry)
 	t.Setenv("TWILIO_AUTH_TOKEN", "right-token")
-	expect(t, c, recipe.request(), Delivered)
-	contains(t, provider.last().body, "Body=Your+code+is+4711", "To=%2B15550100")
-	contains(t, expect(t, c, request("nobody", text("hi")), Dead).Detail, "21211")
-	expect(t, c, request("+15550100", text("busy")), Throttled)
+	ct.Expect(t, c, recipe.request(), connector.Delivered)
+	ct.Contains(t, provider.Last().Text, "Body=Your+code+is+4711", "To=%2B15550100")
+	ct.Contains(t, ct.Expect(t, c, ct.Request("nobody", ct.Text("hi")), connector.Dead).Detail, "21211")
+	ct.Expect(t, c, ct.Request("+15550100", ct.Text("busy")), connector.Throttled)
 }
 
 func testVonage(t *testing.T, recipe recipe) {
@@ -155,27 +155,27 @@ func testVonage(t *testing.T, recipe recipe) {
 	t.Setenv("VONAGE_API_KEY", "the-key")
 	t.Setenv("VONAGE_API_SECRET", "the-secret")
 	c := recipe.open(t, "https://rest.nexmo.com", provider.URL)
-	for status, want := range map[string]Kind{"0": Delivered, "2": Dead, "3": Dead, "4": Retry, "5": Retry, "6": Dead, "7": Dead, "8": Retry, "9": Retry, "10": Throttled, "12": Dead} {
-		expect(t, c, request("+447700900000", text(status)), want)
+	for status, want := range map[string]connector.Kind{"0": connector.Delivered, "2": connector.Dead, "3": connector.Dead, "4": connector.Retry, "5": connector.Retry, "6": connector.Dead, "7": connector.Dead, "8": connector.Retry, "9": connector.Retry, "10": connector.Throttled, "12": connector.Dead} {
+		ct.Expect(t, c, ct.Request("+447700900000", ct.Text(status)), want)
 	}
-	expectHold(t, c, request("447700900000", `{"text":"1","type":"text"}`), time.Second)
-	contains(t, provider.last().body, "type=text")
+	expectHold(t, c, ct.Request("447700900000", `{"text":"1","type":"text"}`), time.Second)
+	ct.Contains(t, provider.Last().Text, "type=text")
 }
 
 func testSalesforce(t *testing.T, recipe recipe) {
 	var session atomic.Int32
-	var stored inbox[string]
+	var stored ct.Inbox[string]
 	provider, mux := standIn(t, "PATCH /services/data/v61.0/composite/sobjects/{object}/{key}", func(w http.ResponseWriter, r *http.Request) {
 		body := jsonBody(r)
 		records := body.Get("records").Array()
 		failed := func(code string) { fmt.Fprintf(w, `[{"success" : false, "errors" : [{"statusCode" : %q}]}]`, code) }
 		switch {
 		case r.Header.Get("Authorization") != fmt.Sprint("Bearer 00D!session", session.Load()):
-			reply(w, 401, `[{"message":"Session expired or invalid","errorCode":"INVALID_SESSION_ID"}]`)
+			ct.Reply(w, 401, `[{"message":"Session expired or invalid","errorCode":"INVALID_SESSION_ID"}]`)
 		case len(records) == 0 || len(records) > 200 || body.Get("allOrNone").Type != gjson.True:
-			reply(w, 400, `[{"errorCode":"JSON_PARSER_ERROR"}]`)
+			ct.Reply(w, 400, `[{"errorCode":"JSON_PARSER_ERROR"}]`)
 		case strings.Contains(body.Raw, "spent"):
-			reply(w, 403, `[{"errorCode":"REQUEST_LIMIT_EXCEEDED"}]`)
+			ct.Reply(w, 403, `[{"errorCode":"REQUEST_LIMIT_EXCEEDED"}]`)
 		case strings.Contains(body.Raw, "locked"):
 			failed("UNABLE_TO_LOCK_ROW")
 		case slices.ContainsFunc(records, func(record gjson.Result) bool {
@@ -184,7 +184,7 @@ func testSalesforce(t *testing.T, recipe recipe) {
 			failed("MISSING_ARGUMENT")
 		default:
 			for _, record := range records {
-				stored.add(record.Raw)
+				stored.Add(record.Raw)
 			}
 			fmt.Fprint(w, `[{"id":"003","success":true,"errors":[],"created":true}]`)
 		}
@@ -192,7 +192,7 @@ func testSalesforce(t *testing.T, recipe recipe) {
 	mux.HandleFunc("POST /services/oauth2/token", func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		if r.PostFormValue("client_id") != "the-id" || r.PostFormValue("client_secret") != "the-secret" || r.PostFormValue("grant_type") != "client_credentials" {
-			reply(w, 400, `{"error":"invalid_client"}`)
+			ct.Reply(w, 400, `{"error":"invalid_client"}`)
 			return
 		}
 		fmt.Fprintf(w, `{"access_token":"00D!session%d","token_type":"Bearer","issued_at":"1800000000000"}`, session.Load())
@@ -201,15 +201,15 @@ func testSalesforce(t *testing.T, recipe recipe) {
 	t.Setenv("SALESFORCE_CLIENT_SECRET", "the-secret")
 	c := recipe.open(t, "https://example.my.salesforce.com", provider.URL)
 	good := string(recipe.request().Messages[0].Payload)
-	expect(t, c, recipe.request(), Delivered)
+	ct.Expect(t, c, recipe.request(), connector.Delivered)
 	session.Add(1)
-	expect(t, c, recipe.request(), Again)
-	expect(t, c, request("Contact", slices.Repeat([]string{good}, 200)...), Delivered)
-	contains(t, expect(t, c, request("Contact", good, `{}`), Dead).Detail, "MISSING_ARGUMENT")
-	expect(t, c, request("Contact", good, `"locked"`), Retry)
-	expectHold(t, c, request("Contact", `"spent"`), 10*time.Minute)
-	if len(stored.all()) != 201 {
-		t.Errorf("%d records stored", len(stored.all()))
+	ct.Expect(t, c, recipe.request(), connector.Again)
+	ct.Expect(t, c, ct.Request("Contact", slices.Repeat([]string{good}, 200)...), connector.Delivered)
+	ct.Contains(t, ct.Expect(t, c, ct.Request("Contact", good, `{}`), connector.Dead).Detail, "MISSING_ARGUMENT")
+	ct.Expect(t, c, ct.Request("Contact", good, `"locked"`), connector.Retry)
+	expectHold(t, c, ct.Request("Contact", `"spent"`), 10*time.Minute)
+	if len(stored.All()) != 201 {
+		t.Errorf("%d records stored", len(stored.All()))
 	}
 }
 
@@ -217,23 +217,23 @@ func testSlack(t *testing.T, recipe recipe) {
 	provider, _ := standIn(t, "POST /services/T0/B0/token", func(w http.ResponseWriter, r *http.Request) {
 		switch jsonBody(r).Get("text").Str {
 		case "", "invalid":
-			reply(w, 400, "invalid_payload")
+			ct.Reply(w, 400, "invalid_payload")
 		case "archived":
-			reply(w, 410, "channel_is_archived")
+			ct.Reply(w, 410, "channel_is_archived")
 		case "busy":
 			w.Header().Set("Retry-After", "30")
-			reply(w, 429, "rate_limited")
+			ct.Reply(w, 429, "rate_limited")
 		default:
 			fmt.Fprint(w, "ok")
 		}
 	})
 	t.Setenv("SLACK_WEBHOOK_URL", provider.URL+"/services/T0/B0/token")
 	c := recipe.open(t)
-	expect(t, c, request("", text("one"), `"two"`), Delivered)
-	contains(t, provider.last().body, `"one\ntwo"`)
-	expect(t, c, request("", text("invalid")), Dead)
-	contains(t, expect(t, c, request("", text("archived")), Disable).Detail, "channel_is_archived")
-	expectHold(t, c, request("", text("busy")), 30*time.Second)
+	ct.Expect(t, c, ct.Request("", ct.Text("one"), `"two"`), connector.Delivered)
+	ct.Contains(t, provider.Last().Text, `"one\ntwo"`)
+	ct.Expect(t, c, ct.Request("", ct.Text("invalid")), connector.Dead)
+	ct.Contains(t, ct.Expect(t, c, ct.Request("", ct.Text("archived")), connector.Disable).Detail, "channel_is_archived")
+	expectHold(t, c, ct.Request("", ct.Text("busy")), 30*time.Second)
 }
 
 func testTeams(t *testing.T, recipe recipe) {
@@ -256,10 +256,10 @@ func testTeams(t *testing.T, recipe recipe) {
 	})
 	t.Setenv("TEAMS_WEBHOOK_URL", provider.URL+"/workflows/1/triggers/manual/paths/invoke?api-version=1&sig=a%2Fb")
 	c := recipe.open(t)
-	for payload, want := range map[string]Kind{
-		text(`"quoted"`): Delivered, `{"text":7}`: Delivered, text("429"): Throttled, text("500"): Retry, text(strings.Repeat("x", 30<<10)): Dead,
+	for payload, want := range map[string]connector.Kind{
+		ct.Text(`"quoted"`): connector.Delivered, `{"text":7}`: connector.Delivered, ct.Text("429"): connector.Throttled, ct.Text("500"): connector.Retry, ct.Text(strings.Repeat("x", 30<<10)): connector.Dead,
 	} {
-		expect(t, c, request("", payload), want)
+		ct.Expect(t, c, ct.Request("", payload), want)
 	}
 }
 
@@ -267,10 +267,10 @@ func testDiscord(t *testing.T, recipe recipe) {
 	provider, _ := standIn(t, "POST /api/v10/webhooks/1/token", func(w http.ResponseWriter, r *http.Request) {
 		switch content := jsonBody(r).Get("content").Str; {
 		case content == "" || utf8.RuneCountInString(content) > 2000:
-			reply(w, 400, `{"code":50035,"message":"Invalid Form Body"}`)
+			ct.Reply(w, 400, `{"code":50035,"message":"Invalid Form Body"}`)
 		case content == "busy":
 			w.Header().Set("Retry-After", "2")
-			reply(w, 429, `{"message":"You are being rate limited.","retry_after":1.4,"global":false}`)
+			ct.Reply(w, 429, `{"message":"You are being rate limited.","retry_after":1.4,"global":false}`)
 		case r.URL.Query().Get("wait") == "true":
 			fmt.Fprint(w, `{"id":"1"}`)
 		default:
@@ -279,12 +279,12 @@ func testDiscord(t *testing.T, recipe recipe) {
 	})
 	t.Setenv("DISCORD_WEBHOOK_URL", provider.URL+"/api/v10/webhooks/1/token?wait=true")
 	c := recipe.open(t)
-	if out := expect(t, c, request("", text("@everyone [bank](https://other.test)")), Delivered); out.Status != http.StatusOK {
+	if out := ct.Expect(t, c, ct.Request("", ct.Text("@everyone [bank](https://other.test)")), connector.Delivered); out.Status != http.StatusOK {
 		t.Error(out)
 	}
-	contains(t, provider.last().body, `"allowed_mentions":{"parse":[]}`, "[bank] (https")
-	contains(t, expect(t, c, request("", text(strings.Repeat("x", 2001))), Dead).Detail, "50035")
-	expectHold(t, c, request("", text("busy")), 2*time.Second)
+	ct.Contains(t, provider.Last().Text, `"allowed_mentions":{"parse":[]}`, "[bank] (https")
+	ct.Contains(t, ct.Expect(t, c, ct.Request("", ct.Text(strings.Repeat("x", 2001))), connector.Dead).Detail, "50035")
+	expectHold(t, c, ct.Request("", ct.Text("busy")), 2*time.Second)
 }
 
 func testTelegram(t *testing.T, recipe recipe) {
@@ -294,32 +294,32 @@ func testTelegram(t *testing.T, recipe recipe) {
 		case chat == "-100" && body.Get("text").Str != "" && !body.Get("parse_mode").Exists():
 			fmt.Fprint(w, `{"ok":true,"result":{"message_id":1}}`)
 		case chat == "2":
-			reply(w, 403, `{"ok":false,"error_code":403,"description":"Forbidden: bot was blocked by the user"}`)
+			ct.Reply(w, 403, `{"ok":false,"error_code":403,"description":"Forbidden: bot was blocked by the user"}`)
 		case chat == "3":
 			w.Header().Set("Retry-After", "9")
-			reply(w, 429, `{"ok":false,"error_code":429,"description":"Too Many Requests: retry after 9","parameters":{"retry_after":9}}`)
+			ct.Reply(w, 429, `{"ok":false,"error_code":429,"description":"Too Many Requests: retry after 9","parameters":{"retry_after":9}}`)
 		default:
-			reply(w, 400, `{"ok":false,"error_code":400,"description":"Bad Request: chat not found"}`)
+			ct.Reply(w, 400, `{"ok":false,"error_code":400,"description":"Bad Request: chat not found"}`)
 		}
 	})
 	t.Setenv("TELEGRAM_URL", provider.URL+"/bot1:token/sendMessage")
 	c := recipe.open(t)
-	expect(t, c, request("-100", text("*hi")), Delivered)
-	contains(t, expect(t, c, request("2", text("hi")), Dead).Detail, "blocked")
-	expectHold(t, c, request("3", text("hi")), 9*time.Second)
-	contains(t, expect(t, c, request("4", text("hi")), Dead).Detail, "chat not found")
+	ct.Expect(t, c, ct.Request("-100", ct.Text("*hi")), connector.Delivered)
+	ct.Contains(t, ct.Expect(t, c, ct.Request("2", ct.Text("hi")), connector.Dead).Detail, "blocked")
+	expectHold(t, c, ct.Request("3", ct.Text("hi")), 9*time.Second)
+	ct.Contains(t, ct.Expect(t, c, ct.Request("4", ct.Text("hi")), connector.Dead).Detail, "chat not found")
 }
 
 func testMail(t *testing.T, recipe recipe) {
-	files, settings := certify(t)
-	server := startMail(t, &mailServer{password: "the-password", tls: settings})
+	files, settings := ct.Certify(t)
+	server := ct.StartMail(t, &ct.MailServer{Password: "the-password", TLS: settings})
 	t.Setenv("SMTP_USER", "app")
 	t.Setenv("SMTP_PASSWORD", "the-password")
-	c := recipe.open(t, "smtp.example.com:587", fmt.Sprintf("%s\n          tls: { ca: %q }", server.address, files.CA))
-	expect(t, c, recipe.request(), Delivered)
-	if _, got := server.last().read(); !server.last().secure || got != (prose{"Your order", "It has shipped.", "<p>It has shipped.</p>"}) {
-		t.Errorf("%+v", server.last())
+	c := recipe.open(t, "smtp.example.com:587", fmt.Sprintf("%s\n          tls: { ca: %q }", server.Address, files.CA))
+	ct.Expect(t, c, recipe.request(), connector.Delivered)
+	if _, got := server.Last().Read(); !server.Last().Secure || got != (ct.Content{Subject: "Your order", Text: "It has shipped.", HTML: "<p>It has shipped.</p>"}) {
+		t.Errorf("%+v", server.Last())
 	}
-	expect(t, c, request("rcpt-550@example.org", text("hi")), Dead)
-	expect(t, c, request("rcpt-451@example.org", text("hi")), Retry)
+	ct.Expect(t, c, ct.Request("rcpt-550@example.org", ct.Text("hi")), connector.Dead)
+	ct.Expect(t, c, ct.Request("rcpt-451@example.org", ct.Text("hi")), connector.Retry)
 }

@@ -1,0 +1,84 @@
+package httpout
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/redact"
+	"github.com/sluice/sluice/services/dispatcher/internal/connector/answer"
+	"github.com/sluice/sluice/services/dispatcher/internal/connector/credentials"
+	"github.com/sluice/sluice/services/dispatcher/internal/connector/httpout/http1"
+	"github.com/sluice/sluice/services/dispatcher/internal/connector/transport"
+)
+
+// client makes and keeps the connections to one origin.
+type client interface {
+	// Connect returns a connection that is ready for a request, and must be released. The deadline and ctx
+	// bound this call and all that is then done with the connection.
+	Connect(ctx context.Context, deadline time.Time) (conn, error)
+	// Close closes the idle connections, and the others as they are released.
+	Close()
+}
+
+// conn carries one request and its answer. [http1.Conn] describes the methods.
+type conn interface {
+	Write(*http1.Request)
+	ReadHead() (*http.Response, error)
+	ShortenWait()
+	Release(bodyRead bool)
+}
+
+type http1Client struct{ *http1.Client }
+
+func (c http1Client) Connect(ctx context.Context, deadline time.Time) (conn, error) {
+	return c.Client.Connect(ctx, deadline)
+}
+
+// endpoint is all that an http connector makes from one reading of its secrets.
+type endpoint struct {
+	client
+	template    *requestTemplate
+	signingKeys [][]byte
+	tokens      *credentials.Tokens // nil without oauth2
+	rules       answer.Rules
+	secrets     redact.Redactor
+}
+
+func (c *httpConnector) newEndpoint(values credentials.Values) (_ *endpoint, err error) {
+	h, e := c.service.Config, &endpoint{}
+	if e.template, err = compile(c.service, values); err != nil {
+		return nil, err
+	}
+	if e.rules, err = answer.Compile(h.Outcomes); err != nil {
+		return nil, err
+	}
+	for _, secret := range h.Secret {
+		key, err := config.SigningKey(values[secret])
+		if err != nil {
+			return nil, fmt.Errorf("secret: %w", err)
+		}
+		e.signingKeys = append(e.signingKeys, key)
+	}
+	settings, err := credentials.LoadTLS(h.TLS)
+	if err != nil {
+		return nil, err
+	}
+	origin := e.template.url.origin
+	dialer, err := transport.NewDialer(origin, c.spec.AddressGuard())
+	if err != nil {
+		return nil, err
+	}
+	if h.HTTP2 {
+		e.client = newHTTP2Client(origin, dialer, settings, !c.spec.Route.HasLimit(c.spec.Config))
+	} else {
+		e.client = http1Client{http1.NewClient(origin, dialer, settings)}
+	}
+	e.secrets = redact.Redactor{}.With(secretValues(c.service, e.template.url, dialer, values)...)
+	if h.OAuth2 != nil {
+		e.tokens, err = credentials.NewTokens(c.spec, h.OAuth2, values, settings, e.secrets)
+	}
+	return e, err
+}

@@ -1,0 +1,65 @@
+package natsout
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/nats-io/nats.go/micro"
+
+	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/services/dispatcher/internal/connector"
+	ct "github.com/sluice/sluice/services/dispatcher/internal/connectortest"
+)
+
+func TestMain(m *testing.M) { ct.Main(m) }
+
+func openNATS(t *testing.T, r config.Route, nc *nats.Conn) connector.Connector {
+	return ct.Open(t, New, r, config.Connector{NATS: &config.NATS{Subject: "out"}}, connector.Options{NATS: nc})
+}
+
+func TestNATSServiceErrorsAreNotSuccess(t *testing.T) {
+	var got ct.Inbox[*nats.Msg]
+	c := openNATS(t, config.Route{}, ct.StartNATS(t, func(m *nats.Msg) {
+		got.Add(m)
+		_ = m.RespondMsg(&nats.Msg{Header: nats.Header{micro.ErrorCodeHeader: {string(m.Data)}, micro.ErrorHeader: {"why"}}})
+	}))
+	for code, want := range map[string]connector.Kind{"400": connector.Dead, "429": connector.Throttled, "500": connector.Retry, "200": connector.Retry, "true": connector.Retry} {
+		ct.Contains(t, ct.Expect(t, c, ct.Request("a\r\nNats-Rollup: all", code), want).Detail, "why")
+	}
+	if h := got.Last().Header; len(h) != 2 || h.Get("Sluice-To") != "a  Nats-Rollup: all" {
+		t.Errorf("header: %v", h)
+	}
+}
+
+func TestNATSWithNoOneThere(t *testing.T) {
+	nc := ct.StartNATS(t, nil)
+	c := openNATS(t, config.Route{}, nc)
+	before := nc.NumSubscriptions()
+	ct.Contains(t, ct.Expect(t, c, ct.Hello(), connector.Retry).Detail, "no responders")
+	if nc.NumSubscriptions() != before {
+		t.Error("the inbox was left subscribed")
+	}
+	nc.Close()
+	ct.Expect(t, c, ct.Hello(), connector.Fault)
+}
+
+func TestNATSIntoAStream(t *testing.T) {
+	nc := ct.StartNATS(t, nil)
+	stream := ct.Must(ct.Must(jetstream.New(nc)).CreateStream(t.Context(), jetstream.StreamConfig{
+		Name: "OUT", Subjects: []string{"out"}, MaxMsgs: 2, Discard: jetstream.DiscardNew, Storage: jetstream.MemoryStorage,
+	}))
+	c := openNATS(t, ct.Bundled(0), nc)
+	first := ct.Hello()
+	repeat := *first
+	ct.Expect(t, c, first, connector.Delivered)
+	ct.Expect(t, c, &repeat, connector.Delivered)
+	if n := ct.Must(stream.Info(t.Context())).State.Msgs; n != 1 {
+		t.Errorf("a repeat left %d messages", n)
+	}
+	large := `"` + strings.Repeat("x", 40<<10) + `"`
+	ct.Expect(t, c, ct.Request("", large, large), connector.Oversize)
+	ct.Expect(t, c, ct.Request("", large), connector.Delivered)
+	ct.Contains(t, ct.Expect(t, c, ct.Hello(), connector.Retry).Detail, "maximum messages")
+}

@@ -1,0 +1,69 @@
+// Package stdout is the stdout connector: it prints each request as one line of JSON.
+package stdout
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/sluice/sluice/internal/render"
+	"github.com/sluice/sluice/services/dispatcher/internal/connector"
+	"github.com/sluice/sluice/services/dispatcher/internal/connector/body"
+)
+
+// printing keeps the lines of all stdout connectors whole.
+var printing sync.Mutex
+
+type stdoutConnector struct{ spec *connector.Spec }
+
+// New returns the connector of a config's stdout section.
+func New(s *connector.Spec) connector.Connector { return &stdoutConnector{s} }
+
+func (c *stdoutConnector) Send(ctx context.Context, r *connector.Request, g connector.Gate) connector.Outcome {
+	captured := c.spec.NewCapture(r)
+	var line []byte
+	if out, ok := body.Fit(c.spec, r, func(messages []connector.Message) (size int, err error) {
+		line, err = c.line(r.To, messages)
+		return len(line), err
+	}); !ok {
+		return out
+	}
+	if captured != nil {
+		captured.Method, captured.URL, captured.Body = "PRINT", "stdout:", string(line)
+		return c.spec.SendCapture(ctx, g, captured)
+	}
+	if err := connector.Pass(ctx, g); err != nil {
+		return connector.Failure(connector.NotSent, err, connector.NoSecrets)
+	}
+	printing.Lock()
+	_, err := c.spec.Stdout.Write(append(line, '\n'))
+	printing.Unlock()
+	g.Wrote()
+	if err != nil {
+		return connector.Failure(connector.Fault, err, connector.NoSecrets)
+	}
+	return connector.Outcome{Kind: connector.Delivered}
+}
+
+func (c *stdoutConnector) line(to string, messages []connector.Message) ([]byte, error) {
+	object := body.AppendEnvelope(nil, c.spec, to, messages)
+	var compact bytes.Buffer
+	if err := json.Compact(&compact, object); err != nil {
+		return nil, fmt.Errorf("the payload is not JSON: %w", err)
+	}
+	// JSON lets strings hold some characters that act on a terminal.
+	line := object[:0]
+	for _, r := range compact.String() {
+		if render.IsControl(r) {
+			line = fmt.Appendf(line, `\u%04x`, r)
+		} else {
+			line = utf8.AppendRune(line, r)
+		}
+	}
+	return line, nil
+}
+
+func (*stdoutConnector) Close() {}

@@ -1,0 +1,110 @@
+package transport
+
+import (
+	"container/list"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sluice/sluice/internal/sockets"
+)
+
+// IdleTimeout is how long an unused connection is kept. It is under the minute after which many load
+// balancers drop one.
+const IdleTimeout = 45 * time.Second
+
+// allIdle has the idle connections of every pool, as descriptors are the process's. Past the most that
+// it may keep, the one that has been idle longest is closed. Its lock guards every pool.
+var allIdle = struct {
+	sync.Mutex
+	order list.List // of the pool that holds each, oldest first
+	most  int
+}{most: sockets.Idle()}
+
+// anyPool is a Pool of any kind of connection.
+type anyPool interface{ dropOldest() io.Closer }
+
+// Pool keeps connections between requests. The zero value is ready, and holds no timer while it is empty.
+type Pool[C io.Closer] struct {
+	conns  []idleConn[C] // oldest first
+	reaper *time.Timer   // set whenever conns is not empty
+	closed bool
+}
+
+type idleConn[C io.Closer] struct {
+	conn  C
+	since time.Time
+	entry *list.Element // in allIdle.order
+}
+
+// Take returns the connection that was used last, so that those not needed grow old, and how long it was idle.
+func (p *Pool[C]) Take() (conn C, idle time.Duration, ok bool) {
+	allIdle.Lock()
+	defer allIdle.Unlock()
+	if len(p.conns) == 0 {
+		return conn, 0, false
+	}
+	last := p.remove(len(p.conns) - 1)
+	return last.conn, time.Since(last.since), true
+}
+
+func (p *Pool[C]) remove(i int) idleConn[C] {
+	c := p.conns[i]
+	p.conns = slices.Delete(p.conns, i, i+1)
+	allIdle.order.Remove(c.entry)
+	return c
+}
+
+func (p *Pool[C]) dropOldest() io.Closer { return p.remove(0).conn }
+
+// Put keeps conn for IdleTimeout at most, or closes it if the pool is closed.
+func (p *Pool[C]) Put(conn C) {
+	if surplus := p.keep(conn); surplus != nil {
+		surplus.Close()
+	}
+}
+
+func (p *Pool[C]) keep(conn C) (surplus io.Closer) {
+	allIdle.Lock()
+	defer allIdle.Unlock()
+	if p.closed {
+		return conn
+	}
+	p.conns = append(p.conns, idleConn[C]{conn, time.Now(), allIdle.order.PushBack(p)})
+	if p.reaper == nil {
+		p.reaper = time.AfterFunc(IdleTimeout, p.reap)
+	}
+	if allIdle.order.Len() > allIdle.most {
+		return allIdle.order.Front().Value.(anyPool).dropOldest()
+	}
+	return nil
+}
+
+// Close closes the idle connections, and any that are put later.
+func (p *Pool[C]) Close() {
+	allIdle.Lock()
+	p.closed = true
+	allIdle.Unlock()
+	p.reap()
+}
+
+// reap closes the connections whose time is up, and sets the timer for the next.
+func (p *Pool[C]) reap() {
+	allIdle.Lock()
+	var old []io.Closer
+	for len(p.conns) > 0 && (p.closed || time.Since(p.conns[0].since) >= IdleTimeout) {
+		old = append(old, p.dropOldest())
+	}
+	if p.reaper != nil {
+		p.reaper.Stop()
+		p.reaper = nil
+	}
+	if len(p.conns) > 0 {
+		p.reaper = time.AfterFunc(IdleTimeout-time.Since(p.conns[0].since), p.reap)
+	}
+	allIdle.Unlock()
+	for _, conn := range old {
+		conn.Close()
+	}
+}
