@@ -28,9 +28,10 @@ bin/golangci-lint: Makefile
 lint: bin/golangci-lint
 	for m in $(MODULES); do (cd $$m && $(CURDIR)/bin/golangci-lint run --build-tags $(TAGS) ./...) || exit 1; done
 
-# BENTHOS is the path of a Benthos binary; BENCH holds more flags, such as -suite wide.
+# BENTHOS is the path of a Benthos binary, and BASELINE that of another Sluice to measure beside this one.
+# BENCH holds more flags, such as -suite wide.
 bench:
-	go run ./e2e/bench $(if $(BENTHOS),-benthos $(BENTHOS)) $(BENCH)
+	go run ./e2e/bench $(if $(BENTHOS),-benthos $(BENTHOS)) $(if $(BASELINE),-baseline $(BASELINE)) $(BENCH)
 
 # The long simulations, and then real processes that are killed and frozen.
 SEEDS ?= 2000

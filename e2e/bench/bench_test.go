@@ -47,6 +47,37 @@ func TestFairnessTellsTurnsFromRuns(t *testing.T) {
 	}
 }
 
+func TestABaselineRunsBesideEachTrialOfSluice(t *testing.T) {
+	var ran []string
+	suite := func(binary string, speed, delay float64) []row {
+		fixed := func(name string, f figure) *trial {
+			return &trial{name: name, run: func(context.Context) (figures, error) {
+				ran = append(ran, binary+name)
+				return figures{f}, nil
+			}}
+		}
+		bulk, latency, peer := fixed("bulk", figure{speed, perSecond}), fixed("latency", figure{delay, p99}), fixed("peer", figure{1, perSecond})
+		peer.peer = true
+		return []row{{name: "first", of: bulk, over: peer, unit: perSecond}, {name: "second", of: latency, unit: p99}}
+	}
+	rows := suite("", 300, 4)
+	pairWithBaseline(rows, suite("old-", 200, 2))
+	if err := runRounds(t.Context(), trialsOf(rows), 2, time.Minute); err != nil {
+		t.Fatal(err)
+	}
+	if want := "bulk old-bulk peer latency old-latency old-bulk bulk peer old-latency latency"; strings.Join(ran, " ") != want {
+		t.Errorf("ran %v, want %s", ran, want)
+	}
+	var report strings.Builder
+	if err := printComparison(&report, rows); err != nil {
+		t.Fatal(err)
+	}
+	want := "first bulk 300 200 a second 1.5 better second latency 4 2 ms at p99 2 WORSE"
+	if !strings.HasSuffix(strings.Join(strings.Fields(report.String()), " "), want) {
+		t.Errorf("the report does not end in %q:\n%s", want, &report)
+	}
+}
+
 func TestRoundsInterleaveAndRowsCompareMedians(t *testing.T) {
 	var ran []string
 	scripted := func(name string, values ...float64) *trial {

@@ -29,15 +29,15 @@ func (l list) eachItem() unit  { return unit("µs each for all " + l.field) }
 // lists times reading so many tickets and dead letters, and a tenth as many routes.
 func (b *bench) lists(size int) measurement {
 	return func(ctx context.Context) (got figures, err error) {
-		refuser, err := newScripted(harness.Answer{Status: http.StatusBadRequest})
-		if err != nil {
-			return nil, err
-		}
-		defer refuser.Close()
+		// A template that names a field which no payload has makes dead letters with no request. A receiver that
+		// refused them all would open the circuit breaker.
+		unfit := shape{http: `json: {text: "{{.payload.absent}}"},`}
+		to := newSink(size)
+		defer to.close()
 		w, routes := usual(size), size/10+1
 		var s system
 		defer s.close(&err)
-		if err := b.oneProcess(ctx, &s, policies+"routes:\n"+w.withRoutes(routes).config(single, refuser.URL)); err != nil {
+		if err := b.oneProcess(ctx, &s, policies+"routes:\n"+w.withRoutes(routes).config(unfit, to.url)); err != nil {
 			return nil, err
 		}
 		if err := openTickets(ctx, s.api(), w.appendOpen, 0, size); err != nil {

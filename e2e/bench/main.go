@@ -3,6 +3,7 @@
 //
 // A trial is one measurement on a fresh process. A row compares a trial's figure with a target, or with
 // another trial's. Each round runs every trial in turn, so a noisy minute hurts all of them alike.
+// With -baseline, each trial of Sluice is also run on another binary, right before or after.
 // The exit status is 1 if a trial failed, as when a message did not arrive; a missed target is only reported.
 package main
 
@@ -28,6 +29,8 @@ const trialTimeout = 20 * time.Minute
 
 // bench holds the settings that trials share.
 type bench struct {
+	// binary is the sluice to measure; "" is the one of this checkout.
+	binary    string
 	benthos   string
 	serveArgs []string
 	scale     float64
@@ -66,6 +69,7 @@ func main() {
 func run(ctx context.Context) error {
 	var b bench
 	flag.StringVar(&b.benthos, "benthos", "", "the `path` of a Benthos binary; without one, its rows are skipped")
+	baseline := flag.String("baseline", "", "the `path` of another sluice binary, to measure beside this one")
 	flag.Float64Var(&b.scale, "scale", 1, "multiply the sizes and lengths of the trials by this `factor`")
 	name := flag.String("suite", "quick", "`quick`, wide or scale")
 	only := flag.String("only", "", "keep the rows whose name matches this `regexp`")
@@ -87,12 +91,23 @@ func run(ctx context.Context) error {
 	case b.scale <= 0 || b.scale > 100 || *rounds < 0 || flag.NArg() > 0:
 		return errors.New("-scale must be above 0 and at most 100, -rounds at least 1, and all arguments flags; see -help")
 	}
-	rows := slices.DeleteFunc(chosen.rows(&b), func(r row) bool { return !pattern.MatchString(r.name) })
+	rowsFor := func(b *bench) []row {
+		return slices.DeleteFunc(chosen.rows(b), func(r row) bool { return !pattern.MatchString(r.name) })
+	}
+	rows := rowsFor(&b)
 	if len(rows) == 0 {
 		return fmt.Errorf("no row of the suite %s matches %q; see -list", *name, *only)
 	}
 	if *list {
 		return printList(os.Stdout, rows)
+	}
+
+	if *baseline != "" {
+		other := b
+		if other.binary, err = findBinary(*baseline); err != nil {
+			return fmt.Errorf("-baseline: %w", err)
+		}
+		pairWithBaseline(rows, rowsFor(&other))
 	}
 
 	defer harness.RemoveBinary()
@@ -109,6 +124,9 @@ func run(ctx context.Context) error {
 	fmt.Printf("%s\nSuite %s at scale %g, fsync on; rounds: %d\n\n", hardware(ctx), *name, b.scale, *rounds)
 	failures := runRounds(ctx, trials, *rounds, b.span(trialTimeout, trialTimeout))
 	err = printReport(os.Stdout, trials, rows)
+	if *baseline != "" {
+		err = errors.Join(err, printComparison(os.Stdout, rows))
+	}
 	if *svg != "" {
 		err = errors.Join(err, os.WriteFile(*svg, chart(rows), 0o644))
 	}
@@ -118,7 +136,7 @@ func run(ctx context.Context) error {
 // runRounds runs the trials, interleaved. One that fails is not run again, and stops no other.
 func runRounds(ctx context.Context, trials []*trial, rounds int, timeout time.Duration) (failures error) {
 	for round := range rounds {
-		for _, t := range trials {
+		for _, t := range inTurn(trials, round) {
 			if t.skipped != "" || t.failed || t.once && round > 0 {
 				continue
 			}

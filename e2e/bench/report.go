@@ -63,7 +63,7 @@ func printList(w io.Writer, rows []row) error {
 func printReport(w io.Writer, trials []*trial, rows []row) error {
 	table := newTable(w)
 	fmt.Fprintln(table, "\nTRIAL\tMEDIAN\tRANGE\tALSO")
-	for _, t := range trials {
+	for _, t := range inTurn(trials, 0) {
 		if why := t.absence(); why != "" {
 			fmt.Fprintf(table, "%s\t\t\t%s\n", t.name, why)
 			continue

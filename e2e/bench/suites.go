@@ -31,7 +31,7 @@ func quickRows(b *bench) []row {
 		tickets        = &trial{name: "Sluice, opening tickets", run: b.opening(usual(b.count(200_000)))}
 		busy           = &trial{name: "Latency at 500/s", run: b.latency(500, b.span(4*time.Second, time.Second), work{})}
 		idle           = &trial{name: "Latency when idle", once: true, run: b.latency(20, b.span(4*time.Second, time.Second), work{})}
-		queue          = &trial{name: "delayq", run: putTake("Queue")}
+		queue          = &trial{name: "delayq", library: true, run: putTake("Queue")}
 		heap           = &trial{name: "container/heap", peer: true, run: putTake("container-heap")}
 	)
 	rows := []row{

@@ -52,6 +52,7 @@ func (b *bench) serve(ctx context.Context, s *system, o harness.Options) error {
 	if len(s.sluices) == 0 {
 		o.Args = b.serveArgs
 	}
+	o.Binary = b.binary
 	sluice, err := harness.Start(ctx, o)
 	if err != nil {
 		return err

@@ -15,6 +15,10 @@ type trial struct {
 	name string
 	run  measurement
 	peer bool
+	// library is for a trial of this checkout's source, which no binary has a part in.
+	library bool
+	// baseline is the same trial on the -baseline binary, if there is one.
+	baseline *trial
 	// once is for a trial that is an average over time already.
 	once bool
 	// skipped says why it does not run.

@@ -14,6 +14,8 @@ const readyTimeout = 2 * time.Minute
 
 // Options says how to run `sluice serve`. The zero value runs all four services with the starter config.
 type Options struct {
+	// Binary is the path of the sluice to run. The default is that of [Binary].
+	Binary string
 	// Config is the text of the config file.
 	Config string
 	// Services are those to run; none means all.
@@ -38,9 +40,12 @@ type Sluice struct {
 
 // New prepares a Sluice without launching it. Close it when done.
 func New(o Options) (*Sluice, error) {
-	path, err := Binary()
-	if err != nil {
-		return nil, err
+	path := o.Binary
+	if path == "" {
+		var err error
+		if path, err = Binary(); err != nil {
+			return nil, err
+		}
 	}
 	address, err := FreeAddress()
 	if err != nil {
