@@ -109,7 +109,7 @@ func (a *App) start() (err error) {
 		return err
 	}
 	a.closers = append(a.closers, a.web.close)
-	for _, step := range []func() error{a.serveProfiles, a.openBroker, a.checkFsync, a.sizeStore, a.sharePublicURL, a.openConfig} {
+	for _, step := range []func() error{a.serveProfiles, a.openBroker, a.checkFsync, a.sizeStore, a.upgradeStore, a.sharePublicURL, a.openConfig} {
 		if err := step(); err != nil {
 			return err
 		}

@@ -59,6 +59,7 @@ type Broker struct {
 	embedded *Embedded
 	logs     map[wire.Log][]*Stream
 	replicas int
+	format   uint64
 	log      *slog.Logger
 
 	stopWatching context.CancelFunc

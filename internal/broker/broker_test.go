@@ -103,7 +103,7 @@ func TestWhatCannotWorkIsRefused(t *testing.T) {
 	_, err = open(t, broker.Options{Target: broker.Target{URL: serve(t, "small", "", "max_payload: 64KB").ClientURL()}})
 	wantError(t, err, "max_payload")
 
-	for stored, says := range map[string]string{`{"version": 2, "shards": 1}`: "upgrade", "hello": "is not Sluice's"} {
+	for stored, says := range map[string]string{`{"version": 99, "shards": 1}`: "upgrade", "hello": "is not Sluice's"} {
 		_, err = b.State.PutString(t.Context(), "deployment", stored)
 		must(t, err)
 		_, err = open(t, broker.Options{Target: target})

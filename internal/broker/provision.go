@@ -28,7 +28,7 @@ const (
 	deploymentKey = "deployment"
 )
 
-// deployment is what is fixed at first start.
+// deployment is what is fixed at first start, and the format version.
 type deployment struct {
 	Version uint64 `json:"version"`
 	Shards  int    `json:"shards"`
@@ -78,7 +78,7 @@ func (b *Broker) provision(ctx context.Context, o Options) error {
 				return err
 			}
 			b.logs[log] = append(b.logs[log], b.newStream(s, o))
-			if log == wire.LogBundles {
+			if log == wire.LogMain {
 				b.logs[log][shard].packs = b.Packs
 			}
 		}
@@ -119,28 +119,36 @@ func (b *Broker) openState(ctx context.Context, wanted int) (p provisioner, err 
 }
 
 func (b *Broker) settleDeployment(ctx context.Context, shards int) error {
-	entry, err := b.State.Get(ctx, deploymentKey)
+	d, _, err := b.readDeployment(ctx)
 	if errors.Is(err, jetstream.ErrKeyNotFound) {
 		fresh, _ := json.Marshal(deployment{record.FormatVersion, cmp.Or(shards, DefaultShards), []byte(rand.Text())})
 		// If another replica gets there first, its entry is read instead.
 		if _, err = b.State.Create(ctx, deploymentKey, fresh); err == nil || errors.Is(err, jetstream.ErrKeyExists) {
-			entry, err = b.State.Get(ctx, deploymentKey)
+			d, _, err = b.readDeployment(ctx)
 		}
 	}
 	if err != nil {
 		return err
 	}
-	var d deployment
-	switch err := json.Unmarshal(entry.Value(), &d); {
-	case err == nil && d.Version > record.FormatVersion:
-		return refusal{&record.VersionError{Version: d.Version}}
-	case err != nil || d.Shards < 1 || d.Shards > MaxShards:
-		return refusal{fmt.Errorf("the key %q of the bucket %s is not Sluice's", deploymentKey, b.State.Bucket())}
-	case shards != 0 && shards != d.Shards:
+	if shards != 0 && shards != d.Shards {
 		return refusal{fmt.Errorf("this store has %d shards, which cannot be changed: leave out --shards %d", d.Shards, shards)}
 	}
-	b.Shards, b.Key = d.Shards, d.Key
+	b.Shards, b.Key, b.format = d.Shards, d.Key, d.Version
 	return nil
+}
+
+func (b *Broker) readDeployment(ctx context.Context) (d deployment, revision uint64, err error) {
+	entry, err := b.State.Get(ctx, deploymentKey)
+	if err != nil {
+		return d, 0, err
+	}
+	switch err := json.Unmarshal(entry.Value(), &d); {
+	case err == nil && d.Version > record.FormatVersion:
+		return d, 0, refusal{&record.VersionError{Version: d.Version}}
+	case err != nil || d.Version < 1 || d.Shards < 1 || d.Shards > MaxShards:
+		return d, 0, refusal{fmt.Errorf("the key %q of the bucket %s is not Sluice's", deploymentKey, b.State.Bucket())}
+	}
+	return d, entry.Revision(), nil
 }
 
 type provisioner struct {

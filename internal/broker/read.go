@@ -1,26 +1,19 @@
 package broker
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/journal"
-	"github.com/sluice/sluice/internal/record"
 )
 
 const (
-	// pullBytes bounds what a reader has asked for and not yet handed over. Much more could get the
-	// connection dropped as a slow consumer.
-	pullBytes = 4 << 20
-	// readHeartbeat is how often an idle consumer says that it is there. After two missed, another is made.
-	readHeartbeat = time.Second
 	// consumerLinger is how long the server keeps the consumer of a reader that has died.
 	consumerLinger = 30 * time.Second
 	// readPatience is how long a reader goes without a consumer before it warns. It outlasts an election.
@@ -81,34 +74,24 @@ func (s *Stream) consume(ctx context.Context, next *uint64, yield func(journal.E
 		_ = conn.PublishRequest(s.api+"CONSUMER.DELETE."+s.name+"."+consumer.CachedInfo().Name, conn.NewInbox(), nil)
 	}()
 
-	// The callback form is used, as the client's iterator allocates room for a million messages to pull by bytes.
-	ctx, stop := context.WithCancelCause(ctx)
-	var taking sync.Mutex
-	var delivered uint64
-	var ended error // what a delivery ended the read with, which outranks trouble that came meanwhile
-	pulling, err := consumer.Consume(func(msg jetstream.Msg) {
-		taking.Lock()
-		defer taking.Unlock()
-		if delivered++; ctx.Err() == nil {
-			if ended = s.take(msg, delivered, next, yield); ended != nil {
-				stop(ended)
-			}
-		}
-	}, jetstream.PullMaxBytes(pullBytes), jetstream.PullHeartbeat(readHeartbeat),
-		jetstream.ConsumeErrHandler(func(_ jetstream.ConsumeContext, err error) { stop(err) }))
+	pulls, err := newPuller(s.js.Conn(), s.api, consumer.CachedInfo())
 	if err != nil {
-		stop(err)
 		return err
 	}
-	<-ctx.Done()
-	pulling.Stop()
-	taking.Lock() // so that yield has returned, and is never called again
-	defer taking.Unlock()
-	return cmp.Or(ended, context.Cause(ctx))
+	defer pulls.close()
+	for n := uint64(1); ; n++ {
+		msg, err := pulls.next(ctx)
+		if err == nil {
+			err = s.take(msg, n, next, yield)
+		}
+		if err != nil {
+			return err
+		}
+	}
 }
 
 // take hands over a consumer's nth delivery, if it is the entry that is due.
-func (s *Stream) take(msg jetstream.Msg, n uint64, next *uint64, yield func(journal.Entry) bool) error {
+func (s *Stream) take(msg *nats.Msg, n uint64, next *uint64, yield func(journal.Entry) bool) error {
 	meta, err := msg.Metadata()
 	switch {
 	case err != nil:
@@ -119,12 +102,11 @@ func (s *Stream) take(msg jetstream.Msg, n uint64, next *uint64, yield func(jour
 		return fmt.Errorf("%w: %s has %d where %d was due", journal.ErrGap, s.name, meta.Sequence.Stream, *next)
 	}
 	*next++
+	e := journal.Entry{Seq: meta.Sequence.Stream, Data: msg.Data, Time: meta.Timestamp, Dry: meta.NumPending == 0}
 	if s.packs != nil {
-		if p, err := record.DecodePack(msg.Data()); err == nil {
-			s.packs.Put(s, meta.Sequence.Stream, p.Records)
-		}
+		s.packs.Offer(s, e)
 	}
-	if !yield(journal.Entry{Seq: meta.Sequence.Stream, Data: msg.Data(), Time: meta.Timestamp, Dry: meta.NumPending == 0}) {
+	if !yield(e) {
 		return errEnough
 	}
 	return nil

@@ -30,7 +30,7 @@ type Stream struct {
 	subject string
 	api     string // the prefix of JetStream's API subjects
 	log     *slog.Logger
-	packs   *packcache.Cache // set if what is read is worth keeping
+	packs   *packcache.Cache // set for the log that holds fresh payloads
 }
 
 func (b *Broker) newStream(s jetstream.Stream, o Options) *Stream {

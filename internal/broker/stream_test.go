@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -124,5 +125,93 @@ func TestReadTakesABacklogOfTheLargestPacks(t *testing.T) {
 	}))
 	if read != packs {
 		t.Errorf("read %d whole packs of %d", read, packs)
+	}
+}
+
+func TestReadIsNotDefeatedByAServersLimitOrALargeMessage(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	server := serve(t, "limited", "limits { max_request_batch: 3 }", "max_payload: 8MB")
+	b, err := open(t, broker.Options{Target: broker.Target{URL: server.ClientURL()}, Shards: 1})
+	must(t, err)
+	log := b.Log(wire.LogProgress, 0)
+	sizes := []int{1, 0, 1, 1, 1, 1, 1, 5 << 20, 1, 3 << 20, 900 << 10, 900 << 10, 900 << 10, 1}
+	for _, size := range sizes {
+		_, err := log.Append(ctx, make([]byte, size), journal.Anywhere)
+		must(t, err)
+	}
+	var got []int
+	must(t, log.Read(ctx, 1, func(e journal.Entry) bool {
+		if got = append(got, len(e.Data)); e.Time.IsZero() {
+			t.Errorf("entry %d has no time", e.Seq)
+		}
+		return !e.Dry
+	}))
+	if !slices.Equal(got, sizes) {
+		t.Errorf("read entries of %v bytes, want %v", got, sizes)
+	}
+}
+
+// A pull whose bytes come out at exactly none ends without a status. Some of these sizes are that one.
+func TestReadNeverWaitsOutAPullThatHasEnded(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	b := brokertest.Start(t, 1)
+	log := b.Log(wire.LogProgress, 0)
+	consumers, err := b.Conn.SubscribeSync("$JS.API.CONSUMER.CREATE." + b.Namespace.LogStream(wire.LogProgress, 0) + ".>")
+	must(t, err)
+	var first uint64
+	read := func(size int) {
+		for i, size := range []int{700 << 10, 700 << 10, size, 1} {
+			seq, err := log.Append(ctx, make([]byte, size), journal.Anywhere)
+			if must(t, err); i == 0 {
+				first = seq
+			}
+		}
+		must(t, log.Read(ctx, first, func(e journal.Entry) bool { return !e.Dry }))
+		must(t, log.Cut(ctx, first+4))
+	}
+	const reads = 90
+	for overhead := range reads {
+		read(2<<20 - 1400<<10 - 240 - overhead)
+	}
+	must(t, b.Conn.Flush())
+	if made, _, _ := consumers.Pending(); made != reads {
+		t.Errorf("%d reads made %d consumers", reads, made)
+	}
+}
+
+func TestOnlyAnEmbeddedServerKnowsThatNobodyListens(t *testing.T) {
+	t.Parallel()
+	server := brokertest.Server(t)
+	b, subject := brokertest.Join(t, server, 1), "sluice.events.dead.sms"
+	joined, err := open(t, broker.Options{Target: broker.Target{URL: server.URL()}})
+	if must(t, err); b.HasSubscribers(subject) || !joined.HasSubscribers(subject) {
+		t.Error("with no subscriber, want false when embedded and true when joined")
+	}
+	_, err = joined.Conn.SubscribeSync("sluice.events.*.sms")
+	if must(t, errors.Join(err, joined.Conn.Flush())); !b.HasSubscribers(subject) || b.HasSubscribers("sluice.events.dead.mail") {
+		t.Error("want true for just the subjects that a subscription matches")
+	}
+}
+
+func TestAProcessThatReadsOnlyThisFormatIsKnownToLaterReleases(t *testing.T) {
+	t.Parallel()
+	server := brokertest.Server(t)
+	old, later := brokertest.Join(t, server, 1), brokertest.Join(t, server, 1)
+	must(t, errors.Join(old.AnnounceFormat("host-1"), old.Leases.Conn.Flush()))
+	if found, err := later.OlderProcess(t.Context(), record.FormatVersion+1); found != "the process host-1" || err != nil {
+		t.Errorf("found %q, %v", found, err)
+	}
+	if found, err := later.OlderProcess(t.Context(), record.FormatVersion); found != "" || err != nil {
+		t.Errorf("for the format that it reads, found %q, %v", found, err)
+	}
+	old.Close()
+	for found := "?"; found != ""; {
+		var err error
+		found, err = later.OlderProcess(t.Context(), record.FormatVersion+1)
+		must(t, err)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"strings"
 
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -16,9 +17,6 @@ const (
 	keyLock = "meta.lock" // not empty while a writer holds the lock
 	keyFile = "meta.file" // the digest of the last file that a server applied at its start
 )
-
-// formatVersion is the version of the entries that this code writes and reads.
-const formatVersion = 1
 
 // envelope is a stored entry. Value has the config's shape, with its secrets.
 type envelope struct {
@@ -38,7 +36,7 @@ func splitKey(key string) (kind Kind, name string, ok bool) {
 
 // encodeEntry returns the entry to store, having made sure that it reads back.
 func encodeEntry[T any](value *T, api bool) ([]byte, error) {
-	data, err := json.Marshal(envelope{formatVersion, api, encode(value).appendJSON(nil, forStore)})
+	data, err := json.Marshal(envelope{record.FormatVersion, api, encode(value).appendJSON(nil, forStore)})
 	if err == nil {
 		_, _, err = decodeEntry[T](data)
 	}
@@ -50,8 +48,8 @@ func decodeEntry[T any](data []byte) (value *T, api bool, err error) {
 	if json.Unmarshal(data, &e) != nil { // its error could quote a secret
 		return nil, false, errors.New("not a config entry")
 	}
-	if e.Format != formatVersion {
-		return nil, e.API, fmt.Errorf("the entry has format %d, and this version of Sluice reads format %d", e.Format, formatVersion)
+	if e.Format < 1 || e.Format > record.FormatVersion {
+		return nil, e.API, fmt.Errorf("the entry has format %d, and this version of Sluice reads up to format %d", e.Format, record.FormatVersion)
 	}
 	root, err := readJSON(e.Value)
 	if err != nil {

@@ -286,7 +286,7 @@ func TestABadEntryHarmsNoOther(t *testing.T) {
 	ctx, kv, cfg := t.Context(), bucket(t), parsed(fullText())
 	running := open(t, kv)
 	must(running.Apply(ctx, cfg, nil))
-	must(kv.PutString(ctx, "route.crm", `{"format": 2, "value": {}}`))
+	must(kv.PutString(ctx, "route.crm", `{"format": 99, "value": {}}`))
 	must(kv.PutString(ctx, "route.junk", `{"format": 1, "value": {"connectors": [{"name": "a"}]}}`))
 	must(kv.PutString(ctx, "calendar.office", "\xff"))
 	const all = "[crm mail ops-chat orders sms] [support]"

@@ -13,7 +13,7 @@ import (
 // The kinds whose layouts have been replaced.
 const (
 	KindMessage    record.Kind = 1
-	KindBundleHead record.Kind = 4
+	kindBundleHead record.Kind = 4
 )
 
 // IsMessage reports whether rec is a message, of either format.
@@ -22,7 +22,7 @@ func IsMessage(rec record.Record) bool {
 }
 
 // IsBundleHead reports whether rec is the count that stood before a bundle's whole messages. Readers skip it.
-func IsBundleHead(rec record.Record) bool { return rec.Kind() == KindBundleHead }
+func IsBundleHead(rec record.Record) bool { return rec.Kind() == kindBundleHead }
 
 // Message decodes rec into m if it is a message, of either format. It resets d to do so.
 func Message(rec record.Record, d *record.Decoder, m *wire.Message) (isMessage bool, err error) {

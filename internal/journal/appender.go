@@ -113,7 +113,7 @@ func (a *Appender) fill(pack *record.Encoder, finished []appending) (count int, 
 	for i := range a.queue {
 		q, end := &a.queue[i], 0
 		for _, r := range q.records.From(0) {
-			// A pack here is read once and cut, so it may as well be as large as can be.
+			// Each pack costs an fsync, so it is as large as can be.
 			if count > 0 && pack.Len()+end+len(r) > record.MaxRecords {
 				break
 			}

@@ -75,3 +75,16 @@ func decodeCommit(e Entry) (head, record.Records, error) {
 	}
 	return h, p.Records, nil
 }
+
+// Progress is how far a stage had come at one of its commits: the first entry that it had not taken all of.
+type Progress struct {
+	Input uint64
+	// Upstream is 0 for a stage that has none, or has been told nothing of it yet.
+	Upstream uint64
+}
+
+// ProgressOf reads an entry of a journal.
+func ProgressOf(commit Entry) (Progress, error) {
+	h, _, err := decodeCommit(commit)
+	return Progress{Input: h.cursor.Seq, Upstream: h.upstream}, err
+}

@@ -129,9 +129,21 @@ func (j *Journal) Seal() {
 	if !j.stateless {
 		j.Own.stored(seq, len(data))
 	}
-	j.sealed = append(j.sealed, Commit{Seq: seq, Data: data, Cuts: j.head.cuts, crowded: record.Records(j.open.Encoded()).Count() >= crowd})
+	j.sealed = append(j.sealed, Commit{Seq: seq, Data: data, Cuts: j.cuts(), crowded: j.crowded()})
 	j.open.Reset(j.open.Encoded())
 	j.moved = false
+}
+
+// cuts is what may be cut once the head is on disk. A stateless stage leaves both of its logs to the next.
+func (j *Journal) cuts() Cuts {
+	if j.stateless {
+		return Cuts{}
+	}
+	return j.head.cuts
+}
+
+func (j *Journal) crowded() bool {
+	return j.open.Len() >= crowdBytes || record.Records(j.open.Encoded()).Count() >= crowd
 }
 
 func (j *Journal) pack() []byte {

@@ -16,9 +16,10 @@ const (
 	DrainTimeout = 10 * time.Second
 	// stallAfter is how long a commit may take before it is reported as stalled.
 	stallAfter = 5 * time.Second
-	// restFor follows a commit of crowd records or more. See [Shard.Rests].
-	restFor = 8 * time.Millisecond
-	crowd   = 16
+	// restFor follows a commit of crowd records or crowdBytes. See [Shard.Rests].
+	restFor    = 8 * time.Millisecond
+	crowd      = 16
+	crowdBytes = 1 << 10
 )
 
 // ErrStopped is what [Owner.When] returns once the owner has ended.

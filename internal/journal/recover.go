@@ -15,7 +15,7 @@ type Shard struct {
 	// into that log, so this stage cuts and cleans it, behind that stage's cursor.
 	Upstream Log
 	// Stateless means that the head of the last commit is all that the stage needs. Its journal is
-	// neither replayed nor cut, as the next stage reads it.
+	// not replayed. It cuts neither log: the next stage does, which has its input as Upstream.
 	Stateless bool
 	// Slack is the garbage, in bytes, that each log may hold however little is live.
 	Slack int64
@@ -37,7 +37,7 @@ func Recover(ctx context.Context, s Shard, now func() time.Time, newStage func(*
 	if err != nil {
 		return nil, err
 	}
-	m := &Machine{shard: s, journal: j, read: j.head.cursor, cuts: j.head.cuts, stage: newStage(j)}
+	m := &Machine{shard: s, journal: j, read: j.head.cursor, cuts: j.cuts(), stage: newStage(j)}
 	if err := m.sizeInput(ctx); err != nil {
 		return nil, err
 	}

@@ -40,9 +40,3 @@ func optionFields(c Codec, priority *int, tag *string, cost *int64, sendAt, expi
 	c.Check(*priority >= 0 && *priority <= wire.PriorityLow, "the priority is out of range")
 	c.Check(*cost >= 0 && *cost <= wire.MaxCost, "the cost is out of range")
 }
-
-// DecodeDestination reads only the destination from the body of a record of [KindMessage].
-func DecodeDestination(d *Decoder) (route, to string, err error) {
-	route, to = d.Text(), d.Text()
-	return route, to, d.Err()
-}

@@ -10,8 +10,9 @@ import (
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
 
-// FormatVersion is the version of the packs that this program writes, and the newest that it reads.
-const FormatVersion = 1
+// FormatVersion is the version in which this program writes packs and config entries, and the newest that it reads.
+// A field that older readers may pass over needs no new version: see [Codec].
+const FormatVersion = 2
 
 // Sizes of packs, in bytes.
 const (

@@ -132,7 +132,7 @@ type Status struct {
 type StoreStatus struct {
 	Bytes      int64 `json:"bytes"`
 	LimitBytes int64 `json:"limit_bytes"`
-	// MainLagBytes is what has been accepted, and not yet given up by the bundler.
+	// MainLagBytes is what has been accepted, and not yet read by the bundler.
 	MainLagBytes int64 `json:"main_lag_bytes"`
 }
 

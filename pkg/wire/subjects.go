@@ -33,8 +33,8 @@ type Log string
 
 // The logs.
 const (
-	LogMain     Log = "main"     // accepted messages and controls; many writers
-	LogBundles  Log = "bundles"  // the bundler's journal, which holds the bodies
+	LogMain     Log = "main"     // accepted messages, with their payloads, and controls; many writers
+	LogBundles  Log = "bundles"  // the bundler's journal, which points into main
 	LogProgress Log = "progress" // the dispatcher's journal
 	LogCommands Log = "commands" // accepted ticket commands; many writers
 	LogTickets  Log = "tickets"  // the escalator's journal
@@ -70,6 +70,11 @@ func (n Namespace) Query(service Service, shard int) string {
 // Leases is the subject on which a service's replicas say that its leases have changed hands.
 func (n Namespace) Leases(service Service) string {
 	return string(n) + ".internal.leases." + string(service)
+}
+
+// Format is the subject on which the processes that read no newer format version than this one give their names.
+func (n Namespace) Format(version uint64) string {
+	return string(n) + ".internal.format." + strconv.FormatUint(version, 10)
 }
 
 // Aside is the subject under which packs that could not be decoded are kept.

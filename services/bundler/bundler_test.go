@@ -30,6 +30,7 @@ func TestServiceBundlesOverAHandOver(t *testing.T) {
 
 	// replica has one new replica take a pack through, and returns its metrics once it has stopped.
 	next := uint64(1)
+	var main [][]byte
 	replica := func(traffic, want string) prometheus.Gatherer {
 		registry := prometheus.NewRegistry()
 		stop := servicetest.Run(t, env, func(ctx context.Context, env *service.Env) error {
@@ -37,11 +38,12 @@ func TestServiceBundlesOverAHandOver(t *testing.T) {
 			return Run(ctx, env)
 		})
 		defer stop()
-		_, err := journal.Publish(ctx, env.Broker.Log(wire.LogMain, 0), record.Pack{Records: r.encode(traffic)}.Encode())
+		main = append(main, record.Pack{Records: r.encode(traffic)}.Encode())
+		_, err := journal.Publish(ctx, env.Broker.Log(wire.LogMain, 0), main[len(main)-1])
 		r.must(err)
 		var items []item
 		r.must(env.Broker.Log(wire.LogBundles, 0).Read(ctx, next, func(e journal.Entry) bool {
-			next, items = e.Seq+1, readItems(t, [][]byte{e.Data})
+			next, items = e.Seq+1, readItems(t, main, [][]byte{e.Data})
 			return len(items) == 0
 		}))
 		if got := fmt.Sprint(items); got != want {
@@ -51,7 +53,7 @@ func TestServiceBundlesOverAHandOver(t *testing.T) {
 	}
 	metrics, err := replica("A A B A C C", "[A[1 2 4] B[3] C[5 6]]").Gather()
 	r.must(err)
-	replica("C A", "[C[7] A[8]]")
+	replica("A B C D E A A", "[A[7] B[8] C[9] D[10] E[11] A[12 13]]")
 
 	var counts []string
 	for _, family := range metrics {

@@ -7,22 +7,24 @@ import (
 	"github.com/sluice/sluice/internal/record"
 )
 
-// place is where a record lies in the main log.
-type place struct {
+// position is where a record lies in the main log.
+type position struct {
 	seq    uint64
 	offset int
 }
 
-func placeOf(c journal.Cursor) place { return place{c.Seq, c.Offset} }
+func positionOf(c journal.Cursor) position { return position{c.Seq, c.Offset} }
 
-func (p place) before(q place) bool { return p.seq < q.seq || p.seq == q.seq && p.offset < q.offset }
+func (p position) before(q position) bool {
+	return p.seq < q.seq || p.seq == q.seq && p.offset < q.offset
+}
 
-func (p place) encode(e *record.Encoder) {
+func (p position) encode(e *record.Encoder) {
 	e.Uint(p.seq)
 	e.Uint(uint64(p.offset))
 }
 
-func decodePlace(d *record.Decoder) place { return place{d.Uint(), int(d.Uint())} }
+func decodePosition(d *record.Decoder) position { return position{d.Uint(), int(d.Uint())} }
 
 // encodeState writes what a commit says beside its cursor, which is nothing if no bundle is open:
 //
@@ -30,13 +32,13 @@ func decodePlace(d *record.Decoder) place { return place{d.Uint(), int(d.Uint())
 //
 // That is enough, because an open bundle has every message for its destination from there on, and
 // every other record that was read is in this commit or an earlier one.
-func encodeState(e *record.Encoder, read journal.Cursor, open []*bundle) []byte {
+func encodeState(e *record.Encoder, read journal.Cursor, open []journal.Cursor) []byte {
 	e.Reset(e.Encoded())
 	if len(open) > 0 {
-		placeOf(read).encode(e)
+		positionOf(read).encode(e)
 		e.Count(len(open))
-		for _, b := range open {
-			placeOf(b.origin).encode(e)
+		for _, origin := range open {
+			positionOf(origin).encode(e)
 		}
 	}
 	return e.Encoded()
@@ -45,8 +47,8 @@ func encodeState(e *record.Encoder, read journal.Cursor, open []*bundle) []byte 
 // replay picks, out of what the last owner had read past its cursor, the messages that it left in
 // open bundles. The zero value has nothing to replay.
 type replay struct {
-	end      place
-	begins   []place // not reached yet, in order
+	end      position
+	begins   []position // not reached yet, in order
 	reopened map[destination]bool
 }
 
@@ -55,9 +57,9 @@ func decodeState(state []byte) (replay, error) {
 		return replay{}, nil
 	}
 	d := record.NewDecoder(state)
-	r := replay{end: decodePlace(d), reopened: map[destination]bool{}}
+	r := replay{end: decodePosition(d), reopened: map[destination]bool{}}
 	for n := d.Count(); n > 0 && d.Err() == nil; n-- {
-		r.begins = append(r.begins, decodePlace(d))
+		r.begins = append(r.begins, decodePosition(d))
 	}
 	if d.Err() != nil {
 		return replay{}, fmt.Errorf("the last commit's list of open bundles: %w", d.Err())
@@ -66,12 +68,12 @@ func decodeState(state []byte) (replay, error) {
 }
 
 // covers reports whether the last owner had read the record at c.
-func (r *replay) covers(c journal.Cursor) bool { return placeOf(c).before(r.end) }
+func (r *replay) covers(c journal.Cursor) bool { return positionOf(c).before(r.end) }
 
 // uncommitted reports whether a covered message was left open. It must see them all, in order.
-func (r *replay) uncommitted(m *message) bool {
-	if len(r.begins) > 0 && r.begins[0] == placeOf(m.origin) {
-		r.begins, r.reopened[m.destination] = r.begins[1:], true
+func (r *replay) uncommitted(to destination, origin journal.Cursor) bool {
+	if len(r.begins) > 0 && r.begins[0] == positionOf(origin) {
+		r.begins, r.reopened[to] = r.begins[1:], true
 	}
-	return r.reopened[m.destination]
+	return r.reopened[to]
 }

@@ -3,6 +3,7 @@ package bundler
 import (
 	"bytes"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -20,7 +21,7 @@ func TestSimulation(t *testing.T) {
 		sim := journaltest.New(t, seed, r.newStage)
 		sim.Shard.Stateless = true
 		rng := sim.Rand
-		// Some seeds send payloads that fill a commit; some build a backlog, so that main is seldom dry.
+		// Some seeds send messages that fill a commit, or the memory allowed; some build a backlog, so that main is seldom dry.
 		payload, eager := []int{20, 20, 20, 20, 20, 20, 20, 20, 20, 150_000}[seed%10], 15+int(seed%3)*15
 
 		var accepted []record.Record
@@ -37,7 +38,7 @@ func TestSimulation(t *testing.T) {
 					case 1:
 						(&record.Control{Action: record.ControlCancel, Route: "0", Tag: id}).Encode(&e)
 					default:
-						record.EncodeMessage(&e, &wire.Message{Route: strconv.Itoa(rng.IntN(2)), To: strconv.Itoa(rng.IntN(3)), ID: id, Payload: make([]byte, rng.IntN(payload))})
+						record.EncodeMessage(&e, &wire.Message{Route: strconv.Itoa(rng.IntN(2)), To: strconv.Itoa(rng.IntN(3)), ID: id, Payload: make([]byte, rng.IntN(payload)), Fault: strings.Repeat("x", rng.IntN(payload)*int(seed/10%2))})
 					}
 					accepted = append(accepted, bytes.Clone(e.Encoded()[start:]))
 				}
@@ -55,10 +56,13 @@ func TestSimulation(t *testing.T) {
 			}
 		}
 		sim.Settle()
+		if x, _ := sim.Input.Extent(t.Context()); x.Entries != x.Last {
+			t.Error("the bundler has cut the main log, where its bundles' payloads lie")
+		}
 		if sim.Aside > 0 {
 			t.Errorf("%d packs were set aside", sim.Aside)
 		}
-		checkLog(t, accepted, readItems(t, sim.Journal.History()))
+		checkLog(t, accepted, readItems(t, sim.Input.History(), sim.Journal.History()))
 	})
 }
 

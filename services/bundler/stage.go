@@ -9,30 +9,55 @@ import (
 	"github.com/sluice/sluice/internal/format1"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/pkg/bundleq"
+	"github.com/sluice/sluice/pkg/wire"
 )
 
-// stage is one shard's [journal.Stage]: it feeds the runner from `main`, and writes what is ready to
-// `bundles`.
+const (
+	// maxAge is the longest that a bundle stays open.
+	maxAge = 10 * time.Millisecond
+	// maxHeldInput is where a commit is sealed although it is small: the queue keeps its messages' packs in memory.
+	maxHeldInput = 4 << 20
+	// memberOverhead is the most that a bundle of one takes beyond its message's record less the payload.
+	memberOverhead = 32
+)
+
+// destination is a route and a `to`. Its strings are slices of a pack.
+type destination struct{ route, to string }
+
+// message is what the queue holds of one record of the main log.
+type message struct {
+	member record.Member
+	origin journal.Cursor
+	// size bounds what it adds to a commit, however it is bundled.
+	size int
+}
+
+// stage is one shard's [journal.Stage]: it feeds the queue from `main`, and writes what has closed to `bundles`.
 //
-// Its one durable effect is the step that write makes: all ready bundles, the cursor and the list of
+// Its one durable effect is the step that write makes: all closed bundles, the cursor and the list of
 // open bundles, in the same commit.
 type stage struct {
 	journal *journal.Journal
 	// route returns a route's config, or nil if there is no such route.
 	route func(name string) *config.Route
 	// count reports bundles that have closed.
-	count func(why reason, bundles int)
+	count func(why bundleq.Reason, bundles int)
 
-	runner *runner
-	read   journal.Cursor // the next record to take
-	replay replay
+	queue *bundleq.Queue[destination, message]
+	// heldOutput and heldInput add up the queued messages' sizes, and those of their records.
+	heldOutput, heldInput int
+	read                  journal.Cursor // the next record to take
+	replay                replay
 
 	decoder record.Decoder
 	state   record.Encoder
+	bundle  record.Bundle
+	open    []journal.Cursor
 }
 
-func newStage(j *journal.Journal, route func(string) *config.Route, count func(reason, int)) *stage {
-	return &stage{journal: j, route: route, count: count, runner: newRunner()}
+func newStage(j *journal.Journal, route func(string) *config.Route, count func(bundleq.Reason, int)) *stage {
+	return &stage{journal: j, route: route, count: count, queue: bundleq.New[destination, message](maxAge)}
 }
 
 // errStateless is the answer to calls that the journal makes only on stages that keep records.
@@ -49,7 +74,7 @@ func (s *stage) Start(time.Time) (err error) {
 }
 
 func (s *stage) Consume(now time.Time, b *journal.Batch) {
-	var m message
+	var last routeRule
 	dry := b.Dry
 	for offset, rec := range b.Records.From(b.From) {
 		s.read = b.At(offset)
@@ -58,10 +83,10 @@ func (s *stage) Consume(now time.Time, b *journal.Batch) {
 		case len(rec) > record.MaxRecords:
 			err = fmt.Errorf("it takes %d bytes, and no commit holds over %d", len(rec), record.MaxRecords)
 		case format1.IsMessage(rec):
-			err = s.takeMessage(now, rec, &m)
+			err = s.takeMessage(now, rec, &last)
 		case kind == record.KindControl:
 			// No replay meets one, as the commit that holds it has its cursor past it.
-			s.runner.closeAll(closedDry)
+			s.queue.CloseAll(bundleq.Dry)
 			s.write(nil)
 			s.read = b.At(offset + len(rec))
 			s.write(rec)
@@ -80,56 +105,66 @@ func (s *stage) Consume(now time.Time, b *journal.Batch) {
 		s.replay = replay{}
 	}
 	if dry {
-		s.runner.closeAll(closedDry)
+		s.queue.CloseAll(bundleq.Dry)
 	}
-	if s.runner.held >= record.PackTarget && len(s.runner.ready) > 0 {
+	if (s.heldOutput >= record.PackTarget || s.heldInput >= maxHeldInput) && s.queue.Closed() > 0 {
 		s.write(nil)
 		s.journal.Seal()
 	}
 }
 
-// takeMessage hands the record at s.read to the runner. On entry m is the pack's previous message,
-// whose rule serves again if the route is the same.
-func (s *stage) takeMessage(now time.Time, rec record.Record, m *message) error {
-	route, to, err := record.DecodeDestination(s.decoder.Reset(rec.Body()))
-	if err != nil {
+// routeRule is the rule of a pack's previous message, which serves again if the route is the same.
+type routeRule struct {
+	known bool
+	route string
+	rule  bundleq.Rule
+}
+
+// takeMessage queues the record at s.read.
+func (s *stage) takeMessage(now time.Time, rec record.Record, last *routeRule) error {
+	var m wire.Message
+	_, err := format1.Message(rec, &s.decoder, &m)
+	to := destination{m.Route, m.To}
+	// Even a corrupt message is shown to the replay: in format 1 it could be the first of an open bundle.
+	if committed := s.replay.covers(s.read) && !s.replay.uncommitted(to, s.read); committed || err != nil {
 		return err
 	}
-	if m.rec == nil || route != m.destination.route {
-		m.rule = ruleFor(s.route(route))
+	if !last.known || last.route != m.Route {
+		*last = routeRule{true, m.Route, ruleFor(s.route(m.Route))}
 	}
-	m.destination, m.rec, m.origin = destination{route, to}, rec, s.read
-	if s.replay.covers(s.read) && !s.replay.uncommitted(m) {
-		return nil
-	}
-	// All that is held must fit one commit, since it can all become ready at once.
-	if s.runner.held+len(rec)+headerSize > record.MaxRecords {
-		s.runner.closeAll(closedFull)
+	// All that is held must fit one commit, since it can all close at once.
+	size := len(rec) - len(m.Payload) + memberOverhead
+	if s.heldOutput+size > record.MaxRecords {
+		s.queue.CloseAll(bundleq.Full)
 		s.write(nil)
 	}
-	s.runner.add(now, m)
+	body := record.Location{Seq: s.read.Seq, Offset: s.read.Offset, Size: len(rec)}
+	s.queue.Add(now, to, message{record.MemberOf(&m, body), s.read, size}, len(rec), last.rule)
+	s.heldOutput += size
+	s.heldInput += len(rec)
 	return nil
 }
 
 // ruleFor passes an unknown route's messages on one by one: they were accepted, and the dispatcher keeps them.
-func ruleFor(route *config.Route) rule {
+// The limit on bytes is applied to records. The dispatcher, which knows the body as sent, applies it again.
+func ruleFor(route *config.Route) bundleq.Rule {
 	if route == nil {
-		return rule{maxMessages: 1}
+		return bundleq.Rule{MaxValues: 1}
 	}
 	messages, bytes := route.BundleLimits()
-	return rule{maxMessages: messages, maxBytes: bytes, flips: min(route.Flips(), maxFlips)}
+	return bundleq.Rule{MaxValues: messages, MaxBytes: bytes, Flips: route.Flips()}
 }
 
-func (s *stage) Step(now time.Time) (time.Time, error) { return s.runner.closeOld(now), nil }
+func (s *stage) Step(now time.Time) (time.Time, error) { return s.queue.CloseOld(now), nil }
 
 func (s *stage) Flush(time.Time) { s.write(nil) }
 
 func (s *stage) Drain(time.Time) bool {
-	s.runner.closeAll(closedDry)
+	s.queue.CloseAll(bundleq.Dry)
 	return true
 }
 
-// write puts the ready bundles in the open commit, then control if there is one, and with them
+// write puts the closed bundles in the open commit, then control if there is one, and with them
 // where a successor resumes.
 func (s *stage) write(control record.Record) {
 	// Until the replay ends, the last owner's commit is the only true account of what is open.
@@ -137,23 +172,41 @@ func (s *stage) write(control record.Record) {
 	if s.replay.covers(s.read) {
 		return
 	}
-	r, resume := s.runner, s.read
-	if len(r.open) > 0 {
-		resume = r.open[0].origin
+	s.open = s.open[:0]
+	for _, first := range s.queue.Open() {
+		s.open = append(s.open, first.origin)
 	}
-	if len(r.ready) == 0 && placeOf(resume) == placeOf(s.journal.Cursor()) {
+	resume := s.read
+	if len(s.open) > 0 {
+		resume = s.open[0]
+	}
+	if s.queue.Closed() == 0 && positionOf(resume) == positionOf(s.journal.Cursor()) {
 		return
 	}
-	e := s.journal.Write(r.held + len(control))
-	r.writeReady(e)
+	e := s.journal.Write(s.heldOutput + len(control))
+	s.writeClosed(e)
 	e.Raw(control)
 	s.journal.Advance(resume)
-	s.journal.SetState(encodeState(&s.state, s.read, r.open))
+	s.journal.SetState(encodeState(&s.state, s.read, s.open))
+}
 
-	for why, bundles := range r.closed {
-		if bundles > 0 {
-			s.count(reason(why), bundles)
+func (s *stage) writeClosed(e *record.Encoder) {
+	var counts [len(reasons)]int
+	for b := range s.queue.Take() {
+		s.bundle = record.Bundle{Route: b.Key.route, To: b.Key.to, Members: s.bundle.Members[:0]}
+		for i := range b.Values {
+			m := &b.Values[i]
+			s.bundle.Members = append(s.bundle.Members, m.member)
+			s.heldOutput -= m.size
+			s.heldInput -= m.member.Body.Size
+		}
+		s.bundle.Encode(e)
+		clear(s.bundle.Members) // or they would keep their packs in memory
+		counts[b.Reason]++
+	}
+	for _, why := range reasons {
+		if counts[why] > 0 {
+			s.count(why, counts[why])
 		}
 	}
-	clear(r.closed[:])
 }

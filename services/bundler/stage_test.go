@@ -3,8 +3,6 @@ package bundler
 import (
 	"bytes"
 	"fmt"
-	"math/rand/v2"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -15,14 +13,17 @@ import (
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/journal/journaltest"
 	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/pkg/bundleq"
 	"github.com/sluice/sluice/pkg/wire"
 )
+
+var noon = time.Date(2027, 3, 1, 12, 0, 0, 0, time.UTC)
 
 // rig steps a stage by hand, over logs that never fail.
 type rig struct {
 	t       testing.TB
 	routes  map[string]*config.Route
-	closed  [reasons]int
+	closed  [len(reasons)]int
 	bundles *journaltest.Log
 	machine *journal.Machine
 	main    []journal.Entry
@@ -40,7 +41,7 @@ func newRig(t testing.TB, b config.Bundle) *rig {
 }
 
 func (r *rig) newStage(j *journal.Journal) journal.Stage {
-	return newStage(j, func(name string) *config.Route { return r.routes[name] }, func(why reason, n int) { r.closed[why] += n })
+	return newStage(j, func(name string) *config.Route { return r.routes[name] }, func(why bundleq.Reason, n int) { r.closed[why] += n })
 }
 
 func (r *rig) must(err error) {
@@ -101,7 +102,11 @@ func (r *rig) commit() []item {
 		r.must(journal.Store(r.t.Context(), r.bundles, c))
 		r.machine.Stored()
 	}
-	return readItems(r.t, r.bundles.History()[before:])
+	var main [][]byte
+	for _, e := range r.main {
+		main = append(main, e.Data)
+	}
+	return readItems(r.t, main, r.bundles.History()[before:])
 }
 
 func (r *rig) wantCommit(want string) {
@@ -128,33 +133,35 @@ func (it item) String() string {
 	return fmt.Sprint(it.messages[0].To, ids)
 }
 
-// readItems decodes commits, and checks that each is made of controls and whole bundles of one destination.
-func readItems(t testing.TB, commits [][]byte) (items []item) {
+// readItems decodes commits, and checks that each member of a bundle is the message to which it points in main.
+func readItems(t testing.TB, main, commits [][]byte) (items []item) {
 	t.Helper()
 	for _, data := range commits {
 		p, err := record.DecodePack(data)
-		var left struct{ Messages int }
-		for _, rec := range p.Records.From(0) {
-			switch d := record.NewDecoder(rec.Body()); {
-			case left.Messages == 0 && rec.Kind() == record.KindControl:
-				items = append(items, item{records: []record.Record{rec}})
-			case left.Messages == 0 && format1.IsBundleHead(rec):
-				left.Messages, items = int(d.Uint()), append(items, item{})
-			case left.Messages > 0 && rec.Kind() == record.KindMessage:
-				var m wire.Message
-				it := &items[len(items)-1]
-				err = record.DecodeMessage(d, &m)
-				it.messages, it.records = append(it.messages, m), append(it.records, rec)
-				if first := it.messages[0]; m.Route != first.Route || m.To != first.To {
-					t.Fatalf("bundle %v mixes destinations", it)
-				}
-				left.Messages--
-			default:
-				t.Fatalf("a record of kind %d, with %d messages to come", rec.Kind(), left.Messages)
-			}
+		if err != nil {
+			t.Fatal(err)
 		}
-		if err != nil || left.Messages != 0 {
-			t.Fatalf("a commit lacks %d messages: %v", left.Messages, err)
+		for _, rec := range p.Records.From(0) {
+			if rec.Kind() == record.KindControl {
+				items = append(items, item{records: []record.Record{rec}})
+				continue
+			}
+			var b record.Bundle
+			if err := b.Decode(record.NewDecoder(rec.Body())); err != nil || rec.Kind() != record.KindBundle {
+				t.Fatalf("a record of kind %d: %v", rec.Kind(), err)
+			}
+			var it item
+			for _, member := range b.Members {
+				var m wire.Message
+				source, _ := record.DecodePack(main[member.Body.Seq-1])
+				body, _ := source.Records.At(member.Body.Offset)
+				_, err := format1.Message(body, new(record.Decoder), &m)
+				if err != nil || len(body) != member.Body.Size || m.Route != b.Route || m.To != b.To || record.MemberOf(&m, member.Body) != member {
+					t.Fatalf("%+v of %s points to %+v: %v", member, b.To, m, err)
+				}
+				it.messages, it.records = append(it.messages, m), append(it.records, body)
+			}
+			items = append(items, it)
 		}
 	}
 	return items
@@ -168,13 +175,19 @@ func TestWorkedExampleReachesTheLog(t *testing.T) {
 	r.wantCommit("[A[1 2 4] B[3]]")
 	r.feed("dry")
 	r.wantCommit("[C[5 6]]")
-	if want := [reasons]int{closedFlips: 2, closedDry: 1}; r.closed != want {
+	if want := [len(reasons)]int{bundleq.Flipped: 2, bundleq.Dry: 1}; r.closed != want {
 		t.Errorf("counted %v, want %v", r.closed, want)
 	}
 }
 
-func TestReadyBundleFillsUntilItsCommitIsTaken(t *testing.T) {
-	r := newRig(t, config.Bundle{Flips: 1, MaxMessages: 3})
+func TestWithFixedFlipsAClosedBundleTakesNoMore(t *testing.T) {
+	r := newRig(t, config.Bundle{Flips: 2})
+	r.feed("A B C D E A A dry")
+	r.wantCommit("[A[1] B[2] C[3] D[4] E[5] A[6 7]]")
+}
+
+func TestWithAdaptiveFlipsAClosedBundleFillsUntilItsCommitIsTaken(t *testing.T) {
+	r := newRig(t, config.Bundle{MaxMessages: 3})
 	r.feed("A B dry")
 	r.feed("A B A A")
 	r.wantCommit("[A[1 3 5] B[2 4]]")
@@ -182,19 +195,17 @@ func TestReadyBundleFillsUntilItsCommitIsTaken(t *testing.T) {
 	r.wantCommit("[A[6] B[7]]")
 }
 
-func TestLogHoldsTheRunnersOwnBundles(t *testing.T) {
-	traffic := bursts(rand.New(rand.NewPCG(1, 0)), 3000, 7)
-	r := newRig(t, config.Bundle{MaxMessages: 8})
-	var got []item
-	for _, to := range traffic {
-		r.feed(to)
-		got = append(got, r.commit()...)
-	}
-	r.feed("dry")
-	got = append(got, r.commit()...)
-	want := countDown(traffic, always(rule{maxMessages: 8}))
-	if !slices.EqualFunc(got, want, func(it item, c closing) bool { return it.String() == fmt.Sprint(c.to, c.positions) }) {
-		t.Errorf("the log has\n%v\nand the countdown gives\n%v", got, want)
+func TestAPayloadIsNotWrittenAgain(t *testing.T) {
+	r := newRig(t, config.Bundle{})
+	var e record.Encoder
+	record.EncodeMessage(&e, &wire.Message{
+		Route: "r", To: "A", ID: "1", Payload: make([]byte, wire.MaxPayload), AcceptedAt: noon,
+		Priority: 1, Tag: "t", Cost: 2, SendAt: noon.Add(time.Hour), ExpiresAt: noon.Add(2 * time.Hour), Fault: "why",
+	})
+	r.must(r.feedRecords(e.Encoded(), true))
+	r.wantCommit("[A[1]]")
+	if x, _ := r.bundles.Extent(t.Context()); x.Bytes > 200 || r.machine.Cuts() != (journal.Cuts{}) {
+		t.Errorf("the bundles log holds %d bytes, and the bundler would cut %+v", x.Bytes, r.machine.Cuts())
 	}
 }
 
@@ -230,7 +241,7 @@ func TestNoBundleStaysOpenPastItsAge(t *testing.T) {
 		t.Errorf("wakes at %v with nothing open", wake)
 	}
 	r.wantCommit("[A[1]]")
-	if r.closed[closedAge] != 1 {
+	if r.closed[bundleq.Old] != 1 {
 		t.Errorf("counted %v", r.closed)
 	}
 }

@@ -100,6 +100,7 @@ func (s *shard) Consume(now time.Time, b *journal.Batch) {
 	s.ledger.Forget(at) // an idle shard has had no Step in which to
 	var msg wire.Message
 	var control record.Control
+	var bundle record.Bundle
 	for offset, rec := range b.Records.From(b.From) {
 		d, next := s.decoder.Reset(rec.Body()), b.At(offset+len(rec))
 		switch rec.Kind() {
@@ -110,15 +111,34 @@ func (s *shard) Consume(now time.Time, b *journal.Batch) {
 					s.schedule.Add(at, m)
 				}
 			}
+		case record.KindBundle:
+			if bundle.Decode(d) != nil {
+				break
+			}
+			for i, member := range bundle.Members {
+				msg = wire.Message{
+					Route: bundle.Route, To: bundle.To, ID: member.ID, AcceptedAt: member.AcceptedAt, Priority: member.Priority,
+					Tag: member.Tag, Cost: member.Cost, SendAt: member.SendAt, ExpiresAt: member.ExpiresAt, Fault: member.Fault,
+				}
+				m := s.ledger.Admit(at, &msg, ledger.Body{Side: journal.Upstream, Seq: member.Body.Seq, Offset: member.Body.Offset, Size: member.Body.Size})
+				if i == len(bundle.Members)-1 {
+					s.journal.Advance(next)
+				}
+				if m != nil {
+					s.schedule.Add(at, m)
+				}
+			}
 		case record.KindControl:
 			// A control may take several commits. If it is cut short it is read again, and does what is left.
 			if control.Decode(d) == nil {
 				s.keep(control.Token, s.schedule.Control(at, &control))
 				s.journal.Advance(next)
 			}
-		case format1.KindBundleHead, record.KindMarker: // a destination's queue spans bundles
+		case record.KindMarker:
 		default:
-			d.Fail(fmt.Errorf("unknown kind %d", rec.Kind()))
+			if !format1.IsBundleHead(rec) {
+				d.Fail(fmt.Errorf("unknown kind %d", rec.Kind()))
+			}
 		}
 		if d.Err() != nil {
 			b.Reject(fmt.Errorf("record at %d: %w", offset, d.Err()))

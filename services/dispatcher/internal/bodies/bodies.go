@@ -22,29 +22,29 @@ type Ref struct {
 // Shard loads one shard's bodies.
 type Shard struct {
 	cache *packcache.Cache
-	logs  [3]journal.Log // by side
+	logs  [3]*packcache.Log // by side
 }
 
 // New returns the loader of a shard whose logs are bundles, progress and main.
 func New(cache *packcache.Cache, input, own, upstream journal.Log) *Shard {
-	return &Shard{cache, [...]journal.Log{journal.Input: input, journal.Own: own, journal.Upstream: upstream}}
+	return &Shard{cache, [...]*packcache.Log{journal.Input: cache.Log(input), journal.Own: cache.Log(own), journal.Upstream: cache.Log(upstream)}}
 }
 
 // Load hands over the message at each ref, in order. Its fields are slices of the cache, and keep a pack in memory.
 // The error wraps [journal.ErrNotFound] if a body has been moved, and its old entry cut.
 func (s *Shard) Load(ctx context.Context, refs []Ref, d *record.Decoder, yield func(*wire.Message)) error {
+	items := make([]packcache.Item, len(refs))
+	for i, ref := range refs {
+		items[i] = packcache.Item{Log: s.logs[ref.Side], At: ref.Location}
+	}
+	if err := s.cache.Load(ctx, items); err != nil {
+		return err
+	}
 	var m wire.Message
-	for _, ref := range refs {
-		records, err := s.cache.Get(ctx, s.logs[ref.Side], ref.Seq)
-		if err != nil {
-			return err
-		}
-		rec, ok := records.At(ref.Offset)
-		if ok {
-			ok, err = format1.Message(rec, d, &m)
-		}
-		if !ok {
-			err = fmt.Errorf("%w: no message at %+v", record.ErrCorrupt, ref)
+	for i, item := range items {
+		isMessage, err := format1.Message(item.Record, d, &m)
+		if !isMessage {
+			return fmt.Errorf("%w: no message at %+v", record.ErrCorrupt, refs[i])
 		}
 		if err != nil {
 			return err

@@ -1,10 +1,8 @@
 package bodies
 
 import (
-	"bytes"
-	"context"
 	"errors"
-	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/sluice/sluice/internal/journal"
@@ -14,60 +12,45 @@ import (
 	"github.com/sluice/sluice/pkg/wire"
 )
 
-type countingLog struct {
-	journaltest.Log
-	gets int
-}
-
-func (l *countingLog) Get(ctx context.Context, seq uint64) (journal.Entry, error) {
-	l.gets++
-	return l.Log.Get(ctx, seq)
-}
-
-const packs, perPack = 32, 400
-
-// store fills a log, and returns where each message lies, by pack.
-func store(t *testing.T, log *countingLog) (places [packs][]Ref) {
-	for pack := range places {
+// newShard returns a shard whose logs each have two packs, of a message named after its log and then a marker.
+// The first pack is cut.
+func newShard(t *testing.T) (s *Shard, at func(side journal.Side, seq uint64, offset int) Ref, marker int) {
+	var logs [3]journaltest.Log
+	for side, id := range map[journal.Side]string{journal.Input: "i", journal.Own: "o", journal.Upstream: "u"} {
 		var e record.Encoder
-		for i := range perPack {
-			offset := e.Len()
-			record.EncodeMessage(&e, &wire.Message{Route: "r", ID: fmt.Sprint(pack, "/", i), Payload: bytes.Repeat([]byte("1"), 256)})
-			places[pack] = append(places[pack], Ref{Location: record.Location{Seq: uint64(pack + 1), Offset: offset, Size: e.Len() - offset}})
-		}
-		if _, err := log.Append(t.Context(), record.Pack{Records: e.Encoded()}.Encode(), journal.Anywhere); err != nil {
-			t.Fatal(err)
-		}
-	}
-	return places
-}
-
-func TestDrainingInTurnsDoesNotLoadAPackForEachMessage(t *testing.T) {
-	log := &countingLog{}
-	places := store(t, log)
-	s := New(packcache.New(8<<20), log, nil, nil)
-	for i := range perPack {
-		for pack := range places {
-			var got string
-			err := s.Load(t.Context(), places[pack][i:i+1], new(record.Decoder), func(m *wire.Message) { got = m.ID })
-			if want := fmt.Sprint(pack, "/", i); err != nil || got != want {
-				t.Fatalf("got %s, %v; want %s", got, err, want)
+		record.EncodeMessage(&e, &wire.Message{Route: "r", ID: id, Payload: []byte("1")})
+		marker = e.Len()
+		e.Raw(record.Marker())
+		for range 2 {
+			if _, err := logs[side].Append(t.Context(), record.Pack{Records: e.Encoded()}.Encode(), journal.Anywhere); err != nil {
+				t.Fatal(err)
 			}
 		}
+		_ = logs[side].Cut(t.Context(), 2)
 	}
-	if log.gets > packs*perPack/20 {
-		t.Errorf("%d loads for %d messages", log.gets, packs*perPack)
+	at = func(side journal.Side, seq uint64, offset int) Ref {
+		return Ref{side, record.Location{Seq: seq, Offset: offset, Size: marker}}
+	}
+	return New(packcache.New(1<<20), &logs[journal.Input], &logs[journal.Own], &logs[journal.Upstream]), at, marker
+}
+
+func TestBodiesComeInOrderFromEachLog(t *testing.T) {
+	s, at, _ := newShard(t)
+	var ids []string
+	refs := []Ref{at(journal.Upstream, 2, 0), at(journal.Input, 2, 0), at(journal.Own, 2, 0)}
+	err := s.Load(t.Context(), refs, new(record.Decoder), func(m *wire.Message) { ids = append(ids, m.ID) })
+	if err != nil || !slices.Equal(ids, []string{"u", "i", "o"}) {
+		t.Errorf("got %q, %v", ids, err)
 	}
 }
 
 func TestABodyThatIsNotThereIsAnError(t *testing.T) {
-	log := &countingLog{}
-	places := store(t, log)
-	s := New(packcache.New(2<<20), log, nil, nil)
-	_ = log.Cut(t.Context(), 2)
-	for want, at := range map[error]Ref{journal.ErrNotFound: places[0][0], record.ErrCorrupt: {Location: record.Location{Seq: 2, Offset: 1}}} {
-		if err := s.Load(t.Context(), []Ref{at}, new(record.Decoder), func(*wire.Message) {}); !errors.Is(err, want) {
-			t.Errorf("got %v, want %v", err, want)
+	s, at, marker := newShard(t)
+	for ref, want := range map[Ref]error{
+		at(journal.Upstream, 1, 0): journal.ErrNotFound, at(journal.Upstream, 2, 1): record.ErrCorrupt, at(journal.Upstream, 2, marker): record.ErrCorrupt,
+	} {
+		if err := s.Load(t.Context(), []Ref{ref}, new(record.Decoder), func(*wire.Message) {}); !errors.Is(err, want) {
+			t.Errorf("%+v: got %v, want %v", ref, err, want)
 		}
 	}
 }

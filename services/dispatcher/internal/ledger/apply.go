@@ -57,6 +57,9 @@ func (l *Ledger) Restore(seq uint64, records record.Records) error {
 // written reports whether commit seq can point at the body. The count of what a log holds takes memory for
 // every entry up to the one named.
 func (l *Ledger) written(body Body, seq uint64) bool {
+	if body.Side == journal.Upstream {
+		return true
+	}
 	if body.Side == journal.Input {
 		return body.Seq <= l.journal.Cursor().Seq
 	}

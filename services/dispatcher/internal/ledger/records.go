@@ -83,7 +83,7 @@ func decodeState(d *record.Decoder) stateRecord {
 		key: decodeKey(d), route: d.Text(), to: d.Text(), serial: d.Uint(), accepted: decodeInstant(d),
 		priority: uint8(within(d, wire.PriorityUrgent, wire.PriorityLow)), state: State(within(d, uint64(Waiting), uint64(Dead))), bundle: d.Uint(),
 		body: Body{
-			Side: journal.Side(within(d, uint64(journal.Input), uint64(journal.Own))), Seq: d.Uint(),
+			Side: journal.Side(within(d, uint64(journal.Input), uint64(journal.Upstream))), Seq: d.Uint(),
 			Offset: int(within(d, 0, 1<<30)), Size: int(within(d, 0, 1<<30)),
 		},
 	}

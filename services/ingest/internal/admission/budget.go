@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -10,13 +11,13 @@ import (
 )
 
 const (
-	// cleanedLogs is how many of a shard's logs keep garbage: bundles, progress and tickets.
+	// cleanedLogs is how many of a shard's logs keep garbage: main, progress and tickets.
 	cleanedLogs = 3
 	// maxCopying is about the most that the cleaners write again before the logs are next cut.
 	maxCopying = 256 << 20
 	// maxDiskFloor is the free disk below which nothing new is taken, unless the store is small.
 	maxDiskFloor = 256 << 20
-	// drainWindow is how lately a shard's input must have been cut to count as draining: three times the pause between cuts.
+	// drainWindow is how lately a shard's input must have been read or cut to count as draining: three times the pause between cuts.
 	drainWindow = 1500 * time.Millisecond
 	// Past paceLag of input on a shard that is draining, claims of paceClaim or more wait for it. That keeps
 	// bulk senders from building a queue in which everyone else's messages would stand.
@@ -37,19 +38,26 @@ type reading struct {
 }
 
 type shardReading struct {
+	// main is what the bundler has not read of that log, and commands all of that one.
 	main, commands int64
-	cut            uint64 // the entries ever cut from those two
-	messages       int64  // the bundles and progress logs
+	messages       int64 // the rest of main, and the bundles and progress logs
 	tickets        int64
-	usage          *wire.Usage // nil if the dispatcher was not asked, or did not answer
+	moved          uint64 // changes whenever main or commands is read or cut
+	// usage is nil if the dispatcher was not asked, or did not answer. Otherwise bundled is the part of
+	// messages that it has yet to be told of.
+	usage   *wire.Usage
+	bundled int64
 }
 
-func (s shardReading) input() int64 { return s.main + s.commands }
+// unread is the messages that are on their way to the dispatcher.
+func (s shardReading) unread() int64 { return s.main + s.bundled }
+
+func (s shardReading) input() int64 { return s.unread() + s.commands }
 
 func (r *reading) bytes() int64 {
 	total := r.other
 	for _, s := range r.shards {
-		total += s.input() + s.messages + s.tickets
+		total += s.main + s.commands + s.messages + s.tickets
 	}
 	return total
 }
@@ -58,8 +66,8 @@ func (r *reading) bytes() int64 {
 //
 // A log may hold as much garbage as live bytes, plus slack, and cleaning it copies the live ones first.
 // So they may fill only a third of a small store, and nearly half of a large one: that is the capacity.
-// They are either settled, in a dispatcher's or escalator's hands, or moving towards one. Moving bytes are
-// counted twice for a moment, as logs are cut late, so what fails only because of them is worth waiting for.
+// They are either settled, in a dispatcher's or escalator's hands, or moving towards one. Moving bytes may be
+// counted twice for a moment, so what fails only because of them is worth waiting for.
 type budget struct {
 	limit, slack int64
 	// admitted counts all bytes ever let in, and finished those whose write has ended.
@@ -107,8 +115,8 @@ func (b *budget) update(r reading) {
 	b.last, b.bytes, b.capacity = r, r.bytes(), b.ceiling()-r.other/2
 	b.lag, b.settled, b.tickets = 0, 0, 0
 	for i, s := range r.shards {
-		shard, unreported := &b.shards[i], s.main+b.unseen()
-		if was := before.shards[i]; s.cut != was.cut || was.input() == 0 && s.input() > 0 {
+		shard, unreported := &b.shards[i], s.unread()+b.unseen()
+		if was := before.shards[i]; s.moved != was.moved || was.input() == 0 && s.input() > 0 {
 			shard.movedAt = r.ended
 		}
 		if s.usage != nil {
@@ -144,9 +152,7 @@ func shrink(routes map[string]int64, most int64) {
 	}
 }
 
-func (b *budget) draining(now time.Time, shard int) bool {
-	return now.Sub(b.shards[shard].movedAt) < drainWindow
-}
+func (s shardBudget) draining(now time.Time) bool { return now.Sub(s.movedAt) < drainWindow }
 
 // verdict is the answer to a claim. The zero value admits it.
 type verdict struct {
@@ -158,10 +164,11 @@ type verdict struct {
 // judgeStore says whether the store has room for size more bytes.
 func (b *budget) judgeStore(now time.Time, size int64) verdict {
 	moving := b.lag + b.unseen()
-	passing := b.unseen() > 0 || b.draining(now, b.slowest)
+	passing := b.unseen() > 0 || b.shards[b.slowest].draining(now)
 	// In a tiny store, garbage that is never cleaned could otherwise fill it for good.
 	onDisk := b.bytes - max(b.allSlack()-b.limit/2, 0)
-	// Each new byte is written to its input log and to the next, and as garbage has one live byte copied.
+	// Each new byte is written to its input log, and as garbage has one live byte copied. A ticket's is also written
+	// to the next log, and a small message's index entries are as large as itself.
 	onDisk += min(b.settled, maxCopying) + 2*b.lag + 3*(b.unseen()+size)
 	switch {
 	case size > b.ceiling():
@@ -172,8 +179,10 @@ func (b *budget) judgeStore(now time.Time, size int64) verdict {
 		return verdict{refusal: b.storeFull()}
 	case moving > b.capacity/2:
 		return verdict{problem.New(wire.CodeLagging, "%s has been accepted and not yet read: see whether the bundler and escalator are running", show(moving)), passing}
-	case size > b.free() || onDisk > b.limit:
+	case size > b.free():
 		return verdict{b.storeFull(), passing}
+	case onDisk > b.limit: // garbage that is about to be cut may lie on any shard
+		return verdict{b.storeFull(), passing || slices.ContainsFunc(b.shards, func(s shardBudget) bool { return s.draining(now) })}
 	}
 	// Other replicas spend the same room, so each takes only a part of it on one reading.
 	allowance := b.free() / 4
@@ -195,15 +204,15 @@ func (b *budget) storeFull() *wire.Problem {
 // judgeShare refuses one who holds over half of what the others leave, which is to say more than is free.
 func (b *budget) judgeShare(now time.Time, c Claim) verdict {
 	shard, read := &b.shards[c.Shard], b.last.shards[c.Shard]
-	held, draining := shard.held[c.Route], b.draining(now, c.Shard)
+	held, draining := shard.held[c.Route], shard.draining(now)
 	if c.Route == Tickets {
 		held = b.tickets
 	}
 	// What others have on the move counts only if it is stuck. Otherwise their traffic alone would keep
 	// a route that is near its share waiting for a verdict.
 	pending := shard.pending[c.Route]
-	moving := min(pending, read.main+b.unseen())
-	if !b.draining(now, b.slowest) {
+	moving := min(pending, read.unread()+b.unseen())
+	if !b.shards[b.slowest].draining(now) {
 		moving = b.lag + b.unseen()
 	}
 	holds, free := held+pending, b.capacity-b.settled-moving
@@ -212,7 +221,7 @@ func (b *budget) judgeShare(now time.Time, c Claim) verdict {
 	}
 	doubtful := b.unseen() // what the next readings may show to be gone
 	if draining && read.usage != nil {
-		doubtful += read.main
+		doubtful += read.unread()
 	}
 	passing := holds-free <= 2*min(pending, doubtful)
 	if c.Route == Tickets {

@@ -64,7 +64,7 @@ func TestOthersTrafficDoesNotDelayAVerdict(t *testing.T) {
 	s := newStore()
 	for cut, held := range []int64{1915 * mib, 1925 * mib} {
 		busy := holding(map[string]int64{"a": held})
-		busy.main, busy.cut = 50*mib, uint64(cut)
+		busy.main, busy.moved = 50*mib, uint64(cut)
 		s.read(0, busy)
 		s.charge(Claim{Route: "b", Bytes: mib})
 		s.want(t, "a", 1, []wire.ProblemCode{"", wire.CodeRouteFull}[cut], false)
@@ -81,7 +81,7 @@ func TestTicketsShareAsARouteDoes(t *testing.T) {
 func TestWithoutADispatcherARouteIsChargedWhatItSent(t *testing.T) {
 	s := newStore()
 	s.charge(Claim{Route: "a", Bytes: 2000 * mib})
-	s.read(0, shardReading{messages: 2000 * mib, cut: 1})
+	s.read(0, shardReading{messages: 2000 * mib, moved: 1})
 	s.want(t, "a", 1, wire.CodeRouteFull, false)
 	s.want(t, "b", 1, "", false)
 	s.read(time.Second, holding(nil))
@@ -90,14 +90,14 @@ func TestWithoutADispatcherARouteIsChargedWhatItSent(t *testing.T) {
 
 func TestLagHoldsWhileItDrainsAndRefusesOnceItIsStuck(t *testing.T) {
 	s := newStore()
-	s.read(0, shardReading{main: 200 * mib, cut: 1})
+	s.read(0, shardReading{main: 200 * mib, moved: 1})
 	s.want(t, "a", mib, "", true)
 	s.want(t, "a", 100, "", false)
-	s.read(2*time.Second, shardReading{main: 200 * mib, cut: 1})
+	s.read(2*time.Second, shardReading{main: 200 * mib, moved: 1})
 	s.want(t, "a", mib, "", false)
-	s.read(0, shardReading{main: 2000 * mib, cut: 1})
+	s.read(0, shardReading{main: 2000 * mib, moved: 1})
 	s.want(t, "a", 1, wire.CodeLagging, false)
-	s.read(0, shardReading{main: 2000 * mib, cut: 2})
+	s.read(0, shardReading{main: 2000 * mib, moved: 2})
 	s.want(t, "a", 1, wire.CodeLagging, true)
 }
 
@@ -130,4 +130,12 @@ func TestLastingGarbageNeverFillsTheStore(t *testing.T) {
 		s.read(0, shardReading{messages: 2*live + s.allSlack(), usage: &wire.Usage{Bytes: live}})
 		s.want(t, "a", 1, "", false)
 	}
+}
+
+func TestWhatTheDispatcherHasYetToBeToldOfIsLag(t *testing.T) {
+	s := newStore()
+	s.read(0, shardReading{messages: 2000 * mib, bundled: 2000 * mib, usage: &wire.Usage{}, moved: 1})
+	s.want(t, "a", 1, wire.CodeLagging, true)
+	s.read(0, shardReading{messages: 2000 * mib, usage: &wire.Usage{Bytes: 10 * mib}, moved: 2})
+	s.want(t, "a", 1, "", false)
 }

@@ -50,7 +50,7 @@ type Gate struct {
 
 // New returns a gate for env.MaxStore. freeDisk may be nil. Call Run, and then Store once, before Admit.
 func New(env *service.Env, freeDisk func() (int64, error)) *Gate {
-	m := &meter{broker: env.Broker, freeDisk: freeDisk, silent: make([]bool, env.Broker.Shards)}
+	m := &meter{broker: env.Broker, freeDisk: freeDisk, shards: make([]shardMeter, env.Broker.Shards)}
 	return newGate(newBudget(env.MaxStore, env.Slack(), env.Broker.Shards), m.read)
 }
 

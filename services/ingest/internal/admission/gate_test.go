@@ -55,7 +55,7 @@ func TestSendersFasterThanTheBundlerAreHeldAndRefusedOnlyOnceItStops(t *testing.
 		var bundler *time.Timer
 		s.change(func() {
 			bundler = time.AfterFunc(cutEvery, func() {
-				s.change(func() { s.shard.main, s.shard.cut = 0, s.shard.cut+1; bundler.Reset(cutEvery) })
+				s.change(func() { s.shard.main, s.shard.moved = 0, s.shard.moved+1; bundler.Reset(cutEvery) })
 			})
 		})
 		for i := range 30 {

@@ -2,6 +2,7 @@ package admission
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"sync"
@@ -10,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sluice/sluice/internal/broker"
+	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/query"
 	"github.com/sluice/sluice/pkg/wire"
 )
@@ -25,7 +27,38 @@ const (
 type meter struct {
 	broker   *broker.Broker
 	freeDisk func() (int64, error)
-	silent   []bool // by shard: its dispatcher did not answer last time
+	shards   []shardMeter
+}
+
+// shardMeter is what is remembered of a shard from one reading to the next.
+type shardMeter struct {
+	main                logSizes
+	bundler, dispatcher stageProgress
+	silent              bool // its dispatcher did not answer last time
+}
+
+// stageProgress is how far a stage has read, going by the last commit of its journal.
+type stageProgress struct {
+	journal.Progress
+	last uint64 // that commit; it is not read again
+	want uint64 // the last that the journal is known to have
+}
+
+func (p *stageProgress) update(ctx context.Context, log journal.Log) error {
+	if p.want == p.last {
+		return nil
+	}
+	commit, err := log.Last(ctx)
+	if errors.Is(err, journal.ErrNotFound) {
+		return nil // an emptied journal halts its shard, which says so
+	} else if err != nil {
+		return err
+	}
+	p.last = commit.Seq
+	if progress, err := journal.ProgressOf(commit); err == nil { // so does one that cannot be decoded
+		p.Progress = progress
+	}
+	return nil
 }
 
 // read fills in r. It asks the dispatchers only if the streams hold more than askAbove.
@@ -43,7 +76,7 @@ func (m *meter) read(ctx context.Context, r *reading, askAbove int64) error {
 	}
 	var asking sync.WaitGroup
 	for shard := range r.shards {
-		asking.Go(func() { r.shards[shard].usage = m.usage(ctx, shard) })
+		asking.Go(func() { m.askDispatcher(ctx, shard, &r.shards[shard]) })
 	}
 	asking.Wait()
 	return nil
@@ -52,25 +85,23 @@ func (m *meter) read(ctx context.Context, r *reading, askAbove int64) error {
 // readShard reads the logs in the order in which work passes through them, so that what moves meanwhile
 // is counted twice rather than missed.
 func (m *meter) readShard(ctx context.Context, shard int, s *shardReading) error {
-	for _, each := range []struct {
-		log   wire.Log
-		bytes *int64
-		input bool
-	}{
-		{wire.LogCommands, &s.commands, true},
-		{wire.LogTickets, &s.tickets, false},
-		{wire.LogMain, &s.main, true},
-		{wire.LogBundles, &s.messages, false},
-		{wire.LogProgress, &s.messages, false},
-	} {
-		x, err := m.broker.Log(each.log, shard).Extent(ctx)
+	extents := map[wire.Log]journal.Extent{}
+	for _, log := range []wire.Log{wire.LogCommands, wire.LogTickets, wire.LogMain, wire.LogBundles, wire.LogProgress} {
+		x, err := m.broker.Log(log, shard).Extent(ctx)
 		if err != nil {
 			return err
 		}
-		if *each.bytes += x.Bytes; each.input {
-			s.cut += x.Last - x.Entries
-		}
+		extents[log] = x
 	}
+	known, main, commands := &m.shards[shard], extents[wire.LogMain], extents[wire.LogCommands]
+	known.bundler.want, known.dispatcher.want = extents[wire.LogBundles].Last, extents[wire.LogProgress].Last
+	if err := known.bundler.update(ctx, m.broker.Log(wire.LogBundles, shard)); err != nil {
+		return err
+	}
+	known.main.observe(main)
+	s.commands, s.tickets, s.main = commands.Bytes, extents[wire.LogTickets].Bytes, known.main.from(known.bundler.Input)
+	s.messages = main.Bytes - s.main + extents[wire.LogBundles].Bytes + extents[wire.LogProgress].Bytes
+	s.moved = known.bundler.Input + known.dispatcher.Upstream + main.Last - main.Entries + commands.Last - commands.Entries
 	return nil
 }
 
@@ -86,16 +117,21 @@ func (m *meter) readRest(ctx context.Context, r *reading) error {
 	return err
 }
 
-func (m *meter) usage(ctx context.Context, shard int) *wire.Usage {
-	timeout := usageTimeout
-	if m.silent[shard] {
+// askDispatcher sets the shard's usage, and what that does not show yet, if the dispatcher answers.
+func (m *meter) askDispatcher(ctx context.Context, shard int, s *shardReading) {
+	known, timeout := &m.shards[shard], usageTimeout
+	if known.silent {
 		timeout = silentUsageTimeout
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	usage, err := query.Ask(ctx, m.broker, wire.QueryUsage, shard, wire.None{})
-	if m.silent[shard] = err != nil; err != nil {
-		return nil
+	// Its progress is read before its usage, so that what it takes meanwhile is counted twice rather than missed.
+	var usage wire.Usage
+	err := known.dispatcher.update(ctx, m.broker.Log(wire.LogProgress, shard))
+	if err == nil {
+		usage, err = query.Ask(ctx, m.broker, wire.QueryUsage, shard, wire.None{})
 	}
-	return &usage
+	if known.silent = err != nil; err == nil {
+		s.usage, s.bundled = &usage, max(known.main.from(known.dispatcher.Upstream)-s.main, 0)
+	}
 }

@@ -13,7 +13,7 @@ const scrapeWait = time.Second
 var (
 	storeBytes = prometheus.NewDesc("sluice_store_bytes", "Bytes in all of the namespace's streams.", nil, nil)
 	limitBytes = prometheus.NewDesc("sluice_store_limit_bytes", "The value of --max-store.", nil, nil)
-	lagBytes   = prometheus.NewDesc("sluice_main_lag_bytes", "Bytes accepted that the bundler has not yet given up.", nil, nil)
+	lagBytes   = prometheus.NewDesc("sluice_main_lag_bytes", "Bytes accepted that the bundler has not yet read.", nil, nil)
 )
 
 // Describe implements [prometheus.Collector].

@@ -1,0 +1,73 @@
+package app
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/internal/clock"
+	"github.com/sluice/sluice/internal/lease"
+	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/internal/service"
+)
+
+const (
+	// upgradePause is the time between looks for older processes.
+	upgradePause = 250 * time.Millisecond
+	// upgradeLogEvery is how often a process says that it is still waiting for them.
+	upgradeLogEvery = 15 * time.Second
+)
+
+// upgradeStore raises the store to this release's format, once every older process has stopped. Until then the process
+// writes nothing and accepts nothing, so it can be replaced by the old release again.
+func (a *App) upgradeStore() error {
+	b := a.env.Broker
+	if err := b.AnnounceFormat(a.env.Replica); err != nil {
+		return err
+	}
+	from := b.Format()
+	watch := lease.Watch{Bucket: b.State, Shards: b.Shards, Replica: a.env.Replica, Timing: a.env.Leases}
+	for logged := (time.Time{}); b.Format() < record.FormatVersion; {
+		var older string
+		err := b.Await(a.ctx, func() (err error) {
+			if older, err = a.olderProcesses(a.ctx, &watch); older == "" && err == nil {
+				err = b.RaiseFormat(a.ctx)
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		if older == "" {
+			a.env.Log.Info("upgraded the store", "from_format", from, "to_format", b.Format())
+			break
+		}
+		reason := fmt.Errorf("waiting to upgrade the store from format %d to %d: stop every process of the older release; still running: %s",
+			from, record.FormatVersion, older)
+		a.env.Health.Set(process, reason)
+		if time.Since(logged) > upgradeLogEvery {
+			a.env.Log.Warn(reason.Error())
+			logged = time.Now()
+		}
+		if err := clock.Pause(a.ctx, upgradePause); err != nil {
+			return err
+		}
+	}
+	a.env.Health.Set(process, service.ErrStarting)
+	return nil
+}
+
+// olderProcesses describes those that may still be running, or returns "".
+func (a *App) olderProcesses(ctx context.Context, watch *lease.Watch) (string, error) {
+	b := a.env.Broker
+	if err := b.ReadFormat(ctx); err != nil || b.Format() == record.FormatVersion {
+		return "", err // another process has raised it, and the leases may be that one's
+	}
+	// Leases also show a process that has yet to reconnect to a NATS that has just started.
+	holders, err := watch.Alive(ctx)
+	if err != nil || len(holders) > 0 {
+		return strings.Join(holders, ", "), err
+	}
+	return b.OlderProcess(ctx, record.FormatVersion)
+}
