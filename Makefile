@@ -1,7 +1,7 @@
 # Everything here needs only Go and make, unless its comment says more.
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 # Build tags of the longer suites, so that vet and the linter see all code.
-TAGS := alertmanager,browser,chaos,docker,install,promtool
+TAGS := alertmanager,browser,chaos,docker,install,postfix,promtool
 MODULES := . e2e examples
 
 .PHONY: build run test test-race vet lint bench chaos fuzz test-alertmanager
@@ -83,3 +83,8 @@ test-docker:
 # Needs git. `go install` gets the last commit, and the archive the work tree.
 test-install:
 	go test -tags install -count 1 -timeout 20m ./e2e/install
+
+# Needs Postfix, and root to start it. It listens on loopback and relays nowhere.
+.PHONY: test-postfix
+test-postfix:
+	go test -tags postfix -count 1 -v -run Postfix ./services/dispatcher/internal/connector/smtpout

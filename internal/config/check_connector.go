@@ -4,7 +4,6 @@ import (
 	"net"
 	"net/mail"
 	"regexp"
-	"regexp/syntax"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,7 +11,13 @@ import (
 	"github.com/sluice/sluice/internal/render"
 )
 
+const headerNameRule = "a header's name is letters, digits and -, with no space or colon"
+
 var (
+	// heloName is a domain or an address literal (RFC 5321, 4.1.3).
+	heloName = regexp.MustCompile(`^([A-Za-z0-9_.-]+|\[(IPv6:)?[0-9A-Fa-f.:]+\])$`)
+	// mailFields are the top-level fields that a mail's templates can read.
+	mailFields = []string{"id", "to", "payload"}
 	headerName = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
 	// ownHeaders are those that frame or sign a request.
 	ownHeaders = []string{"content-length", "transfer-encoding", "connection", "upgrade", "webhook-id", "webhook-timestamp", "webhook-signature"}
@@ -36,6 +41,9 @@ func (c checker) connector(path string, conn *Connector) {
 		c.smtp(at, conn.SMTP)
 	case conn.NATS != nil:
 		c.subject(at+".subject", conn.NATS.Subject)
+	}
+	for i, o := range conn.Outcomes() {
+		c.outcome(item(at+".outcomes", i), o, conn.SMTP != nil)
 	}
 }
 
@@ -71,17 +79,19 @@ func (c checker) http(path string, h *HTTP) {
 			}
 		}
 	}
-	if h.OAuth2 != nil {
-		if h.BasicAuth != nil {
-			c.add(path+".basic_auth", "", "a request has one Authorization header: keep basic_auth or oauth2")
-		}
-		c.template(path+".oauth2.token_url", render.URL, h.OAuth2.TokenURL, requestFields)
-		if strings.Contains(h.OAuth2.TokenURL, "{{") {
-			c.add(path+".oauth2.token_url", "", "cannot be a template")
-		}
+	if h.OAuth2 != nil && h.BasicAuth != nil {
+		c.add(path+".basic_auth", "", "a request has one Authorization header: keep basic_auth or oauth2")
 	}
-	for i, o := range h.Outcomes {
-		c.outcome(item(path+".outcomes", i), o)
+	c.oauth2(path+".oauth2", h.OAuth2)
+}
+
+func (c checker) oauth2(path string, o *OAuth2) {
+	if o == nil {
+		return
+	}
+	c.template(path+".token_url", render.URL, o.TokenURL, requestFields)
+	if strings.Contains(o.TokenURL, "{{") {
+		c.add(path+".token_url", "", "cannot be a template")
 	}
 }
 
@@ -91,7 +101,7 @@ func (c checker) headers(path string, h *HTTP) {
 		at, folded := child(path, name), strings.ToLower(name)
 		switch {
 		case !headerName.MatchString(name): // not shown: it may be a whole header, with its value
-			c.addAt(c.lines[at], path, "", "a header's name is letters, digits and -, with no space or colon")
+			c.addAt(c.lines[at], path, "", headerNameRule)
 		case seen[folded]:
 			c.add(at, "", "this header appears twice")
 		case slices.Contains(ownHeaders, folded):
@@ -103,49 +113,6 @@ func (c checker) headers(path string, h *HTTP) {
 		}
 		seen[folded] = true
 	}
-}
-
-func (c checker) outcome(path string, o Outcome) {
-	if o.Hold != 0 && o.Then != ThenThrottled && o.Then != "" {
-		c.add(path+".hold", o.Hold.String(), "goes only with then: throttled")
-	}
-	if o.Status == 0 && o.BodyMatches == "" && !c.bad[path+".status"] && !c.bad[path+".body_matches"] {
-		c.add(path, "", "would match every answer: give status, body_matches or both")
-	}
-}
-
-// maxPatternSize bounds a route's body_matches together. A few characters of repetition compile to
-// thousands of instructions, which a dispatcher keeps in memory and runs on every answer.
-const maxPatternSize = 20_000
-
-// patterns checks each body_matches of a route without compiling it.
-func (c checker) patterns(path string, r *Route) {
-	size := 0
-	for i, conn := range r.Connectors {
-		if conn.HTTP == nil {
-			continue
-		}
-		for j, o := range conn.HTTP.Outcomes {
-			at := item(item(child(path, "connectors"), i)+".http.outcomes", j) + ".body_matches"
-			if pattern, err := syntax.Parse(o.BodyMatches, syntax.Perl); err != nil {
-				c.add(at, o.BodyMatches, "%v", err)
-			} else if size += patternSize(pattern); size > maxPatternSize {
-				c.add(at, o.BodyMatches, "the route's patterns are over %d characters with each {n} written out: use * or + instead", maxPatternSize)
-				return
-			}
-		}
-	}
-}
-
-func patternSize(pattern *syntax.Regexp) int {
-	size := 1
-	if pattern.Op == syntax.OpLiteral {
-		size = len(pattern.Rune)
-	}
-	for _, part := range pattern.Sub {
-		size += max(pattern.Min, pattern.Max, 1) * patternSize(part)
-	}
-	return size
 }
 
 func (c checker) tls(path string, t *TLS) {
@@ -162,12 +129,21 @@ func (c checker) smtp(path string, s *SMTP) {
 	if _, err := mail.ParseAddress(s.From); err != nil {
 		c.add(path+".from", s.From, "must be one address, such as app@example.com or App <app@example.com>")
 	}
-	if s.User.IsZero() && !s.Password.IsZero() {
-		c.add(path+".user", "", "is required with password")
+	switch user, password, token := !s.User.IsZero(), !s.Password.IsZero(), s.OAuth2 != nil; {
+	case password && token:
+		c.add(path+".password", "", "a relay takes one login: keep password or oauth2")
+	case !user && (password || token):
+		c.add(path+".user", "", "is required with password or oauth2")
+	case user && !password && !token:
+		c.add(path+".password", "", "is required with user, unless there is oauth2")
 	}
-	if s.Password.IsZero() && !s.User.IsZero() {
-		c.add(path+".password", "", "is required with user")
+	c.oauth2(path+".oauth2", s.OAuth2)
+	if s.Helo != "" && !heloName.MatchString(s.Helo) {
+		c.add(path+".helo", s.Helo, "must be a host name such as app.example.com, or an address in brackets such as [192.0.2.1]")
 	}
+	c.template(path+".subject", render.Text, s.Subject, mailFields)
+	c.template(path+".text", render.Text, s.Text, mailFields)
+	c.template(path+".html", render.HTML, s.HTML, mailFields)
 	if s.TLS != nil && s.TLSMode == TLSNone {
 		c.add(path+".tls", "", "has no use with tls_mode: none")
 	}

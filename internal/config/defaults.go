@@ -134,6 +134,17 @@ func (c *Connector) Timeout() time.Duration {
 	return cmp.Or(set.Std(), defaultTimeout)
 }
 
+// Outcomes returns the connector's rules for judging answers.
+func (c *Connector) Outcomes() []Outcome {
+	switch {
+	case c.HTTP != nil:
+		return c.HTTP.Outcomes
+	case c.SMTP != nil:
+		return c.SMTP.Outcomes
+	}
+	return nil
+}
+
 // CountsCost reports whether the connector's rate and quotas count the
 // messages' cost, rather than requests.
 func (c *Connector) CountsCost() bool { return c.Counts == CountCost }

@@ -17,7 +17,12 @@ func (r *Route) PayloadFields() (read, required []string) {
 		case conn.Slack != nil:
 			read = append(read, "text")
 		case conn.SMTP != nil:
-			read = append(read, "html", "subject", "text")
+			read = append(read, "attachments", "bcc", "cc", "headers", "reply_to")
+			for field, template := range map[string]string{"subject": conn.SMTP.Subject, "text": conn.SMTP.Text, "html": conn.SMTP.HTML} {
+				if template == "" {
+					read = append(read, field)
+				}
+			}
 		}
 		for _, path := range conn.paths() {
 			for _, prefix := range payloadPaths {
@@ -42,6 +47,8 @@ func (c *Connector) paths() (paths []render.Path) {
 	switch {
 	case c.Slack != nil:
 		texts = append(texts, c.Slack.URL)
+	case c.SMTP != nil:
+		texts = append(texts, Plain(c.SMTP.Subject), Plain(c.SMTP.Text), Plain(c.SMTP.HTML))
 	case c.HTTP != nil:
 		texts = append(texts, c.HTTP.URL)
 		for _, value := range c.HTTP.Headers {

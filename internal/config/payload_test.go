@@ -55,8 +55,9 @@ func TestPayloadFieldsOfATemplate(t *testing.T) {
 func TestPayloadFieldsOfAConnector(t *testing.T) {
 	for connector, want := range map[string]string{
 		`http: { url: "https://a.example/{{.payload.u}}", headers: { H: "{{.payload.h}}", K: { env: K } }, json: [{ k: "{{.payload.j}}" }] }`: "[h j u] [h j u]",
-		`slack: { url: { env: URL } }`:                         "[text] []",
-		`smtp: { address: "a.example:25", from: a@a.example }`: "[html subject text] []",
+		`slack: { url: { env: URL } }`:                                                 "[text] []",
+		`smtp: { address: "a.example:25", from: a@a.example }`:                         "[attachments bcc cc headers html reply_to subject text] []",
+		`smtp: { address: "a.example:25", from: a@a.example, text: "{{.payload.n}}" }`: "[attachments bcc cc headers html n reply_to subject] [n]",
 		`stdout: {}`: "[] []",
 	} {
 		if got := fmt.Sprint(payloadFields(t, connector)); got != want {

@@ -138,13 +138,15 @@ type TLS struct {
 	Key  string `json:"key,omitzero" doc:"The path of the client certificate's key."`
 }
 
-// Outcome overrides how an answer is judged. It has a Status, a BodyMatches or
-// both, and matches when all that it has do.
+// Outcome overrides how an answer is judged. It has Timeout alone, or any of
+// Status, Header and BodyMatches, and matches when all that it has do.
 type Outcome struct {
-	Status      int      `json:"status,omitzero" rule:"min=100,max=599" doc:"The status to match. Absent: any."`
-	BodyMatches string   `json:"body_matches,omitzero" rule:"max=1024" doc:"An RE2 pattern to find in the answer's body."`
-	Then        Then     `json:"then" rule:"required,enum=delivered|throttled|retry|dead|connector|disable" doc:"The outcome. 'connector' blames the connector and no message; 'disable' stops using it."`
-	Hold        Duration `json:"hold,omitzero" rule:"positive" doc:"With 'throttled': how long the connector holds off."`
+	Status      int               `json:"status,omitzero" rule:"min=100,max=599" doc:"The HTTP status or SMTP reply code to match. Absent: any."`
+	Header      map[string]string `json:"header,omitzero" rule:"max=8" doc:"For each header named, an RE2 pattern to find in its value; '' matches any value."`
+	BodyMatches string            `json:"body_matches,omitzero" rule:"max=1024" doc:"An RE2 pattern to find in the answer's body, or the text of an SMTP reply."`
+	Timeout     bool              `json:"timeout,omitzero" doc:"Match a request that was sent whole, and not answered in time."`
+	Then        Then              `json:"then" rule:"required,enum=delivered|throttled|retry|dead|connector|disable" doc:"The outcome. 'connector' blames the connector and no message; 'disable' stops using it."`
+	Hold        Duration          `json:"hold,omitzero" rule:"positive" doc:"With 'throttled': how long to hold off."`
 }
 
 // Then is the verdict of an [Outcome].
@@ -168,13 +170,19 @@ type Slack struct {
 
 // SMTP is a connector that mails each message's `to`.
 type SMTP struct {
-	Address  string   `json:"address" rule:"required" doc:"The relay, as host:port."`
-	User     Secret   `json:"user,omitzero" doc:"The login name."`
-	Password Secret   `json:"password,omitzero" doc:"The login password."`
-	From     string   `json:"from" rule:"required" doc:"The sender: an address, or Name <address>."`
-	TLSMode  TLSMode  `json:"tls_mode,omitzero" rule:"enum=starttls|implicit|none" doc:"Default: implicit on port 465, none on a loopback address, else starttls."`
-	TLS      *TLS     `json:"tls,omitzero" rule:"operator" doc:"A private authority, or a client certificate."`
-	Timeout  Duration `json:"timeout,omitzero" rule:"positive" doc:"The longest that one mail may take. Default: 60s."`
+	Address  string    `json:"address" rule:"required" doc:"The relay, as host:port."`
+	User     Secret    `json:"user,omitzero" doc:"The login name."`
+	Password Secret    `json:"password,omitzero" doc:"The login password."`
+	From     string    `json:"from" rule:"required" doc:"The sender: an address, or Name <address>."`
+	TLSMode  TLSMode   `json:"tls_mode,omitzero" rule:"enum=starttls|implicit|none" doc:"Default: implicit on port 465, none on a loopback address, else starttls."`
+	TLS      *TLS      `json:"tls,omitzero" rule:"operator" doc:"A private authority, or a client certificate."`
+	Timeout  Duration  `json:"timeout,omitzero" rule:"positive" doc:"The longest that one mail may take. Default: 60s."`
+	Helo     string    `json:"helo,omitzero" rule:"max=255" doc:"The name to give in EHLO. Default: this machine's name if it has a dot, else its address."`
+	OAuth2   *OAuth2   `json:"oauth2,omitzero" doc:"Log in as user with a token (XOAUTH2), in place of a password."`
+	Subject  string    `json:"subject,omitzero" doc:"A template, in place of the payload's subject."`
+	Text     string    `json:"text,omitzero" doc:"A template, in place of the payload's text."`
+	HTML     string    `json:"html,omitzero" doc:"A template, in place of the payload's html. Its values are escaped."`
+	Outcomes []Outcome `json:"outcomes,omitzero" rule:"max=64" doc:"Rules that override how a reply is judged. The first match wins."`
 }
 
 // TLSMode says how a connection to a mail relay is encrypted. See [SMTP.Mode].

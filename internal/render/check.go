@@ -131,6 +131,8 @@ func (t *Template) checkCall(name string, args int) error {
 		return fmt.Errorf("bad template: wrong number of arguments for %[1]s; write %[1]s %s", name, f.usage)
 	case name == "urlquery" && t.place == inURL:
 		return errors.New("bad template: values in a URL are escaped already; remove urlquery")
+	case name == "html" && t.place == inHTML:
+		return errors.New("bad template: values in HTML are escaped already; remove html")
 	}
 	return nil
 }

@@ -42,12 +42,13 @@ type run struct {
 	work  int // what is left of the budget
 	vars  []Field
 	url   urlState
+	html  htmlState
 }
 
 func newRun(dst []byte, data Data, where place) run {
 	size := data.size()
 	r := run{data: data, place: where, out: dst, start: len(dst), limit: maxLine, work: baseWork + workPerByte*size}
-	if where == inText {
+	if where == inText || where == inHTML {
 		r.limit = baseOutput + outputPerByte*size
 	}
 	return r
@@ -82,8 +83,11 @@ func (r *run) list(list *parse.ListNode, dot value) error {
 func (r *run) node(node parse.Node, dot value) error {
 	switch n := node.(type) {
 	case *parse.TextNode:
-		if r.place == inURL {
+		switch r.place {
+		case inURL:
 			r.url.literal(n.Text)
+		case inHTML:
+			r.html.literal(n.Text)
 		}
 		r.out = append(r.out, n.Text...)
 		return r.spend(len(n.Text))
@@ -114,6 +118,8 @@ func (r *run) action(pipe *parse.PipeNode, dot value) error {
 	switch r.place {
 	case inText:
 		r.out = append(r.out, v.text...)
+	case inHTML:
+		r.out = append(r.out, r.html.escape(v.text)...)
 	case inHeader:
 		r.out = append(r.out, headerText(v.text)...)
 	case inURL:

@@ -202,3 +202,28 @@ func BenchmarkPlainFields(b *testing.B) {
 		must(tmpl.Append(buf, data))
 	}
 }
+
+func TestHTMLValuesStayText(t *testing.T) {
+	got, err := must(HTML(`<a title="{{.to}}" id={{.to}}>{{.to}}</a>`)).Render(message(`"><b x='&`))
+	const escaped = `&#34;&gt;&lt;b&#32;x=&#39;&amp;`
+	if want := `<a title="` + escaped + `" id=` + escaped + `>&#34;&gt;&lt;b x=&#39;&amp;</a>`; got != want || err != nil {
+		t.Errorf("got %s, %v", got, err)
+	}
+	_, err = HTML(`{{html .to}}`)
+	wantError(t, "escaped twice", err, "remove html")
+}
+
+func TestMergeBy(t *testing.T) {
+	merge := must(Text(`{{mergeBy "k" .}}`))
+	for list, want := range map[string]string{
+		`[]`: `[]`,
+		`[{"k":"a","x":1,"y":1.50},{"k":"b"},{"z":{"n":2},"k":"a","x":null}]`: `[{"k":"a","x":null,"y":1.50,"z":{"n":2}},{"k":"b"}]`,
+		`[{"x":1},{"x":2},{"k":null},{"k":null},"s",7,{"k":1},{"k":"1"}]`:     `[{"x":1},{"x":2},{"k":null},{"k":null},"s",7,{"k":1},{"k":"1"}]`,
+	} {
+		if got, err := merge.Render(Object([]byte(list))); got != want || err != nil {
+			t.Errorf("%s: got %s, %v", list, got, err)
+		}
+	}
+	_, err := merge.Render(Object([]byte(`{}`)))
+	wantError(t, "an object", err, "needs a list")
+}

@@ -27,7 +27,7 @@ const (
 	Dead
 	// Retry means that the request failed, or that its answer was lost.
 	Retry
-	// Fault is the connector's failure and never the message's: a failed login, no token, a missing secret.
+	// Fault is the connector's failure and never the message's: a refused login, sender or account, or a missing secret.
 	Fault
 	// Again means that an OAuth2 token, or a kept connection, was refused and has been dropped. Nothing was
 	// delivered: send again, with no attempt spent.
@@ -55,10 +55,13 @@ func (k Kind) String() string {
 // Outcome is the result of one Send.
 type Outcome struct {
 	Kind Kind
-	// Hold is how long a Throttled connector should send nothing: the longer of a rule's hold and
-	// Retry-After, which is capped at MaxHold. It is 0 if neither was usable: the caller then backs off by itself.
+	// Hold is how long a Throttled connector should send nothing: the longer of a rule's hold and the wait
+	// that the answer asks for, which is capped at MaxHold. It is 0 if neither was usable: the caller then backs off by itself.
 	Hold time.Duration
-	// Recipient says that the limit which the answer reports is the recipient's, and not the whole connector's.
+	// Allowance is what the answer's rate-limit headers say, whatever the Kind.
+	Allowance Allowance
+	// Recipient says that the limit which a Throttled outcome or an Allowance reports is the recipient's, and
+	// not the whole connector's.
 	Recipient bool
 	// Fits is, for Oversize, how many leading messages fit: at least 1, and fewer than were given.
 	Fits int
@@ -67,6 +70,14 @@ type Outcome struct {
 	// Detail is the start of the answer or of the error: at most MaxDetail bytes of valid UTF-8 on one
 	// line, with no secret in it.
 	Detail string
+}
+
+// Allowance is how many more requests a receiver takes, until its limit resets.
+type Allowance struct {
+	Known     bool
+	Remaining int64
+	// Reset is the time from the answer until then: above zero, and at most MaxHold.
+	Reset time.Duration
 }
 
 // Failure returns an outcome whose Detail is err, with the secrets masked.

@@ -15,6 +15,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/nats-io/nats.go/micro"
 	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/internal/config"
@@ -30,6 +31,7 @@ type recipe struct{ config, sample string }
 var recipeTests = map[string]func(*testing.T, recipe){
 	"Twilio": testTwilio, "Vonage": testVonage, "Salesforce": testSalesforce, "Slack": testSlack,
 	"Microsoft Teams": testTeams, "Discord": testDiscord, "Telegram": testTelegram, "Mail": testMail,
+	"GitHub": testGitHub, "Amazon SES": testSES, "A NATS service of your own": testService,
 }
 
 func TestRecipes(t *testing.T) {
@@ -112,8 +114,8 @@ func jsonBody(r *http.Request) gjson.Result {
 
 func expectHold(t *testing.T, c connector.Connector, r *connector.Request, want time.Duration) {
 	t.Helper()
-	if out := ct.Expect(t, c, r, connector.Throttled); out.Hold != want {
-		t.Errorf("hold %s, want %s", out.Hold, want)
+	if out := ct.Expect(t, c, r, connector.Throttled); out.Hold != want || out.Recipient {
+		t.Errorf("got %+v, want the whole connector held for %s", out, want)
 	}
 }
 
@@ -125,7 +127,9 @@ func testTwilio(t *testing.T, recipe recipe) {
 			ct.Reply(w, 401, `{"code":20003,"message":"Authenticate","status":401}`)
 		case r.PostFormValue("Body") == "busy":
 			ct.Reply(w, 429, `{"code":20429,"message":"Too Many Requests","status":429}`)
-		case !e164.MatchString(r.PostFormValue("To")) || !e164.MatchString(r.PostFormValue("From")) || r.PostFormValue("Body") == "":
+		case r.PostFormValue("From") != "+15550199":
+			ct.Reply(w, 400, `{"code": 21606, "message": "The 'From' phone number is not message-capable", "status": 400}`)
+		case !e164.MatchString(r.PostFormValue("To")) || r.PostFormValue("Body") == "":
 			ct.Reply(w, 400, `{"code":21211,"message":"Invalid 'To' Phone Number","status":400}`)
 		default:
 			ct.Reply(w, 201, `{"sid":"SM1","status":"queued"}`)
@@ -133,12 +137,13 @@ func testTwilio(t *testing.T, recipe recipe) {
 	})
 	t.Setenv("TWILIO_AUTH_TOKEN", "wrong-token")
 	c := recipe.open(t, "https://api.twilio.com", provider.URL)
-	ct.Expect(t, c, recipe.request(), connector.Retry)
+	ct.Expect(t, c, recipe.request(), connector.Fault)
 	t.Setenv("TWILIO_AUTH_TOKEN", "right-token")
 	ct.Expect(t, c, recipe.request(), connector.Delivered)
 	ct.Contains(t, provider.Last().Text, "Body=Your+code+is+4711", "To=%2B15550100")
 	ct.Contains(t, ct.Expect(t, c, ct.Request("nobody", ct.Text("hi")), connector.Dead).Detail, "21211")
 	ct.Expect(t, c, ct.Request("+15550100", ct.Text("busy")), connector.Throttled)
+	ct.Expect(t, recipe.open(t, "https://api.twilio.com", provider.URL, "+15550199", "+15550198"), recipe.request(), connector.Fault)
 }
 
 func testVonage(t *testing.T, recipe recipe) {
@@ -155,7 +160,10 @@ func testVonage(t *testing.T, recipe recipe) {
 	t.Setenv("VONAGE_API_KEY", "the-key")
 	t.Setenv("VONAGE_API_SECRET", "the-secret")
 	c := recipe.open(t, "https://rest.nexmo.com", provider.URL)
-	for status, want := range map[string]connector.Kind{"0": connector.Delivered, "2": connector.Dead, "3": connector.Dead, "4": connector.Retry, "5": connector.Retry, "6": connector.Dead, "7": connector.Dead, "8": connector.Retry, "9": connector.Retry, "10": connector.Throttled, "12": connector.Dead} {
+	for status, want := range map[string]connector.Kind{
+		"0": connector.Delivered, "2": connector.Dead, "3": connector.Dead, "4": connector.Fault, "5": connector.Retry, "6": connector.Dead, "7": connector.Dead,
+		"8": connector.Fault, "9": connector.Fault, "10": connector.Throttled, "12": connector.Dead, "15": connector.Fault, "33": connector.Dead,
+	} {
 		ct.Expect(t, c, ct.Request("+447700900000", ct.Text(status)), want)
 	}
 	expectHold(t, c, ct.Request("447700900000", `{"text":"1","type":"text"}`), time.Second)
@@ -176,6 +184,8 @@ func testSalesforce(t *testing.T, recipe recipe) {
 			ct.Reply(w, 400, `[{"errorCode":"JSON_PARSER_ERROR"}]`)
 		case strings.Contains(body.Raw, "spent"):
 			ct.Reply(w, 403, `[{"errorCode":"REQUEST_LIMIT_EXCEEDED"}]`)
+		case strings.Count(body.Raw, "c-17") > 1:
+			failed("DUPLICATE_VALUE")
 		case strings.Contains(body.Raw, "locked"):
 			failed("UNABLE_TO_LOCK_ROW")
 		case slices.ContainsFunc(records, func(record gjson.Result) bool {
@@ -204,13 +214,14 @@ func testSalesforce(t *testing.T, recipe recipe) {
 	ct.Expect(t, c, recipe.request(), connector.Delivered)
 	session.Add(1)
 	ct.Expect(t, c, recipe.request(), connector.Again)
-	ct.Expect(t, c, ct.Request("Contact", slices.Repeat([]string{good}, 200)...), connector.Delivered)
+	ct.Expect(t, c, ct.Request("Contact", append(slices.Repeat([]string{good}, 199), `{"External_Id__c":"c-17","Title":"Dr"}`)...), connector.Delivered)
 	ct.Contains(t, ct.Expect(t, c, ct.Request("Contact", good, `{}`), connector.Dead).Detail, "MISSING_ARGUMENT")
 	ct.Expect(t, c, ct.Request("Contact", good, `"locked"`), connector.Retry)
 	expectHold(t, c, ct.Request("Contact", `"spent"`), 10*time.Minute)
-	if len(stored.All()) != 201 {
+	if len(stored.All()) != 2 {
 		t.Errorf("%d records stored", len(stored.All()))
 	}
+	ct.Contains(t, stored.Last(), `"LastName":"Example"`, `"Title":"Dr"`)
 }
 
 func testSlack(t *testing.T, recipe recipe) {
@@ -218,6 +229,10 @@ func testSlack(t *testing.T, recipe recipe) {
 		switch jsonBody(r).Get("text").Str {
 		case "", "invalid":
 			ct.Reply(w, 400, "invalid_payload")
+		case "removed":
+			ct.Reply(w, 404, "no_service")
+		case "revoked":
+			ct.Reply(w, 400, "invalid_token")
 		case "archived":
 			ct.Reply(w, 410, "channel_is_archived")
 		case "busy":
@@ -232,6 +247,8 @@ func testSlack(t *testing.T, recipe recipe) {
 	ct.Expect(t, c, ct.Request("", ct.Text("one"), `"two"`), connector.Delivered)
 	ct.Contains(t, provider.Last().Text, `"one\ntwo"`)
 	ct.Expect(t, c, ct.Request("", ct.Text("invalid")), connector.Dead)
+	ct.Expect(t, c, ct.Request("", ct.Text("removed")), connector.Disable)
+	ct.Expect(t, c, ct.Request("", ct.Text("revoked")), connector.Fault)
 	ct.Contains(t, ct.Expect(t, c, ct.Request("", ct.Text("archived")), connector.Disable).Detail, "channel_is_archived")
 	expectHold(t, c, ct.Request("", ct.Text("busy")), 30*time.Second)
 }
@@ -246,8 +263,6 @@ func testTeams(t *testing.T, recipe recipe) {
 			w.WriteHeader(http.StatusUnauthorized)
 		case body.Get("type").Str != "message" || card.Get("type").Str != "AdaptiveCard" || card.Get("version").Type != gjson.String || run.Type != gjson.String:
 			w.WriteHeader(http.StatusBadRequest)
-		case len(body.Raw) > 28<<10:
-			fmt.Fprint(w, "Microsoft Teams endpoint returned HTTP error 413")
 		case run.Str == "429" || run.Str == "500":
 			fmt.Fprint(w, "Microsoft Teams endpoint returned HTTP error "+run.Str)
 		default:
@@ -285,6 +300,8 @@ func testDiscord(t *testing.T, recipe recipe) {
 	ct.Contains(t, provider.Last().Text, `"allowed_mentions":{"parse":[]}`, "[bank] (https")
 	ct.Contains(t, ct.Expect(t, c, ct.Request("", ct.Text(strings.Repeat("x", 2001))), connector.Dead).Detail, "50035")
 	expectHold(t, c, ct.Request("", ct.Text("busy")), 2*time.Second)
+	t.Setenv("DISCORD_WEBHOOK_URL", provider.URL+"/api/v10/webhooks/2/deleted")
+	ct.Expect(t, recipe.open(t), ct.Hello(), connector.Disable)
 }
 
 func testTelegram(t *testing.T, recipe recipe) {
@@ -306,7 +323,9 @@ func testTelegram(t *testing.T, recipe recipe) {
 	c := recipe.open(t)
 	ct.Expect(t, c, ct.Request("-100", ct.Text("*hi")), connector.Delivered)
 	ct.Contains(t, ct.Expect(t, c, ct.Request("2", ct.Text("hi")), connector.Dead).Detail, "blocked")
-	expectHold(t, c, ct.Request("3", ct.Text("hi")), 9*time.Second)
+	if out := ct.Expect(t, c, ct.Request("3", ct.Text("hi")), connector.Throttled); out.Hold != 9*time.Second || !out.Recipient {
+		t.Error(out)
+	}
 	ct.Contains(t, ct.Expect(t, c, ct.Request("4", ct.Text("hi")), connector.Dead).Detail, "chat not found")
 }
 
@@ -322,4 +341,80 @@ func testMail(t *testing.T, recipe recipe) {
 	}
 	ct.Expect(t, c, ct.Request("rcpt-550@example.org", ct.Text("hi")), connector.Dead)
 	ct.Expect(t, c, ct.Request("rcpt-451@example.org", ct.Text("hi")), connector.Retry)
+}
+
+func testGitHub(t *testing.T, recipe recipe) {
+	provider, _ := standIn(t, "POST /repos/YOUR_ORG/{repo}/issues", func(w http.ResponseWriter, r *http.Request) {
+		issue := jsonBody(r)
+		switch repo := r.PathValue("repo"); {
+		case r.Header.Get("Authorization") != "Bearer the-token" || r.UserAgent() == "":
+			ct.Reply(w, 401, `{"message":"Bad credentials"}`)
+		case repo == "spent":
+			w.Header().Set("Date", "Fri, 15 Jan 2027 08:00:00 GMT")
+			w.Header().Set("X-Ratelimit-Remaining", "0")
+			w.Header().Set("X-Ratelimit-Reset", "1800000600")
+			ct.Reply(w, 403, `{"message":"API rate limit exceeded"}`)
+		case repo == "hasty":
+			ct.Reply(w, 403, "{\n \"documentation_url\": \"x\",\n \"message\": \"You have exceeded a secondary rate limit.\"}")
+		case repo == "closed":
+			ct.Reply(w, 410, `{"message":"Issues are disabled for this repo"}`)
+		case issue.Get("title").Str == "":
+			ct.Reply(w, 422, `{"message":"Validation Failed"}`)
+		default:
+			ct.Reply(w, 201, issue.Raw)
+		}
+	})
+	t.Setenv("GITHUB_AUTHORIZATION", "Bearer the-token")
+	c := recipe.open(t, "https://api.github.com", provider.URL)
+	const issue = `{"title":"t","text":""}`
+	ct.Expect(t, c, recipe.request(), connector.Delivered)
+	ct.Expect(t, c, ct.Request("shop", `{"title":"","text":""}`), connector.Dead)
+	ct.Expect(t, c, ct.Request("closed", issue), connector.Dead)
+	expectHold(t, c, ct.Request("spent", issue), 10*time.Minute)
+	expectHold(t, c, ct.Request("hasty", issue), time.Minute)
+}
+
+func testSES(t *testing.T, recipe recipe) {
+	files, settings := ct.Certify(t)
+	server := ct.StartMail(t, &ct.MailServer{Password: "the-password", TLS: settings, Refuse: func(step, address string) string {
+		return map[string]string{
+			"data fast@example.org":       "454 Throttling failure: Maximum sending rate exceeded",
+			"data spent@example.org":      "454 Throttling failure: Daily message quota exceeded",
+			"data unverified@example.org": "554 Message rejected: Email address is not verified.",
+			"data bad@example.org":        "554 Transaction failed: Address contains illegal characters in user name",
+		}[step+" "+address]
+	}})
+	t.Setenv("SES_SMTP_USER", "app")
+	t.Setenv("SES_SMTP_PASSWORD", "the-password")
+	c := recipe.open(t, "email-smtp.us-east-1.amazonaws.com:587", fmt.Sprintf("%s\n          tls: { ca: %q }", server.Address, files.CA))
+	row := string(recipe.request().Messages[0].Payload)
+	ct.Expect(t, c, recipe.request(), connector.Delivered)
+	_, got := server.Last().Read()
+	ct.Contains(t, fmt.Sprint(got), "Your Team plan", "<p>Hello Ann")
+	expectHold(t, c, ct.Request("fast@example.org", row), 0)
+	expectHold(t, c, ct.Request("spent@example.org", row), 10*time.Minute)
+	ct.Expect(t, c, ct.Request("unverified@example.org", row), connector.Fault)
+	ct.Expect(t, c, ct.Request("bad@example.org", row), connector.Dead)
+}
+
+func testService(t *testing.T, recipe recipe) {
+	nc := ct.StartNATS(t, nil)
+	route := ct.Must(config.Parse("as printed", []byte(recipe.config))).Routes["sms"]
+	c := open(t, *route, route.Connectors[0], connector.Options{NATS: nc})
+	ct.Expect(t, c, ct.Hello(), connector.Fault)
+	service := ct.Must(micro.AddService(nc, micro.Config{Name: "smpp", Version: "1.0.0", Endpoint: &micro.EndpointConfig{
+		Subject: "smpp.send",
+		Handler: micro.HandlerFunc(func(r micro.Request) {
+			if code := r.Headers().Get("Sluice-To"); code != ct.Recipient { // it names the error to give
+				_ = r.Error(code, "as asked", nil, micro.WithHeaders(micro.Headers{"Retry-After": {"2"}}))
+				return
+			}
+			_ = r.Respond(nil)
+		}),
+	}}))
+	defer service.Stop() //nolint:errcheck // the server stops with the test
+	ct.Expect(t, c, ct.Hello(), connector.Delivered)
+	ct.Expect(t, c, ct.Request("400", `1`), connector.Dead)
+	ct.Expect(t, c, ct.Request("401", `1`), connector.Fault)
+	expectHold(t, c, ct.Request("429", `1`), 2*time.Second)
 }

@@ -60,7 +60,7 @@ func TestNoSecretReachesADetail(t *testing.T) {
 
 func TestNoSecretInABodyReachesADetail(t *testing.T) {
 	r := ct.Receive(t, func(w http.ResponseWriter, r *http.Request) {
-		ct.Reply(w, http.StatusForbidden, "echo "+string(ct.Must(io.ReadAll(r.Body))))
+		ct.Reply(w, http.StatusInternalServerError, "echo "+string(ct.Must(io.ReadAll(r.Body))))
 	})
 	for kind, h := range map[connector.Kind]config.HTTP{
 		connector.Retry: {JSON: []byte(`{"api_key":"ZQ1","list":[{"auth":{"user":"ZQ2"}}],"note":"shown"}`)},

@@ -66,14 +66,5 @@ func appendFields(dst []byte, m connector.Message) []byte {
 // ErrNoText is the error of a payload that has nothing for a person to read.
 var ErrNoText = errors.New("missing field .payload.text: the payload must be a string, or have a text that is not empty")
 
-// Text returns a payload that is a string, or else its field text. The result shares no memory with the payload.
-func Text(payload []byte) string {
-	value := gjson.ParseBytes(payload)
-	if value.Type == gjson.String {
-		return value.Str
-	}
-	return value.Get("text").String()
-}
-
 // IsBlank reports whether s is empty or only white space.
 func IsBlank(s string) bool { return strings.TrimSpace(s) == "" }

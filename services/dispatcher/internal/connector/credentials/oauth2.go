@@ -164,6 +164,15 @@ func (ts *Tokens) fetch(ctx context.Context) (*Token, error) {
 	return t, nil
 }
 
+// Drop makes the next Get fetch a new token, unless t has been replaced already.
+func (ts *Tokens) Drop(t *Token) {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	if ts.current == t {
+		ts.current = nil
+	}
+}
+
 // Answered takes note of the status that a request got with t, and reports whether it is to be sent again.
 //
 // A 401 earns a second chance, unless the token is itself an unproven replacement, or this request has had

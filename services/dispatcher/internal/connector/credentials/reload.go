@@ -102,7 +102,7 @@ func fileStamps(files *config.TLS) (stamps string) {
 
 // LoadTLS reads the files, which may be nil. An authority replaces the system's.
 func LoadTLS(files *config.TLS) (*tls.Config, error) {
-	settings := &tls.Config{MinVersion: tls.VersionTLS12}
+	settings := &tls.Config{MinVersion: tls.VersionTLS12, Renegotiation: tls.RenegotiateOnceAsClient}
 	if files == nil {
 		return settings, nil
 	}
@@ -122,6 +122,8 @@ func LoadTLS(files *config.TLS) (*tls.Config, error) {
 			return nil, fmt.Errorf("tls.cert and tls.key: %w", err)
 		}
 		settings.Certificates = []tls.Certificate{pair}
+		// Some servers ask for it by renegotiating, and may do so for each request.
+		settings.Renegotiation = tls.RenegotiateFreelyAsClient
 	}
 	return settings, nil
 }

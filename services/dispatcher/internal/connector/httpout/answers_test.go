@@ -36,7 +36,8 @@ func TestOutcomeTable(t *testing.T) {
 	sent := 0
 	for want, statuses := range map[connector.Kind][]int{
 		connector.Delivered: {200, 201, 202, 204}, connector.Throttled: {429}, connector.Dead: {400, 413, 422},
-		connector.Retry: {301, 302, 303, 304, 307, 308, 401, 403, 404, 408, 409, 500, 502, 503, 504}, connector.Disable: {410},
+		connector.Retry: {301, 302, 303, 304, 307, 308, 404, 408, 409, 500, 502, 503, 504},
+		connector.Fault: {401, 402, 403, 407}, connector.Disable: {410},
 	} {
 		for _, status := range statuses {
 			out := ct.Expect(t, c, ct.Request("", `{"header":{"Location":"/elsewhere"},"status":`+strconv.Itoa(status)+`}`), want)
@@ -60,7 +61,7 @@ func TestRetryAfter(t *testing.T) {
 		"9223372037": connector.MaxHold, strings.Repeat("9", 400): connector.MaxHold, "Fri, 31 Dec 9999 23:59:59 GMT": connector.MaxHold,
 		date(-time.Hour+5*time.Second) + `","Date":"` + date(-time.Hour): 5 * time.Second, // a receiver whose clock is behind
 	} {
-		for _, status := range []string{"429", "503"} {
+		for _, status := range []string{"429", "403", "500", "503"} {
 			if out := ct.Expect(t, c, ct.Request("", `{"status":`+status+`,"header":{"Retry-After":"`+value+`"}}`), connector.Throttled); out.Hold != want {
 				t.Errorf("%s with %.40q: hold %s, want %s", status, value, out.Hold, want)
 			}
@@ -139,12 +140,15 @@ func TestUnusualAnswers(t *testing.T) {
 		"not modified":     {"HTTP/1.1 304 Not Modified\r\nTransfer-Encoding: chunked\r\n\r\n", connector.Retry, 1},
 		"switching":        {"HTTP/1.1 101 Switching Protocols\r\nUpgrade: h2c\r\n\r\n", connector.Retry, 2},
 		"HTTP/1.0":         {"HTTP/1.0 200 OK\r\nContent-Length: 0\r\n\r\n", connector.Delivered, 2},
-		"two lengths":      {"HTTP/1.1 200 OK\r\nContent-Length: 0\r\nContent-Length: 2\r\n\r\nok", connector.Retry, 2},
+		"two lengths":      {"HTTP/1.1 200 OK\r\nContent-Length: 0\r\nContent-Length: 2\r\n\r\nok", connector.Delivered, 2},
+		"chunked twice":    {"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n", connector.Delivered, 2},
+		"bad header":       {"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 429\r\nno colon\r\n\r\n", connector.Throttled, 2},
+		"long status":      {"HTTP/1.1 2000 OK\r\n\r\n", connector.Retry, 2},
 		"closing":          {"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 0\r\n\r\n", connector.Delivered, 2},
 		"short keep-alive": {"HTTP/1.1 200 OK\r\nKeep-Alive: timeout=0, max=9\r\nContent-Length: 0\r\n\r\n", connector.Delivered, 2},
 		"one too many":     {"HTTP/1.1 500 No\r\nContent-Length: 0\r\n\r\n" + okAnswer, connector.Retry, 2},
 		"not HTTP":         {"220 ready\r\n", connector.Retry, 2},
-		"endless header":   {"HTTP/1.1 200 OK\r\nX: " + strings.Repeat("x", 300<<10), connector.Retry, 2},
+		"endless header":   {"HTTP/1.1 200 OK\r\nX: " + strings.Repeat("x", 300<<10), connector.Delivered, 2},
 		"endless interim":  {strings.Repeat("HTTP/1.1 102 Processing\r\n\r\n", 12000), connector.Retry, 2},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -245,5 +249,73 @@ func TestAnAnswerTooManyIsNotTakenForTheNextUnderTLS(t *testing.T) {
 	}))})
 	for range 2 {
 		ct.Expect(t, c, ct.Hello(), connector.Retry)
+	}
+}
+
+func TestA410DisablesUnlessTheRequestNamesSomeone(t *testing.T) {
+	r := ct.Receive(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusGone) })
+	for _, tc := range []struct {
+		target, json string
+		want         connector.Kind
+	}{
+		{"/in", `{"text":"{{.payload.text}}"}`, connector.Disable},
+		{"/in", `{"to":"{{.to}}"}`, connector.Dead},
+		{"/{{.payload.text}}", `{}`, connector.Dead},
+	} {
+		ct.Expect(t, openHTTP(t, config.HTTP{URL: config.Plain(r.URL + tc.target), JSON: []byte(tc.json)}), ct.Hello(), tc.want)
+	}
+}
+
+func TestWhoseLimitAnAnswerReports(t *testing.T) {
+	r := ct.Receive(t, obey)
+	t.Setenv("TEST_URL", r.URL+"/{{.to}}")
+	for _, tc := range []struct {
+		url       config.Secret
+		throttles config.Throttles
+		recipient bool
+	}{
+		{config.Plain(r.URL), "", false},
+		{config.Plain(r.URL), config.ThrottlesRecipient, true},
+		{config.FromEnv("TEST_URL"), "", true},
+		{config.FromEnv("TEST_URL"), config.ThrottlesConnector, false},
+	} {
+		c := ct.Open(t, New, config.Route{}, config.Connector{Throttles: tc.throttles, HTTP: &config.HTTP{URL: tc.url}}, connector.Options{})
+		throttled := ct.Expect(t, c, ct.Request("a", `{"status":429}`), connector.Throttled)
+		taken := ct.Expect(t, c, ct.Request("a", `{"status":200,"header":{"X-RateLimit-Remaining":"4","X-RateLimit-Reset-After":"2"}}`), connector.Delivered)
+		if throttled.Recipient != tc.recipient || taken.Recipient != tc.recipient || taken.Allowance != (connector.Allowance{Known: true, Remaining: 4, Reset: 2 * time.Second}) {
+			t.Errorf("%+v: %+v and %+v", tc, throttled, taken)
+		}
+	}
+}
+
+func TestARuleForTimeOutsMatchesOnlyARequestThatLeftWhole(t *testing.T) {
+	for _, http2 := range []bool{false, true} {
+		open := func(address string) connector.Connector {
+			return openHTTP(t, config.HTTP{
+				URL: config.Plain(address), HTTP2: http2, Timeout: config.Duration(300 * time.Millisecond),
+				Outcomes: []config.Outcome{{Timeout: true, Then: config.ThenDelivered}},
+			})
+		}
+		silent := ct.Receive(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
+		ct.Contains(t, ct.Expect(t, open(silent.URL), ct.Hello(), connector.Delivered).Detail, "timed out")
+
+		done := make(chan struct{})
+		deaf := ct.ServeRaw(t, func(net.Conn) { <-done })
+		out := open("http://"+deaf).Send(t.Context(), ct.Request("", strings.Repeat("1", 16<<20)), &ct.Gate{})
+		if close(done); out.Kind != connector.Retry {
+			t.Errorf("http2 %t: %+v", http2, out)
+		}
+	}
+}
+
+func TestARuleIsNotPassedOverWhenTheHeaderIsUnreadable(t *testing.T) {
+	address := ct.ServeRaw(t, func(conn net.Conn) {
+		readRequest(bufio.NewReader(conn))
+		fmt.Fprint(conn, "HTTP/1.1 200 OK\r\nno colon\r\nX-Error: 1\r\n\r\n")
+	})
+	for _, rule := range []config.Outcome{{Header: map[string]string{"X-Error": ""}}, {BodyMatches: "error"}} {
+		rule.Then = config.ThenDead
+		c := openHTTP(t, config.HTTP{URL: config.Plain("http://" + address), Outcomes: []config.Outcome{rule}})
+		ct.Contains(t, ct.Expect(t, c, ct.Hello(), connector.Retry).Detail, "could not be read")
 	}
 }

@@ -43,7 +43,7 @@ type endpoint struct {
 	template    *requestTemplate
 	signingKeys [][]byte
 	tokens      *credentials.Tokens // nil without oauth2
-	rules       answer.Rules
+	judge       answer.Judge
 	secrets     redact.Redactor
 }
 
@@ -52,7 +52,7 @@ func (c *httpConnector) newEndpoint(values credentials.Values) (_ *endpoint, err
 	if e.template, err = compile(c.service, values); err != nil {
 		return nil, err
 	}
-	if e.rules, err = answer.Compile(h.Outcomes); err != nil {
+	if e.judge, err = answer.NewJudge(h.Outcomes, c.spec.Config.Throttles, e.template.url.template.Uses("to")); err != nil {
 		return nil, err
 	}
 	for _, secret := range h.Secret {
@@ -72,9 +72,9 @@ func (c *httpConnector) newEndpoint(values credentials.Values) (_ *endpoint, err
 		return nil, err
 	}
 	if h.HTTP2 {
-		e.client = newHTTP2Client(origin, dialer, settings, !c.spec.Route.HasLimit(c.spec.Config))
+		e.client = newHTTP2Client(origin, dialer, settings, !c.spec.Route.HasLimit(c.spec.Config), c.spec.Now)
 	} else {
-		e.client = http1Client{http1.NewClient(origin, dialer, settings)}
+		e.client = http1Client{http1.NewClient(origin, dialer, settings, c.spec.Now)}
 	}
 	e.secrets = redact.Redactor{}.With(secretValues(c.service, e.template.url, dialer, values)...)
 	if h.OAuth2 != nil {

@@ -12,7 +12,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/redact"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector/answer"
@@ -68,17 +67,13 @@ func (x *exchange) read(ctx context.Context, webhookID string) connector.Outcome
 	resp, err := x.conn.ReadHead() //nolint:bodyclose // Release does it
 	if err != nil {
 		x.conn.Release(false)
-		kind := connector.Retry
-		if errors.Is(err, errNotProcessed) {
-			kind = connector.Again
-		}
-		return connector.Failure(kind, x.spec.Explain(ctx, err), x.secrets)
+		return x.unanswered(ctx, err)
 	}
 	buf := answerBuffers.Get().(*bytes.Buffer)
 	defer answerBuffers.Put(buf)
 	buf.Reset()
-	status := resp.StatusCode
-	needed := x.rules.NeedBody(status)
+	a := answer.Answer{Status: resp.StatusCode, Header: resp.Header}
+	needed := x.judge.NeedsRest(a)
 	if resp.Body != http.NoBody {
 		if !needed {
 			x.conn.ShortenWait()
@@ -86,37 +81,47 @@ func (x *exchange) read(ctx context.Context, webhookID string) connector.Outcome
 		err = readBody(buf, resp)
 	}
 	x.conn.Release(err == nil && buf.Len() < maxAnswerBody)
+	a.Body = buf.Bytes()
 
-	kind := answer.StatusKind(status, resp.Header["Retry-After"] != nil, x.template.addressed())
-	out := connector.Outcome{Kind: kind, Status: status, Detail: x.secrets.Line(buf.Bytes(), connector.MaxDetail)}
-	rule, ruled := x.rules.Match(status, buf.Bytes())
-	switch {
-	case err != nil && needed && rule.Body == nil:
+	out, rule := x.judge.Decide(a, answer.StatusKind(a, x.template.addressed()), x.spec.Now())
+	out.Detail = x.detail(a, out.Kind, rule != nil)
+	if err != nil && needed && (rule == nil || rule.Body == nil) {
 		// What is missing may be just what a rule looks for.
-		out = connector.Failure(connector.Retry, fmt.Errorf("the answer could not be read: %w", x.spec.Explain(ctx, err)), x.secrets)
-		out.Status = status
-	case ruled:
-		out.Kind = rule.Then
+		out = x.unanswered(ctx, fmt.Errorf("the answer could not be read: %w", err))
+		out.Status = a.Status
 	}
 	// A rule for 401 itself takes the place of the new token. One that names no status does not.
-	if x.token != nil && (status != http.StatusUnauthorized || rule.Status == 0) && x.tokens.Answered(x.token, webhookID, status) {
+	if x.token != nil && (rule == nil || rule.Status != http.StatusUnauthorized) && x.tokens.Answered(x.token, webhookID, a.Status) {
 		out.Kind = connector.Again
 	}
-	if out.Kind == connector.Throttled {
-		out.Hold = max(answer.RetryAfter(resp.Header, x.spec.Now()), rule.Hold)
-		throttles := x.spec.Config.Throttles
-		out.Recipient = throttles == config.ThrottlesRecipient || throttles == "" && x.template.url.template.Uses("to")
-	}
-	switch {
-	case out.Kind == connector.Delivered:
-	case status/100 == 3 && !ruled:
-		out.Detail = http.StatusText(status) + ": redirects are not followed"
-	case status == http.StatusHTTPVersionNotSupported, status == http.StatusUpgradeRequired:
-		out.Detail = http.StatusText(status) + "; " + http1.HTTP2Advice
-	default:
-		out.Detail = cmp.Or(out.Detail, http.StatusText(status))
-	}
 	return out
+}
+
+// unanswered is the outcome of a request that passed the gate, and got no answer that can be judged.
+func (x *exchange) unanswered(ctx context.Context, err error) connector.Outcome {
+	out := connector.Outcome{Kind: connector.Retry}
+	switch {
+	case errors.Is(err, errNotProcessed):
+		out.Kind = connector.Again
+	case connector.IsTimeout(err) && ctx.Err() == nil && !errors.Is(err, http1.ErrNotWritten):
+		out, _ = x.judge.Decide(answer.Answer{TimedOut: true}, connector.Retry, x.spec.Now())
+	}
+	out.Detail = connector.Failure(out.Kind, x.spec.Explain(ctx, err), x.secrets).Detail
+	return out
+}
+
+// detail returns the start of the body, or what explains the status better.
+func (x *exchange) detail(a answer.Answer, kind connector.Kind, byRule bool) string {
+	text := x.secrets.Line(a.Body, connector.MaxDetail)
+	switch {
+	case kind == connector.Delivered:
+		return text
+	case a.Status/100 == 3 && !byRule:
+		return http.StatusText(a.Status) + ": redirects are not followed"
+	case a.Status == http.StatusHTTPVersionNotSupported, a.Status == http.StatusUpgradeRequired:
+		return http.StatusText(a.Status) + "; " + http1.HTTP2Advice
+	}
+	return cmp.Or(text, http.StatusText(a.Status))
 }
 
 // readBody appends the body, up to maxAnswerBody. It undoes gzip, which a server may use unasked (RFC 9110, 12.5.3).

@@ -14,6 +14,7 @@ import (
 	"regexp"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice/services/dispatcher/internal/connector/httpout/http1"
@@ -35,6 +36,7 @@ type http2Client struct {
 	// another's body, leave long after its gate, and arrive together with those that followed it.
 	multiplex bool
 	idle      transport.Pool[*http2Conn]
+	now       func() time.Time // ages connections
 
 	mu     sync.Mutex
 	shared []*http2Conn // those in use that other requests may join
@@ -43,14 +45,23 @@ type http2Client struct {
 // http2Conn is one connection. The client's lock guards its fields.
 type http2Conn struct {
 	*http.ClientConn
+	expiry  time.Time
 	streams int
 	// answered means that the server has answered on it, and so has said how many streams it takes.
 	answered bool
 	failed   bool // it gets no more requests, as it may be dead
 }
 
-func newHTTP2Client(origin *url.URL, d transport.Dialer, settings *tls.Config, multiplex bool) *http2Client {
-	c := &http2Client{origin: origin, dialer: d, tls: transport.OriginTLS(origin, settings, "h2"), multiplex: multiplex}
+// reserve takes a stream for one more request, if the connection can be given one.
+func (c *http2Conn) reserve(now time.Time) bool {
+	return !c.failed && now.Before(c.expiry) && c.Reserve() == nil
+}
+
+func newHTTP2Client(origin *url.URL, d transport.Dialer, settings *tls.Config, multiplex bool, now func() time.Time) *http2Client {
+	c := &http2Client{origin: origin, dialer: d, tls: transport.OriginTLS(origin, settings, "h2"), multiplex: multiplex, now: now}
+	if c.tls != nil {
+		c.tls.Renegotiation = tls.RenegotiateNever // RFC 9113, 9.2.1
+	}
 	// dial does any TLS itself, so net/http is told to speak HTTP/2 on what it is given.
 	c.opener = &http.Transport{DialContext: c.dial, Protocols: new(http.Protocols), DisableCompression: true, MaxResponseHeaderBytes: http1.MaxHead}
 	c.opener.Protocols.SetUnencryptedHTTP2(true)
@@ -85,7 +96,7 @@ func (c *http2Client) Connect(ctx context.Context, deadline time.Time) (conn, er
 		s.cancel()
 		return nil, err
 	}
-	s.conn = &http2Conn{ClientConn: opened, streams: 1}
+	s.conn = &http2Conn{ClientConn: opened, expiry: transport.Expiry(c.now()), streams: 1}
 	return s, nil
 }
 
@@ -94,13 +105,13 @@ func (c *http2Client) reuse() (_ *http2Conn, answered bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, open := range c.shared {
-		if !open.failed && open.Reserve() == nil {
+		if open.reserve(c.now()) {
 			open.streams++
 			return open, true
 		}
 	}
-	for open, _, ok := c.idle.Take(); ok; open, _, ok = c.idle.Take() {
-		if open.Reserve() != nil {
+	for open, ok := c.idle.Take(); ok; open, ok = c.idle.Take() {
+		if !open.reserve(c.now()) {
 			open.Close()
 			continue
 		}
@@ -139,16 +150,20 @@ type http2Stream struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 
-	done chan struct{} // nil before Write; closed once resp or err is set
-	resp *http.Response
-	err  error
-	stop *time.Timer // set by ShortenWait
+	done  chan struct{} // nil before Write; closed once resp or err is set
+	resp  *http.Response
+	err   error
+	whole atomic.Bool // the whole request has left
+	stop  *time.Timer // set by ShortenWait
 }
 
 // Write returns once the request has left, or has been answered or has failed before that.
 func (s *http2Stream) Write(r *http1.Request) {
 	written := make(chan struct{})
-	trace := &httptrace.ClientTrace{WroteRequest: func(httptrace.WroteRequestInfo) { close(written) }}
+	trace := &httptrace.ClientTrace{WroteRequest: func(info httptrace.WroteRequestInfo) {
+		s.whole.Store(info.Err == nil)
+		close(written)
+	}}
 	req := (&http.Request{Method: r.Method, Header: r.Header(), ContentLength: int64(len(r.Body))}).WithContext(httptrace.WithClientTrace(s.ctx, trace))
 	req.Host = req.Header.Get("Host")
 	req.URL = &url.URL{Scheme: s.client.origin.Scheme, Host: req.Host, Opaque: "//" + req.Host + r.Target} // so that the target goes as it is
@@ -175,6 +190,8 @@ func (s *http2Stream) ReadHead() (*http.Response, error) {
 		return nil, fmt.Errorf("%w: %w", errNotProcessed, s.err)
 	case !s.reused && s.client.tls == nil && s.ctx.Err() == nil:
 		return nil, fmt.Errorf("%w; if the receiver does not speak HTTP/2 without TLS, remove http2: true", s.err)
+	case !s.whole.Load():
+		return nil, fmt.Errorf("%w: %w", http1.ErrNotWritten, s.err)
 	}
 	return nil, s.err
 }

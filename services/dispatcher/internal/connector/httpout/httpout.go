@@ -59,7 +59,7 @@ func (c *httpConnector) Send(ctx context.Context, r *connector.Request, g connec
 		return out
 	}
 	out := x.read(ctx, r.WebhookID)
-	if out.Status == http.StatusUnauthorized || out.Status == http.StatusForbidden {
+	if out.Kind == connector.Fault || out.Status == http.StatusUnauthorized {
 		c.endpoint.Invalidate()
 	}
 	return out

@@ -187,7 +187,7 @@ func TestSecretFilesAreFollowed(t *testing.T) {
 
 	ct.WriteFile(t, address, second.URL)
 	clock.Advance(credentials.ReloadEvery)
-	ct.Expect(t, c, ct.Hello(), connector.Retry)
+	ct.Expect(t, c, ct.Hello(), connector.Fault)
 	ct.WriteFile(t, key, "new")
 	ct.Expect(t, c, ct.Hello(), connector.Delivered) // the refusal made it look at once
 

@@ -31,7 +31,7 @@ func (a *authority) open(t *testing.T, lifetime string) connector.Connector {
 			ct.Reply(w, http.StatusBadRequest, `{"error":"invalid_client"}`)
 			return
 		}
-		fmt.Fprintf(w, `{"access_token":"token-%d","token_type":"bearer"%s}`, a.issued.Add(1), lifetime)
+		fmt.Fprintf(w, `{"access_token":"token-%d","token_type":"BearerToken"%s}`, a.issued.Add(1), lifetime)
 	})
 	api := ct.Receive(t, func(w http.ResponseWriter, r *http.Request) {
 		var n int32
@@ -86,11 +86,11 @@ func TestATokenWithNoLifetimeServesUntilItIsRefused(t *testing.T) {
 	}
 }
 
-func TestARefusedReplacementIsARetry(t *testing.T) {
+func TestARefusedReplacementIsAFault(t *testing.T) {
 	var a authority
 	c := a.open(t, "")
 	a.revoked.Store(3)
-	for _, want := range []connector.Kind{connector.Again, connector.Retry, connector.Retry, connector.Delivered} {
+	for _, want := range []connector.Kind{connector.Again, connector.Fault, connector.Fault, connector.Delivered} {
 		ct.Expect(t, c, ct.Hello(), want)
 	}
 }
@@ -102,7 +102,7 @@ func TestARequestGetsOneSecondChanceThoughOthersSucceed(t *testing.T) {
 	second := *first
 	ct.Expect(t, c, first, connector.Again)
 	ct.Expect(t, c, ct.Hello(), connector.Delivered)
-	ct.Expect(t, c, &second, connector.Retry)
+	ct.Expect(t, c, &second, connector.Fault)
 	ct.Expect(t, c, ct.Hello(), connector.Delivered)
 	a.expectIssued(t, 2)
 }

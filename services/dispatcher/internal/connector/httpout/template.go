@@ -43,19 +43,19 @@ func compile(service Service, values credentials.Values) (t *requestTemplate, er
 		return nil, fmt.Errorf("url: %w", err)
 	}
 	t.note(&t.url.template.Reads)
-	fixed := map[string]string{"Host": t.url.origin.Host, "User-Agent": "Sluice", "Content-Type": "application/json"}
+	defaults := map[string]string{"Host": t.url.origin.Host, "User-Agent": "Sluice", "Content-Type": "application/json"}
 	switch {
 	case h.JSON != nil:
 		t.body, err = render.JSON(h.JSON)
 	case h.Form != nil:
-		fixed["Content-Type"] = "application/x-www-form-urlencoded"
+		defaults["Content-Type"] = "application/x-www-form-urlencoded"
 		var fields []render.FormField
 		for _, name := range slices.Sorted(maps.Keys(h.Form)) {
 			fields = append(fields, render.FormField{Name: name, Value: values[h.Form[name]], Literal: !h.Form[name].IsPlain()})
 		}
 		t.body, err = render.Form(fields)
 	case t.method == http.MethodGet:
-		delete(fixed, "Content-Type")
+		delete(defaults, "Content-Type")
 	default:
 		t.defaultBody = service.Body
 	}
@@ -66,9 +66,9 @@ func compile(service Service, values credentials.Values) (t *requestTemplate, er
 		t.note(&t.body.Reads)
 	}
 	if user, password, ok := basicCredentials(h, t.url, values); ok {
-		fixed["Authorization"] = transport.BasicAuth(user, password)
+		defaults["Authorization"] = transport.BasicAuth(user, password)
 	}
-	if err := t.compileHeaders(h.Headers, values, fixed); err != nil {
+	if err := t.compileHeaders(h.Headers, values, defaults); err != nil {
 		return nil, err
 	}
 	if t.body == nil && t.defaultBody == nil && !t.reads["messages"] && !t.reads["payloads"] {
@@ -86,28 +86,30 @@ func basicCredentials(h *config.HTTP, u urlTemplate, values credentials.Values) 
 	return u.user.Username(), password, u.user != nil && h.OAuth2 == nil
 }
 
-// compileHeaders lays the configured headers over the fixed ones.
-func (t *requestTemplate) compileHeaders(headers map[string]config.Secret, values credentials.Values, fixed map[string]string) error {
-	for _, key := range slices.Sorted(maps.Keys(headers)) {
-		name, value := http.CanonicalHeaderKey(key), values[headers[key]]
-		if !headers[key].IsPlain() || !isTemplate(value) {
+// compileHeaders lays the configured headers over the default ones. A name is sent as it was typed, as some receivers mind its case.
+func (t *requestTemplate) compileHeaders(headers map[string]config.Secret, values credentials.Values, defaults map[string]string) error {
+	var configured []byte
+	for _, name := range slices.Sorted(maps.Keys(headers)) {
+		delete(defaults, http.CanonicalHeaderKey(name))
+		value := values[headers[name]]
+		if !headers[name].IsPlain() || !isTemplate(value) {
 			if !httpguts.ValidHeaderFieldValue(value) {
-				return fmt.Errorf("headers.%s holds a line break or another control character", key)
+				return fmt.Errorf("headers.%s holds a line break or another control character", name)
 			}
-			fixed[name] = value
+			configured = http1.AppendField(configured, name, value)
 			continue
 		}
 		parsed, err := render.Header(value)
 		if err != nil {
-			return fmt.Errorf("headers.%s: %w", key, err)
+			return fmt.Errorf("headers.%s: %w", name, err)
 		}
-		delete(fixed, name)
 		t.note(&parsed.Reads)
 		t.headers = append(t.headers, headerTemplate{name, parsed})
 	}
-	for _, name := range slices.Sorted(maps.Keys(fixed)) {
-		t.fixed = http1.AppendField(t.fixed, name, fixed[name])
+	for _, name := range slices.Sorted(maps.Keys(defaults)) {
+		t.fixed = http1.AppendField(t.fixed, name, defaults[name])
 	}
+	t.fixed = append(t.fixed, configured...)
 	return nil
 }
 

@@ -7,30 +7,37 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
+	"strings"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/micro"
 	"github.com/tidwall/gjson"
 
-	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/render"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector/answer"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector/body"
 )
 
-// headerRoom is what the headers may take of the server's payload limit.
-const headerRoom = 2 << 10
+const (
+	// headerRoom is what the headers may take of the server's payload limit.
+	headerRoom = 2 << 10
+	toHeader   = "Sluice-To"
+	// errCodeMessageTooLarge is JetStream's err_code for a message over a stream's max_msg_size.
+	errCodeMessageTooLarge = 10054
+)
 
 type natsConnector struct {
 	spec    *connector.Spec
 	conn    *nats.Conn
 	subject string
+	judge   answer.Judge
 }
 
 // New returns the connector of a config's nats section.
 func New(s *connector.Spec) connector.Connector {
-	return &natsConnector{s, s.NATS, s.Config.NATS.Subject}
+	judge, _ := answer.NewJudge(nil, s.Config.Throttles, false) // only a rule can fail
+	return &natsConnector{s, s.NATS, s.Config.NATS.Subject, judge}
 }
 
 func (c *natsConnector) Send(ctx context.Context, r *connector.Request, g connector.Gate) connector.Outcome {
@@ -52,7 +59,7 @@ func (c *natsConnector) Send(ctx context.Context, r *connector.Request, g connec
 	}
 	msg.Header.Set(nats.MsgIdHdr, r.WebhookID)
 	if r.To != "" {
-		msg.Header.Set("Sluice-To", render.OneLine(r.To))
+		msg.Header.Set(toHeader, render.OneLine(r.To))
 	}
 	if captured != nil {
 		captured.Method, captured.URL, captured.Header, captured.Body = "REQUEST", "nats:"+c.subject, msg.Header, string(msg.Data)
@@ -76,6 +83,7 @@ func (c *natsConnector) request(ctx context.Context, g connector.Gate, msg *nats
 	if err := connector.Pass(ctx, g); err != nil {
 		return connector.Failure(connector.NotSent, err, connector.NoSecrets)
 	}
+	earlier := c.conn.LastError()
 	err = c.conn.PublishMsg(msg)
 	g.Wrote()
 	if err != nil {
@@ -85,31 +93,51 @@ func (c *natsConnector) request(ctx context.Context, g connector.Gate, msg *nats
 	defer cancel()
 	select {
 	case reply := <-replies:
-		out := judgeReply(reply, msg.Header.Get("Sluice-To") != "")
-		out.Recipient = out.Kind == connector.Throttled && c.spec.Config.Throttles == config.ThrottlesRecipient
-		return out
+		return c.judgeReply(reply, msg.Header.Get(toHeader) != "")
 	case <-limited.Done():
-		return connector.Failure(connector.Retry, c.spec.Explain(ctx, limited.Err()), connector.NoSecrets)
 	}
+	// The server drops a publish that the account may not make, and tells only the connection.
+	if err := c.conn.LastError(); errors.Is(err, nats.ErrPermissionViolation) && !errors.Is(err, earlier) &&
+		strings.Contains(err.Error(), fmt.Sprintf("Publish to %q", c.subject)) {
+		return connector.Failure(connector.Fault, err, connector.NoSecrets)
+	}
+	return connector.Failure(connector.Retry, c.spec.Explain(ctx, limited.Err()), connector.NoSecrets)
 }
 
 // judgeReply takes any reply for success, but for those by which NATS's own conventions report a failure.
-func judgeReply(reply *nats.Msg, addressed bool) connector.Outcome {
+func (c *natsConnector) judgeReply(reply *nats.Msg, addressed bool) connector.Outcome {
 	if len(reply.Data) == 0 && reply.Header.Get("Status") == "503" {
-		return connector.Failure(connector.Retry, nats.ErrNoResponders, connector.NoSecrets)
+		return connector.Failure(connector.Fault, nats.ErrNoResponders, connector.NoSecrets)
 	}
-	if text, code := reply.Header.Get(micro.ErrorHeader), reply.Header.Get(micro.ErrorCodeHeader); text != "" || code != "" {
-		out := connector.Failure(connector.Retry, errors.New(text), connector.NoSecrets)
-		if out.Status, _ = strconv.Atoi(code); out.Status >= http.StatusBadRequest {
-			out.Kind = answer.StatusKind(out.Status, false, addressed)
+	a := answer.Answer{Header: make(http.Header, len(reply.Header)), Body: reply.Data}
+	for name, values := range reply.Header {
+		a.Header[http.CanonicalHeaderKey(name)] = values
+	}
+	kind := connector.Delivered
+	text, code := reply.Header.Get(micro.ErrorHeader), reply.Header.Get(micro.ErrorCodeHeader)
+	switch refusal := gjson.GetBytes(reply.Data, "error"); {
+	case text != "" || code != "": // a service's error
+		kind, a.Body = connector.Retry, []byte(text)
+		if a.Status, _ = strconv.Atoi(code); a.Status >= http.StatusBadRequest {
+			kind = answer.StatusKind(a, addressed)
 		}
-		return out
+	case refusal.Get("code").Type == gjson.Number && refusal.Get("description").Exists():
+		kind, a.Status = refusalKind(refusal.Get("err_code")), int(refusal.Get("code").Int())
 	}
-	out := connector.Outcome{Kind: connector.Delivered, Detail: connector.NoSecrets.Line(reply.Data, connector.MaxDetail)}
-	if refusal := gjson.GetBytes(reply.Data, "error"); refusal.Get("code").Type == gjson.Number && refusal.Get("description").Exists() {
-		out.Kind, out.Status = connector.Retry, int(refusal.Get("code").Int()) // JetStream's: the stream did not store it
-	}
+	out, _ := c.judge.Decide(a, kind, c.spec.Now())
+	out.Detail = connector.NoSecrets.Line(a.Body, connector.MaxDetail)
 	return out
+}
+
+// refusalKind judges a reply in the form of a JetStream error.
+func refusalKind(errCode gjson.Result) connector.Kind {
+	switch {
+	case !errCode.Exists(): // some other responder's
+		return connector.Retry
+	case errCode.Int() == errCodeMessageTooLarge:
+		return connector.Dead
+	}
+	return connector.Fault // the stream or its account is full, sealed or unavailable
 }
 
 func (*natsConnector) Close() {}

@@ -1,8 +1,10 @@
 package natsout
 
 import (
+	"context"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -25,7 +27,7 @@ func TestNATSServiceErrorsAreNotSuccess(t *testing.T) {
 		got.Add(m)
 		_ = m.RespondMsg(&nats.Msg{Header: nats.Header{micro.ErrorCodeHeader: {string(m.Data)}, micro.ErrorHeader: {"why"}}})
 	}))
-	for code, want := range map[string]connector.Kind{"400": connector.Dead, "429": connector.Throttled, "500": connector.Retry, "200": connector.Retry, "true": connector.Retry} {
+	for code, want := range map[string]connector.Kind{"400": connector.Dead, "401": connector.Fault, "410": connector.Dead, "429": connector.Throttled, "500": connector.Retry, "200": connector.Retry, "true": connector.Retry} {
 		ct.Contains(t, ct.Expect(t, c, ct.Request("a\r\nNats-Rollup: all", code), want).Detail, "why")
 	}
 	if h := got.Last().Header; len(h) != 2 || h.Get("Sluice-To") != "a  Nats-Rollup: all" {
@@ -37,7 +39,7 @@ func TestNATSWithNoOneThere(t *testing.T) {
 	nc := ct.StartNATS(t, nil)
 	c := openNATS(t, config.Route{}, nc)
 	before := nc.NumSubscriptions()
-	ct.Contains(t, ct.Expect(t, c, ct.Hello(), connector.Retry).Detail, "no responders")
+	ct.Contains(t, ct.Expect(t, c, ct.Hello(), connector.Fault).Detail, "no responders")
 	if nc.NumSubscriptions() != before {
 		t.Error("the inbox was left subscribed")
 	}
@@ -48,7 +50,7 @@ func TestNATSWithNoOneThere(t *testing.T) {
 func TestNATSIntoAStream(t *testing.T) {
 	nc := ct.StartNATS(t, nil)
 	stream := ct.Must(ct.Must(jetstream.New(nc)).CreateStream(t.Context(), jetstream.StreamConfig{
-		Name: "OUT", Subjects: []string{"out"}, MaxMsgs: 2, Discard: jetstream.DiscardNew, Storage: jetstream.MemoryStorage,
+		Name: "OUT", Subjects: []string{"out"}, MaxMsgs: 2, MaxMsgSize: 50 << 10, Discard: jetstream.DiscardNew, Storage: jetstream.MemoryStorage,
 	}))
 	c := openNATS(t, ct.Bundled(0), nc)
 	first := ct.Hello()
@@ -60,6 +62,24 @@ func TestNATSIntoAStream(t *testing.T) {
 	}
 	large := `"` + strings.Repeat("x", 40<<10) + `"`
 	ct.Expect(t, c, ct.Request("", large, large), connector.Oversize)
+	ct.Expect(t, c, ct.Request("", ct.Text(strings.Repeat("x", 55<<10))), connector.Dead)
 	ct.Expect(t, c, ct.Request("", large), connector.Delivered)
-	ct.Contains(t, ct.Expect(t, c, ct.Hello(), connector.Retry).Detail, "maximum messages")
+	ct.Contains(t, ct.Expect(t, c, ct.Hello(), connector.Fault).Detail, "maximum messages")
 }
+
+func TestASubjectThatTheAccountMayNotUseIsAFault(t *testing.T) {
+	nc := ct.StartNATS(t, func(*nats.Msg) {})
+	open := func(subject string) connector.Connector {
+		return ct.Open(t, New, config.Route{}, config.Connector{NATS: &config.NATS{Subject: subject, Timeout: config.Duration(50 * time.Millisecond)}}, connector.Options{NATS: nc})
+	}
+	if out := open("denied").Send(t.Context(), ct.Hello(), flushingGate{nc}); out.Kind != connector.Fault {
+		t.Error(out)
+	}
+	ct.Expect(t, open("out"), ct.Hello(), connector.Retry)
+}
+
+// flushingGate waits for the server to have seen the request before its time-out starts.
+type flushingGate struct{ *nats.Conn }
+
+func (flushingGate) Pass(context.Context) error { return nil }
+func (g flushingGate) Wrote()                   { _ = g.Flush() }

@@ -2,25 +2,23 @@ package smtpout
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
-	"html"
+	"mime"
+	"net/http"
 	"net/mail"
+	"slices"
 	"strings"
 	"time"
 
-	"github.com/tidwall/gjson"
 	gomail "github.com/wneessen/go-mail"
 
 	"github.com/sluice/sluice/internal/render"
-	"github.com/sluice/sluice/services/dispatcher/internal/connector"
-	"github.com/sluice/sluice/services/dispatcher/internal/connector/body"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector/transport"
 )
 
-// maxSubject is the most characters of a subject that go in the header, whose lines are limited.
-const maxSubject = 200
+// maxAddress is the longest address in bytes (RFC 5321, 4.5.3.1.3), and the most characters that are kept of its name.
+const maxAddress = 254
 
 // email is one mail.
 type email struct {
@@ -28,6 +26,30 @@ type email struct {
 	id       string // the webhook id
 	date     time.Time
 	content
+	extras
+}
+
+// envelope is what the relay is told about a mail, with each address as MAIL and RCPT take it.
+type envelope struct {
+	from       string
+	recipients []string
+	needsUTF8  string // the first address of the mail that is not ASCII, or ""
+}
+
+func (e *email) envelope() envelope {
+	env := envelope{from: path(e.from)}
+	recipients := slices.Concat([]*mail.Address{e.to}, e.cc, e.bcc)
+	for _, addr := range recipients {
+		if to := path(addr); !slices.Contains(env.recipients, to) {
+			env.recipients = append(env.recipients, to)
+		}
+	}
+	for _, addr := range slices.Concat([]*mail.Address{e.from}, recipients, e.replyTo) {
+		if env.needsUTF8 == "" && !transport.IsASCII(addr.Address) {
+			env.needsUTF8 = path(addr)
+		}
+	}
+	return env
 }
 
 // parseRecipient reads `to` as exactly one address.
@@ -42,65 +64,22 @@ func parseRecipient(to string) (*mail.Address, error) {
 	return addr, nil
 }
 
-// parseMailbox gives the domain in ASCII, which every relay takes.
 func parseMailbox(text string) (*mail.Address, error) {
 	addr, err := mail.ParseAddress(text)
 	if err != nil {
 		return nil, err
 	}
+	return normalize(addr)
+}
+
+// normalize puts the name on one line, and the domain in ASCII, which every relay takes.
+func normalize(addr *mail.Address) (*mail.Address, error) {
+	if len(addr.Address) > maxAddress {
+		return nil, fmt.Errorf("an address is at most %d bytes", maxAddress)
+	}
 	at := strings.LastIndexByte(addr.Address, '@') + 1
 	domain, err := transport.ASCIIDomain(addr.Address[at:])
-	return &mail.Address{Name: render.OneLine(addr.Name), Address: addr.Address[:at] + domain}, err
-}
-
-// content is what a mail says.
-type content struct{ subject, text, html string }
-
-func readContent(payload []byte) content {
-	return content{gjson.GetBytes(payload, "subject").String(), body.Text(payload), gjson.GetBytes(payload, "html").String()}
-}
-
-// digest joins what the messages say. Every subject and every text appears in it.
-func digest(messages []connector.Message) (content, error) {
-	var all content
-	var texts, pages []string
-	hasHTML, hasText := false, true // some has HTML; all can be read without
-	for i, m := range messages {
-		p := readContent(m.Payload)
-		if body.IsBlank(p.text) && body.IsBlank(p.html) {
-			return content{}, body.ErrNoText
-		}
-		hasHTML, hasText = hasHTML || !body.IsBlank(p.html), hasText && !body.IsBlank(p.text)
-		if i == 0 {
-			firstLine, _, _ := strings.Cut(strings.TrimSpace(p.text), "\n")
-			all.subject = shorten(cmp.Or(render.OneLine(p.subject), render.OneLine(firstLine)), maxSubject)
-		}
-		text, page := p.text, p.html
-		if body.IsBlank(page) {
-			page = `<div style="white-space:pre-wrap">` + html.EscapeString(text) + "</div>"
-		}
-		if subject := render.OneLine(p.subject); subject != "" && (len(messages) > 1 || subject != all.subject) {
-			text, page = subject+"\n\n"+text, "<h3>"+html.EscapeString(subject)+"</h3>\n"+page
-		}
-		texts, pages = append(texts, text), append(pages, page)
-	}
-	if len(messages) > 1 {
-		all.subject = strings.TrimSpace(fmt.Sprintf("%s (and %d more)", all.subject, len(messages)-1))
-	}
-	if hasText {
-		all.text = strings.Join(texts, "\n\n----\n\n")
-	}
-	if hasHTML {
-		all.html = strings.Join(pages, "\n<hr>\n")
-	}
-	return all, nil
-}
-
-func shorten(s string, limit int) string {
-	if runes := []rune(s); len(runes) > limit {
-		return string(runes[:limit-1]) + "…"
-	}
-	return s
+	return &mail.Address{Name: shorten(render.OneLine(addr.Name), maxAddress), Address: addr.Address[:at] + domain}, err
 }
 
 // messageID is the same on every attempt, so that a mailbox can drop a repeat.
@@ -116,7 +95,23 @@ func (e *email) encode() ([]byte, error) {
 	m.Subject(e.subject)
 	m.SetDateWithValue(e.date)
 	m.SetMessageIDWithValue(e.messageID())
-	m.SetGenHeader("Auto-Submitted", "auto-generated") // RFC 3834: no out-of-office replies
+	if len(e.cc) > 0 {
+		m.SetAddrHeaderFromMailAddress(gomail.HeaderCc, e.cc...)
+	}
+	m.SetAddrHeaderFromMailAddress(gomail.HeaderReplyTo, e.replyTo...)
+	const autoSubmitted = "Auto-Submitted" // RFC 3834: no out-of-office replies
+	if !slices.ContainsFunc(e.headers, func(h header) bool { return strings.EqualFold(h.name, autoSubmitted) }) {
+		m.SetGenHeader(autoSubmitted, "auto-generated")
+	}
+	for _, h := range e.headers {
+		m.SetGenHeader(gomail.Header(h.name), h.value)
+	}
+	for _, a := range e.attachments {
+		m.AttachReadSeeker(a.filename, bytes.NewReader(a.data), func(f *gomail.File) {
+			f.Header.Set("Content-Type", a.contentType)
+			f.Header.Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": a.filename}))
+		})
+	}
 	if e.text == "" {
 		m.SetBodyString(gomail.TypeTextHTML, e.html)
 	} else {
@@ -130,16 +125,25 @@ func (e *email) encode() ([]byte, error) {
 	return data.Bytes(), err
 }
 
-// preview returns the header and the body as a person reads them.
-func (e *email) preview() (header map[string][]string, body string) {
-	contentType, body := "text/plain", e.text
-	if body == "" {
-		contentType, body = "text/html", e.html
+// preview returns the header and the body as a person reads them, with a line of the header for each attachment.
+func (e *email) preview() (http.Header, string) {
+	contentType, text := "text/plain", e.text
+	if text == "" {
+		contentType, text = "text/html", e.html
 	}
-	return map[string][]string{
-		"From": {e.from.String()}, "To": {e.to.String()}, "Subject": {e.subject},
-		"Message-Id": {"<" + e.messageID() + ">"}, "Content-Type": {contentType},
-	}, body
+	header := http.Header{"Subject": {e.subject}, "Message-Id": {"<" + e.messageID() + ">"}, "Content-Type": {contentType}}
+	for name, list := range map[string][]*mail.Address{"From": {e.from}, "To": {e.to}, "Cc": e.cc, "Bcc": e.bcc, "Reply-To": e.replyTo} {
+		for _, addr := range list {
+			header.Add(name, addr.String())
+		}
+	}
+	for _, h := range e.headers {
+		header.Add(h.name, h.value)
+	}
+	for _, a := range e.attachments {
+		header.Add("Attachment", fmt.Sprintf("%s (%s, %d bytes)", a.filename, a.contentType, len(a.data)))
+	}
+	return header, text
 }
 
 // path returns an address as MAIL and RCPT take it: quoted where need be, in angle brackets.

@@ -1,64 +1,58 @@
 package smtpout
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/base64"
-	"errors"
 	"fmt"
-	"io"
 	"net"
-	"os"
-	"slices"
-	"strings"
 	"time"
 
-	"github.com/wneessen/go-mail/smtp"
-
 	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/guard"
 	"github.com/sluice/sluice/internal/redact"
+	"github.com/sluice/sluice/services/dispatcher/internal/connector"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector/credentials"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector/transport"
 )
 
-const (
-	// maxReplies bounds what a relay may say for one mail, the greeting and TLS included.
-	maxReplies = 256 << 10
-	// cleanupTimeout is how long a command may take on which no mail depends.
-	cleanupTimeout = time.Second
-)
-
-// relay makes and keeps logged-in connections to a mail relay.
+// relay makes and keeps logged-in sessions with a mail relay.
 type relay struct {
-	address        string
-	mode           config.TLSMode
+	spec           *connector.Spec
+	config         *config.SMTP
 	tls            *tls.Config
 	user, password string
-	dialer         transport.Dialer
+	tokens         *credentials.Tokens // nil without oauth2
 	secrets        redact.Redactor
 	idle           transport.Pool[*session]
+	limit          *sessionLimit
 }
 
-func newRelay(c *config.SMTP, values credentials.Values, g *guard.Guard) (*relay, error) {
-	r := &relay{address: c.Address, mode: c.Mode(), user: values[c.User], password: values[c.Password], dialer: transport.Dialer{Guard: g}}
-	var err error
-	if r.tls, err = credentials.LoadTLS(c.TLS); err != nil {
+func newRelay(s *connector.Spec, values credentials.Values) (_ *relay, err error) {
+	c := s.Config.SMTP
+	r := &relay{spec: s, config: c, user: values[c.User], password: values[c.Password], limit: newSessionLimit(s.Now)}
+	settings, err := credentials.LoadTLS(c.TLS)
+	if err != nil {
 		return nil, err
 	}
+	r.tls = settings.Clone()
 	if r.tls.ServerName, _, err = net.SplitHostPort(c.Address); err != nil {
 		return nil, fmt.Errorf("smtp.address: %w", err)
 	}
-	if r.user != "" {
-		encode := func(s string) string { return base64.StdEncoding.EncodeToString([]byte(s)) }
-		r.secrets = r.secrets.With(r.password, encode(r.password), encode("\x00"+r.user+"\x00"+r.password))
-		if !c.User.IsPlain() {
-			r.secrets = r.secrets.With(r.user, encode(r.user))
-		}
+	if r.password != "" {
+		r.secrets = r.secrets.With(r.password, encode64(r.password), encode64("\x00"+r.user+"\x00"+r.password))
 	}
-	return r, nil
+	if !c.User.IsPlain() {
+		r.secrets = r.secrets.With(r.user, encode64(r.user))
+	}
+	if c.OAuth2 != nil {
+		r.secrets = r.secrets.With(credentials.OAuth2Secrets(c.OAuth2, values)...)
+		settings.RootCAs = nil // tls.ca is the relay's authority
+		r.tokens, err = credentials.NewTokens(s, c.OAuth2, values, settings, r.secrets)
+	}
+	return r, err
 }
+
+func encode64(s string) string { return base64.StdEncoding.EncodeToString([]byte(s)) }
 
 // setupError is a failure of TLS or of the login.
 type setupError struct {
@@ -69,83 +63,66 @@ type setupError struct {
 func (e *setupError) Error() string { return e.step + ": " + e.err.Error() }
 func (e *setupError) Unwrap() error { return e.err }
 
-// connect returns a connection that is ready for MAIL, and must be released.
-func (r *relay) connect(ctx context.Context, deadline time.Time) (*session, error) {
-	for conn, _, ok := r.idle.Take(); ok; conn, _, ok = r.idle.Take() {
-		if conn.socket.StillIdle() {
-			conn.bind(ctx, deadline)
-			return conn, nil
+// connect returns a session that is ready for MAIL, and must be released. If the relay takes no more sessions, it
+// waits for one of those that are open. With an error, the session is closed, and serves only to mask that error.
+func (r *relay) connect(ctx context.Context) (*session, error) {
+	for {
+		if err := r.limit.acquire(ctx); err != nil {
+			return &session{}, err
 		}
-		conn.socket.Close()
+		s, err := r.reuseOrOpen(ctx, r.spec.Deadline())
+		if err == nil {
+			return s, nil
+		}
+		wait := replyOf(stepConnect, err).tooManyConnections() && r.limit.lower()
+		if r.limit.release(); !wait {
+			return s, err
+		}
 	}
+}
+
+func (r *relay) reuseOrOpen(ctx context.Context, deadline time.Time) (*session, error) {
+	for s, ok := r.idle.Take(); ok; s, ok = r.idle.Take() {
+		switch {
+		case !s.socket.StillIdle():
+			s.abort()
+		case !r.spec.Now().Before(s.expiry):
+			s.Close()
+		default:
+			s.bind(ctx, deadline)
+			return s, nil
+		}
+	}
+	s := &session{limit: r.limit, secrets: r.secrets, expiry: transport.Expiry(r.spec.Now())}
 	limited, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	tcp, err := r.dialer.DialContext(limited, "tcp", r.address)
+	tcp, err := transport.Dialer{Guard: r.spec.AddressGuard()}.DialContext(limited, "tcp", r.config.Address)
 	if err != nil {
-		return nil, err
+		return s, err
 	}
-	conn := &session{socket: transport.NewSocket(tcp), stream: &limitedConn{Conn: tcp, budget: io.LimitedReader{R: tcp}}}
-	conn.bind(ctx, deadline)
-	if err := r.open(conn); err != nil {
-		conn.socket.Close()
-		return nil, err
+	s.start(tcp)
+	s.bind(ctx, deadline)
+	if err = r.greet(s); err == nil && r.user != "" {
+		if err = r.login(ctx, deadline, s); err != nil {
+			err = &setupError{"login", err}
+		}
 	}
-	return conn, nil
+	if err != nil {
+		s.abort()
+	}
+	return s, err
 }
 
-// open takes a new connection through the greeting, TLS and the login.
-func (r *relay) open(conn *session) (err error) {
-	var stream net.Conn = conn.stream
-	if r.mode == config.TLSImplicit {
-		secure := tls.Client(stream, r.tls)
-		if err := secure.Handshake(); err != nil {
-			return &setupError{"TLS", err}
-		}
-		stream = secure
+func (r *relay) release(s *session) {
+	if s.socket.Unbind() && !s.broken {
+		r.idle.Put(s)
+	} else {
+		s.abort()
 	}
-	if conn.client, err = smtp.NewClient(stream, r.tls.ServerName); err != nil {
-		return fmt.Errorf("greeting: %w", err)
+	if s.oneTooMany {
+		r.limit.lower()
 	}
-	self, _ := os.Hostname()
-	if err := conn.client.Hello(cmp.Or(self, "localhost")); err != nil {
-		return fmt.Errorf("EHLO: %w", err)
-	}
-	if r.mode == config.TLSStartTLS {
-		if offered, _ := conn.client.Extension("STARTTLS"); !offered {
-			return &setupError{"TLS", errors.New("the relay does not offer STARTTLS")}
-		}
-		if err := conn.client.StartTLS(r.tls); err != nil {
-			return &setupError{"TLS", err}
-		}
-	}
-	if r.user != "" {
-		if err := r.login(conn.client, stream.RemoteAddr()); err != nil {
-			return &setupError{"login", err}
-		}
-	}
-	return nil
-}
-
-func (r *relay) login(client *smtp.Client, peer net.Addr) error {
-	if tcp, ok := peer.(*net.TCPAddr); r.mode == config.TLSNone && (!ok || !tcp.IP.IsLoopback()) {
-		return errors.New("a password is sent only over TLS, or to this machine: set tls_mode to starttls or implicit")
-	}
-	_, list := client.Extension("AUTH")
-	switch offered := strings.Fields(strings.ToUpper(list)); {
-	case slices.Contains(offered, "PLAIN"):
-		return client.Auth(smtp.PlainAuth("", r.user, r.password, r.tls.ServerName, true))
-	case slices.Contains(offered, "LOGIN"):
-		return client.Auth(smtp.LoginAuth(r.user, r.password, r.tls.ServerName, true))
-	}
-	return fmt.Errorf("the relay offers neither AUTH PLAIN nor AUTH LOGIN (it offers %q)", list)
-}
-
-func (r *relay) release(conn *session) {
-	if conn.socket.Unbind() && !conn.broken {
-		r.idle.Put(conn)
-		return
-	}
-	conn.socket.Close()
+	r.limit.release()
 }
 
 func (r *relay) Close() { r.idle.Close() }

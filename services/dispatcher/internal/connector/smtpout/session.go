@@ -8,75 +8,104 @@ import (
 
 	"github.com/wneessen/go-mail/smtp"
 
+	"github.com/sluice/sluice/internal/redact"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector/transport"
 )
 
-// step is a part of a mail transaction.
-type step string
-
 const (
-	stepMail      step = "MAIL FROM"
-	stepRecipient step = "RCPT TO"
-	stepData      step = "DATA"
+	// maxReplies bounds what a relay may say for one mail, the greeting and TLS included.
+	maxReplies = 256 << 10
+	// cleanupTimeout is how long a command may take on which no mail depends.
+	cleanupTimeout = time.Second
 )
 
-// session is one SMTP session.
+// session is one connection to a relay.
 type session struct {
-	socket *transport.Socket
-	stream *limitedConn
-	client *smtp.Client
-	used   bool // it has carried a transaction
-	broken bool // it can carry no other
+	socket  *transport.Socket
+	stream  *limitedConn
+	client  *smtp.Client
+	limit   *sessionLimit   // counts it from start to abort
+	secrets redact.Redactor // the relay's, and any token that it logged in with
+	expiry  time.Time
+
+	used       bool // it has carried a transaction
+	broken     bool // it can carry no other
+	oneTooMany bool // the relay has asked for fewer sessions
 }
 
-func (c *session) bind(ctx context.Context, deadline time.Time) {
-	c.socket.Bind(ctx, deadline)
-	c.stream.budget.N = maxReplies
+func (s *session) start(tcp net.Conn) {
+	s.socket, s.stream = transport.NewSocket(tcp), &limitedConn{Conn: tcp, budget: io.LimitedReader{R: tcp}}
+	s.limit.open.Add(1)
 }
 
-// submit runs one transaction, and returns the step that it reached and the relay's last reply. It calls
-// wrote once: when the final dot has left, or on failing before that.
-func (c *session) submit(from, to string, data []byte, wrote func()) (at step, reply string, err error) {
-	c.used = true
-	at, err = c.write(from, to, data)
+func (s *session) bind(ctx context.Context, deadline time.Time) {
+	s.socket.Bind(ctx, deadline)
+	s.stream.budget.N = maxReplies
+}
+
+// submit runs one transaction, and returns its last reply. It calls wrote once: when the final dot has left, or on
+// failing before that.
+func (s *session) submit(env envelope, data []byte, wrote func()) reply {
+	s.used = true
+	r := s.write(env, data)
 	wrote()
-	if err == nil {
-		if _, reply, err = c.client.Text.ReadResponse(replyOK); err == nil {
-			return at, reply, nil
+	if r.err == nil {
+		_, text, err := s.client.Text.ReadResponse(replyOK)
+		if err == nil {
+			return reply{step: stepEnd, code: replyOK, text: text}
+		}
+		r = replyOf(stepEnd, err)
+	}
+	_ = s.socket.SetDeadline(time.Now().Add(cleanupTimeout))
+	s.oneTooMany = r.tooManyConnections()
+	// A refusal of MAIL FROM may be about the login, which only a new session repeats.
+	s.broken = r.code == 0 || r.code == replyClosing || r.step == stepMail || s.oneTooMany || s.client.Reset() != nil
+	return r
+}
+
+// write sends the mail to all of its recipients, or if the relay refuses one of them, to none.
+func (s *session) write(env envelope, data []byte) reply {
+	s.client.SkipSMTPUTF8(env.needsUTF8 == "") // with it, a mail bounces at any later hop that lacks it
+	if err := s.client.Mail(env.from); err != nil {
+		return replyOf(stepMail, err)
+	}
+	for _, to := range env.recipients {
+		if err := s.client.Rcpt(to); err != nil {
+			r := replyOf(stepRecipient, err)
+			r.recipient = to
+			return r
 		}
 	}
-	_ = c.socket.SetDeadline(time.Now().Add(cleanupTimeout))
-	code := replyCode(err)
-	c.broken = code == 0 || code == replyClosing || c.client.Reset() != nil
-	return at, "", err
+	return replyOf(stepData, s.writeData(data))
 }
 
-func (c *session) write(from, to string, data []byte) (step, error) {
-	if err := c.client.Mail(from); err != nil {
-		return stepMail, err
+// writeData stands in for Client.Data, which would not tell the final dot's leaving from its answer.
+func (s *session) writeData(data []byte) error {
+	if err := s.client.Text.PrintfLine("DATA"); err != nil {
+		return err
 	}
-	if err := c.client.Rcpt(to); err != nil {
-		return stepRecipient, err
+	if _, _, err := s.client.Text.ReadResponse(replySendData); err != nil {
+		return err
 	}
-	// Client.Data would not tell the final dot's leaving from its answer.
-	if err := c.client.Text.PrintfLine("DATA"); err != nil {
-		return stepData, err
-	}
-	if _, _, err := c.client.Text.ReadResponse(replySendData); err != nil {
-		return stepData, err
-	}
-	w := c.client.Text.DotWriter()
+	w := s.client.Text.DotWriter()
 	if _, err := w.Write(data); err != nil {
-		return stepData, err
+		return err
 	}
-	return stepData, w.Close()
+	return w.Close()
 }
 
 // Close ends an idle session, without waiting for the relay's goodbye.
-func (c *session) Close() error {
-	_ = c.socket.SetDeadline(time.Now().Add(cleanupTimeout))
-	_ = c.client.Text.PrintfLine("QUIT")
-	return c.socket.Close()
+func (s *session) Close() error {
+	_ = s.socket.SetDeadline(time.Now().Add(cleanupTimeout))
+	_ = s.client.Text.PrintfLine("QUIT")
+	s.abort()
+	return nil
+}
+
+// abort closes the connection at once. A session gets one call of abort or Close.
+func (s *session) abort() {
+	s.socket.Close()
+	s.limit.open.Add(-1)
 }
 
 // limitedConn ends a connection's input when its budget is spent: net/textproto reads lines of any length.

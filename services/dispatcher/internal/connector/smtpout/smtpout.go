@@ -5,123 +5,119 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/textproto"
+	"strings"
 
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/redact"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector"
+	"github.com/sluice/sluice/services/dispatcher/internal/connector/answer"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector/body"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector/credentials"
-	"github.com/sluice/sluice/services/dispatcher/internal/connector/transport"
 )
 
 type smtpConnector struct {
-	spec   *connector.Spec
-	config *config.SMTP
-	relay  credentials.Reloader[*relay]
+	spec     *connector.Spec
+	composer *composer
+	judge    answer.Judge
+	invalid  error // why the config cannot be used; a checked one always can
+	relay    credentials.Reloader[*relay]
 }
 
 // New returns the connector of a config's smtp section.
 func New(s *connector.Spec) connector.Connector {
-	c := &smtpConnector{spec: s, config: s.Config.SMTP}
-	c.relay.Secrets, c.relay.Files = []config.Secret{c.config.User, c.config.Password}, c.config.TLS
-	c.relay.Build = func(values credentials.Values) (*relay, error) { return newRelay(c.config, values, s.AddressGuard()) }
+	c, settings := &smtpConnector{spec: s}, s.Config.SMTP
+	if c.composer, c.invalid = newComposer(settings); c.invalid == nil {
+		c.judge, c.invalid = answer.NewJudge(settings.Outcomes, s.Config.Throttles, false)
+	}
+	c.relay.Secrets, c.relay.Files = []config.Secret{settings.User, settings.Password}, settings.TLS
+	if settings.OAuth2 != nil {
+		c.relay.Secrets = append(c.relay.Secrets, settings.OAuth2.ClientID, settings.OAuth2.ClientSecret)
+	}
+	c.relay.Build = func(values credentials.Values) (*relay, error) { return newRelay(s, values) }
 	return c
 }
 
+func (c *smtpConnector) Close() { c.relay.Close() }
+
 func (c *smtpConnector) Send(ctx context.Context, r *connector.Request, g connector.Gate) connector.Outcome {
-	captured := c.spec.NewCapture(r)
-	e := email{id: r.WebhookID, date: c.spec.Now()}
-	var err error
-	if e.from, err = parseMailbox(c.config.From); err != nil {
+	if c.invalid != nil {
 		r.Messages = nil
-		return connector.Failure(connector.Fault, fmt.Errorf("smtp.from: %w", err), connector.NoSecrets)
+		return connector.Failure(connector.Fault, c.invalid, connector.NoSecrets)
 	}
+	captured := c.spec.NewCapture(r)
+	var e *email
 	var data []byte
 	if out, ok := body.Fit(c.spec, r, func(messages []connector.Message) (size int, err error) {
-		if e.to, err = parseRecipient(r.To); err != nil {
-			return 0, err
+		if e, err = c.composer.compose(r, messages, c.spec.Now()); err == nil {
+			data, err = e.encode()
 		}
-		if e.content, err = digest(messages); err != nil {
-			return 0, err
-		}
-		data, err = e.encode()
 		return len(data), err
 	}); !ok {
 		return out
 	}
 	if captured != nil {
-		captured.Method, captured.URL = "MAIL", "smtp://"+c.config.Address
+		captured.Method, captured.URL = "MAIL", "smtp://"+c.spec.Config.SMTP.Address
 		captured.Header, captured.Body = e.preview()
 		return c.spec.SendCapture(ctx, g, captured)
 	}
-	return c.deliver(ctx, g, path(e.from), path(e.to), data)
+	return c.deliver(ctx, g, e.envelope(), data)
 }
 
-func (c *smtpConnector) deliver(ctx context.Context, g connector.Gate, from, to string, data []byte) connector.Outcome {
+func (c *smtpConnector) deliver(ctx context.Context, g connector.Gate, env envelope, data []byte) connector.Outcome {
 	relay, err := c.relay.Get(c.spec.Now())
 	if err != nil {
 		return connector.Failure(connector.Fault, err, connector.NoSecrets)
 	}
-	conn, err := relay.connect(ctx, c.spec.Deadline())
+	s, err := relay.connect(ctx)
 	if err != nil {
-		kind := connector.Retry
-		if _, ours := errors.AsType[*setupError](err); ours {
-			kind = connector.Fault
-			c.relay.Invalidate()
-		}
-		out := c.spec.FailedBeforeGate(ctx, kind, err, relay.secrets)
-		out.Status = replyCode(err)
-		return out
+		return c.notConnected(ctx, err, s.secrets)
 	}
-	defer relay.release(conn)
-	if utf8, _ := conn.client.Extension("SMTPUTF8"); !utf8 && !transport.IsASCII(to) {
-		return connector.Failure(connector.Dead, fmt.Errorf("the relay does not offer SMTPUTF8, which the address %s needs", to), connector.NoSecrets)
+	defer relay.release(s)
+	if offered, _ := s.client.Extension("SMTPUTF8"); !offered && env.needsUTF8 != "" {
+		kind := connector.Dead
+		if env.needsUTF8 == env.from {
+			kind = connector.Fault
+		}
+		return connector.Failure(kind, fmt.Errorf("the relay does not offer SMTPUTF8, which the address %s needs", env.needsUTF8), s.secrets)
 	}
 	if err := connector.Pass(ctx, g); err != nil {
 		return connector.Failure(connector.NotSent, err, connector.NoSecrets)
 	}
-	reused := conn.used
-	step, reply, err := conn.submit(from, to, data, g.Wrote)
-	if err == nil {
-		return connector.Outcome{Kind: connector.Delivered, Status: replyOK, Detail: relay.secrets.Line([]byte(reply), connector.MaxDetail)}
+	reused := s.used
+	return c.outcome(ctx, s.submit(env, data, g.Wrote), reused, s.secrets)
+}
+
+func (c *smtpConnector) notConnected(ctx context.Context, err error, secrets redact.Redactor) connector.Outcome {
+	kind, refusal := connector.Retry, replyOf(stepConnect, err)
+	if _, ours := errors.AsType[*setupError](err); ours || refusal.code != 0 {
+		kind = connector.Fault
+		c.relay.Invalidate()
 	}
-	code := replyCode(err)
-	kind := replyKind(step, code)
-	if reused && step == stepMail && (code == replyClosing || code == 0) && !connector.IsTimeout(err) && ctx.Err() == nil {
-		kind = connector.Again // the relay has had enough of this connection, and has seen nothing of the mail
+	if refusal.throttles() {
+		kind = connector.Throttled
 	}
-	out := connector.Failure(kind, fmt.Errorf("%s: %w", step, c.spec.Explain(ctx, err)), relay.secrets)
-	out.Status = code
+	out := c.spec.FailedBeforeGate(ctx, kind, err, secrets)
+	out.Status = refusal.code
 	return out
 }
 
-func (c *smtpConnector) Close() { c.relay.Close() }
-
-// Reply codes of RFC 5321 and RFC 4954.
-const (
-	replyOK           = 250
-	replySendData     = 354
-	replyClosing      = 421
-	replyLoginNeeded  = 530
-	replyOverCapacity = 552
-)
-
-// replyKind judges a failure at a step; code is 0 if there was no reply.
-func replyKind(at step, code int) connector.Kind {
-	switch {
-	case code/100 != 5:
-		return connector.Retry
-	case at == stepMail, code == replyLoginNeeded:
-		return connector.Fault // the sender and the login are the connector's
-	case at == stepRecipient && code == replyOverCapacity:
-		return connector.Retry // RFC 5321, 4.5.3.1.10
+// outcome judges the last reply of a transaction; reused says that its session had carried another.
+func (c *smtpConnector) outcome(ctx context.Context, r reply, reused bool, secrets redact.Redactor) connector.Outcome {
+	out, kind := connector.Outcome{Kind: connector.Retry}, r.kind()
+	timedOut := connector.IsTimeout(r.err) && ctx.Err() == nil
+	switch closed := r.code == 0 && !timedOut && ctx.Err() == nil; {
+	case reused && r.step == stepMail && (closed || r.code == replyClosing && kind != connector.Throttled):
+		// The relay takes no more on this session, and has seen nothing of the mail.
+		out = connector.Outcome{Kind: connector.Again, Status: r.code}
+	case r.code != 0:
+		out, _ = c.judge.Decide(answer.Answer{Status: r.code, Body: []byte(r.text)}, kind, c.spec.Now())
+	case timedOut && r.step == stepEnd:
+		out, _ = c.judge.Decide(answer.Answer{TimedOut: true}, connector.Retry, c.spec.Now())
 	}
-	return connector.Dead
-}
-
-func replyCode(err error) int {
-	if reply, ok := errors.AsType[*textproto.Error](err); ok {
-		return reply.Code
+	detail := r.text
+	if r.err != nil {
+		detail = fmt.Sprintf("%s: %v", strings.TrimSpace(string(r.step)+" "+r.recipient), c.spec.Explain(ctx, r.err))
 	}
-	return 0
+	out.Detail = secrets.Line([]byte(detail), connector.MaxDetail)
+	return out
 }

@@ -3,6 +3,7 @@ package transport
 import (
 	"container/list"
 	"io"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -38,15 +39,14 @@ type idleConn[C io.Closer] struct {
 	entry *list.Element // in allIdle.order
 }
 
-// Take returns the connection that was used last, so that those not needed grow old, and how long it was idle.
-func (p *Pool[C]) Take() (conn C, idle time.Duration, ok bool) {
+// Take returns the connection that was used last, so that those not needed grow old.
+func (p *Pool[C]) Take() (conn C, ok bool) {
 	allIdle.Lock()
 	defer allIdle.Unlock()
 	if len(p.conns) == 0 {
-		return conn, 0, false
+		return conn, false
 	}
-	last := p.remove(len(p.conns) - 1)
-	return last.conn, time.Since(last.since), true
+	return p.remove(len(p.conns) - 1).conn, true
 }
 
 func (p *Pool[C]) remove(i int) idleConn[C] {
@@ -108,3 +108,10 @@ func (p *Pool[C]) reap() {
 		conn.Close()
 	}
 }
+
+// MaxAge is the longest that a connection is given new requests, however busy it is, so that a change in DNS is followed.
+const MaxAge = 2 * time.Minute
+
+// Expiry returns when a connection that opens now stops being given requests. It is drawn from the second half of
+// MaxAge, so that those which opened together do not all close together.
+func Expiry(now time.Time) time.Time { return now.Add(MaxAge - rand.N(MaxAge/2)) }

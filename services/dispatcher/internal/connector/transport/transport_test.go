@@ -72,8 +72,8 @@ func TestIdleConnectionsGrowOld(t *testing.T) {
 		pool.Put(&young)
 		time.Sleep(IdleTimeout - time.Second)
 		synctest.Wait()
-		if got, idle, _ := pool.Take(); !old.closed.Load() || young.closed.Load() || got != &young || idle != IdleTimeout-time.Second {
-			t.Fatalf("closed: old %t, young %t; idle for %s", old.closed.Load(), young.closed.Load(), idle)
+		if got, _ := pool.Take(); !old.closed.Load() || young.closed.Load() || got != &young {
+			t.Fatalf("closed: old %t, young %t", old.closed.Load(), young.closed.Load())
 		}
 		pool.Put(&young)
 		time.Sleep(IdleTimeout)
@@ -106,7 +106,7 @@ func TestPoolsShareOneBoundOnIdleConnections(t *testing.T) {
 		pools[i].Put(&conns[i])
 		defer pools[i].Close()
 	}
-	if _, _, kept := pools[0].Take(); kept || !conns[0].closed.Load() || conns[1].closed.Load() {
+	if _, kept := pools[0].Take(); kept || !conns[0].closed.Load() || conns[1].closed.Load() {
 		t.Error("the oldest, and only it, should have been closed")
 	}
 }

@@ -19,18 +19,20 @@ import (
 
 // Client makes and keeps connections to one origin. It is safe for concurrent use.
 type Client struct {
-	origin *url.URL
-	dialer transport.Dialer
-	tls    *tls.Config // nil for plain HTTP
-	prefix string      // what precedes the path in a request line
-	fields []byte      // the header lines meant for the proxy
-	idle   transport.Pool[*Conn]
+	origin    *url.URL
+	dialer    transport.Dialer
+	tls       *tls.Config // nil for plain HTTP
+	prefix    string      // what precedes the path in a request line
+	fields    []byte      // the header lines meant for the proxy
+	idle      transport.Pool[*Conn]
+	keepAlive keepAlive
+	now       func() time.Time // ages connections
 }
 
 // NewClient returns a client for the scheme and host of origin, which must be ASCII.
 // The TLS settings serve an https origin.
-func NewClient(origin *url.URL, d transport.Dialer, settings *tls.Config) *Client {
-	c := &Client{origin: origin, dialer: d, tls: transport.OriginTLS(origin, settings, "http/1.1")}
+func NewClient(origin *url.URL, d transport.Dialer, settings *tls.Config, now func() time.Time) *Client {
+	c := &Client{origin: origin, dialer: d, now: now, tls: transport.OriginTLS(origin, settings, "http/1.1")}
 	if d.Forwards(origin) {
 		c.prefix = "http://" + origin.Host
 		if auth := d.ProxyAuthorization(); auth != "" {
@@ -43,12 +45,8 @@ func NewClient(origin *url.URL, d transport.Dialer, settings *tls.Config) *Clien
 // Connect returns a connection that is ready for a request, and must be released. The deadline and ctx
 // bound this call and all that is then done with the connection.
 func (c *Client) Connect(ctx context.Context, deadline time.Time) (*Conn, error) {
-	for {
-		conn, idle, ok := c.idle.Take()
-		if !ok {
-			break
-		}
-		if idle < conn.keepAlive && conn.stillIdle() {
+	for conn, ok := c.idle.Take(); ok; conn, ok = c.idle.Take() {
+		if now := c.now(); now.Before(conn.expiry) && conn.stillIdle() && c.keepAlive.allows(now.Sub(conn.idleSince)) {
 			conn.socket.Bind(ctx, deadline)
 			return conn, nil
 		}
@@ -75,7 +73,7 @@ func (c *Client) dial(ctx context.Context, deadline time.Time) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn := &Conn{client: c, socket: transport.NewSocket(stream), keepAlive: transport.IdleTimeout}
+	conn := &Conn{client: c, socket: transport.NewSocket(stream), expiry: transport.Expiry(c.now())}
 	if c.tls != nil {
 		secure := tls.Client(stream, c.tls)
 		if err := secure.HandshakeContext(ctx); err != nil {

@@ -28,6 +28,9 @@ const (
 	HTTP2Advice = "if the receiver speaks only HTTP/2, set http2: true"
 )
 
+// ErrNotWritten marks the error of a request that did not leave whole.
+var ErrNotWritten = errors.New("the request could not be written")
+
 // Request is what Write sends. The caller vouches that nothing in it needs escaping.
 type Request struct {
 	Method string
@@ -54,18 +57,18 @@ func AppendField(fields []byte, name, value string) []byte {
 
 // Conn carries one request at a time: Write, ReadHead, reading the body, then Release, which may come at any step.
 type Conn struct {
-	client      *Client
-	socket      *transport.Socket
-	stream      net.Conn         // the socket, or TLS over it
-	budget      io.LimitedReader // what may still be read from stream
-	reader      *bufio.Reader    // over budget
-	out         []byte
-	request     http.Request // tells http.ReadResponse the method
-	writeErr    error
-	keepAlive   time.Duration // how long the server can be trusted to keep the connection idle
-	written     bool          // it carries a request
-	reusable    bool          // it can carry another once the answer's body is read
-	speaksHTTP1 bool          // the server has agreed to HTTP/1.1, or answered in it
+	client            *Client
+	socket            *transport.Socket
+	stream            net.Conn         // the socket, or TLS over it
+	budget            io.LimitedReader // what may still be read from stream
+	reader            *bufio.Reader    // over budget
+	out               []byte
+	request           http.Request // tells http.ReadResponse the method
+	writeErr          error
+	expiry, idleSince time.Time
+	written           bool // it carries a request
+	reusable          bool // it can carry another once the answer's body is read
+	speaksHTTP1       bool // the server has agreed to HTTP/1.1, or answered in it
 }
 
 // Write sends r. A failure shows in ReadHead, because a server may answer and close without reading it all.
@@ -91,7 +94,8 @@ func (c *Conn) Write(r *Request) {
 	}
 }
 
-// ReadHead returns the final answer, with its body still to be read.
+// ReadHead returns the final answer, with its body still to be read. If only its status line can be
+// understood, its Header is nil, and reading its body gives the reason.
 func (c *Conn) ReadHead() (*http.Response, error) {
 	resp, err := c.readHead()
 	if err != nil {
@@ -103,7 +107,7 @@ func (c *Conn) ReadHead() (*http.Response, error) {
 	c.budget.N, c.speaksHTTP1 = maxFramedBody, true
 	c.reusable = c.writeErr == nil && !resp.Close && resp.StatusCode >= 200
 	if hint := resp.Header["Keep-Alive"]; len(hint) > 0 {
-		c.noteKeepAlive(hint[0])
+		c.client.keepAlive.read(hint[0])
 	}
 	return resp, nil
 }
@@ -114,22 +118,46 @@ func (c *Conn) readHead() (*http.Response, error) {
 	}
 	c.budget.N = MaxHead
 	for {
+		status := c.peekStatus()
 		resp, err := http.ReadResponse(c.reader, &c.request)
 		switch {
 		case err == nil && resp.StatusCode/100 == 1 && resp.StatusCode != http.StatusSwitchingProtocols:
+			continue
 		case err == nil:
 			return resp, nil
-		case c.writeErr != nil:
-			return nil, c.writeErr
 		case c.budget.N <= 0:
-			return nil, errors.New("the answer's header is too long")
+			err = errors.New("the answer's header is too long")
 		case errors.Is(err, io.ErrUnexpectedEOF):
-			return nil, errors.New("the connection was closed with no answer")
-		default:
-			return nil, err
+			err = errors.New("the connection was closed with no answer")
 		}
+		switch {
+		case status >= http.StatusOK:
+			// The server has acted on the request, however badly it says so.
+			return &http.Response{StatusCode: status, Body: unreadable{err}, Close: true}, nil
+		case c.writeErr != nil:
+			return nil, fmt.Errorf("%w: %w", ErrNotWritten, c.writeErr)
+		}
+		return nil, err
 	}
 }
+
+// peekStatus waits for an answer to start, and returns the code in its status line, or 0.
+func (c *Conn) peekStatus() int {
+	const start = "HTTP/1.1 200 "
+	_, _ = c.reader.Peek(1) // an error comes again with the next read
+	line, _ := c.reader.Peek(min(c.reader.Buffered(), len(start)))
+	if len(line) < len(start) || string(line[:7]) != start[:7] || line[8] != ' ' || line[12] > ' ' {
+		return 0
+	}
+	status, _ := strconv.Atoi(string(line[9:12]))
+	return status
+}
+
+// unreadable is the body of an answer whose header could not be read.
+type unreadable struct{ err error }
+
+func (u unreadable) Read([]byte) (int, error) { return 0, u.err }
+func (unreadable) Close() error               { return nil }
 
 // ShortenWait gives what is still to be read ShortWait to arrive, in place of the whole time-out.
 func (c *Conn) ShortenWait() { _ = c.socket.SetReadDeadline(time.Now().Add(ShortWait)) }
@@ -146,20 +174,11 @@ func (c *Conn) stillIdle() bool {
 	return c.socket.StillIdle()
 }
 
-// noteKeepAlive reads a header such as "timeout=5, max=100", so that no request crosses the server's close.
-func (c *Conn) noteKeepAlive(keepAlive string) {
-	_, value, _ := strings.Cut(keepAlive, "timeout=")
-	value, _, _ = strings.Cut(value, ",")
-	if seconds, err := strconv.ParseUint(value, 10, 16); err == nil {
-		c.keepAlive = time.Duration(seconds) * time.Second * 3 / 4
-	}
-}
-
 // Release gives the connection back, or closes it if an exchange is half done.
 func (c *Conn) Release(bodyRead bool) {
 	finished := !c.written || c.reusable && bodyRead && c.reader.Buffered() == 0
 	if c.socket.Unbind() && finished {
-		c.written = false
+		c.written, c.idleSince = false, c.client.now()
 		c.client.idle.Put(c)
 		return
 	}
