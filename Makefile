@@ -35,9 +35,14 @@ bench:
 
 # The long simulations, and then real processes that are killed and frozen.
 SEEDS ?= 2000
-chaos:
+chaos: test-upgrade
 	go test ./internal/journal ./services/bundler ./services/dispatcher ./services/escalator -run Simulat -timeout 30m -seeds $(SEEDS)
 	go test -tags chaos -count 1 -timeout 30m -v ./e2e/chaos
+
+# Upgrades from the release that wrote store format 1, which is built from the git history.
+.PHONY: test-upgrade
+test-upgrade:
+	go test -tags chaos -count 1 -timeout 20m -v -run Upgrade ./e2e/operations
 
 FUZZTIME ?= 30s
 fuzz:

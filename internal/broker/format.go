@@ -77,7 +77,7 @@ func (b *Broker) followingConfig(ctx context.Context, _ uint64) (string, error) 
 	if err != nil || bucket.CachedInfo().State.Consumers == 0 {
 		return "", err
 	}
-	return fmt.Sprintf("%d that watch the bucket %s", bucket.CachedInfo().State.Consumers, b.Config.Bucket()), nil
+	return fmt.Sprintf("ingest, or another watcher of the bucket %s (%d in all)", b.Config.Bucket(), bucket.CachedInfo().State.Consumers), nil
 }
 
 // RaiseFormat makes [record.FormatVersion] the deployment's, after which no older release can start on it.

@@ -302,3 +302,21 @@ func TestBadRecordIsSetAsideAndHarmsNoOther(t *testing.T) {
 		r.wantCommit("[A[1 2]]")
 	}
 }
+
+// The pack and the commit are as format 1 wrote them: "A B B" has been read, B's bundle written, and A's left open.
+func TestAFormat1BundlersOpenBundlesAreTakenUp(t *testing.T) {
+	message := func(to, id string) string {
+		return "\xc9\x00\x00\x00\x0a\x01" + "\xa1r\xa1" + to + "\xa1" + id + "\x00\xc4\x011"
+	}
+	const cursor, cuts, state = "\x01\x00\x00", "\x01\x01", "\xc4\x05\x02\x00\x01\x01\x00"
+	commit := "\x01\xa1o\x00\xc4\x0c" + cursor + cuts + state + "\xc9\x00\x00\x00\x01\x04\x02" + message("B", "2") + message("B", "3")
+
+	r := newRig(t, config.Bundle{})
+	_, err := r.bundles.Append(t.Context(), []byte(commit), journal.Anywhere)
+	r.must(err)
+	r.main, r.sent = []journal.Entry{{Seq: 1, Data: []byte("\x01\xa0\x00\xc4\x00" + message("A", "1") + message("B", "2") + message("B", "3"))}}, 3
+	r.restart()
+	r.must(r.readNext())
+	r.feed("A B dry")
+	r.wantCommit("[A[1 4] B[5]]")
+}

@@ -31,9 +31,11 @@ var built = sync.OnceValues(func() (path string, err error) {
 // Binary returns $SLUICE_BIN, or else builds sluice, once, from the workspace around the working directory.
 func Binary() (string, error) { return built() }
 
-// RemoveBinary deletes what [Binary] built. Call it as the program ends.
+// RemoveBinary deletes what [Binary] and [Format1Binary] built. Call it as the program ends.
 func RemoveBinary() {
-	if buildDir != "" {
-		os.RemoveAll(buildDir)
+	for _, dir := range []string{buildDir, format1Dir} {
+		if dir != "" {
+			os.RemoveAll(dir)
+		}
 	}
 }
