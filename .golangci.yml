@@ -58,10 +58,13 @@ linters:
           list-mode: lax
           allow: [github.com/sluice/sluice/services/escalator]
           deny: *apart
-        ledger:
-          files: ["**/dispatcher/internal/ledger/**"]
+        cores:
+          files: ["**/dispatcher/internal/queue/*", "**/dispatcher/internal/breaker/*", "**/dispatcher/internal/pacer/*"]
+          list-mode: lax
+          allow: [github.com/sluice/sluice/services/dispatcher/internal/slab]
           deny:
-            - { pkg: github.com/sluice/sluice/services/dispatcher/internal/schedule, desc: "the schedule reads the ledger, never the reverse" }
+            - { pkg: github.com/sluice/sluice/services, desc: "the queue, the breaker and the pacer know nothing of each other" }
+            - { pkg: github.com/sluice/sluice/internal/journal, desc: "they return decisions, which the route stores" }
 formatters:
   enable: [gofmt, goimports]
 issues:

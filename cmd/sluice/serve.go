@@ -103,7 +103,7 @@ func serveFlags(cmd *cobra.Command, o *app.Options) {
 		o.RememberFor = d.Std()
 		return err
 	})
-	flags.IntVar(&o.RememberCount, "remember-count", o.RememberCount, "know at most this `number` of ended messages on a shard")
+	flags.IntVar(&o.RememberCount, "remember-count", o.RememberCount, "know at most this `number` of ended messages on a shard (default: 4 million over all shards)")
 
 	flags.StringVar(&o.NATS, "nats", "", "join the NATS at these `URLs`, and embed none")
 	flags.StringVar(&o.NATSCreds, "nats-creds", "", "its credentials `file`")

@@ -58,7 +58,7 @@ type Options struct {
 	MaxStore int64
 	// RememberFor and RememberCount bound how long an ended message is known: its repeats, and its status.
 	RememberFor   time.Duration
-	RememberCount int // for each shard
+	RememberCount int // for each shard; 0 for as many as memory allows
 
 	// The rest are not for operators.
 	Version string
@@ -75,10 +75,9 @@ type Options struct {
 
 // Defaults returns the options of a plain `sluice serve`.
 func Defaults() Options {
-	retention := dispatcher.DefaultRetention()
 	return Options{
 		HTTP: "127.0.0.1:8420", Data: "./sluice-data", NATSListen: "127.0.0.1:4222", Namespace: wire.DefaultNamespace,
-		RememberFor: retention.For, RememberCount: retention.Count, Log: slog.Default(), Clock: clock.System{},
+		RememberFor: dispatcher.DefaultRememberFor, Log: slog.Default(), Clock: clock.System{},
 	}
 }
 
@@ -102,7 +101,7 @@ func (o *Options) Validate() error {
 		return fmt.Errorf("--shards must be from 1 to %d", broker.MaxShards)
 	case o.Replicas < 0 || o.Replicas > 5:
 		return errors.New("--replicas must be from 1 to 5")
-	case o.MaxStore < 0 || o.RememberFor <= 0 || o.RememberCount <= 0:
+	case o.MaxStore < 0 || o.RememberFor <= 0 || o.RememberCount < 0:
 		return errors.New("--max-store, --remember-for and --remember-count must be above 0")
 	case (o.NATSCert == "") != (o.NATSKey == ""):
 		return errors.New("--nats-cert and --nats-key go together")

@@ -27,6 +27,11 @@ func (s *Space) Hold(seq uint64, n int) {
 // or a commit could give them up without holding that step.
 func (s *Space) Release(seq uint64, n int) { s.Hold(seq, -n) }
 
+// Plausible reports whether the log can have that entry. The account takes memory for every entry up to the highest held.
+func (s *Space) Plausible(seq uint64) bool {
+	return seq < s.first+uint64(len(s.entries))+maxStaleEntries
+}
+
 // Live is the number of bytes held.
 func (s *Space) Live() int64 { return s.live }
 

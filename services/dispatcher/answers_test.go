@@ -44,32 +44,48 @@ func TestThrottlingWithNoHoldBacksOff(t *testing.T) {
 	equal(t, "state", r.message("r", "", id).State, wire.MessageDelivered)
 }
 
-func TestAnOutageCostsAFewProbes(t *testing.T) {
-	for _, retry := range []string{"", "retry: { delays: [] }"} {
-		r := newRig(t, routeWith(retry, "a, rate: 500/s"))
-		r.answerIf(failing, func(q *request) bool { return q.at < 30*time.Second })
-		r.send(5000, plain)
-		r.run(29 * time.Second)
-		within(t, "failed requests", len(r.seen), 4, 10)
-		equal(t, "state", r.route("r").Connectors[0].State, wire.ConnectorDown)
-		r.run(30 * time.Second)
-		equal(t, "delivered", r.route("r").Delivered, 5000)
-		equal(t, "attempts of the first to fail", r.message("r", "", r.seen[0].ids[0]).Attempts, 1)
-		within(t, "fullest second", requests(r.seen).fullest(time.Second, count), 490, 500)
+func TestAnOutageCostsOnlyProbes(t *testing.T) {
+	r := newRig(t, routeWith("", "a, rate: 500/s"))
+	r.answerIf(failing, func(q *request) bool { return q.at < 30*time.Second })
+	r.send(5000, plain)
+	r.run(14 * time.Second)
+	equal(t, "state before it is announced", r.route("r").Connectors[0].State, wire.ConnectorFailing)
+	r.run(15 * time.Second)
+	within(t, "failed requests", len(r.seen), 60, 90)
+	equal(t, "state", r.route("r").Connectors[0].State, wire.ConnectorDown)
+	r.run(10 * time.Minute)
+	equal(t, "delivered", r.route("r").Delivered, 5000)
+	within(t, "fullest second", requests(r.seen).fullest(time.Second, count), 490, 500)
+}
+
+func TestAfterALongOutageWhatFailedIsDueAtOnceAndStartsSlowly(t *testing.T) {
+	r := newRig(t, routeWith("retry: { delays: [1h, 1h] }", "a"))
+	r.answer = func(q *request) reply {
+		if q.at < 5*time.Minute {
+			return failing.taking(100 * time.Millisecond)
+		}
+		return delivered.taking(100 * time.Millisecond)
 	}
+	r.send(1000, plain)
+	r.run(6 * time.Minute)
+	equal(t, "delivered", r.route("r").Delivered, 1000)
+	good := r.where(func(q *request) bool { return q.outcome == connector.Delivered })
+	equal(t, "requests in the first four round trips", fmt.Sprint(good.wavesOf(4)), "[1 1 2 4]")
 }
 
 func TestAKeyRotationLosesNothing(t *testing.T) {
-	r := newRig(t, routeWith("retry: { delays: [100ms] }", "a"))
-	r.answerIf(outcome(connector.Retry, 401).taking(time.Millisecond), func(q *request) bool { return q.at < 10*time.Second })
+	r := newRig(t, routeWith("", "a"))
+	r.answerIf(outcome(connector.Retry, 401).taking(time.Millisecond), func(q *request) bool { return q.at < 2*time.Minute })
 	for i := range 300 {
 		r.send(1, to(fmt.Sprint(i%7)))
 	}
-	r.run(5 * time.Second)
+	r.run(20 * time.Second)
+	r.sim.Crash()
+	r.run(0)
 	c := r.route("r").Connectors[0]
-	equal(t, "state", c.State, wire.ConnectorDown)
+	equal(t, "state, even for a new owner", c.State, wire.ConnectorDown)
 	equal(t, "last failure", c.LastFailure.Status, 401)
-	r.run(time.Minute)
+	r.run(2 * time.Minute)
 	equal(t, "delivered", r.route("r").Delivered, 300)
 }
 
@@ -89,7 +105,7 @@ func TestRetriesRunOutAcrossARestart(t *testing.T) {
 	r.sim.Crash()
 	r.run(time.Hour)
 	equal(t, "requests", len(r.seen), 3)
-	equal(t, "the last one's time", r.seen[2].at, 65*time.Second)
+	within(t, "the last one's time", r.seen[2].at, 65*time.Second, 78*time.Second)
 	equal(t, "its id", r.seen[2].webhookID, r.seen[0].webhookID)
 	m := r.message("r", "", id)
 	if m.State != wire.MessageDead || m.Attempts != 3 || m.LastFailure.Status != 500 || m.Reason == "" {
@@ -133,7 +149,7 @@ func TestAPoolGoesOnWithoutItsFastestConnector(t *testing.T) {
 	r := newRig(t, routeWith("", "a, rate: 5/s", "b, rate: 20/s", "c, rate: 50/s", "spare, standby: true"))
 	r.answerIf(failing, func(q *request) bool { return q.connector == "c" && q.at >= 4*time.Second })
 	r.send(600, plain)
-	r.run(20 * time.Second)
+	r.run(30 * time.Second)
 	good := r.where(func(q *request) bool { return q.outcome == connector.Delivered })
 	within(t, "in the first 4 s", len(good.between(0, 4*time.Second)), 294, 300)
 	within(t, "in 4 s after", len(good.between(5*time.Second, 9*time.Second)), 98, 100)
@@ -155,14 +171,14 @@ func TestTheStandbyTakesOverAndHandsBack(t *testing.T) {
 
 func TestMessagesAreGivenUpOnInTheEnd(t *testing.T) {
 	r := newRig(t, routeWith("give_up_after: 1h, bundle: { max_messages: 2 }", "a"))
-	r.answer = func(*request) reply { return failing }
+	r.answer = func(*request) reply { return unreachable }
 	r.send(10, plain)
 	r.run(40 * time.Minute)
 	r.sim.Crash()
 	r.send(1, plain)
 	r.run(19 * time.Minute)
 	equal(t, "dead within the hour", r.route("r").Dead, 0)
-	r.run(2 * time.Minute)
+	r.run(3 * time.Minute)
 	equal(t, "dead after it", r.route("r").Dead, 10)
 	r.run(40 * time.Minute)
 	equal(t, "dead after the later one's hour", r.route("r").Dead, 11)

@@ -6,11 +6,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector"
-	"github.com/sluice/sluice/services/dispatcher/internal/ledger"
-	"github.com/sluice/sluice/services/dispatcher/internal/schedule"
+	"github.com/sluice/sluice/services/dispatcher/internal/route"
 )
 
 // BenchmarkDecide is the cost of admitting one message, choosing one, and recording its delivery, with
@@ -27,18 +25,14 @@ func BenchmarkDecide(b *testing.B) {
 				fmt.Fprintf(&yaml, "  r%d: { connectors: [{ name: a, rate: %d/s, stdout: {} }] }\n", i, perSecond/c.routes)
 			}
 			r := newRig(b, yaml.String())
-			r.sim.Input.Rand, r.sim.Journal.Rand, r.sim.Shard.Slack, r.retention.Count = nil, nil, 1<<40, 1000
-			var e record.Encoder
+			r.sim.Input.Rand, r.sim.Journal.Rand, r.sim.Shard.Slack, r.remember.Count = nil, nil, 1<<40, 1000
+			var batch []wire.Message
 			sent := 0
 			accept := func(n int) {
-				e.Reset(e.Encoded())
-				for range n {
-					sent++
-					record.EncodeMessage(&e, &wire.Message{
-						Route: fmt.Sprint("r", sent%c.routes), To: fmt.Sprint(sent % c.destinations), ID: fmt.Sprint(sent), Payload: []byte("1"),
-					})
+				for batch = batch[:0]; len(batch) < n; sent++ {
+					batch = append(batch, wire.Message{Route: fmt.Sprint("r", sent%c.routes), To: fmt.Sprint(sent % c.destinations), ID: fmt.Sprint(sent)})
 				}
-				r.sim.Accept(e.Encoded())
+				r.accept(batch...)
 				r.sim.Settle()
 			}
 			for sent < c.backlog {
@@ -46,11 +40,11 @@ func BenchmarkDecide(b *testing.B) {
 			}
 			b.ResetTimer()
 			for done := 0; done < b.N; {
-				now, n := ledger.Instant(r.sim.Now), len(r.flights)
+				now, n := r.shard.at(r.sim.Now), len(r.flights)
 				for _, f := range r.flights {
-					r.shard.schedule.Finish(now, f.attempt, schedule.Result{Outcome: connector.Outcome{Kind: connector.Delivered}, Wrote: now})
+					r.shard.routeOf(r.sim.Now, f.attempt).Finish(f.attempt, route.Result{Outcome: connector.Outcome{Kind: connector.Delivered}, Wrote: now})
 				}
-				r.flights, r.sim.Now = r.flights[:0], r.sim.Now.Add(5*time.Millisecond)
+				r.flights, r.told, r.sim.Now = r.flights[:0], nil, r.sim.Now.Add(5*time.Millisecond)
 				accept(n)
 				done += n
 			}

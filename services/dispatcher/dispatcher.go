@@ -1,13 +1,18 @@
 // Package dispatcher sends each route's messages through its pool of connectors, each at exactly its rate.
-// It reads the bundles log, journals to the progress log, and cuts both.
+// It reads the bundles log, journals to the progress log, and cuts those and the main log, where the payloads lie.
 package dispatcher
 
 import (
+	"cmp"
 	"context"
 	"io"
+	"math"
+	"math/rand/v2"
 	"sync"
+	"sync/atomic"
+	"time"
 
-	"github.com/sluice/sluice/internal/broker"
+	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/guard"
 	"github.com/sluice/sluice/internal/journal"
@@ -16,19 +21,26 @@ import (
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/bodies"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector"
-	"github.com/sluice/sluice/services/dispatcher/internal/ledger"
-	"github.com/sluice/sluice/services/dispatcher/internal/schedule"
+	"github.com/sluice/sluice/services/dispatcher/internal/dedupe"
+	"github.com/sluice/sluice/services/dispatcher/internal/route"
 )
 
-// Retention says how long an ended message is remembered.
-type Retention = ledger.Retention
+// DefaultRememberFor is how long an ended message is remembered.
+const DefaultRememberFor = 24 * time.Hour
 
-// DefaultRetention is a day, or a shard's last million.
-func DefaultRetention() Retention { return ledger.DefaultRetention() }
+const (
+	// requestBytes is the process's budget for the bodies of requests in flight.
+	requestBytes = 256 << 20
+	// rememberBytes bounds the memory of the process's remembered ids. They may also take 1/rememberShare of the store.
+	rememberBytes = 160_000_000
+	rememberShare = 16
+)
 
 // Options are the dispatcher's own settings.
 type Options struct {
-	Retention Retention
+	// RememberFor and RememberCount bound a shard's remembered ids. A count of 0 leaves that to memory.
+	RememberFor   time.Duration
+	RememberCount int
 	// Guard limits the addresses that routes made through the API may reach.
 	Guard *guard.Guard
 	// Stdout takes the lines of stdout connectors.
@@ -37,38 +49,43 @@ type Options struct {
 	Capture func(wire.Request)
 }
 
+func (o Options) rememberLimits(shards int, maxStore int64) dedupe.Limits {
+	// A count that the operator has asked for is given its memory.
+	bytes := max(min(rememberBytes, maxStore/rememberShare), int64(o.RememberCount)*int64(shards)*dedupe.BytesPerID)
+	return dedupe.Limits{
+		For: o.RememberFor, Count: cmp.Or(o.RememberCount, math.MaxInt), Bytes: bytes, Share: bytes / int64(shards), Used: new(atomic.Int64),
+	}
+}
+
 var role = service.Role{Service: wire.Dispatcher, Input: wire.LogBundles, Journal: wire.LogProgress, Upstream: wire.LogMain, Rests: true}
 
 // Run dispatches this replica's share of the shards until ctx ends.
 func Run(ctx context.Context, env *service.Env, o Options) error {
-	metrics := newMetrics(env.Metrics)
-	transports := connector.Options{Now: env.Clock.Now, NATS: env.Broker.Conn, Stdout: o.Stdout, Guard: o.Guard, Capture: o.Capture}
+	b, metrics := env.Broker, newMetrics(env.Metrics)
+	transports := connector.Options{Now: env.Clock.Now, NATS: b.Conn, Stdout: o.Stdout, Guard: o.Guard, Capture: o.Capture}
 	connect := func(route string, r *config.Route, c *config.Connector) connector.Connector {
 		return newConnector(route, r, c, transports)
 	}
-	// Each shard plans for a share of the sockets, which keeps its hanging routes from taking all. Only with more
-	// shards than usual, or more routes than sockets, does a request have to wait for one of these places.
-	places := make(chan struct{}, sockets.Requests())
-	share := max(cap(places)/min(env.Broker.Shards, broker.DefaultShards), 1)
+	remember, budget := o.rememberLimits(b.Shards, env.MaxStore), route.NewBudget(requestBytes, sockets.Requests())
+	// The budget lets every route have one request, so with very many routes a request may still have to wait for a socket.
+	freeSockets := make(chan struct{}, sockets.Requests())
+
 	return env.Own(ctx, role, func(ctx context.Context, tenure *service.Shard) error {
 		var workers sync.WaitGroup
 		defer workers.Wait()
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 
-		b, index := env.Broker, tenure.Index
+		index := tenure.Index
 		store := bodies.New(b.Packs, b.Log(wire.LogBundles, index), b.Log(wire.LogProgress, index), b.Log(wire.LogMain, index))
-		s := &shard{
-			index: index, shards: b.Shards, sockets: share, retention: o.Retention, config: env.Config.Current,
-			leased: tenure.Lease.Valid,
-		}
-		events := newAnnouncer(b)
+		events := newAnnouncer(b, metrics, tenure.Log)
 		workers.Go(func() { events.run(ctx) })
+		s := &shard{index: index, shards: b.Shards, remember: remember, config: env.Config.Current, leased: tenure.Lease.Valid, told: events.told}
+		s.timeline.injected = env.Clock != clock.System{}
 		out := &sender{
-			ctx: ctx, workers: &workers, idle: make(chan *schedule.Attempt), shard: s, tenure: tenure,
-			places: places, clock: env.Clock, bodies: store, events: events, metrics: metrics,
+			ctx: ctx, workers: &workers, idle: make(chan *route.Attempt), shard: s, tenure: tenure, sockets: freeSockets, clock: env.Clock, bodies: store,
 		}
-		s.effects = schedule.Effects{Connect: connect, Launch: out.launch}
+		s.env = route.Env{Budget: budget, Random: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())), Connect: connect, Launch: out.launch}
 		s.answer(tenure.Queries, store)
 		defer metrics.watch(s, tenure.Queries)()
 		defer s.close()

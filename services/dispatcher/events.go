@@ -2,16 +2,17 @@ package dispatcher
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"log/slog"
 	"slices"
-	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/sluice/sluice/internal/broker"
+	"github.com/sluice/sluice/internal/event"
 	"github.com/sluice/sluice/pkg/wire"
-	"github.com/sluice/sluice/services/dispatcher/internal/connector"
-	"github.com/sluice/sluice/services/dispatcher/internal/schedule"
 )
 
 const (
@@ -23,25 +24,72 @@ const (
 	maxFailureLogs = 5
 )
 
-// announcer tells the world how requests ended, without ever holding the shard up.
+// announcer tells NATS, the metrics and the log of a shard's committed events, without ever holding the shard up.
 type announcer struct {
-	broker *broker.Broker
-	events chan wire.OutcomeEvent
+	broker  *broker.Broker
+	metrics *metrics
+	log     *slog.Logger
+	events  chan wire.OutcomeEvent
 
 	// These belong to the shard's loop.
-	logSecond int64
-	logged    int
+	failureLogs *rate.Limiter
+	unusable    map[[2]string]bool // by route and connector: logged as down or disabled
 }
 
-func newAnnouncer(b *broker.Broker) *announcer {
-	return &announcer{broker: b, events: make(chan wire.OutcomeEvent, maxEvents)}
-}
-
-func (n *announcer) announce(e wire.OutcomeEvent) {
-	select {
-	case n.events <- e:
-	default:
+func newAnnouncer(b *broker.Broker, m *metrics, log *slog.Logger) *announcer {
+	return &announcer{
+		broker: b, metrics: m, log: log, events: make(chan wire.OutcomeEvent, maxEvents),
+		failureLogs: rate.NewLimiter(maxFailureLogs, maxFailureLogs), unusable: map[[2]string]bool{},
 	}
+}
+
+func (n *announcer) told(route string, e event.Event) {
+	switch e := e.(type) {
+	case *event.Attempted:
+		n.request(route, e.Request)
+	case *event.Ended:
+		n.request(route, e.Request)
+	case *event.Health:
+		n.health(route, e)
+	}
+}
+
+func (n *announcer) request(route string, r *event.Request) {
+	if r == nil {
+		return
+	}
+	n.metrics.finished(r)
+	// The recipient is left out of the log, as it is often personal.
+	if r.Outcome != event.OutcomeDelivered && n.failureLogs.Allow() {
+		n.log.Info("a request was not delivered", "outcome", r.Outcome, "route", route, "connector", r.Connector,
+			"webhook_id", r.WebhookID, "messages", len(r.IDs), "status", r.Status, "answer", r.Answer)
+	}
+	if n.broker.HasSubscribers(n.broker.Namespace.Events(string(r.Outcome), route)) {
+		select {
+		case n.events <- wire.OutcomeEvent{
+			Outcome: string(r.Outcome), Route: route, To: r.To, Connector: r.Connector, WebhookID: r.WebhookID,
+			IDs: r.IDs, Status: r.Status, Answer: r.Answer, At: event.Time(r.At),
+		}:
+		default:
+		}
+	}
+}
+
+func (n *announcer) health(route string, h *event.Health) {
+	key, last := [2]string{route, h.Connector}, cmp.Or(h.Failure, new(event.Failure))
+	switch unusable := h.Disabled || h.DownSince != 0; {
+	case h.Disabled:
+		n.log.Warn("a connector is disabled", "route", route, "connector", h.Connector, "status", last.Status, "answer", last.Answer)
+	case unusable == n.unusable[key]:
+		return
+	case unusable:
+		n.log.Warn("a connector is down", "route", route, "connector", h.Connector, "status", last.Status, "answer", last.Answer)
+	default:
+		n.log.Info("a connector is in use again", "route", route, "connector", h.Connector)
+		delete(n.unusable, key)
+		return
+	}
+	n.unusable[key] = true
 }
 
 func (n *announcer) run(ctx context.Context) {
@@ -65,16 +113,5 @@ func (n *announcer) run(ctx context.Context) {
 			}
 			return
 		}
-	}
-}
-
-// log reports a request that was not delivered. The recipient is left out, as it is often personal.
-func (n *announcer) log(log *slog.Logger, now time.Time, verdict connector.Kind, a *schedule.Attempt, res schedule.Result) {
-	if now.Unix() != n.logSecond {
-		n.logSecond, n.logged = now.Unix(), 0
-	}
-	if n.logged++; n.logged <= maxFailureLogs {
-		log.Info("a request was not delivered", "outcome", verdict.String(), "route", a.Route, "connector", a.ConnectorName,
-			"webhook_id", a.WebhookID, "messages", len(a.Bodies), "status", res.Status, "answer", res.Detail)
 	}
 }

@@ -30,14 +30,17 @@ func TestOneRoutesAlarmsDoNotDelayAnothers(t *testing.T) {
 func TestGivingUpOnABacklogTakesManySteps(t *testing.T) {
 	for _, destinations := range []int{1, 2000} {
 		r := newRig(t, neighbours)
-		r.answerIf(failing, func(q *request) bool { return q.route == "big" })
+		r.answerIf(unreachable, func(q *request) bool { return q.route == "big" })
 		for to := range destinations {
 			r.send(10_000/destinations, wire.Message{Route: "big", To: fmt.Sprint(to)})
 		}
 		r.run(59 * time.Second)
-		r.sim.Now = r.sim.Now.Add(2 * time.Second)
-		r.sim.Tick()
-		within(t, "dead after one step", r.route("big").Dead, 1, 2500)
+		r.sim.Now = r.sim.Now.Add(10 * time.Second)
+		for r.route("big").Dead == 0 {
+			r.fly()
+			r.shard.Step(r.sim.Now) //nolint:errcheck // the run below would fail too
+		}
+		within(t, "dead after one step", r.route("big").Dead, 1, 5000)
 		r.run(time.Second)
 		equal(t, "dead", r.route("big").Dead, 10_000)
 	}

@@ -279,3 +279,46 @@ func TestASlowConnectorNeverReadsAsOverItsLimit(t *testing.T) {
 	}
 	within(t, "minutes to drain", r.route("r").DrainSeconds/60, 87, 89)
 }
+
+func TestARenamedConnectorKeepsWhatItHasSpent(t *testing.T) {
+	for _, crash := range []bool{false, true} {
+		r := newRig(t, routeWith("", "old, quota: [10/d]"))
+		r.send(20, plain)
+		r.run(time.Minute)
+		if r.configure(routeWith("", "new, quota: [10/d]")); crash {
+			r.sim.Crash()
+		}
+		r.run(time.Hour)
+		r.sim.Crash()
+		r.run(time.Hour)
+		equal(t, "requests", len(r.seen), 10)
+		r.run(23 * time.Hour)
+		equal(t, "requests a day on", len(r.seen), 20)
+	}
+}
+
+func TestAWrongClockOpensNoWindowEarlyAndShutsNoneLate(t *testing.T) {
+	for _, skew := range []time.Duration{10 * time.Second, -10 * time.Second} {
+		r := newRig(t, routeWith("", "a, quota: [100/m]"))
+		r.send(300, plain)
+		r.run(5 * time.Second)
+		r.sim.Now, r.sim.Skew = r.sim.Now.Add(skew), skew
+		r.sim.Crash()
+		r.run(2 * time.Minute)
+		equal(t, "fullest minute", requests(r.seen).fullest(time.Minute, count), 100)
+		within(t, "the second hundred's time", r.seen[100].at, time.Minute, 61*time.Second)
+	}
+}
+
+func TestTheTimeToDrainAllowsForQuotasAndWindows(t *testing.T) {
+	const day = 24 * 3600
+	r := newRig(t, routeWith("", "a, rate: 10/s, quota: [100/d]"))
+	r.send(2850, plain)
+	r.run(5 * time.Second)
+	within(t, "days under a quota", r.route("r").DrainSeconds/day, 27.9, 28.1)
+
+	r = newRig(t, routeWith("window: { calendar: c }", "a, rate: 1/m")+"\ncalendars: { c: { zone: UTC, hours: { mon-sun: ['09:00-10:00'] } } }")
+	r.send(200, plain)
+	r.run(5 * time.Second)
+	within(t, "days under a window", r.route("r").DrainSeconds/day, 3, 3.1)
+}

@@ -3,7 +3,6 @@ package dispatcher
 import (
 	"context"
 	"maps"
-	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -11,11 +10,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/sluice/sluice/internal/event"
 	"github.com/sluice/sluice/internal/query"
-	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
-	"github.com/sluice/sluice/services/dispatcher/internal/connector"
-	"github.com/sluice/sluice/services/dispatcher/internal/schedule"
 )
 
 const (
@@ -27,20 +24,20 @@ const (
 )
 
 var (
-	routeLabels, linkLabels = []string{"shard", "route"}, []string{"shard", "route", "connector"}
+	routeLabels, connectorLabels = []string{"shard", "route"}, []string{"shard", "route", "connector"}
 
 	waitingDesc = prometheus.NewDesc("sluice_messages_waiting", "Messages that have yet to end.", routeLabels, nil)
 	delayedDesc = prometheus.NewDesc("sluice_messages_delayed", "Waiting messages whose send_at or retry is still to come.", routeLabels, nil)
 	deadDesc    = prometheus.NewDesc("sluice_messages_dead", "Dead letters.", routeLabels, nil)
 	endedDesc   = prometheus.NewDesc("sluice_messages_ended_total", "Messages that have ended, by how.", append(routeLabels[:2:2], "state"), nil)
-	upDesc      = prometheus.NewDesc("sluice_connector_up", "0 while a connector is down.", linkLabels, nil)
-	rateDesc    = prometheus.NewDesc("sluice_connector_rate", "What a connector sent a second, lately.", linkLabels, nil)
-	limitDesc   = prometheus.NewDesc("sluice_connector_limit", "What a connector may send a second.", linkLabels, nil)
+	upDesc      = prometheus.NewDesc("sluice_connector_up", "0 while a connector is down or disabled.", connectorLabels, nil)
+	rateDesc    = prometheus.NewDesc("sluice_connector_rate", "What a connector sent a second, lately.", connectorLabels, nil)
+	limitDesc   = prometheus.NewDesc("sluice_connector_limit", "What a connector may send a second.", connectorLabels, nil)
 )
 
 // metrics counts requests as they end, and asks the shards for the rest when it is scraped.
 type metrics struct {
-	requests       map[connector.Kind]prometheus.Counter
+	requests       map[event.Outcome]prometheus.Counter
 	requestSeconds prometheus.Histogram
 	waitSeconds    prometheus.Histogram
 
@@ -51,7 +48,7 @@ type metrics struct {
 func newMetrics(r prometheus.Registerer) *metrics {
 	with := promauto.With(r)
 	m := &metrics{
-		requests: map[connector.Kind]prometheus.Counter{}, shards: map[*shard]*query.Server{},
+		requests: map[event.Outcome]prometheus.Counter{}, shards: map[*shard]*query.Server{},
 		requestSeconds: with.NewHistogram(prometheus.HistogramOpts{
 			Name: "sluice_request_seconds", Help: "Time from writing a request to its outcome.", Buckets: prometheus.ExponentialBuckets(0.001, 3, 10),
 		}),
@@ -60,20 +57,20 @@ func newMetrics(r prometheus.Registerer) *metrics {
 		}),
 	}
 	requests := with.NewCounterVec(prometheus.CounterOpts{Name: "sluice_requests_total", Help: "Requests, by outcome."}, []string{"outcome"})
-	for _, k := range []connector.Kind{connector.Delivered, connector.Throttled, connector.Retry, connector.Dead} {
-		m.requests[k] = requests.WithLabelValues(k.String())
+	for _, o := range []event.Outcome{event.OutcomeDelivered, event.OutcomeThrottled, event.OutcomeRetry, event.OutcomeDead, event.OutcomeCancelled} {
+		m.requests[o] = requests.WithLabelValues(string(o))
 	}
 	r.MustRegister(m)
 	return m
 }
 
-func (m *metrics) finished(verdict connector.Kind, a *schedule.Attempt, res schedule.Result, now delayq.Instant) {
-	m.requests[verdict].Inc()
-	if res.Wrote != 0 {
-		m.requestSeconds.Observe(now.Sub(res.Wrote).Seconds())
+func (m *metrics) finished(r *event.Request) {
+	m.requests[r.Outcome].Inc()
+	if r.Written {
+		m.requestSeconds.Observe(r.Took.Seconds())
 	}
-	if verdict == connector.Delivered {
-		m.waitSeconds.Observe(now.Sub(a.Arrived()).Seconds())
+	if r.Outcome == event.OutcomeDelivered {
+		m.waitSeconds.Observe(r.Waited.Seconds())
 	}
 }
 
@@ -115,8 +112,9 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 }
 
 func (s *shard) labelled(now time.Time) (routes []wire.RouteStatus) {
-	for i, name := range slices.Sorted(s.schedule.RouteNames()) {
-		r, _ := s.schedule.RouteStatus(s.instant(now), name)
+	s.at(now)
+	for i, listed := range s.listed() {
+		r := listed.Status()
 		if i < maxLabelledRoutes {
 			routes = append(routes, r)
 			continue
@@ -144,7 +142,7 @@ func collectRoute(out chan<- prometheus.Metric, shard string, r wire.RouteStatus
 	}
 	for _, c := range r.Connectors {
 		up := 1.0
-		if c.State == wire.ConnectorDown {
+		if c.State == wire.ConnectorDown || c.State == wire.ConnectorDisabled {
 			up = 0
 		}
 		gauge(upDesc, up, c.Name)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/services/dispatcher/internal/bodies"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector"
 )
 
@@ -186,7 +187,7 @@ func TestABundleThatMayHaveArrivedIsRepeatedWhole(t *testing.T) {
 
 func TestRepeatsAreDroppedForAsLongAsTheyAreRemembered(t *testing.T) {
 	r := newRig(t, routeWith("", "a"))
-	r.retention = Retention{For: time.Hour, Count: 10}
+	r.remember.For, r.remember.Count = time.Hour, 10
 	m := wire.Message{Route: "r", To: "x", ID: "same"}
 	r.send(2, m)
 	r.send(1, wire.Message{Route: "r", To: "y", ID: "same"})
@@ -214,7 +215,9 @@ func TestDeadLettersStayUntilReplayedOrDropped(t *testing.T) {
 	r.send(1, wire.Message{Route: "r", Fault: "its template failed"})
 	r.run(100 * 24 * time.Hour)
 	r.sim.Crash()
-	equal(t, "listed", len(r.shard.ledger.FindRoute("r").DeadAfter(0, 10)), 4)
+	listed := 0
+	r.shard.route("r").DeadLetters(0, func(uint64, *wire.MessageStatus, bodies.Ref) bool { listed++; return true })
+	equal(t, "listed", listed, 4)
 	r.send(1, wire.Message{Route: "r", ID: ids[0]})
 	equal(t, "dropped", r.control(record.Control{Action: record.ControlDrop, Route: "r", Refs: []wire.Ref{{ID: ids[1]}}}).Affected, 1)
 	equal(t, "replayed", r.control(record.Control{Action: record.ControlReplay, Route: "r", All: true}).Affected, 3)
@@ -225,7 +228,7 @@ func TestDeadLettersStayUntilReplayedOrDropped(t *testing.T) {
 
 func TestAStuckRouteDoesNotPinTheLogs(t *testing.T) {
 	r := newRig(t, routeWith("", "a"))
-	r.retention.Count, r.sim.Shard.Slack = 100, 64<<10
+	r.remember.Count, r.sim.Shard.Slack = 100, 64<<10
 	stuck := r.send(10, wire.Message{Route: "missing"})
 	for range 200 {
 		r.send(50, wire.Message{Route: "r", Payload: fmt.Appendf(nil, "%q", strings.Repeat("x", 200))})
@@ -233,7 +236,8 @@ func TestAStuckRouteDoesNotPinTheLogs(t *testing.T) {
 	}
 	input, _ := r.sim.Input.Extent(t.Context())
 	own, _ := r.sim.Journal.Extent(t.Context())
-	within(t, "bytes stored", input.Bytes+own.Bytes, 1, 200<<10)
+	main, _ := r.sim.Upstream.Extent(t.Context())
+	within(t, "bytes stored", input.Bytes+own.Bytes+main.Bytes, 1, 200<<10)
 	r.sim.Crash()
 	r.configure(strings.Replace(routeWith("", "a"), " r:", " missing:", 1))
 	r.run(time.Second)
@@ -243,9 +247,12 @@ func TestAStuckRouteDoesNotPinTheLogs(t *testing.T) {
 func TestABadRecordIsSetAsideAndHarmsNoOther(t *testing.T) {
 	r := newRig(t, routeWith("", "a"))
 	var e record.Encoder
-	e.End(e.Begin(record.KindMessage))
-	record.EncodeMessage(&e, &wire.Message{Route: "r", ID: "good", Payload: []byte("1")})
-	r.sim.Accept(e.Encoded())
+	e.End(e.Begin(record.KindBundle))
+	(&record.Bundle{Route: "r", Members: []record.Member{{ID: "far", Body: record.Location{Seq: 1 << 40, Size: 50}}}}).Encode(&e)
+	cancel := cancelOf(r.send(1, plain)...)
+	cancel.Encode(&e)
+	r.sim.Forward(r.sim.Upstream.Len(), e.Encoded())
+	r.send(1, wire.Message{Route: "r", ID: "good"})
 	r.run(0)
 	equal(t, "set aside", r.sim.Aside, 1)
 	equal(t, "sent", fmt.Sprint(requests(r.seen).ids()), "[good]")
@@ -262,4 +269,43 @@ func TestBundlesGrowOnlyWhenTheRouteIsBusy(t *testing.T) {
 		equal(t, "delivered", r.route("r").Delivered, int64(perSecond))
 		within(t, "mean bundle", perSecond/len(r.seen), want[0], want[1])
 	}
+}
+
+func TestTheBundlersCutsAreKeptUnlessTheyHaveToWait(t *testing.T) {
+	for connector, want := range map[string]string{"a": "A1 B1 C1 A2", "a, rate: 10/s": "A1 B1 C1 A2", "a, max_in_flight: 1": "A1 B1 C1 A2"} {
+		r := newRig(t, routeWith("bundle: { flips: 2 }", connector))
+		r.run(time.Second)
+		r.accept(to("A"), to("B"), to("C"), to("A"), to("A"))
+		r.run(time.Second)
+		equal(t, connector, sizes(r.seen), want)
+	}
+	r := newRig(t, routeWith("bundle: { flips: 2 }", "a, rate: 10/s"))
+	r.run(time.Second)
+	r.accept(to("C"), to("A"), to("B"), to("A"), to("A"))
+	r.run(time.Second)
+	equal(t, "behind a rate", sizes(r.seen), "C1 A3 B1")
+}
+
+func sizes(qs requests) string {
+	var all []string
+	for _, q := range qs {
+		all = append(all, fmt.Sprint(q.to, len(q.ids)))
+	}
+	return strings.Join(all, " ")
+}
+
+func TestABusyRouteCannotMakeAQuietOneForget(t *testing.T) {
+	r := newRig(t, `routes: { r: { bundle: {}, connectors: [{ name: a, stdout: {} }] }, quiet: { connectors: [{ name: b, stdout: {} }] } }`)
+	r.remember.Count = 1000
+	once := wire.Message{Route: "quiet", ID: "once"}
+	r.send(1, once)
+	r.run(time.Minute)
+	r.send(5000, plain)
+	r.run(time.Minute)
+	r.sim.Crash()
+	r.send(1, once)
+	r.run(time.Minute)
+	equal(t, "requests of the quiet route", len(r.via("b")), 1)
+	equal(t, "how far back it remembers", r.route("quiet").RemembersSince, r.start)
+	equal(t, "how many the busy one can", r.route("r").RememberLimit, 999)
 }

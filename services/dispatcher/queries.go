@@ -5,16 +5,17 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/sluice/sluice/internal/event"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/query"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/bodies"
-	"github.com/sluice/sluice/services/dispatcher/internal/ledger"
 )
 
 const (
@@ -27,21 +28,21 @@ const (
 
 func (s *shard) answer(q *query.Server, store *bodies.Shard) {
 	query.Answer(q, wire.QueryRoutes, func(now time.Time, req wire.RoutesRequest) (wire.RoutesPage, bool) {
-		return s.routes(now, req), true
+		return s.routesPage(now, req), true
 	})
 	query.Answer(q, wire.QueryMessage, func(now time.Time, req wire.MessageRequest) (*wire.MessageStatus, bool) {
-		status := s.schedule.MessageStatus(s.instant(now), ledger.KeyOf(req.Route, req.To, req.ID))
+		status := s.message(now, req.Route, event.KeyOf(req.Route, req.To, req.ID))
 		if status != nil {
 			status.Route, status.To, status.ID = req.Route, req.To, req.ID
 		}
 		return status, true
 	})
 	query.Answer(q, wire.QueryControl, func(_ time.Time, token string) (wire.ControlResult, bool) {
-		return cmp.Or(s.results[0][token], s.results[1][token]), true
+		return s.results.get(token)
 	})
 	query.Answer(q, wire.QueryUsage, func(time.Time, wire.None) (wire.Usage, bool) { return s.usage(), true })
 	query.Answer(q, wire.QueryDispatcherSettled, func(now time.Time, _ wire.None) (wire.None, bool) {
-		return wire.None{}, s.schedule.Settled(s.instant(now)) && s.journal.Written() == s.journal.Committed()
+		return wire.None{}, s.routes.settled(s.at(now), s.journal.Committed()) && s.journal.Written() == s.journal.Committed()
 	})
 	query.Handle(q, wire.QueryDead, func(ctx context.Context, req wire.DeadRequest) (wire.DeadPage, error) {
 		for {
@@ -60,19 +61,44 @@ func pageSize(asked int) int {
 	return min(asked, maxPage)
 }
 
-func (s *shard) routes(now time.Time, req wire.RoutesRequest) (page wire.RoutesPage) {
-	names := []string{req.Route}
-	if req.Route == "" {
-		part := strings.ToLower(req.Name)
-		names = slices.DeleteFunc(slices.Collect(s.schedule.RouteNames()), func(name string) bool {
-			return name <= req.After || part != "" && !strings.Contains(strings.ToLower(name), part)
+// message tells a message's story, less its name; nil if it is unknown.
+func (s *shard) message(now time.Time, route string, key event.Key) *wire.MessageStatus {
+	s.at(now)
+	if r := s.routes.byName[route]; r != nil {
+		if status := r.MessageStatus(key); status != nil {
+			return status
+		}
+	}
+	e, ok := s.env.IDs.Find(s.env.Tx.Wall, route, key)
+	if !ok {
+		return nil
+	}
+	status := &wire.MessageStatus{State: e.State.Public(), Attempts: e.Attempts, EndedAt: event.Time(e.At), LastFailure: e.Failure.Public()}
+	if e.State == event.Dropped {
+		status.Reason = "dropped from the dead letters"
+	}
+	return status
+}
+
+// listed returns, by name, the routes of the config and those that it lacks but which hold messages.
+func (s *shard) listed() []*tracked {
+	return slices.DeleteFunc(s.routes.sorted(), func(r *tracked) bool { return !r.Listed() })
+}
+
+func (s *shard) routesPage(now time.Time, req wire.RoutesRequest) (page wire.RoutesPage) {
+	s.at(now)
+	var routes []*tracked
+	if part := strings.ToLower(req.Name); req.Route == "" {
+		routes = slices.DeleteFunc(s.listed(), func(r *tracked) bool {
+			return r.Name() <= req.After || part != "" && !strings.Contains(strings.ToLower(r.Name()), part)
 		})
-		slices.Sort(names)
+	} else if r := s.routes.byName[req.Route]; r != nil && r.Listed() {
+		routes = append(routes, r)
 	}
 	size := 0
-	for _, name := range names {
-		status, ok := s.schedule.RouteStatus(s.instant(now), name)
-		if !ok || req.Trouble && !status.InTrouble() {
+	for _, r := range routes {
+		status := r.Status()
+		if req.Trouble && !status.InTrouble() {
 			continue
 		}
 		if page.More = len(page.Routes) == pageSize(req.Limit) || size > maxPageBytes; page.More {
@@ -98,11 +124,11 @@ func failureSize(f *wire.Failure) int {
 
 func (s *shard) usage() wire.Usage {
 	usage := wire.Usage{Routes: map[string]int64{}}
-	routes := slices.DeleteFunc(slices.Collect(s.ledger.Routes()), (*ledger.Route).Empty)
-	slices.SortFunc(routes, func(a, b *ledger.Route) int { return cmp.Compare(b.Bytes, a.Bytes) })
+	routes := slices.DeleteFunc(slices.Collect(maps.Values(s.routes.byName)), func(r *tracked) bool { return r.Bytes() == 0 })
+	slices.SortFunc(routes, func(a, b *tracked) int { return cmp.Compare(b.Bytes(), a.Bytes()) })
 	for i, r := range routes {
-		if usage.Bytes += r.Bytes; i < maxUsageRoutes {
-			usage.Routes[r.Name] = r.Bytes
+		if usage.Bytes += r.Bytes(); i < maxUsageRoutes {
+			usage.Routes[r.Name()] = r.Bytes()
 		}
 	}
 	return usage
@@ -115,22 +141,20 @@ const maxListedPayload = 64 << 10
 func (s *shard) deadLetters(ctx context.Context, q *query.Server, store *bodies.Shard, req wire.DeadRequest) (wire.DeadPage, error) {
 	type listing struct {
 		page   wire.DeadPage
-		bodies []ledger.Body
+		bodies []bodies.Ref
 	}
 	l, err := query.OnLoop(ctx, q, false, func(time.Time) (l listing, _ bool) {
-		route := s.ledger.FindRoute(req.Route)
-		if route == nil {
-			return l, true
-		}
-		size, last := 0, req.After
-		for _, m := range route.DeadAfter(req.After, pageSize(req.Limit)+1) {
-			if len(l.bodies) == pageSize(req.Limit) || size > maxPageBytes {
-				l.page.Next = last
-				break
-			}
-			status := s.ledger.Status(m.Key)
-			l.page.Dead, l.bodies, last = append(l.page.Dead, *status), append(l.bodies, m.Body()), m.Serial
-			size += 400 + 6*min(m.Body().Size, maxListedPayload) + len(status.Reason) + failureSize(status.LastFailure)
+		if r := s.routes.byName[req.Route]; r != nil {
+			size, last := 0, req.After
+			r.DeadLetters(req.After, func(serial uint64, status *wire.MessageStatus, body bodies.Ref) bool {
+				if len(l.bodies) == pageSize(req.Limit) || size > maxPageBytes {
+					l.page.Next = last
+					return false
+				}
+				l.page.Dead, l.bodies, last = append(l.page.Dead, *status), append(l.bodies, body), serial
+				size += 400 + 6*min(body.Size, maxListedPayload) + len(status.Reason) + failureSize(status.LastFailure)
+				return true
+			})
 		}
 		return l, true
 	})
@@ -138,7 +162,7 @@ func (s *shard) deadLetters(ctx context.Context, q *query.Server, store *bodies.
 		return wire.DeadPage{}, err
 	}
 	dead := l.page.Dead
-	return l.page, store.Load(ctx, refs(l.bodies), new(record.Decoder), func(m *wire.Message) {
+	return l.page, store.Load(ctx, l.bodies, new(record.Decoder), func(m *wire.Message) {
 		dead[0].Route, dead[0].To, dead[0].ID = req.Route, strings.Clone(m.To), strings.Clone(m.ID)
 		if len(m.Payload) <= maxListedPayload && wire.CheckJSON(m.Payload) == nil {
 			dead[0].Payload = bytes.Clone(m.Payload)

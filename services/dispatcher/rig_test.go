@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/event"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/journal/journaltest"
 	"github.com/sluice/sluice/internal/packcache"
@@ -15,25 +16,27 @@ import (
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/bodies"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector"
-	"github.com/sluice/sluice/services/dispatcher/internal/ledger"
-	"github.com/sluice/sluice/services/dispatcher/internal/schedule"
+	"github.com/sluice/sluice/services/dispatcher/internal/dedupe"
+	"github.com/sluice/sluice/services/dispatcher/internal/route"
 )
 
 // rig runs a real shard over simulated logs, on a virtual clock, and plays its senders and receivers.
 type rig struct {
 	testing.TB
-	sim       *journaltest.Sim
-	shard     *shard
-	config    *config.Snapshot
-	retention Retention
-	start     time.Time
-	bodies    *bodies.Shard
-	flights   []*simFlight
+	sim      *journaltest.Sim
+	shard    *shard
+	config   *config.Snapshot
+	remember dedupe.Limits
+	start    time.Time
+	bodies   *bodies.Shard
+	flights  []*simFlight
 	// answer is the receiver. It is asked as a request sets out, and by default delivers at once.
 	answer func(*request) reply
 	// seen is what reached a receiver, in order.
-	seen   []*request
-	nextID int
+	seen []*request
+	// told is the requests that were announced, in order.
+	told            []*event.Request
+	nextID, sockets int
 	// overshoot is how late timers ring.
 	overshoot time.Duration
 	// strict has each Step checked: see [strictShard].
@@ -44,7 +47,7 @@ type request struct {
 	route, to, connector, webhookID string
 	ids                             []string
 	cost                            int64
-	at                              time.Duration // since the start
+	at, answered                    time.Duration // since the start
 	outcome                         connector.Kind
 }
 
@@ -63,7 +66,9 @@ var (
 	delivered = outcome(connector.Delivered, 200)
 	failing   = outcome(connector.Retry, 500)
 	refused   = outcome(connector.Dead, 400)
-	hanging   = failing.taking(15 * time.Second)
+	// unreachable is a refused connection.
+	unreachable = reply{Outcome: connector.Outcome{Kind: connector.Retry}, unsent: true}
+	hanging     = failing.taking(15 * time.Second)
 )
 
 func (r reply) taking(d time.Duration) reply {
@@ -72,10 +77,10 @@ func (r reply) taking(d time.Duration) reply {
 }
 
 type simFlight struct {
-	attempt *schedule.Attempt
+	attempt *route.Attempt
 	request *request
 	reply   reply
-	result  schedule.Result
+	result  route.Result
 	next    time.Time
 }
 
@@ -87,9 +92,9 @@ func (idleConnector) Close() {}
 func newRig(t testing.TB, yaml string) *rig { return newSeededRig(t, 1, yaml) }
 
 func newSeededRig(t testing.TB, seed uint64, yaml string) *rig {
-	r := &rig{TB: t, retention: DefaultRetention(), answer: func(*request) reply { return delivered }}
+	r := &rig{TB: t, remember: Options{RememberFor: DefaultRememberFor}.rememberLimits(1, 1<<40), sockets: 8192, answer: func(*request) reply { return delivered }}
 	r.configure(yaml)
-	r.sim = journaltest.New(t, seed, r.newOwner)
+	r.sim = journaltest.NewDownstream(t, seed, r.newOwner)
 	r.sim.Shard.Slack = 1 << 20
 	r.start = r.sim.Now
 	return r
@@ -107,17 +112,31 @@ func (r *rig) configure(yaml string) {
 }
 
 func (r *rig) newOwner(j *journal.Journal) journal.Stage {
-	r.flights, r.bodies = nil, bodies.New(packcache.New(1<<20), r.sim.Input, r.sim.Journal, nil)
+	if r.shard != nil {
+		r.shard.close()
+	}
+	r.flights, r.bodies = nil, bodies.New(packcache.New(1<<20), r.sim.Input, r.sim.Journal, r.sim.Upstream)
 	r.shard = &shard{
-		shards: 1, sockets: 8192, retention: r.retention, config: func() *config.Snapshot { return r.config },
-		leased: func() bool { return true },
-		effects: schedule.Effects{
+		shards: 1, remember: r.remember, config: func() *config.Snapshot { return r.config }, leased: func() bool { return true }, told: r.tell,
+		env: route.Env{
+			Budget: route.NewBudget(requestBytes, r.sockets), Random: r.sim.Rand,
 			Connect: func(string, *config.Route, *config.Connector) connector.Connector { return idleConnector{} },
-			Launch:  func(a *schedule.Attempt) { r.flights = append(r.flights, &simFlight{attempt: a, next: r.sim.Now}) },
+			Launch:  func(a *route.Attempt) { r.flights = append(r.flights, &simFlight{attempt: a, next: r.sim.Now}) },
 		},
 	}
 	r.shard.open(j, r.sim.Now)
 	return strictShard{r.shard, r}
+}
+
+func (r *rig) tell(_ string, e event.Event) {
+	switch e := e.(type) {
+	case *event.Attempted:
+		r.told = append(r.told, e.Request)
+	case *event.Ended:
+		if e.Request != nil {
+			r.told = append(r.told, e.Request)
+		}
+	}
 }
 
 // strictShard checks that a Step which asks for no other has left nothing for one to do. The simulation
@@ -141,29 +160,50 @@ func (s strictShard) Step(now time.Time) (time.Time, error) {
 
 // send accepts n messages like m, and returns their ids.
 func (r *rig) send(n int, m wire.Message) (ids []string) {
-	var e record.Encoder
-	for i := range n {
-		next := m
-		if r.nextID++; next.ID == "" {
-			next.ID = fmt.Sprint("m", r.nextID)
-		}
-		if next.Payload == nil {
-			next.Payload = []byte(`"hello"`)
-		}
-		next.AcceptedAt = r.sim.Now
-		record.EncodeMessage(&e, &next)
-		if ids = append(ids, next.ID); e.Len() > 64<<10 || i == n-1 {
-			r.sim.Accept(e.Encoded())
-			e.Reset(e.Encoded())
-		}
+	messages := slices.Repeat([]wire.Message{m}, n)
+	for i := range messages {
+		r.nextID++
+		messages[i].ID = cmp.Or(m.ID, fmt.Sprint("m", r.nextID))
+		ids = append(ids, messages[i].ID)
+	}
+	for chunk := range slices.Chunk(messages, max(1, (64<<10)/(64+len(m.Payload)))) {
+		r.accept(chunk...)
 	}
 	return ids
 }
 
-func (r *rig) order(c record.Control) {
+// accept plays ingest and the bundler, for one pack. Each run of messages for one destination is a bundle.
+func (r *rig) accept(messages ...wire.Message) {
+	var main, forwarded record.Encoder
+	var bundles []*record.Bundle
+	for i, m := range messages {
+		if m.ID == "" {
+			r.nextID++
+			m.ID = fmt.Sprint("m", r.nextID)
+		}
+		if m.AcceptedAt = r.sim.Now; m.Payload == nil {
+			m.Payload = []byte(`"hello"`)
+		}
+		offset := main.Len()
+		record.EncodeMessage(&main, &m)
+		if i == 0 || m.Route != messages[i-1].Route || m.To != messages[i-1].To {
+			bundles = append(bundles, &record.Bundle{Route: m.Route, To: m.To})
+		}
+		b := bundles[len(bundles)-1]
+		b.Members = append(b.Members, record.MemberOf(&m, record.Location{Seq: r.sim.Upstream.Len() + 1, Offset: offset, Size: main.Len() - offset}))
+	}
+	for _, b := range bundles {
+		b.Encode(&forwarded)
+	}
+	r.sim.Forward(r.sim.AcceptUpstream(main.Encoded()), forwarded.Encoded())
+}
+
+func (r *rig) order(controls ...record.Control) {
 	var e record.Encoder
-	c.Encode(&e)
-	r.sim.Accept(e.Encoded())
+	for _, c := range controls {
+		c.Encode(&e)
+	}
+	r.sim.Forward(r.sim.AcceptUpstream(e.Encoded()), e.Encoded())
 }
 
 // control has an order carried out, and returns what it did.
@@ -172,10 +212,12 @@ func (r *rig) control(c record.Control) wire.ControlResult {
 	c.Token = fmt.Sprint("token", r.nextID)
 	r.order(c)
 	r.sim.Settle()
-	return r.shard.results[0][c.Token]
+	result, _ := r.shard.results.get(c.Token)
+	return result
 }
 
-func (r *rig) elapsed() time.Duration { return r.sim.Now.Sub(r.start) }
+// elapsed is the true time since the start, whatever the owner's clock says.
+func (r *rig) elapsed() time.Duration { return r.sim.Now.Add(-r.sim.Skew).Sub(r.start) }
 
 // run lets d pass.
 func (r *rig) run(d time.Duration) {
@@ -226,13 +268,13 @@ func (r *rig) fly() (moved bool) {
 
 // advance takes a flight one step, as a sender would, and reports whether that was its last.
 func (r *rig) advance(f *simFlight) bool {
-	a, now := f.attempt, ledger.Instant(r.sim.Now)
+	a, now := f.attempt, r.shard.at(r.sim.Now)
 	switch {
 	case f.request == nil:
-		f.request = &request{route: a.Route, to: a.To, connector: a.ConnectorName, webhookID: a.WebhookID, at: r.elapsed()}
-		err := r.bodies.Load(r.Context(), refs(a.Bodies), new(record.Decoder), func(m *wire.Message) {
-			if m.Route != a.Route || m.To != a.To {
-				r.Fatalf("a request for %s/%s holds a message for %s/%s", a.Route, a.To, m.Route, m.To)
+		f.request = &request{route: a.Route.Name(), to: a.To, connector: a.ConnectorName, webhookID: a.WebhookID, at: r.elapsed()}
+		err := r.bodies.Load(r.Context(), a.Bodies, new(record.Decoder), func(m *wire.Message) {
+			if m.Route != a.Route.Name() || m.To != a.To {
+				r.Fatalf("a request for %s/%s holds a message for %s/%s", a.Route.Name(), a.To, m.Route, m.To)
 			}
 			f.request.ids, f.request.cost = append(f.request.ids, m.ID), f.request.cost+max(m.Cost, 1)
 		})
@@ -248,29 +290,32 @@ func (r *rig) advance(f *simFlight) bool {
 	case f.reply.unsent || f.result.Wrote != 0:
 		f.result.Outcome = f.reply.Outcome
 	case now < a.At:
-		f.result.Ready, f.next = now, ledger.Time(a.At)
+		f.result.Ready, f.next = now, r.shard.timeline.time(a.At)
 		return false
 	case a.Pass(now):
 		f.result.Ready, f.result.Wrote, f.next = cmp.Or(f.result.Ready, now), now, r.sim.Now.Add(f.reply.after)
-		f.request.at, f.request.outcome = r.elapsed(), f.reply.Kind
-		if r.seen = append(r.seen, f.request); a.Metered {
-			r.shard.schedule.Wrote(now, a, now)
+		f.request.at, f.request.answered, f.request.outcome = r.elapsed(), r.elapsed()+f.reply.after, f.reply.Kind
+		if r.seen = append(r.seen, f.request); a.Limited {
+			r.shard.routeOf(r.sim.Now, a).Wrote(a, now)
 		}
 		return false
 	default:
 		f.result.Kind = connector.NotSent
 	}
-	r.shard.schedule.Finish(now, a, f.result)
+	f.result.IDs = f.request.ids
+	r.shard.routeOf(r.sim.Now, a).Finish(a, f.result)
 	return true
 }
 
 func (r *rig) route(name string) wire.RouteStatus {
-	status, _ := r.shard.schedule.RouteStatus(ledger.Instant(r.sim.Now), name)
-	return status
+	for _, status := range r.shard.routesPage(r.sim.Now, wire.RoutesRequest{Route: name}).Routes {
+		return status
+	}
+	return wire.RouteStatus{}
 }
 
 func (r *rig) message(route, to, id string) wire.MessageStatus {
-	status := r.shard.schedule.MessageStatus(ledger.Instant(r.sim.Now), ledger.KeyOf(route, to, id))
+	status := r.shard.message(r.sim.Now, route, event.KeyOf(route, to, id))
 	if status == nil {
 		r.Helper()
 		r.Fatalf("%s is unknown", id)
@@ -304,6 +349,17 @@ func (qs requests) ids() (ids []string) {
 		ids = append(ids, q.ids...)
 	}
 	return ids
+}
+
+// wavesOf returns how many requests left at each of the first n instants at which any did.
+func (qs requests) wavesOf(n int) (sizes []int) {
+	for i, q := range qs {
+		if i == 0 || q.at != qs[i-1].at {
+			sizes = append(sizes, 0)
+		}
+		sizes[len(sizes)-1]++
+	}
+	return sizes[:min(n, len(sizes))]
 }
 
 func count(*request) int64  { return 1 }

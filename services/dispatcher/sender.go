@@ -17,8 +17,7 @@ import (
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/bodies"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector"
-	"github.com/sluice/sluice/services/dispatcher/internal/ledger"
-	"github.com/sluice/sluice/services/dispatcher/internal/schedule"
+	"github.com/sluice/sluice/services/dispatcher/internal/route"
 )
 
 // maxIdleWorkers bounds the goroutines that are kept, with their grown stacks, for the next requests.
@@ -28,19 +27,17 @@ const maxIdleWorkers = 256
 type sender struct {
 	ctx     context.Context // the tenure's
 	workers *sync.WaitGroup
-	idle    chan *schedule.Attempt
+	idle    chan *route.Attempt
 	idlers  atomic.Int32
-	places  chan struct{} // the process's, one for each socket that requests may have
+	sockets chan struct{} // the process's, with room for each socket that requests may have
 
-	shard   *shard
-	tenure  *service.Shard
-	clock   clock.Clock
-	bodies  *bodies.Shard
-	events  *announcer
-	metrics *metrics
+	shard  *shard
+	tenure *service.Shard
+	clock  clock.Clock
+	bodies *bodies.Shard
 }
 
-func (s *sender) launch(a *schedule.Attempt) {
+func (s *sender) launch(a *route.Attempt) {
 	select {
 	case s.idle <- a:
 	default:
@@ -48,12 +45,12 @@ func (s *sender) launch(a *schedule.Attempt) {
 	}
 }
 
-func (s *sender) work(a *schedule.Attempt) {
+func (s *sender) work(a *route.Attempt) {
 	for decoder := new(record.Decoder); ; {
 		select {
-		case s.places <- struct{}{}:
+		case s.sockets <- struct{}{}:
 			s.send(a, decoder)
-			<-s.places
+			<-s.sockets
 		case <-s.ctx.Done():
 			return
 		}
@@ -73,15 +70,14 @@ func (s *sender) work(a *schedule.Attempt) {
 // flight is one attempt in its sender's hands, and its [connector.Gate].
 type flight struct {
 	*sender
-	attempt *schedule.Attempt
+	attempt *route.Attempt
 	request connector.Request
-	ids     []string
-	result  schedule.Result
+	result  route.Result
 	lost    error // a body was not where it should be
 }
 
-func (s *sender) send(a *schedule.Attempt, decoder *record.Decoder) {
-	f := &flight{sender: s, attempt: a, request: connector.Request{WebhookID: a.WebhookID, Route: a.Route, To: a.To}}
+func (s *sender) send(a *route.Attempt, decoder *record.Decoder) {
+	f := &flight{sender: s, attempt: a, request: connector.Request{WebhookID: a.WebhookID, Route: a.Route.Name(), To: a.To}}
 	f.result.Kind = connector.NotSent
 	switch err := f.load(decoder); {
 	case err == nil && !a.Revoked():
@@ -95,8 +91,8 @@ func (s *sender) send(a *schedule.Attempt, decoder *record.Decoder) {
 func (f *flight) load(decoder *record.Decoder) error {
 	defer decoder.Reset(nil)
 	n, size := len(f.attempt.Bodies), 0
-	f.request.Messages, f.ids = make([]connector.Message, 0, n), make([]string, 0, n)
-	err := f.bodies.Load(f.ctx, refs(f.attempt.Bodies), decoder, func(m *wire.Message) {
+	f.request.Messages, f.result.IDs = make([]connector.Message, 0, n), make([]string, 0, n)
+	err := f.bodies.Load(f.ctx, f.attempt.Bodies, decoder, func(m *wire.Message) {
 		f.request.Messages = append(f.request.Messages, connector.Message{ID: m.ID, Payload: m.Payload})
 		size += len(m.ID)
 	})
@@ -105,19 +101,19 @@ func (f *flight) load(decoder *record.Decoder) error {
 	all.Grow(size)
 	for _, m := range f.request.Messages {
 		all.WriteString(m.ID)
-		f.ids = append(f.ids, all.String()[all.Len()-len(m.ID):])
+		f.result.IDs = append(f.result.IDs, all.String()[all.Len()-len(m.ID):])
 	}
 	return err
 }
 
 var errGateShut = errors.New("the request was taken back, or the lease has lapsed")
 
-func (f *flight) now() delayq.Instant { return f.shard.instant(f.clock.Now()) }
+func (f *flight) now() delayq.Instant { return f.shard.timeline.instant(f.clock.Now()) }
 
 func (f *flight) Pass(ctx context.Context) error {
 	now := f.now()
 	if f.result.Ready = now; now < f.attempt.At {
-		if err := clock.Sleep(ctx, f.clock, f.shard.time(f.attempt.At)); err != nil {
+		if err := clock.Sleep(ctx, f.clock, f.shard.timeline.time(f.attempt.At)); err != nil {
 			return err
 		}
 		now = f.now()
@@ -130,35 +126,15 @@ func (f *flight) Pass(ctx context.Context) error {
 
 func (f *flight) Wrote() {
 	at := f.now()
-	if f.result.Wrote = at; f.attempt.Metered {
-		f.tenure.Owner.Post(func(now time.Time) { f.shard.schedule.Wrote(f.shard.instant(now), f.attempt, at) })
+	if f.result.Wrote = at; f.attempt.Limited {
+		f.tenure.Owner.Post(func(now time.Time) { f.shard.routeOf(now, f.attempt).Wrote(f.attempt, at) })
 	}
 }
 
 // finish runs on the shard's loop.
-func (f *flight) finish(t time.Time) {
-	a, now := f.attempt, f.shard.instant(t)
-	if f.lost != nil && !a.Moved() {
-		f.shard.failed = fmt.Errorf("%w: a body at %+v: %w", journal.ErrGap, a.Bodies[0], f.lost)
+func (f *flight) finish(now time.Time) {
+	if f.lost != nil && !f.attempt.Moved() {
+		f.shard.failed = fmt.Errorf("%w: a body at %+v: %w", journal.ErrGap, f.attempt.Bodies[0], f.lost)
 	}
-	verdict := f.shard.schedule.Finish(now, a, f.result)
-	if verdict == connector.NotSent {
-		return
-	}
-	f.metrics.finished(verdict, a, f.result, now)
-	f.events.announce(wire.OutcomeEvent{
-		Outcome: verdict.String(), Route: a.Route, To: a.To, Connector: a.ConnectorName, WebhookID: a.WebhookID,
-		IDs: f.ids, Status: f.result.Status, Answer: f.result.Detail, At: ledger.Time(now),
-	})
-	if verdict != connector.Delivered {
-		f.events.log(f.tenure.Log, t, verdict, a, f.result)
-	}
-}
-
-func refs(list []ledger.Body) []bodies.Ref {
-	refs := make([]bodies.Ref, len(list))
-	for i, b := range list {
-		refs[i] = bodies.Ref{Side: b.Side, Location: record.Location{Seq: b.Seq, Offset: b.Offset, Size: b.Size}}
-	}
-	return refs
+	f.shard.routeOf(now, f.attempt).Finish(f.attempt, f.result)
 }

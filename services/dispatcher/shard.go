@@ -2,191 +2,212 @@ package dispatcher
 
 import (
 	"fmt"
-	"strings"
+	"slices"
 	"time"
 
-	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/event"
 	"github.com/sluice/sluice/internal/format1"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/record"
-	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
-	"github.com/sluice/sluice/services/dispatcher/internal/ledger"
-	"github.com/sluice/sluice/services/dispatcher/internal/schedule"
+	"github.com/sluice/sluice/services/dispatcher/internal/dedupe"
+	"github.com/sluice/sluice/services/dispatcher/internal/route"
 )
 
 const (
 	// lapsePause is how often a shard looks whether its lapsed lease has been renewed.
 	lapsePause = 50 * time.Millisecond
-	// maxResults bounds the results of controls that are kept for their senders to ask about.
-	maxResults = 4096
+	// clockStep is the least jump of the wall clock for which routes set their timers anew.
+	clockStep = 100 * time.Millisecond
+	// stepForgets bounds the ids that one Step forgets.
+	stepForgets = 4096
 )
 
-// shard is the dispatcher's [journal.Stage], and the one owner of a shard's state. It feeds the ledger
-// and the schedule, and like them does no I/O.
+// shard is the dispatcher's [journal.Stage]. It decodes the input, calls the routes, and tells of their events once they are
+// committed. Like them it does no I/O.
 type shard struct {
 	index, shards int
-	sockets       int
-	retention     Retention
+	remember      dedupe.Limits
 	config        func() *config.Snapshot
 	leased        func() bool
-	effects       schedule.Effects
+	told          func(route string, e event.Event)
+	env           route.Env
 
 	journal  *journal.Journal
-	ledger   *ledger.Ledger
-	schedule *schedule.Schedule
-	opened   time.Time
-	applied  *config.Snapshot
-	results  [2]map[string]wire.ControlResult // by token: the newer half, and the older
-	failed   error
-	decoder  record.Decoder
+	timeline timeline
+	routes   routeSet
+	handOver handOver
+	results  results
+	recovery *format1.Recovery // nil once started
+
+	// These are as of the last Step.
+	applied    *config.Snapshot
+	sending    bool
+	wallOffset time.Duration
+
+	failed  error
+	decoder record.Decoder
+	bundle  record.Bundle
 }
 
 func (s *shard) open(j *journal.Journal, now time.Time) journal.Stage {
-	s.journal, s.opened, s.ledger = j, now, ledger.New(j, s.retention)
-	s.schedule = schedule.New(s.ledger, j, s.instant(now), s.sockets, s.effects)
+	s.journal, s.timeline.opened, s.recovery, s.routes.byName = j, now, new(format1.Recovery), map[string]*tracked{}
+	s.env.Tx, s.env.IDs, s.env.Done = route.NewTx(j), dedupe.New(s.remember, j.Own.Hold), s.results.finish
 	return s
 }
 
 func (s *shard) close() {
-	if s.schedule != nil {
-		s.schedule.Close()
+	for _, r := range s.routes.byName {
+		r.Close()
+	}
+	if s.env.IDs != nil {
+		s.env.IDs.Close()
 	}
 }
 
-// instant places a time on the shard's timeline: Unix time, but moving with the monotonic clock, so that
-// no step of the wall clock can open a window early. Any goroutine may call it.
-func (s *shard) instant(t time.Time) delayq.Instant {
-	return ledger.Instant(s.opened).Add(t.Sub(s.opened))
+// at sets the time for the calls that follow, and returns it as a steady time.
+func (s *shard) at(now time.Time) delayq.Instant {
+	s.env.Tx.Now, s.env.Tx.Wall = s.timeline.instant(now), event.Wall(now)
+	return s.env.Tx.Now
 }
 
-// time is the inverse of instant.
-func (s *shard) time(at delayq.Instant) time.Time {
-	return s.opened.Add(at.Sub(ledger.Instant(s.opened)))
+// route returns the route of that name, for a call that changes it. One that the config lacks keeps its messages.
+func (s *shard) route(name string) *tracked {
+	r := s.routes.byName[name]
+	if r == nil {
+		if r = s.routes.add(route.New(name, &s.env)); s.recovery == nil {
+			r.Start(nil)
+		}
+	}
+	return s.routes.touch(r)
 }
 
-func (s *shard) Restore(seq uint64, _ time.Time, records record.Records) error {
-	return s.ledger.Restore(seq, records)
+// routeOf returns an attempt's route, for a sender's report.
+func (s *shard) routeOf(now time.Time, a *route.Attempt) *tracked {
+	s.at(now)
+	return s.route(a.Route.Name())
 }
 
 func (s *shard) Start(now time.Time) error {
-	at := s.instant(now)
-	waiting := s.ledger.Start(at)
-	s.configure(at)
-	s.schedule.Recover(at, waiting)
+	if at := s.at(now); s.journal.Inherited() {
+		s.env.InheritedAt = at
+	}
+	s.env.IDs.Start()
+	s.applied = s.config()
+	for name := range s.applied.ChangedRoutes(nil) {
+		if s.owns(name) {
+			s.route(name)
+		}
+	}
+	for _, r := range s.routes.sorted() {
+		r.Start(s.applied.Route(r.Name()))
+		r.SetCalendars(s.applied.Calendar)
+	}
+	s.recovery = nil
 	return nil
 }
 
-func (s *shard) configure(now delayq.Instant) {
+func (s *shard) owns(route string) bool { return wire.Shard(route, s.shards) == s.index }
+
+// configure follows any change to the config.
+func (s *shard) configure() {
 	current, before := s.config(), s.applied
 	if current == before {
 		return
 	}
 	s.applied = current
-	s.schedule.Configure(now, func(yield func(string, *config.Route) bool) {
-		for name, route := range current.ChangedRoutes(before) {
-			if wire.Shard(name, s.shards) == s.index && !yield(name, route) {
-				return
-			}
+	for name, cfg := range current.ChangedRoutes(before) {
+		if s.owns(name) && (cfg != nil || s.routes.byName[name] != nil) {
+			s.route(name).Configure(cfg)
 		}
-	}, current)
+	}
+	for _, r := range s.routes.byName {
+		if r.SetCalendars(current.Calendar) {
+			s.routes.touch(r)
+		}
+	}
 }
 
 func (s *shard) Consume(now time.Time, b *journal.Batch) {
-	at := s.instant(now)
-	s.configure(at)
-	s.ledger.Forget(at) // an idle shard has had no Step in which to
-	var msg wire.Message
-	var control record.Control
-	var bundle record.Bundle
+	s.at(now)
+	s.configure()
 	for offset, rec := range b.Records.From(b.From) {
-		d, next := s.decoder.Reset(rec.Body()), b.At(offset+len(rec))
-		switch rec.Kind() {
-		case record.KindMessage, format1.KindMessage:
-			if _, err := format1.Message(rec, d, &msg); err == nil {
-				m := s.ledger.Admit(at, &msg, ledger.Body{Side: journal.Input, Seq: b.Seq, Offset: offset, Size: len(rec)})
-				if s.journal.Advance(next); m != nil {
-					s.schedule.Add(at, m)
-				}
-			}
-		case record.KindBundle:
-			if bundle.Decode(d) != nil {
-				break
-			}
-			for i, member := range bundle.Members {
-				msg = wire.Message{
-					Route: bundle.Route, To: bundle.To, ID: member.ID, AcceptedAt: member.AcceptedAt, Priority: member.Priority,
-					Tag: member.Tag, Cost: member.Cost, SendAt: member.SendAt, ExpiresAt: member.ExpiresAt, Fault: member.Fault,
-				}
-				m := s.ledger.Admit(at, &msg, ledger.Body{Side: journal.Upstream, Seq: member.Body.Seq, Offset: member.Body.Offset, Size: member.Body.Size})
-				if i == len(bundle.Members)-1 {
-					s.journal.Advance(next)
-				}
-				if m != nil {
-					s.schedule.Add(at, m)
-				}
-			}
-		case record.KindControl:
-			// A control may take several commits. If it is cut short it is read again, and does what is left.
-			if control.Decode(d) == nil {
-				s.keep(control.Token, s.schedule.Control(at, &control))
-				s.journal.Advance(next)
-			}
-		case record.KindMarker:
-		default:
-			if !format1.IsBundleHead(rec) {
-				d.Fail(fmt.Errorf("unknown kind %d", rec.Kind()))
-			}
-		}
-		if d.Err() != nil {
-			b.Reject(fmt.Errorf("record at %d: %w", offset, d.Err()))
+		if err := s.consume(rec, record.Location{Seq: b.Seq, Offset: offset, Size: len(rec)}, b.At(offset+len(rec))); err != nil {
+			b.Reject(fmt.Errorf("record at %d: %w", offset, err))
 		}
 	}
 	s.journal.Advance(b.End())
 }
 
-func (s *shard) keep(token string, result wire.ControlResult) {
-	if token == "" {
-		return
+// consume takes one record of the input, after which the cursor is next.
+func (s *shard) consume(rec record.Record, at record.Location, next journal.Cursor) error {
+	d := s.decoder.Reset(rec.Body())
+	switch {
+	case rec.Kind() == record.KindBundle:
+		if err := s.bundle.Decode(d); err != nil {
+			return err
+		}
+		if slices.ContainsFunc(s.bundle.Members, func(m record.Member) bool { return !s.journal.Upstream.Plausible(m.Body.Seq) }) {
+			return errImplausible
+		}
+		s.route(s.bundle.Route).Admit(&s.bundle, journal.Upstream, next)
+	case rec.Kind() == record.KindControl:
+		// A control may take several commits. If it is cut short it is read again, and does what is left.
+		var control record.Control
+		if err := control.Decode(d); err != nil {
+			return err
+		}
+		s.results.begin(control.Token)
+		s.route(control.Route).Control(&control)
+		s.journal.Advance(next)
+	case format1.IsMessage(rec):
+		var m wire.Message
+		if _, err := format1.Message(rec, d, &m); err != nil {
+			return err
+		}
+		s.route(m.Route).Admit(&record.Bundle{To: m.To, Members: []record.Member{record.MemberOf(&m, at)}}, journal.Input, next)
+	case rec.Kind() != record.KindMarker && !format1.IsBundleHead(rec):
+		return fmt.Errorf("%w: unknown kind %d", record.ErrCorrupt, rec.Kind())
 	}
-	if s.results[0] == nil || len(s.results[0]) >= maxResults/2 {
-		s.results = [2]map[string]wire.ControlResult{{}, s.results[0]}
-	}
-	s.results[0][strings.Clone(token)] = result
+	return nil
 }
 
+var errImplausible = fmt.Errorf("%w: a body lies far past the end of its log", record.ErrCorrupt)
+
 func (s *shard) Step(now time.Time) (time.Time, error) {
-	if clock.Stepped(s.opened, now) {
-		// Scheduled messages go by the wall clock and limits must not, so start a new timeline.
-		return time.Time{}, fmt.Errorf("%w: the wall clock has jumped", service.ErrRestart)
-	}
-	at, leased := s.instant(now), s.leased()
-	s.configure(at)
-	s.ledger.Forget(at)
+	at, leased := s.at(now), s.leased()
+	s.configure()
+	wake := s.handOver.step(at)
 	// What was cancelled while the shard had no owner is read before anything is sent.
-	wake := s.schedule.Step(at, leased && s.journal.CaughtUp())
-	if !leased {
-		wake = min(wake, at.Add(lapsePause))
+	sending, offset := leased && s.journal.CaughtUp() && !s.handOver.halted, s.env.Tx.Wall.Sub(at)
+	if sending != s.sending || (offset-s.wallOffset).Abs() > clockStep {
+		s.sending, s.wallOffset = sending, offset
+		for _, r := range s.routes.sorted() {
+			s.routes.touch(r)
+		}
 	}
-	if wake == delayq.Never {
+	wake = min(wake, s.routes.step(at, s.journal.Committed(), sending))
+	s.env.Tx.Committed(s.told)
+	switch {
+	case s.env.IDs.Forget(s.env.Tx.Wall, stepForgets):
+		wake = at
+	case !leased:
+		wake = min(wake, at.Add(lapsePause))
+	case wake == delayq.Never:
 		return time.Time{}, s.failed
 	}
-	return s.time(wake), s.failed
+	return s.timeline.time(wake), s.failed
 }
 
 // Flush has nothing to add, as each change is written when it is made.
 func (s *shard) Flush(time.Time) {}
 
-func (s *shard) Relocate(_ time.Time, from journal.Side, seq uint64, records record.Records) error {
-	return s.ledger.Relocate(from, seq, records)
-}
-
 func (s *shard) Drain(now time.Time) bool {
-	s.schedule.Stop(s.instant(now))
-	return s.schedule.Stopped()
+	s.handOver.begin(s.at(now), &s.routes)
+	return s.handOver.done()
 }
 
 // Lingering makes the shard a [journal.Lingerer].
-func (s *shard) Lingering() bool { return !s.schedule.Halted() }
+func (s *shard) Lingering() bool { return !s.handOver.halted }

@@ -77,7 +77,7 @@ func TestSimulationKeepsThePromises(t *testing.T) {
 func TestSimulationWithAShortMemoryLeavesNothingBehind(t *testing.T) {
 	journaltest.Seeds(t, 8, func(t *testing.T, seed uint64) {
 		w := newWorld(t, seed, true)
-		w.retention = Retention{For: 3 * time.Second, Count: int(seed % 8)}
+		w.remember.For, w.remember.Count = 3*time.Second, int(seed%8)
 		w.play()
 		for _, route := range simulatedRoutes {
 			equal(w, route+": waiting", w.route(route).Waiting, 0)
@@ -85,7 +85,7 @@ func TestSimulationWithAShortMemoryLeavesNothingBehind(t *testing.T) {
 		}
 		w.configure("routes: { idle: { connectors: [{ name: idle, stdout: {} }] } }")
 		w.run(time.Hour)
-		equal(w, "bytes held", w.shard.journal.Input.Live()+w.shard.journal.Own.Live(), 0)
+		equal(w, "bytes held", w.shard.journal.Upstream.Live()+w.shard.journal.Input.Live()+w.shard.journal.Own.Live(), 0)
 		w.checkRates()
 	})
 }
@@ -95,7 +95,6 @@ func (w *world) play() {
 	w.sim.Tick()
 	for range 4000 {
 		w.event()
-		w.audit()
 	}
 	w.calm = true
 	if w.restless {
@@ -105,17 +104,6 @@ func (w *world) play() {
 		w.order(record.Control{Action: record.ControlResume, Route: route})
 	}
 	w.run(30 * time.Minute)
-}
-
-// audit checks the schedule's books, now and then.
-func (w *world) audit() {
-	if w.sim.Rand.IntN(8) > 0 {
-		return
-	}
-	w.sim.Tick()
-	if err := w.shard.schedule.Audit(); err != nil {
-		w.Fatal(err)
-	}
 }
 
 func (w *world) edit() {
@@ -156,7 +144,7 @@ func (w *world) event() {
 	route := simulatedRoutes[rand.IntN(len(simulatedRoutes))]
 	switch n := rand.IntN(1000); {
 	case n < 40:
-		w.accept(route)
+		w.acceptSome(route)
 	case n < 44 && len(w.accepted) > 0:
 		w.send(1, w.accepted[rand.IntN(len(w.accepted))])
 	case n < 52 && len(w.accepted) > 0:
@@ -188,7 +176,7 @@ func (w *world) event() {
 	}
 }
 
-func (w *world) accept(route string) {
+func (w *world) acceptSome(route string) {
 	rand := w.sim.Rand
 	m := wire.Message{Route: route, To: fmt.Sprint(rand.IntN(3)), Priority: 1 + rand.IntN(4), Cost: int64(1 + rand.IntN(3))}
 	switch soon := w.sim.Now.Add(time.Duration(1+rand.IntN(3000)) * time.Millisecond); rand.IntN(8) {

@@ -48,7 +48,7 @@ func TestAStandbyHasAllOfItsOwnPlaces(t *testing.T) {
 	within(t, "by the standby in 5 s", len(r.via("b").between(time.Second, 6*time.Second)), 980, 1000)
 }
 
-func TestAPardonDoesNotBreakOrder(t *testing.T) {
+func TestOrderHoldsWhenOneConnectorOfTwoFails(t *testing.T) {
 	r := newRig(t, routeWith("ordered: true, retry: { delays: [] }", "a", "b"))
 	r.answer = func(q *request) reply {
 		if q.connector == "a" {
@@ -68,10 +68,7 @@ func TestAnAttemptTakenBackBeforeItsCommitGivesUpItsPlace(t *testing.T) {
 	r.strict, r.sim.Input.Rand = true, nil
 	r.run(0)
 	r.send(1, plain)
-	var e record.Encoder
-	(&record.Control{Action: record.ControlPause, Route: "r"}).Encode(&e)
-	(&record.Control{Action: record.ControlResume, Route: "r"}).Encode(&e)
-	r.sim.Accept(e.Encoded())
+	r.order(record.Control{Action: record.ControlPause, Route: "r"}, record.Control{Action: record.ControlResume, Route: "r"})
 	r.run(0)
 	equal(t, "requests", len(r.seen), 1)
 }
@@ -93,7 +90,7 @@ func TestAnIdleShardForgetsBeforeItJudgesARepeat(t *testing.T) {
 	r.run(time.Second)
 	// Nothing steps an idle shard, so the next thing that it sees is the message.
 	var e record.Encoder
-	record.EncodeMessage(&e, &daily)
+	(&record.Bundle{Route: "r", Members: []record.Member{{ID: daily.ID, Body: record.Location{Seq: 2, Size: 50}}}}).Encode(&e)
 	r.shard.Consume(r.sim.Now.Add(25*time.Hour), &journal.Batch{Seq: r.sim.Input.Len() + 1, Records: e.Encoded()})
 	equal(t, "waiting", r.route("r").Waiting, 1)
 }

@@ -1,0 +1,127 @@
+package event
+
+import (
+	"time"
+
+	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/pkg/delayq"
+)
+
+// Admitted says that messages for one recipient have arrived, and is their home.
+type Admitted struct {
+	To       string
+	Messages []Message
+	// Repeats counts those that came with them and were known already.
+	Repeats int64
+}
+
+func (*Admitted) kind() record.Kind { return kindAdmitted }
+
+func (e *Admitted) fields(c record.Codec) {
+	c.Text(&e.To)
+	record.List(c, &e.Messages, (*Message).fields)
+	record.OptionalNumber(c, 1, &e.Repeats)
+}
+
+// Updated states a message anew, and is its home: after a replay, say, or when the cleaner moves it.
+type Updated struct {
+	To string
+	Message
+}
+
+func (*Updated) kind() record.Kind { return kindUpdated }
+
+func (e *Updated) fields(c record.Codec) {
+	c.Text(&e.To)
+	e.Message.fields(c)
+}
+
+// Bound makes a bundle of messages, or with the number 0 dissolves the one that they are in.
+type Bound struct {
+	Bundle uint64
+	Keys   []Key
+}
+
+func (*Bound) kind() record.Kind { return kindBound }
+
+func (e *Bound) fields(c record.Codec) {
+	record.Number(c, &e.Bundle)
+	record.List(c, &e.Keys, (*Key).fields)
+}
+
+// Attempted says that messages wait on after a request, and how they now stand.
+type Attempted struct {
+	Keys     []Key
+	Attempts int
+	RetryAt  delayq.Instant
+	FailedBy string
+	Failure  *Failure
+	Request  *Request
+}
+
+func (*Attempted) kind() record.Kind { return kindAttempted }
+
+func (e *Attempted) fields(c record.Codec) {
+	record.List(c, &e.Keys, (*Key).fields)
+	record.Number(c, &e.Attempts)
+	record.Number(c, &e.RetryAt)
+	c.Text(&e.FailedBy)
+	failureFields(c, 1, &e.Failure)
+	c.Check(e.Attempts >= 0, "attempts are negative")
+}
+
+// Ended says that messages were delivered, died, expired, were cancelled or were dropped. But for dead letters,
+// it is the home of their remembered ids.
+type Ended struct {
+	Keys     []Key
+	State    State
+	At       delayq.Instant
+	Attempts int
+	// Restated means that this is only the cleaner moving the ids' home.
+	Restated bool
+	// Reason is why they died.
+	Reason  string
+	Failure *Failure
+	// Request is the one that ended them, if one did.
+	Request *Request
+}
+
+func (*Ended) kind() record.Kind { return kindEnded }
+
+func (e *Ended) fields(c record.Codec) {
+	record.List(c, &e.Keys, (*Key).fields)
+	record.Number(c, &e.State)
+	record.Number(c, &e.At)
+	record.Number(c, &e.Attempts)
+	c.OptionalBool(1, &e.Restated)
+	c.OptionalText(2, &e.Reason)
+	failureFields(c, 3, &e.Failure)
+	c.Check(e.State >= Dead && e.State <= Dropped && e.Attempts >= 0, "the state or the attempts are out of range")
+}
+
+// Outcome is what became of a request's messages, as users are told.
+type Outcome string
+
+// The outcomes.
+const (
+	OutcomeDelivered Outcome = "delivered"
+	OutcomeThrottled Outcome = "throttled"
+	OutcomeRetry     Outcome = "retry"
+	OutcomeDead      Outcome = "dead"
+	OutcomeCancelled Outcome = "cancelled" // it failed, and its messages had been cancelled meanwhile
+)
+
+// Request describes a request to those who are told of committed events. Recovery has no use for it, so it is not stored.
+type Request struct {
+	Outcome                  Outcome
+	To, Connector, WebhookID string
+	IDs                      []string
+	Status                   int
+	Answer                   string
+	At                       delayq.Instant
+	// Written says that it reached the wire, and Took how long its answer then took.
+	Written bool
+	Took    time.Duration
+	// Waited is from when its first message could have left.
+	Waited time.Duration
+}

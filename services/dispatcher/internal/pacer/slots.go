@@ -1,0 +1,83 @@
+package pacer
+
+import (
+	"math"
+	"time"
+
+	"github.com/sluice/sluice/pkg/delayq"
+)
+
+const (
+	// Slots that are not fixed rise to twice what the rate and the usual reply need, up to maxSlots.
+	maxSlots = 1024
+	// maxWithOverdue bounds a connector's requests in all, where overdue ones take no slot.
+	maxWithOverdue = 4 * maxSlots
+	// A request is overdue after overdueFactor times the usual reply, and leastOverdue at least.
+	overdueFactor = 10
+	leastOverdue  = time.Second
+)
+
+// Slots bounds a connector's requests in flight.
+type Slots struct {
+	base      int
+	fixed     bool    // base is the operator's, and is never exceeded
+	perSecond float64 // the most that the rates allow, or 0 for no bound
+
+	inFlight, overdue int
+	reply             time.Duration // the usual time of a success
+	// During a slow start, which began at rampFrom, only ramp requests may be in flight.
+	ramp     int
+	rampFrom delayq.Instant
+}
+
+// InFlight is the number of requests that have been started and not released.
+func (s *Slots) InFlight() int { return s.inFlight }
+
+// Limit is how many slots there are now, a slow start aside.
+func (s *Slots) Limit() int {
+	if s.fixed {
+		return s.base
+	}
+	return max(s.base, int(min(math.Ceil(2*s.perSecond*s.reply.Seconds()), maxSlots)))
+}
+
+// ceiling bounds all requests, overdue ones and probes included.
+func (s *Slots) ceiling() int {
+	if s.fixed {
+		return s.base
+	}
+	return maxWithOverdue
+}
+
+// Vacant is how many more requests may start.
+func (s *Slots) Vacant() int {
+	limit := s.Limit()
+	if s.ramp > 0 {
+		limit = min(limit, s.ramp)
+	}
+	return max(min(limit-(s.inFlight-s.overdue), s.ceiling()-s.inFlight), 0)
+}
+
+// Ramping reports whether a slow start is under way.
+func (s *Slots) Ramping() bool { return s.ramp > 0 }
+
+// OverdueAfter is how long a request may take before it is overdue.
+func (s *Slots) OverdueAfter() time.Duration { return max(overdueFactor*s.reply, leastOverdue) }
+
+// Quick reports whether replies are known to come within leastOverdue, and none is overdue.
+func (s *Slots) Quick() bool { return s.reply > 0 && s.reply < leastOverdue && s.overdue == 0 }
+
+func (s *Slots) slowStart(from delayq.Instant) { s.ramp, s.rampFrom = 1, from }
+
+func (s *Slots) succeeded(wrote delayq.Instant, took time.Duration) {
+	if took = max(took, 1); s.reply == 0 {
+		s.reply = took
+	}
+	s.reply += (took - s.reply) / 8
+	// The success of a request from before the slow start says nothing of what the receiver takes now.
+	if s.ramp > 0 && wrote >= s.rampFrom {
+		if s.ramp++; s.ramp >= s.Limit() {
+			s.ramp = 0
+		}
+	}
+}

@@ -1,0 +1,246 @@
+package route
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/internal/event"
+	"github.com/sluice/sluice/pkg/delayq"
+	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/services/dispatcher/internal/breaker"
+	"github.com/sluice/sluice/services/dispatcher/internal/connector"
+	"github.com/sluice/sluice/services/dispatcher/internal/queue"
+	"github.com/sluice/sluice/services/dispatcher/internal/slab"
+)
+
+// Result is what became of an attempt.
+type Result struct {
+	connector.Outcome
+	// Ready is when it reached its gate, and Wrote when it was on the wire; 0 if it never did or was.
+	Ready, Wrote delayq.Instant
+	// IDs are its messages' ids, which only their bodies hold.
+	IDs []string
+}
+
+// Finish takes the result of a launched attempt.
+func (r *Route) Finish(a *Attempt, res Result) {
+	f := &r.flights
+	if f.launched--; res.Ready != 0 {
+		f.readying += (min(res.Ready.Sub(a.staged), maxLead) - f.readying) / 8
+	}
+	if res.Wrote != 0 {
+		f.lastReply = r.tx.Now.Sub(res.Wrote)
+	}
+	if !a.settled {
+		r.settle(a, res)
+	}
+	r.release(a)
+}
+
+func (r *Route) settle(a *Attempt, res Result) {
+	members := a.members
+	a.settled = true
+	delete(r.flights.unsettled, members[0])
+	setTimer(&r.flights.timers, &a.timer, a, delayq.Never)
+	if r.Wrote(a, res.Wrote); a.probe {
+		a.pooled.Value.breaker.ProbeEnded(r.tx.Now)
+	}
+	switch res.Kind {
+	case connector.NotSent, connector.Again:
+		r.place(members, queue.Front)
+	case connector.Oversize:
+		r.split(members, false, members[:res.Fits])
+	case connector.Delivered:
+		r.delivered.add(r.tx.Now, int64(len(members)))
+		r.end(members, event.Delivered, r.index.progress(members[0]).Attempts+1, r.describe(a, res, event.OutcomeDelivered))
+		r.succeeded(a, res)
+	default:
+		r.notDelivered(a, res)
+	}
+}
+
+func (r *Route) describe(a *Attempt, res Result, outcome event.Outcome) *event.Request {
+	request := &event.Request{
+		Outcome: outcome, To: a.To, Connector: a.ConnectorName, WebhookID: a.WebhookID, IDs: res.IDs, Status: res.Status, Answer: res.Detail,
+		At: r.tx.Wall, Written: res.Wrote != 0, Waited: r.tx.Wall.Sub(r.index.arrived(a.members[0])),
+	}
+	if request.Written {
+		request.Took = r.tx.Now.Sub(res.Wrote)
+	}
+	return request
+}
+
+// current reports whether an attempt's connector is as it was. If it has been edited or removed, the answer says nothing of it.
+func (a *Attempt) current() bool { return a.settings == a.pooled.Value.settings }
+
+// succeeded follows a delivery, for the route, the recipient and the connector.
+func (r *Route) succeeded(a *Attempt, res Result) {
+	now, c := r.tx.Now, a.pooled
+	r.outage.succeeded()
+	if to := &r.queue.Recipient(a.recipient).State; to.trouble != nil {
+		if *to.trouble = (trouble{overdue: to.trouble.overdue}); to.trouble.overdue == 0 {
+			to.trouble = nil
+		}
+	}
+	if !a.current() {
+		return
+	}
+	state := &c.Value
+	state.lastGood = max(state.lastGood, a.number)
+	if now >= c.HeldUntil() && !state.disabled { // else it was in flight when that began
+		state.throttling, state.lastFailure = throttling{}, nil
+	}
+	c.Succeeded(res.Wrote, now.Sub(res.Wrote))
+	wasClosed := state.breaker.State(now) == breaker.Closed
+	if outage := state.breaker.Succeeded(now); outage >= longOutage {
+		c.SlowStart(now)
+		r.beginJob(event.Job{Action: event.Retry, Connector: c.Name, FailedSince: r.tx.Wall.Add(-outage)}, "")
+	}
+	if !wasClosed {
+		r.syncHealth(c)
+	}
+}
+
+// verdict is what a request that did not succeed means for its messages.
+type verdict struct {
+	outcome event.Outcome
+	// spent says that an attempt was, and final, if set, why there is to be no other.
+	spent bool
+	final string
+	wait  time.Duration
+	// yields means that somebody else is to go first.
+	yields bool
+}
+
+func (r *Route) notDelivered(a *Attempt, res Result) {
+	failure := &event.Failure{At: r.tx.Wall, Connector: a.ConnectorName, Status: res.Status, Answer: res.Detail}
+	v, members := r.judge(a, res, failure), a.members
+	p := r.index.progress(members[0])
+	next := &event.Attempted{Keys: r.keysOf(members), Attempts: p.Attempts, FailedBy: p.FailedBy, Failure: failure, Request: r.describe(a, res, v.outcome)}
+	if b := r.index.bundle(members[0]); b != nil && res.Kind == connector.Retry && res.Wrote != 0 {
+		b.neverReceived = false
+	}
+	// Each half of a bundle has its last attempt again, so that only the message that is to blame dies.
+	halve := v.final != "" && len(members) > 1
+	if v.spent && !halve {
+		next.Attempts, next.FailedBy = p.Attempts+1, withName(p.FailedBy, a.ConnectorName)
+	}
+	if v.wait > 0 {
+		next.RetryAt = r.tx.Wall.Add(v.wait)
+	}
+
+	if v.yields {
+		r.turns.yielding = append(r.turns.yielding, yielder{a.To, next.Keys[0], r.priorityOf(members) == wire.PriorityUrgent})
+	}
+
+	switch cancelled := !slices.ContainsFunc(members, func(id slab.ID) bool { return !r.index.progress(id).Cancelling }); {
+	case cancelled:
+		next.Request.Outcome = event.OutcomeCancelled
+		r.announce(&event.Ended{Keys: next.Keys, State: event.Cancelled, At: r.tx.Wall, Attempts: next.Attempts, Failure: failure, Request: next.Request})
+	case halve:
+		next.Request.Outcome = event.OutcomeRetry
+		r.announce(next)
+		r.split(members, true, members[:len(members)/2], members[len(members)/2:])
+	case v.final != "":
+		r.kill(members, next.Attempts, failure, v.final, next.Request)
+	case v.yields && !r.isParty(a.To) && !r.hasUnwanted(members):
+		r.announce(next)
+		r.setAside(members, delayed, delayq.Never)
+	default:
+		r.announce(next)
+		r.place(members, queue.Front)
+	}
+}
+
+// judge applies the failure rules to the connector and the recipient, and returns what follows for the messages.
+func (r *Route) judge(a *Attempt, res Result, failure *event.Failure) verdict {
+	written, c := res.Wrote != 0, &a.pooled.Value
+	if res.Kind == connector.Dead && !written {
+		return verdict{outcome: event.OutcomeDead, final: "it cannot be sent: " + res.Detail}
+	}
+	r.outage.failed(failure)
+	if a.current() {
+		c.lastFailure = failure
+		defer r.syncHealth(a.pooled)
+	} else {
+		c = new(connectorState) // what is concluded of it is thrown away
+	}
+	switch {
+	case res.Kind == connector.Disable:
+		c.disabled = true
+	case res.Kind == connector.Throttled && (res.Status < http.StatusInternalServerError || r.excuse(a)):
+		return r.throttled(a, res)
+	case !written, res.Kind == connector.Fault && r.excuse(a):
+		c.breaker.Trip(r.tx.Now)
+	default:
+		return r.blame(a, res, c)
+	}
+	return verdict{outcome: event.OutcomeRetry}
+}
+
+// excuse reports whether an answer that points at the connector is to be believed. It is not if the same message drew
+// one before, and the connector has succeeded since: then the message is the likelier cause.
+func (r *Route) excuse(a *Attempt) bool {
+	p := r.index.editProgress(a.members[0])
+	last := p.excused
+	p.excused = r.flights.begun
+	return !a.pooled.Value.succeededSince(last)
+}
+
+// blame follows a request that spends an attempt.
+func (r *Route) blame(a *Attempt, res Result, c *connectorState) verdict {
+	first := a.members[0]
+	p, b := r.index.progress(first), r.index.bundle(first)
+	if p.Attempts == 0 && (b == nil || !b.half) && (res.Kind == connector.Retry || res.Kind == connector.Dead) {
+		c.breaker.Failed(r.tx.Now, a.To, r.queue.OthersWait(a.recipient))
+	}
+	if a.To != "" {
+		t := troubleOf(r.queue.Recipient(a.recipient))
+		t.failed, t.hung = true, r.tx.Now.Sub(res.Wrote) >= a.pooled.Slots.OverdueAfter()
+	}
+	switch {
+	case res.Kind == connector.Dead:
+		return verdict{outcome: event.OutcomeDead, spent: true, final: "the receiver refused it"}
+	case p.Attempts >= len(r.delays):
+		return verdict{outcome: event.OutcomeDead, spent: true, final: fmt.Sprintf("attempt %d failed, and it was the last", p.Attempts+1)}
+	case r.skipsDelay(a, p.FailedBy):
+		return verdict{outcome: event.OutcomeRetry, spent: true}
+	}
+	delay := r.delays[p.Attempts]
+	delay += time.Duration(r.env.Random.Int64N(int64(delay/jitterShare) + 1))
+	return verdict{outcome: event.OutcomeRetry, spent: true, wait: max(delay, res.Hold)}
+}
+
+// skipsDelay reports whether an urgent message goes again at once, by a connector that has not failed it. It does once for each.
+func (r *Route) skipsDelay(a *Attempt, failedBefore string) bool {
+	failedBy := withName(failedBefore, a.ConnectorName)
+	if r.priorityOf(a.members) != wire.PriorityUrgent || failedBy == failedBefore {
+		return false
+	}
+	other, _ := r.pool.PickOther(r.tx.Now.Add(maxDetour), r.index.cost(a.members...), strings.Split(failedBy, ","))
+	return other != nil
+}
+
+// withName adds a name to a list with commas, unless it is there.
+func withName(list, name string) string {
+	if slices.Contains(strings.Split(list, ","), name) {
+		return list
+	}
+	return strings.TrimPrefix(list+","+name, ",")
+}
+
+// split dissolves a bundle that the receiver did not take, and queues its leading parts as new ones, and any rest loose.
+func (r *Route) split(members []slab.ID, halves bool, parts ...[]slab.ID) {
+	r.bind(members, 0)
+	for _, id := range slices.Backward(members[len(slices.Concat(parts...)):]) {
+		r.place([]slab.ID{id}, queue.Front)
+	}
+	for _, part := range slices.Backward(parts) {
+		b := r.bind(part, r.tx.newBundle())
+		b.neverReceived, b.half = true, halves
+		r.place(b.members, queue.Front)
+	}
+}

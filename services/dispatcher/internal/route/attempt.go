@@ -1,0 +1,86 @@
+package route
+
+import (
+	"encoding/base32"
+	"encoding/binary"
+	"slices"
+	"sync/atomic"
+
+	"github.com/sluice/sluice/pkg/delayq"
+	"github.com/sluice/sluice/services/dispatcher/internal/bodies"
+	"github.com/sluice/sluice/services/dispatcher/internal/connector"
+	"github.com/sluice/sluice/services/dispatcher/internal/pacer"
+	"github.com/sluice/sluice/services/dispatcher/internal/slab"
+)
+
+// Attempt is one request, from when its connector, messages and time are chosen until its outcome is committed.
+// Its exported fields never change, and with Pass and Revoked are all that its sender may use.
+//
+// It is staged, waits for its time and its commit, is launched, passes its gate, is written, and finishes. It is
+// settled, which decides what becomes of its messages, when it finishes or is taken back. Its slot is freed once that is
+// committed too, which bounds what a crash can repeat.
+type Attempt struct {
+	Route                        *Route
+	To, WebhookID, ConnectorName string
+	Connector                    connector.Connector
+	Bodies                       []bodies.Ref
+	// At is the earliest that it may be written.
+	At delayq.Instant
+	// Limited asks for [Route.Wrote] as soon as it has been.
+	Limited bool
+
+	gate     atomic.Uint32
+	deadline delayq.Instant
+
+	number    uint64 // among the route's, from 1
+	recipient slab.ID
+	pooled    *pooled
+	settings  uint64 // the connector's, when it was staged
+	members   []slab.ID
+	charges   []pacer.Charge
+	amount    int64 // in the connector's limits; 0 once they are settled
+	weight    int64 // in the budget
+
+	// commit is what it waits for: to be launched, and later for its slot to be freed.
+	commit uint64
+	staged delayq.Instant
+	timer  delayq.Handle // for its launch, and then for being overdue
+
+	probe, overdue              bool
+	launched, settled, released bool
+	oneBody                     [1]bodies.Ref
+}
+
+// The states of an attempt's gate. It leaves the first once, so a request is either written or taken back.
+const (
+	gateOpen = iota
+	gatePassed
+	gateRevoked
+)
+
+// Pass is the last step before the request is written, and reports whether it may be. Any goroutine may call it.
+func (a *Attempt) Pass(now delayq.Instant) bool {
+	return now < a.deadline && a.gate.CompareAndSwap(gateOpen, gatePassed)
+}
+
+// Revoked reports whether the attempt has been taken back. Any goroutine may call it.
+func (a *Attempt) Revoked() bool { return a.gate.Load() == gateRevoked }
+
+// Moved reports whether Bodies is out of date.
+func (a *Attempt) Moved() bool {
+	return a.settled || !slices.EqualFunc(a.members, a.Bodies, func(id slab.ID, body bodies.Ref) bool { return a.Route.index.at(id).body() == body })
+}
+
+var idEncoding = base32.NewEncoding("0123456789abcdefghjkmnpqrstvwxyz").WithPadding(base32.NoPadding)
+
+// webhookID names a request by its first member, and its bundle if it has one. It is the same for every owner, even one that
+// reads a message again because its admission was never committed. When the message was accepted is part of it,
+// so that an id which was forgotten and used again does not look like a repeat to the receiver.
+func webhookID(first *message, b *bundle) string {
+	prefix, name := "msg_", make([]byte, 0, 32)
+	name = binary.BigEndian.AppendUint64(append(name, first.key[:12]...), uint64(first.accepted))
+	if b != nil {
+		prefix, name = "bdl_", binary.AppendUvarint(name, b.number)
+	}
+	return string(idEncoding.AppendEncode(append(make([]byte, 0, 64), prefix...), name))
+}

@@ -1,0 +1,74 @@
+package route
+
+import (
+	"github.com/sluice/sluice/internal/event"
+	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/pkg/delayq"
+	"github.com/sluice/sluice/services/dispatcher/internal/bodies"
+	"github.com/sluice/sluice/services/dispatcher/internal/queue"
+	"github.com/sluice/sluice/services/dispatcher/internal/slab"
+)
+
+// message is the index's entry for a waiting or dead message. A million are the normal case, so it takes
+// 96 bytes and has no pointers.
+type message struct {
+	queue.Entry
+	key      event.Key
+	accepted delayq.Instant
+	home     uint64 // the commit that last stated it whole
+
+	bodySeq              uint64
+	bodyOffset, bodySize int32
+
+	arrival       slab.Link
+	timer         delayq.Handle
+	extra, bundle slab.ID
+
+	bodySide journal.Side
+	priority uint8
+	place    place
+	// startsBundle marks the first message of what the bundler closed.
+	startsBundle bool
+}
+
+func (m *message) body() bodies.Ref {
+	return bodies.Ref{Side: m.bodySide, Location: record.Location{Seq: m.bodySeq, Offset: int(m.bodyOffset), Size: int(m.bodySize)}}
+}
+
+// place is where a message is. The members of a bundle share one.
+type place uint8
+
+const (
+	unplaced  place = iota // just admitted, recovered or replayed
+	scheduled              // its timer is set for its send_at
+	queued                 // it, or the first member of its bundle, is in the queue
+	delayed                // for a retry, a hold of its own, or another connector
+	sending                // in an attempt
+	dead
+	places
+)
+
+// extra is what most messages lack.
+type extra struct {
+	event.Options
+	tagged   slab.Link
+	progress *progress
+}
+
+type progress struct {
+	event.Progress
+	// excused is how many attempts its route had begun when it last drew a fault that was put down to the connector.
+	excused uint64
+	// throttled is for a message with no recipient, which stands for itself.
+	throttled throttledParty
+}
+
+// bundle binds the messages of one request, so that it is repeated whole and under the same id.
+type bundle struct {
+	number  uint64
+	members []slab.ID // in order of arrival; never changed in place
+	// neverReceived means that the receiver is known not to have taken it, and half that it is part of one that failed.
+	// A new owner knows neither.
+	neverReceived, half bool
+}

@@ -1,0 +1,192 @@
+package route
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/event"
+	"github.com/sluice/sluice/pkg/delayq"
+	"github.com/sluice/sluice/services/dispatcher/internal/breaker"
+	"github.com/sluice/sluice/services/dispatcher/internal/connector"
+	"github.com/sluice/sluice/services/dispatcher/internal/pacer"
+)
+
+// pooled is one of the route's connectors.
+type pooled = pacer.Connector[connectorState]
+
+// connectorState is what the route keeps for a connector, beside its pace. It outlives edits.
+type connectorState struct {
+	cfg       *config.Connector
+	transport connector.Connector
+	// settings and target are those of [event.Health]. settings is 0 once the connector has left the config.
+	settings, target uint64
+
+	breaker     breaker.Breaker
+	disabled    bool
+	throttling  throttling
+	lastFailure *event.Failure
+	// lastGood is the highest number of an attempt that succeeded on it.
+	lastGood uint64
+	sent     gauge
+}
+
+// succeededSince reports whether a request has succeeded that was begun after the route had begun that many; never for 0.
+func (c *connectorState) succeededSince(begun uint64) bool { return begun != 0 && c.lastGood > begun }
+
+type pool struct {
+	pacer.Pool[connectorState]
+	// unwell are the connectors that are disabled, or whose breakers are not closed.
+	unwell []*pooled
+}
+
+func (p *pool) closeTransports() {
+	for _, c := range p.All() {
+		c.Value.transport.Close()
+	}
+}
+
+func (p *pool) allDisabled() bool {
+	return len(p.unwell) > 0 && !slices.ContainsFunc(p.All(), func(c *pooled) bool { return !c.Value.disabled })
+}
+
+// configurePool makes the pool equal the config. A connector keeps its hold and what it has spent, even under a new name,
+// and keeps its health unless it was edited.
+func (r *Route) configurePool() {
+	before, stored := map[string]*pooled{}, map[string]*event.Health{}
+	for _, c := range r.pool.All() {
+		before[c.Name] = c
+	}
+	r.pool.closeTransports()
+	r.pool.Clear()
+	r.pool.unwell = nil
+	if r.cfg != nil {
+		for _, h := range factsOf[*event.Health](&r.facts) {
+			stored[h.Connector] = h
+		}
+		departed := maps.Clone(stored)
+		for i := range r.cfg.Connectors {
+			delete(departed, r.cfg.Connectors[i].Name)
+		}
+		for i := range r.cfg.Connectors {
+			cfg := &r.cfg.Connectors[i]
+			was := cfg.Name
+			if stored[was] == nil && before[was] == nil {
+				was = r.takeOverFrom(cfg, departed)
+			}
+			r.addConnector(cmp.Or(before[was], new(pooled)), cfg, stored[was])
+			delete(before, was)
+		}
+		for _, name := range slices.Sorted(maps.Keys(stored)) {
+			if !slices.ContainsFunc(r.pool.All(), func(c *pooled) bool { return c.Name == name }) {
+				r.emit(&event.Health{Connector: name})
+			}
+		}
+	}
+	for _, c := range before {
+		c.Value.settings = 0
+	}
+}
+
+// takeOverFrom gives a new connector the limits of a departed one that sent to the same place, and returns that one's name.
+func (r *Route) takeOverFrom(cfg *config.Connector, departed map[string]*event.Health) string {
+	for _, name := range slices.Sorted(maps.Keys(departed)) {
+		if departed[name].Target == cfg.TargetFingerprint() {
+			delete(departed, name)
+			r.limits.Rename(name, cfg.Name)
+			return name
+		}
+	}
+	return cfg.Name
+}
+
+func (r *Route) addConnector(c *pooled, cfg *config.Connector, stored *event.Health) {
+	now, state := r.tx.Now, &c.Value
+	c.Name, state.cfg, state.transport = cfg.Name, cfg, r.env.Connect(r.name, r.cfg, cfg)
+	r.pool.Add(c, r.paceOf(cfg))
+	state.sent.expect(cfg.EffectiveRate().PerSecond())
+	if state.target = 0; c.Rate != nil || len(c.Quotas) > 0 {
+		state.target = cfg.TargetFingerprint()
+	}
+	if settings := cfg.Fingerprint(); settings != state.settings {
+		// An edit may have fixed the URL or key, so the connector starts afresh. A new owner carries on from what is stored.
+		state.settings, state.disabled, state.lastFailure = settings, false, nil
+		state.breaker.Reset(now)
+		if stored != nil && stored.Settings == settings {
+			if state.disabled, state.lastFailure = stored.Disabled, stored.Failure; stored.DownSince != 0 {
+				state.breaker.Trip(stored.DownSince)
+			}
+		}
+	}
+	if stored != nil && stored.HeldUntil > max(now, c.HeldUntil()) {
+		c.Hold(stored.HeldUntil)
+	}
+	r.syncHealth(c)
+}
+
+func (r *Route) paceOf(cfg *config.Connector) pacer.Settings {
+	now, rate := r.tx.Now, cfg.EffectiveRate()
+	s := pacer.Settings{
+		Standby: cfg.Standby, CountsCost: cfg.CountsCost(), Slots: cfg.InFlight(), Fixed: cfg.MaxInFlight != 0,
+		Rate:      r.limits.Get(now, event.Limit{Scope: event.ConnectorRate, Name: cfg.Name}, delayq.Rate(rate)),
+		PerSecond: cmp.Or(min(rate.PerSecond(), r.cfg.Rate.PerSecond()), rate.PerSecond(), r.cfg.Rate.PerSecond()),
+	}
+	// Of two quotas with the same period, the smaller binds.
+	quotas := slices.SortedFunc(slices.Values(cfg.Quota), func(a, b config.Rate) int { return cmp.Or(cmp.Compare(a.Per, b.Per), cmp.Compare(a.N, b.N)) })
+	for _, quota := range slices.CompactFunc(quotas, func(a, b config.Rate) bool { return a.Per == b.Per }) {
+		s.Quotas = append(s.Quotas, r.limits.Get(now, event.Limit{Scope: event.ConnectorQuota, Name: cfg.Name, Per: quota.Per}, delayq.Rate(quota)))
+	}
+	return s
+}
+
+// syncHealth follows any change to a connector's breaker, hold or disabling: the pool and the journal are made to agree with it.
+func (r *Route) syncHealth(c *pooled) {
+	state := &c.Value
+	condition := state.breaker.State(r.tx.Now)
+	if c.Suspend(state.disabled || state.breaker.IsOpen()) {
+		r.revokeOn(c)
+	}
+	r.pool.unwell = slices.DeleteFunc(r.pool.unwell, func(other *pooled) bool { return other == c })
+	if state.disabled || condition != breaker.Closed {
+		r.pool.unwell = append(r.pool.unwell, c)
+	}
+
+	health := event.Health{Connector: c.Name, Settings: state.settings, Target: state.target, Disabled: state.disabled}
+	if condition == breaker.Down {
+		health.DownSince = state.breaker.FailingSince()
+	}
+	stored := cmp.Or(factOf[*event.Health](&r.facts, health.Name()), &event.Health{Connector: c.Name, Settings: state.settings})
+	if health.Failure, health.HeldUntil = stored.Failure, stored.HeldUntil; c.HeldUntil() > r.tx.Now {
+		health.HeldUntil = c.HeldUntil()
+	}
+	if health != *stored {
+		health.Failure = state.lastFailure
+		r.announce(&health)
+	}
+}
+
+// watchHealth follows the changes that time makes to breakers, and returns when it will next make one.
+func (r *Route) watchHealth() delayq.Instant {
+	next := delayq.Never
+	for _, c := range slices.Clone(r.pool.unwell) {
+		c.Value.breaker.Advance(r.tx.Now)
+		r.syncHealth(c)
+		next = min(next, c.Value.breaker.NextChange(r.tx.Now))
+	}
+	return next
+}
+
+// enable undoes the disabling of connectors, and returns how many there were.
+func (r *Route) enable() (enabled int) {
+	for _, c := range slices.Clone(r.pool.unwell) {
+		if c.Value.disabled {
+			c.Value.disabled, c.Value.lastFailure = false, nil
+			c.Value.breaker.Reset(r.tx.Now)
+			c.SlowStart(r.tx.Now)
+			r.syncHealth(c)
+			enabled++
+		}
+	}
+	return enabled
+}

@@ -1,0 +1,152 @@
+package route
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/event"
+	"github.com/sluice/sluice/pkg/delayq"
+	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/services/dispatcher/internal/bodies"
+	"github.com/sluice/sluice/services/dispatcher/internal/breaker"
+	"github.com/sluice/sluice/services/dispatcher/internal/pacer"
+	"github.com/sluice/sluice/services/dispatcher/internal/slab"
+)
+
+// Bytes is what the route's waiting and dead messages hold of the store.
+func (r *Route) Bytes() int64 { return r.bytes }
+
+// Status describes the route.
+func (r *Route) Status() wire.RouteStatus {
+	x, t := &r.index, r.totals
+	since, most := r.env.IDs.Reach(r.name)
+	st := wire.RouteStatus{
+		Name: r.name, Paused: t.Paused, Removed: r.cfg == nil, Repeats: t.Repeats, Bytes: r.bytes,
+		Waiting: x.waiting(), Delayed: x.counts[scheduled] + x.counts[delayed], Dead: x.counts[dead],
+		Delivered: t.Delivered, Expired: t.Expired, Cancelled: t.Cancelled, Dropped: t.Dropped,
+		Rate: r.delivered.perSecond(r.tx.Now), RemembersSince: event.Time(since), RememberLimit: most,
+		Connectors: make([]wire.ConnectorStatus, 0, len(r.pool.All())),
+	}
+	standbysInUse := r.pool.UsesStandbys(r.tx.Now, pacer.Need{Cost: 1})
+	for _, c := range r.pool.All() {
+		st.Connectors = append(st.Connectors, r.connectorStatus(c, standbysInUse))
+	}
+	if st.Waiting > 0 {
+		if st.Blocked = r.blocked(st); st.Blocked == "" {
+			st.DrainSeconds = r.drainTime(st).Seconds()
+		}
+	}
+	return st
+}
+
+func (r *Route) blocked(st wire.RouteStatus) string {
+	none := func(states ...wire.ConnectorState) bool {
+		return !slices.ContainsFunc(st.Connectors, func(c wire.ConnectorStatus) bool { return slices.Contains(states, c.State) })
+	}
+	switch {
+	case st.Removed:
+		return "the route is not in the config"
+	case st.Paused:
+		return "the route is paused"
+	case r.pool.allDisabled():
+		return "every connector is disabled: enable the route, or edit them"
+	case st.Waiting == st.Delayed && r.turns.yielding == nil:
+		return "every message waits for its send_at or a retry"
+	case r.window.lowest(r.tx.Wall) < wire.PriorityLow:
+		return fmt.Sprintf("the route's window is shut until %s", event.Time(r.window.until).Format(time.RFC3339))
+	case none(wire.ConnectorUp, wire.ConnectorFailing, wire.ConnectorThrottled, wire.ConnectorOutOfQuota):
+		return "every connector is down, and is being probed"
+	case none(wire.ConnectorUp, wire.ConnectorFailing):
+		return "every connector is throttled, out of quota or down"
+	}
+	return ""
+}
+
+// allowance is about how many requests a second the route's rates allow; infinite if they do not bind.
+func (r *Route) allowance() (sum float64) {
+	perSecond := func(rate config.Rate) float64 { return cmp.Or(rate.PerSecond(), math.Inf(1)) }
+	for _, c := range r.pool.All() {
+		if !c.Standby {
+			sum += perSecond(c.Value.cfg.EffectiveRate())
+		}
+	}
+	return min(sum, perSecond(r.cfg.Rate), perSecond(r.cfg.DestinationRate)*float64(max(r.queue.Waiting(), 1)))
+}
+
+// drainTime estimates how long what is due will take, under the route's rates, quotas and window.
+func (r *Route) drainTime(st wire.RouteStatus) time.Duration {
+	most, _ := r.cfg.BundleLimits()
+	messages, cost := float64(st.Waiting-st.Delayed), float64(r.index.cost(r.index.arrivals.Back(r.index.arrivalLink)))
+	requests := min(messages, max(messages/float64(most), float64(r.queue.Waiting())))
+	perSecond := r.allowance() * messages / requests
+	if st.Rate > 0 && perSecond > 1 { // a slower route has sent too little lately to go by
+		perSecond = st.Rate
+	}
+	seconds := min(messages/perSecond, 100*365*24*3600)
+	now := event.Time(r.tx.Wall)
+	sending := r.window.calendar.Add(now, time.Duration(seconds*float64(time.Second))).Sub(now)
+	return max(sending, r.pool.QuotaWait(r.tx.Now, requests, cost*messages/requests))
+}
+
+func (r *Route) connectorStatus(c *pooled, standbysInUse bool) wire.ConnectorStatus {
+	now, state, rate := r.tx.Now, &c.Value, c.Value.cfg.EffectiveRate()
+	st := wire.ConnectorStatus{
+		Name: c.Name, State: wire.ConnectorUp, Limit: rate.String(), LimitPerSecond: rate.PerSecond(), Rate: state.sent.perSecond(now),
+		InFlight: c.Slots.InFlight(), MaxInFlight: c.Slots.Limit(), LastFailure: state.lastFailure.Public(),
+	}
+	for _, q := range c.Quotas {
+		st.Quotas = append(st.Quotas, wire.QuotaStatus{Limit: config.Rate(q.Rate()).String(), Left: q.Room(now)})
+	}
+	until := delayq.Never
+	switch condition := state.breaker.State(now); {
+	case state.disabled:
+		st.State = wire.ConnectorDisabled
+	case condition == breaker.Down:
+		st.State, until = wire.ConnectorDown, state.breaker.ProbeAt(r.pool.Working(now))
+	case c.HeldUntil() > now:
+		st.State, until = wire.ConnectorThrottled, c.HeldUntil()
+	case c.QuotaAt(1) > now:
+		st.State, until = wire.ConnectorOutOfQuota, c.QuotaAt(1)
+	case c.Standby && !standbysInUse:
+		st.State = wire.ConnectorStandby
+	case condition != breaker.Closed:
+		st.State = wire.ConnectorFailing
+	}
+	if until != delayq.Never {
+		st.Until = event.Time(r.tx.Wall.Add(max(until.Sub(now), 0)))
+	}
+	return st
+}
+
+// MessageStatus tells the story of a waiting or dead message, less its name; nil if the route has no such message.
+func (r *Route) MessageStatus(key event.Key) *wire.MessageStatus {
+	id := r.index.find(key)
+	if id == 0 {
+		return nil
+	}
+	m, e, p := r.index.at(id), r.index.extra(id), r.index.progress(id)
+	st := &wire.MessageStatus{
+		State: wire.MessageDead, Attempts: p.Attempts, Priority: int(m.priority), Tag: e.Tag, Reason: p.Reason,
+		AcceptedAt: event.Time(m.accepted), ExpiresAt: event.Time(e.ExpiresAt), EndedAt: event.Time(p.DiedAt), LastFailure: p.Failure.Public(),
+	}
+	if m.place != dead {
+		st.State, st.InFlight, st.ExpiresAt = wire.MessageWaiting, m.place == sending, event.Time(r.expiry(id))
+		held := r.tx.Wall.Add(r.queue.HeldUntil(m.Recipient).Sub(r.tx.Now))
+		if next := max(p.RetryAt, e.SendAt, held); next > r.tx.Wall {
+			st.NextAttemptAt = event.Time(next)
+		}
+	}
+	return st
+}
+
+// DeadLetters hands over those whose serials follow after, in order of arrival, until yield returns false.
+func (r *Route) DeadLetters(after uint64, yield func(serial uint64, status *wire.MessageStatus, body bodies.Ref) bool) {
+	r.index.deadAfter(after, func(id slab.ID) bool {
+		m := r.index.at(id)
+		return yield(m.Serial, r.MessageStatus(m.key), m.body())
+	})
+}

@@ -1,0 +1,85 @@
+package route
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/sluice/sluice/internal/event"
+)
+
+// throttling is what a connector's throttled answers have shown since its last success.
+type throttling struct {
+	holds   int // of the whole connector
+	parties int // that were held alone
+}
+
+// throttledParty is the same for a recipient, or for a message that has none, since its own last success.
+type throttledParty struct {
+	holds int
+	// first and last are how many attempts the route had begun when it was first and last throttled.
+	first, last uint64
+}
+
+// throttle is one throttled answer, and how things stood when it came.
+type throttle struct {
+	told        time.Duration // 0 if the receiver did not say
+	ofRecipient bool          // the connector's limits are its recipients'
+	// begun is how many attempts the route has begun, and lastGood the number of the last that succeeded on the connector.
+	begun, lastGood uint64
+	// The answers to requests that were in flight when a hold began count as one.
+	connectorHeld, partyHeld bool
+}
+
+// judge returns how long the connector and the party are to be held; 0 for not at all.
+func (t *throttling) judge(p *throttledParty, a throttle) (forConnector, forParty time.Duration) {
+	othersGotThrough := p.first != 0 && a.lastGood > p.first
+	newToRun := p.last == 0 || a.lastGood > p.last
+	p.first, p.last = cmp.Or(p.first, a.begun), a.begun
+	if a.ofRecipient || othersGotThrough {
+		if forParty = holdFor(a.told, &p.holds, a.partyHeld); newToRun {
+			t.parties++
+		}
+		if t.parties < throttledRun {
+			return 0, forParty
+		}
+	}
+	if a.ofRecipient {
+		a.told = 0 // that was the recipient's wait, so the account's is found by testing
+	}
+	return holdFor(a.told, &t.holds, a.connectorHeld), forParty
+}
+
+// holdFor counts a hold, unless one is in force, and returns its length.
+func holdFor(told time.Duration, holds *int, inForce bool) time.Duration {
+	if !inForce || *holds == 0 {
+		*holds++
+	}
+	return cmp.Or(told, min(firstHold<<min(*holds-1, 16), longestHold))
+}
+
+// throttled holds the recipient, the connector or both.
+func (r *Route) throttled(a *Attempt, res Result) verdict {
+	now, c, v := r.tx.Now, a.pooled, verdict{outcome: event.OutcomeThrottled}
+	party := &r.index.editProgress(a.members[0]).throttled
+	if r.isParty(a.To) {
+		party = &troubleOf(r.queue.Recipient(a.recipient)).throttled
+	}
+	connectorHeld := now < c.HeldUntil()
+	forConnector, forParty := c.Value.throttling.judge(party, throttle{
+		told: res.Hold, ofRecipient: res.Recipient, begun: r.flights.begun, lastGood: c.Value.lastGood,
+		connectorHeld: connectorHeld, partyHeld: r.queue.HeldUntil(a.recipient) > now,
+	})
+	if forConnector > 0 {
+		c.Hold(now.Add(forConnector))
+		r.revokeOn(c)
+		v.yields = forParty == 0 && !connectorHeld
+	}
+	if forParty > 0 && r.isParty(a.To) {
+		r.queue.Hold(a.recipient, now.Add(forParty))
+		r.emit(&event.Hold{To: a.To, Until: r.queue.HeldUntil(a.recipient)})
+		r.revokeIf(func(other *Attempt) bool { return other.recipient == a.recipient })
+	} else {
+		v.wait = forParty
+	}
+	return v
+}

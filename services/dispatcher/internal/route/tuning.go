@@ -1,0 +1,63 @@
+package route
+
+import "time"
+
+// Bounds on one Step, so that no route keeps the shard's loop from the others.
+const (
+	stepTimers   = 1024 // of each kind
+	stepJob      = 2048 // messages that a job looks at
+	stepRequests = 64
+)
+
+// Bounds on what is written.
+const (
+	// admitChunk is how many messages fit one event, whatever their tags and reasons.
+	admitChunk = 256
+	// maxReason bounds why a message is said to have died.
+	maxReason = 1024
+)
+
+// Staging a request.
+const (
+	// maxLead bounds how long before its time a request is staged.
+	maxLead = 50 * time.Millisecond
+	// gateSlack is how long, beyond its connector's time-out, a request may take to reach the wire.
+	gateSlack = 5 * time.Second
+	// maxDetour is how long a retry may wait for a connector that has not failed it.
+	maxDetour = 5 * time.Second
+	// recheckEvery is how often a route looks again at what changes without waking it: the process's budget,
+	// and whether a late request now keeps others waiting.
+	recheckEvery = 200 * time.Millisecond
+)
+
+// One recipient may hold inFlightShare slots for each that is vacant, and recipients that hang may hold as many,
+// between them, for each that they leave.
+const inFlightShare = 3
+
+// A request costs far more than a message. So while a route is busy, making more than one bundle each
+// busyInterval for longer than busyBurst, a bundle that is not full waits up to fillPause to grow.
+const (
+	busyInterval = time.Millisecond
+	busyBurst    = 100 * time.Millisecond
+	fillPause    = 50 * time.Millisecond
+	// envelopeSize is about what a bundle takes beyond its messages, its route and its recipient.
+	envelopeSize = 40
+)
+
+// Failures.
+const (
+	// A retry's delay is lengthened at random by up to 1/jitterShare, so that what failed together does not return together.
+	jitterShare = 5
+	// A hold whose length the receiver did not give doubles from firstHold to longestHold.
+	firstHold   = time.Second
+	longestHold = time.Minute
+	// throttledRun is how many recipients, throttled in a row, show the limit to be the account's.
+	throttledRun = 5
+	// longOutage is the least after which a connector starts slowly, and what failed meanwhile is due at once.
+	longOutage = time.Minute
+	// Giving up looks at the whole backlog, so it is done, and its clock stored, giveUpSteps times in a give_up_after at most.
+	giveUpSteps = 100
+)
+
+// removedLinger is how long an empty route outlives its config: past any window whose spending is not stored.
+const removedLinger = 2 * time.Second

@@ -1,0 +1,149 @@
+package route
+
+import (
+	"slices"
+
+	"github.com/sluice/sluice/internal/event"
+	"github.com/sluice/sluice/pkg/delayq"
+	"github.com/sluice/sluice/services/dispatcher/internal/pacer"
+	"github.com/sluice/sluice/services/dispatcher/internal/queue"
+	"github.com/sluice/sluice/services/dispatcher/internal/slab"
+)
+
+type recipient = queue.Recipient[recipientState]
+
+// recipientState is what the route keeps for each recipient.
+type recipientState struct {
+	bytes   int64    // of its queued messages, as bundled
+	trouble *trouble // since its last success; nil for none
+}
+
+// trouble is not kept for messages with no `to`, which have nothing in common.
+type trouble struct {
+	failed bool
+	// overdue counts its requests that are, and hung means that its last one was, and then failed.
+	overdue   int
+	hung      bool
+	throttled throttledParty
+}
+
+func (r *Route) recipientOf(id slab.ID) *recipient {
+	return r.queue.Recipient(r.index.at(id).Recipient)
+}
+
+func troubleOf(to *recipient) *trouble {
+	if to.State.trouble == nil {
+		to.State.trouble = new(trouble)
+	}
+	return to.State.trouble
+}
+
+func failing(to *recipient) bool { return to.State.trouble != nil && to.State.trouble.failed }
+
+func hanging(to *recipient) bool {
+	t := to.State.trouble
+	return t != nil && (t.overdue > 0 || t.hung)
+}
+
+// turns is what the route knows of whose turn it is, beyond the queue.
+type turns struct {
+	// several means that more than one recipient has had work at once.
+	several bool
+	// yielding are those who caused a hold, and wait for another to go first.
+	yielding []yielder
+}
+
+type yielder struct {
+	to     string
+	first  event.Key
+	urgent bool
+}
+
+// newMessageFor tells open breakers of a message that would make a good probe.
+func (r *Route) newMessageFor(recipient slab.ID) {
+	for _, c := range r.pool.unwell {
+		if !failing(r.queue.Recipient(recipient)) {
+			c.Value.breaker.Promise()
+		}
+	}
+}
+
+// nextTurn returns the first turn, of those that next gives, that may be taken now. The others are deferred or parked.
+func (r *Route) nextTurn(next func() (queue.Turn, bool)) (queue.Turn, bool) {
+	nobodyElse := false
+	if r.queue.HasParked() && r.hangingMayGo(nobodyElse) {
+		r.queue.Unpark()
+	}
+	for {
+		t, ok := next()
+		if !ok {
+			if nobodyElse = true; !r.queue.HasParked() || !r.hangingMayGo(nobodyElse) {
+				return t, false
+			}
+			r.queue.Unpark()
+			continue
+		}
+		to := r.queue.Recipient(t.Recipient)
+		r.turns.several = r.turns.several || r.queue.OthersWait(t.Recipient) || r.flights.count > to.InFlight()
+		if at := r.readyAt(t, to); at > r.tx.Now {
+			r.queue.Defer(t, at)
+		} else if r.turns.several && hanging(to) && !r.hangingMayGo(nobodyElse) {
+			r.queue.Park(t)
+		} else {
+			return t, true
+		}
+	}
+}
+
+// hangingMayGo keeps slots for the rest where more recipients hang than there are slots, and during a slow start, when there are few.
+func (r *Route) hangingMayGo(nobodyElse bool) bool {
+	load := r.pool.Load(r.tx.Now)
+	return (nobodyElse || !load.Ramping) && (load.MayHang == 0 || load.MayHang < inFlightShare*(load.Ceiling-load.MayHang))
+}
+
+// readyAt returns when a recipient may take its turn; Never if that is for one of its requests, or another's turn, to decide.
+func (r *Route) readyAt(t queue.Turn, to *recipient) delayq.Instant {
+	if r.isParty(to.Name) && slices.ContainsFunc(r.turns.yielding, func(y yielder) bool { return y.to == to.Name }) || r.atInFlightShare(to) {
+		return delayq.Never
+	}
+	at := r.bundleReadyAt(t, to)
+	if retryAt := r.index.progress(t.Entry).RetryAt; retryAt != 0 {
+		at = max(at, r.tx.steady(retryAt))
+	}
+	if rate := r.destinationRate(to.Name); rate != nil {
+		at = max(at, rate.Next(1).Add(-r.flights.lead()))
+	}
+	return at
+}
+
+// atInFlightShare reports whether a recipient has all the slots that it may, so that one that hangs leaves some for the rest.
+func (r *Route) atInFlightShare(to *recipient) bool {
+	if to.Name == "" || to.InFlight() == 0 || !r.turns.several {
+		return false
+	}
+	vacant := r.pool.Load(r.tx.Now).Vacant
+	return hanging(to) || vacant > 0 && to.InFlight() >= inFlightShare*vacant
+}
+
+func (r *Route) destinationRate(to string) *pacer.Limit {
+	if r.cfg.DestinationRate.IsZero() {
+		return nil
+	}
+	return r.limits.Get(r.tx.Now, event.Limit{Scope: event.DestinationRate, Name: to}, delayq.Rate(r.cfg.DestinationRate))
+}
+
+// isParty reports whether a throttle concerns a message's whole recipient. With no `to` and no order, it concerns the message alone.
+func (r *Route) isParty(to string) bool { return to != "" || r.rules.ordered }
+
+// endYielding gives those who were yielding their turns back.
+func (r *Route) endYielding() {
+	for _, y := range r.turns.yielding {
+		if id := r.index.find(y.first); id != 0 && r.index.at(id).place == delayed {
+			r.place(r.index.travelsWith(id), queue.Front)
+		}
+		if recipient := r.queue.Find(y.to); recipient != 0 {
+			r.queue.Wake(recipient)
+		}
+	}
+	r.turns.yielding = nil
+}

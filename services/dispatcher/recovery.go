@@ -1,0 +1,82 @@
+package dispatcher
+
+import (
+	"bytes"
+	"fmt"
+	"time"
+
+	"github.com/sluice/sluice/internal/event"
+	"github.com/sluice/sluice/internal/format1"
+	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/services/dispatcher/internal/bodies"
+)
+
+// These are the two ways in which a shard reads old entries: to recover, and to clean.
+
+func (s *shard) Restore(seq uint64, stored time.Time, records record.Records) error {
+	for offset, rec := range records.From(0) {
+		if err := s.restore(seq, stored, rec); err != nil {
+			return fmt.Errorf("record at %d: %w", offset, err)
+		}
+	}
+	s.timeline.passed(stored)
+	return nil
+}
+
+func (s *shard) restore(seq uint64, stored time.Time, rec record.Record) error {
+	if format1.IsMessage(rec) {
+		return nil // a body, to which the next event points
+	}
+	if format1.IsEvent(rec) {
+		s.timeline.sawFormat1()
+	}
+	name, e, err := s.recovery.Event(rec, &s.decoder)
+	var messages []event.Message
+	switch e := e.(type) {
+	case *event.Clock:
+		s.timeline.saw(*e, stored)
+		return err
+	case *event.Admitted:
+		messages = e.Messages
+	case *event.Updated:
+		messages = []event.Message{e.Message}
+	}
+	if _, kept := e.(event.Fact); kept {
+		name, e, err = format1.Event(bytes.Clone(rec), &s.decoder) // so that it pins no pack
+	}
+	if err != nil {
+		return err
+	}
+	for i := range messages {
+		if !s.journal.Space(journal.Side(messages[i].Side)).Plausible(messages[i].Body.Seq) {
+			return errImplausible
+		}
+	}
+	s.route(name).Apply(seq, e, len(rec))
+	return nil
+}
+
+// Relocate writes again, as they stand now, the things whose body or home lies in an old entry.
+func (s *shard) Relocate(now time.Time, side journal.Side, seq uint64, records record.Records) error {
+	s.at(now)
+	var m wire.Message
+	for offset, rec := range records.From(0) {
+		switch isMessage, err := format1.Message(rec, &s.decoder, &m); {
+		case isMessage:
+			if r := s.routes.byName[m.Route]; r != nil && err == nil { // else it was never admitted
+				r.MoveBody(event.KeyOf(m.Route, m.To, m.ID), bodies.Ref{Side: side, Location: record.Location{Seq: seq, Offset: offset, Size: len(rec)}}, rec)
+			}
+		case side == journal.Own:
+			name, e, err := format1.Event(rec, &s.decoder)
+			if err != nil {
+				return err
+			}
+			if _, isClock := e.(*event.Clock); !isClock {
+				s.route(name).Restate(seq, e)
+			}
+		}
+	}
+	return nil
+}
