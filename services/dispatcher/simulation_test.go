@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice/internal/event"
 	"github.com/sluice/sluice/internal/journal/journaltest"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
@@ -47,6 +48,7 @@ type world struct {
 	accepted  []wire.Message
 	cancelled map[string]bool // by id: an order may have selected it
 	cut       map[string]bool // by id: it was in a request that failed before the wire
+	replays   map[string]int  // by route
 	crashes   int
 	calm      bool
 	// restless adds edits of every setting, removals of routes, slow replies and clean hand-overs.
@@ -54,7 +56,7 @@ type world struct {
 }
 
 func newWorld(t *testing.T, seed uint64, restless bool) *world {
-	w := &world{rig: newSeededRig(t, seed, simulatedConfig("1h", usual)), cancelled: map[string]bool{}, cut: map[string]bool{}, restless: restless}
+	w := &world{rig: newSeededRig(t, seed, simulatedConfig("1h", usual)), cancelled: map[string]bool{}, cut: map[string]bool{}, replays: map[string]int{}, restless: restless}
 	w.sim.Shard.Slack, w.answer, w.strict = 0, w.randomAnswer, true
 	return w
 }
@@ -69,6 +71,7 @@ func TestSimulationKeepsThePromises(t *testing.T) {
 		w.checkEnds()
 		w.checkRates()
 		w.checkRepeats()
+		w.checkAttempts()
 		w.checkOrder()
 	})
 }
@@ -103,6 +106,10 @@ func (w *world) play() {
 	for _, route := range simulatedRoutes {
 		w.order(record.Control{Action: record.ControlResume, Route: route})
 	}
+	w.run(time.Minute) // for the last answers
+	for _, route := range simulatedRoutes {
+		w.order(record.Control{Action: record.ControlEnable, Route: route})
+	}
 	w.run(30 * time.Minute)
 }
 
@@ -127,7 +134,13 @@ func (w *world) randomAnswer(q *request) reply {
 	case n == 7 && len(q.ids) > 1:
 		a = reply{Outcome: connector.Outcome{Kind: connector.Oversize, Fits: 1}, unsent: true}
 	case n == 8:
-		a = reply{Outcome: failing.Outcome, unsent: true}
+		a = unreachable
+	case n == 9:
+		a = ofRecipient(throttled(time.Duration(rand.IntN(2)) * 300 * time.Millisecond))
+	case n == 10 && rand.IntN(2) == 0:
+		a = outcome([]connector.Kind{connector.Fault, connector.Fault, connector.Again, connector.Disable}[rand.IntN(4)], 401)
+	case slices.ContainsFunc(q.ids, func(id string) bool { return strings.HasSuffix(id, "7") }), q.to == "2" && q.at/(5*time.Second)%2 == 1:
+		a = failing
 	}
 	for _, id := range q.ids {
 		w.cut[id] = w.cut[id] || a.unsent
@@ -159,11 +172,14 @@ func (w *world) event() {
 	case n < 60:
 		w.order(record.Control{Action: []record.ControlAction{record.ControlPause, record.ControlResume, record.ControlResume}[n%3], Route: route})
 	case n < 63 && route != "ordered":
+		w.replays[route] += 1 - n%2
 		w.order(record.Control{Action: []record.ControlAction{record.ControlReplay, record.ControlDrop}[n%2], Route: route, All: true})
 	case n == 63, w.restless && n >= 994:
 		w.edit()
 	case w.restless && n == 993:
 		equal(w, "drained in time", w.handOver(), true)
+	case n >= 980 && n < 993:
+		w.order(record.Control{Action: []record.ControlAction{record.ControlRetry, record.ControlEnable, record.ControlEnable}[n%3], Route: route, All: true})
 	case n < 67:
 		w.crashes++
 		w.sim.Crash()
@@ -253,6 +269,36 @@ func (w *world) checkRepeats() {
 	for name, n := range lost {
 		within(w, "repeats by "+name, n, 0, w.crashes*simulatedInFlight)
 	}
+}
+
+// checkAttempts holds the rest of promise 5: failures follow the schedule, and dead is final. What was never
+// announced was in flight at a crash.
+func (w *world) checkAttempts() {
+	failures, deaths, written := map[string]int{}, map[string]int{}, 0
+	routeOf := map[string]string{}
+	for _, m := range w.accepted {
+		routeOf[m.ID] = m.Route
+	}
+	for _, q := range w.told {
+		if q.Written {
+			written++
+		}
+		for _, id := range q.IDs {
+			const attempts, halvings = 3, 3
+			lives := 1 + w.replays[routeOf[id]]
+			if q.Written && (q.Status == failing.Status || q.Status == refused.Status) {
+				failures[id]++
+			}
+			if failures[id] > lives*(attempts+halvings) || deaths[id] >= lives {
+				w.Fatalf("%s has %d lives, and was sent after %d failures and %d deaths", id, lives, failures[id]-1, deaths[id])
+			}
+			if q.Outcome == event.OutcomeDead {
+				deaths[id]++
+			}
+		}
+	}
+	answered := len(w.where(func(q *request) bool { return q.outcome != connector.Again }))
+	within(w, "requests that were not announced", answered-written, 0, w.crashes*6*simulatedInFlight)
 }
 
 // checkOrder holds that, under order, no message is first delivered after a later one. A scheduled one has no fixed place.

@@ -80,6 +80,7 @@ func (a *Attempt) current() bool { return a.settings == a.pooled.Value.settings 
 func (r *Route) succeeded(a *Attempt, res Result) {
 	now, c := r.tx.Now, a.pooled
 	r.outage.succeeded()
+	r.turns.tests = 0
 	if to := &r.queue.Recipient(a.recipient).State; to.trouble != nil {
 		if *to.trouble = (trouble{overdue: to.trouble.overdue}); to.trouble.overdue == 0 {
 			to.trouble = nil

@@ -54,7 +54,7 @@ func (r *Route) sendOne(lowest int) delayq.Instant {
 // sendInTurn stages the request whose turn it is.
 func (r *Route) sendInTurn(lowest int) delayq.Instant {
 	now, lead := r.tx.Now, r.flights.lead()
-	t, ok := r.nextTurn(func() (queue.Turn, bool) { return r.queue.Next(lowest) })
+	t, ok := r.nextTurn(func() (queue.Turn, bool) { return r.inTurn(lowest) })
 	if !ok {
 		r.flights.backlog = false
 		if r.turns.yielding == nil || lowest < r.window.lowest(r.tx.Wall) {

@@ -33,7 +33,8 @@ type throttle struct {
 // judge returns how long the connector and the party are to be held; 0 for not at all.
 func (t *throttling) judge(p *throttledParty, a throttle) (forConnector, forParty time.Duration) {
 	othersGotThrough := p.first != 0 && a.lastGood > p.first
-	newToRun := p.last == 0 || a.lastGood > p.last
+	// A recipient that is known to have a limit of its own says nothing of the account's.
+	newToRun := p.last == 0 || a.lastGood > p.last && !a.ofRecipient
 	p.first, p.last = cmp.Or(p.first, a.begun), a.begun
 	if a.ofRecipient || othersGotThrough {
 		if forParty = holdFor(a.told, &p.holds, a.partyHeld); newToRun {
@@ -72,7 +73,9 @@ func (r *Route) throttled(a *Attempt, res Result) verdict {
 	if forConnector > 0 {
 		c.Hold(now.Add(forConnector))
 		r.revokeOn(c)
-		v.yields = forParty == 0 && !connectorHeld
+		if v.yields = forParty == 0 && !connectorHeld; forParty > 0 && !connectorHeld {
+			r.turns.tests++
+		}
 	}
 	if forParty > 0 && r.isParty(a.To) {
 		r.queue.Hold(a.recipient, now.Add(forParty))

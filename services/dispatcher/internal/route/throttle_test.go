@@ -21,6 +21,7 @@ func TestThrottling(t *testing.T) {
 		{true, "A", "0/30"},
 		{true, "a a a a a a a a", "0/1 0/2 0/4 0/8 0/16 0/32 0/60 0/60"},
 		{true, "A B C D E F G . H", "0/30 0/30 0/30 0/30 1/30 2/30 4/30 0/30"},
+		{true, "A B C D . A B C D E", "0/30 0/30 0/30 0/30 0/30 0/30 0/30 0/30 0/30"},
 		{true, "A B C D . E", "0/30 0/30 0/30 0/30 0/30"},
 	} {
 		var connector throttling

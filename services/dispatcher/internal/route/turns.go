@@ -40,6 +40,8 @@ func troubleOf(to *recipient) *trouble {
 
 func failing(to *recipient) bool { return to.State.trouble != nil && to.State.trouble.failed }
 
+func troubled(to *recipient) bool { return to.State.trouble != nil }
+
 func hanging(to *recipient) bool {
 	t := to.State.trouble
 	return t != nil && (t.overdue > 0 || t.hung)
@@ -49,6 +51,8 @@ func hanging(to *recipient) bool {
 type turns struct {
 	// several means that more than one recipient has had work at once.
 	several bool
+	// tests counts the holds for which a run of throttled recipients was taken to show a limit of the account's, since the last success.
+	tests int
 	// yielding are those who caused a hold, and wait for another to go first.
 	yielding []yielder
 }
@@ -66,6 +70,15 @@ func (r *Route) newMessageFor(recipient slab.ID) {
 			c.Value.breaker.Promise()
 		}
 	}
+}
+
+// inTurn is the queue's own choice. But the run of throttled recipients may be those at the front, so the
+// requests that test for a limit of the account's are chosen as probes are.
+func (r *Route) inTurn(lowest int) (queue.Turn, bool) {
+	if r.turns.tests == 0 {
+		return r.queue.Next(lowest)
+	}
+	return r.queue.Probe(lowest, queue.Probe[recipientState]{Newest: r.turns.tests%2 == 1, Random: r.env.Random.Uint32(), Failing: troubled})
 }
 
 // nextTurn returns the first turn, of those that next gives, that may be taken now. The others are deferred or parked.
