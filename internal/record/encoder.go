@@ -61,7 +61,13 @@ func (e *Encoder) Bytes(b []byte) {
 func (e *Encoder) Time(t time.Time) { e.Int(Nanos(t)) }
 
 // Raw copies bytes that are already encoded, such as a whole [Record].
-func (e *Encoder) Raw(b []byte) { e.out.buf = append(e.out.buf, b...) }
+func (e *Encoder) Raw(b []byte) {
+	// append grows a large buffer by only a quarter, which would copy each payload four more times.
+	if buf := e.out.buf; len(b) > cap(buf)-len(buf) {
+		e.out.buf = append(make([]byte, 0, 2*len(buf)+len(b)), buf...)
+	}
+	e.out.buf = append(e.out.buf, b...)
+}
 
 // Begin starts a record, and returns the offset to pass to End once its fields are written.
 func (e *Encoder) Begin(kind Kind) int {
