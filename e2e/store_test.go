@@ -130,3 +130,54 @@ func fillAndDrain(t *testing.T, o harness.Options, limit int64) {
 	}
 	harness.CheckRepeats(t, r.Requests(), 0)
 }
+
+// The payloads stay in the main log, whether they are unread or waiting, and only the dispatcher frees it.
+func TestASmallStoreRefusesAndRecoversWithAServiceDown(t *testing.T) {
+	t.Parallel()
+	const limit, batch, size = 16 << 20, 20, 8 << 10
+	r := harness.Receive(t)
+	config := "routes:\n" + route("hook", "", "", r)
+	s := harness.Serve(t, harness.Options{Config: config, Services: []string{"ingest"}, Args: []string{"--max-store", fmt.Sprint(limit), "--shards", "1"}})
+	join := func(service string) {
+		harness.Serve(t, harness.Options{Services: []string{service}, NATS: s.NATSURL, Args: []string{"--max-store", fmt.Sprint(limit)}})
+	}
+	awaitStore := func(what string, ok func(wire.StoreStatus) bool) {
+		ctx := harness.Patience(t)
+		harness.Must(t, harness.Poll(ctx, func() error {
+			status, err := s.Status(ctx)
+			if err == nil && !ok(status.Store) {
+				err = fmt.Errorf("want %s, but the store is at %+v", what, status.Store)
+			}
+			return err
+		}))
+	}
+	var ids []string
+	sendUntilRefused := func() (taken int64) {
+		for {
+			messages := harness.Numbered("hook", fmt.Sprint(len(ids), "-"), batch)
+			for i := range messages {
+				messages[i].Payload = map[string]string{"id": messages[i].ID, "padding": strings.Repeat("x", size)}
+			}
+			accepted, err := s.Send(t.Context(), messages...)
+			var problem *wire.Problem
+			if ids = append(ids, accepted...); errors.As(err, &problem) && problem.Status == http.StatusServiceUnavailable && problem.Code != wire.CodeUnconfirmed {
+				return int64(len(ids)) * size
+			}
+			if err != nil || len(ids)*size > limit/2 {
+				t.Fatalf("after %d messages: %v", len(ids), err)
+			}
+		}
+	}
+
+	taken := sendUntilRefused()
+	awaitStore("all of it unread", func(store wire.StoreStatus) bool { return store.MainLagBytes >= taken && taken > limit/16 })
+	join("bundler")
+	awaitStore("all of it read, and stored once", func(store wire.StoreStatus) bool {
+		return store.MainLagBytes == 0 && store.Bytes >= taken && store.Bytes < taken*5/4
+	})
+	sendUntilRefused()
+	join("dispatcher")
+	harness.Drained(t, s.API, "hook", r, ids)
+	awaitStore("it cut", func(store wire.StoreStatus) bool { return store.Bytes < limit/16 })
+	deliver(t, s, r, "hook", "once it has drained")
+}

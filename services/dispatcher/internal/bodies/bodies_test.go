@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/journal/journaltest"
@@ -51,6 +52,32 @@ func TestABodyThatIsNotThereIsAnError(t *testing.T) {
 	} {
 		if err := s.Load(t.Context(), []Ref{ref}, new(record.Decoder), func(*wire.Message) {}); !errors.Is(err, want) {
 			t.Errorf("%+v: got %v, want %v", ref, err, want)
+		}
+	}
+}
+
+// BenchmarkLoad loads a bundle of 100 from a cached backlog in which 100 destinations take turns.
+func BenchmarkLoad(b *testing.B) {
+	const packs, perPack, destinations, bundle = 100, 1000, 100, 100
+	var log journaltest.Log
+	refs := make([][]Ref, destinations)
+	for seq := range uint64(packs) {
+		var e record.Encoder
+		for i := range perPack {
+			offset := e.Len()
+			record.EncodeMessage(&e, &wire.Message{Route: "r", To: "to", ID: "m123456", AcceptedAt: time.Now(), Payload: make([]byte, 256)})
+			refs[i%destinations] = append(refs[i%destinations], Ref{journal.Upstream, record.Location{Seq: seq + 1, Offset: offset, Size: e.Len() - offset}})
+		}
+		if _, err := log.Append(b.Context(), record.Pack{Records: e.Encoded()}.Encode(), journal.Anywhere); err != nil {
+			b.Fatal(err)
+		}
+	}
+	s, decoder := New(packcache.New(48<<20), nil, nil, &log), new(record.Decoder)
+	b.ReportAllocs()
+	for i := 0; b.Loop(); i++ {
+		first := i / destinations * bundle % len(refs[0])
+		if err := s.Load(b.Context(), refs[i%destinations][first:first+bundle], decoder, func(*wire.Message) {}); err != nil {
+			b.Fatal(err)
 		}
 	}
 }
