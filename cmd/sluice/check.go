@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -19,6 +20,7 @@ type checked struct {
 	Routes    int            `json:"routes"`
 	Policies  int            `json:"policies"`
 	Calendars int            `json:"calendars"`
+	Gaps      []gap          `json:"gaps,omitempty"`
 	Requests  []wire.Request `json:"requests,omitempty"`
 }
 
@@ -29,6 +31,7 @@ func (c *cli) checkCommand() *cobra.Command {
 		Use:   "check [FILE]",
 		Short: "Find the mistakes in a config",
 		Long: `Find the mistakes in a config. It needs no server, reads no secret and sends nothing.
+It also lists the times in the next 90 days for which a schedule has nobody on call.
 
 With --render, also show the request that each connector would make for a sample message.`,
 		Example: `  sluice check
@@ -47,6 +50,9 @@ With --render, also show the request that each connector would make for a sample
 				return err
 			}
 			report := checked{File: path, Routes: len(cfg.Routes), Policies: len(cfg.Policies), Calendars: len(cfg.Calendars)}
+			if report.Gaps, err = findGaps(cfg, time.Now().Truncate(time.Minute)); err != nil {
+				return err
+			}
 			if render || slices.ContainsFunc([]string{"route", "to", "payload"}, cmd.Flags().Changed) {
 				report.Requests, err = preview(cfg, route, sample)
 			}
@@ -89,6 +95,7 @@ func unknownName(kind, name string, known []string) error {
 func (c *cli) showChecked(report checked) {
 	c.linef("%s is valid: %s, %s, %s.", report.File,
 		counted(report.Routes, "route"), counted(report.Policies, "policy"), counted(report.Calendars, "calendar"))
+	c.showGaps(report.Gaps)
 	for _, r := range report.Requests {
 		c.linef("")
 		c.linef("Route %s, connector %s:", r.Route, r.Connector)

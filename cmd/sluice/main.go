@@ -53,7 +53,7 @@ func (c *cli) root() *cobra.Command {
 	section("Run:", c.serveCommand(), c.demoCommand())
 	section("Configure:", c.initCommand(), c.checkCommand(), c.applyCommand())
 	section("Messages:", c.sendCommand(), c.statusCommand(), c.routeCommand(), c.cancelCommand(), c.deadCommand())
-	section("Tickets:", c.ticketCommand())
+	section("Tickets:", c.ticketCommand(), c.onCallCommand())
 	root.AddCommand(c.versionCommand())
 
 	// Cobra's own would answer an unknown shell with its help, and success.

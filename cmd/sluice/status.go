@@ -138,6 +138,9 @@ func (c *cli) showOverview(all overview) {
 	facts.fact("Server", fmt.Sprintf("sluice %s, namespace %s", all.Version, all.Namespace))
 	facts.fact("Store", humanize.IBytes(uint64(all.Store.Bytes))+" of "+humanize.IBytes(uint64(all.Store.LimitBytes)))
 	facts.fact("Fsync", cmp.Or(fsyncMeaning[all.Fsync], all.Fsync))
+	if due := all.Due; due != nil && due.LagSeconds >= 1 {
+		facts.fact("Due events", fmt.Sprintf("%s are not in their stream yet, which is %s behind", count(due.Waiting), clockTime(due.LagSeconds)))
+	}
 	for _, problem := range all.Problems {
 		facts.fact("Problem", problem)
 	}

@@ -17,11 +17,14 @@ func (c *cli) ticketCommand() *cobra.Command {
 	cmd := group("ticket", "Open, attend to and look at tickets",
 		c.actionCommand(wire.ActionOpen, "Start a ticket's clock, or update its summary and data",
 			`--summary 'Printer on fire' --data '{"assignee": "ann@example.com"}'`),
-		c.actionCommand(wire.ActionAck, "Stop a ticket's clock, as someone has it", "--until 2h"),
+		c.actionCommand(wire.ActionAck, "Say that someone has a ticket, which stops its notices", "--until 2h --by ann"),
 		c.actionCommand(wire.ActionPause, "Stop a ticket's clock, as it waits on others", "--until '2027-03-08 09:00'"),
-		c.actionCommand(wire.ActionResume, "Start a stopped clock again", "--json"),
+		c.actionCommand(wire.ActionResume, "End an ack or a pause", "--json"),
 		c.actionCommand(wire.ActionResolve, "End a ticket's ladder", "--at 2027-03-01T17:30:00Z"),
-		c.ticketShowCommand(), c.ticketListCommand(), c.ticketImportCommand(), c.ticketSimulateCommand())
+		c.actionCommand(wire.ActionReopen, "Carry on with a resolved ticket, from the time that it had used", "--by ann"),
+		c.actionCommand(wire.ActionTouch, "Open a ticket, or set its clock back to zero", "--summary 'No nightly backup'"),
+		c.actionCommand(wire.ActionMove, "Carry on with a ticket under another policy", "--by ann"),
+		c.ticketShowCommand(), c.ticketListCommand(), c.ticketReportCommand(), c.ticketImportCommand(), c.ticketSimulateCommand())
 	cmd.Example = `  sluice ticket open support T-17 --summary 'Printer on fire'
   sluice ticket list --state open
   sluice ticket ack support T-17`
@@ -32,23 +35,30 @@ func (c *cli) actionCommand(action wire.Action, short, exampleFlags string) *cob
 	command := wire.Command{Action: action}
 	var at, until, data string
 	var dates records.Dates
+	use, example, arguments := " POLICY[,POLICY...] KEY", "support T-17", 2
+	if action == wire.ActionMove {
+		use, example, arguments = " POLICY KEY TO_POLICY", "support T-17 urgent", 3
+	}
 	cmd := &cobra.Command{
-		Use:               string(action) + " POLICY KEY",
+		Use:               string(action) + use,
 		Short:             short,
-		Example:           fmt.Sprintf("  sluice ticket %[1]s support T-17\n  sluice ticket %[1]s support T-17 %s", action, exampleFlags),
-		Args:              takes(2, 2),
+		Example:           fmt.Sprintf("  sluice ticket %[1]s %[2]s\n  sluice ticket %[1]s %[2]s %[3]s", action, example, exampleFlags),
+		Args:              takes(arguments, arguments),
 		ValidArgsFunction: c.completePolicy,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			command.Policy, command.Key = args[0], args[1]
+			if action == wire.ActionMove {
+				command.ToPolicy = args[2]
+			} else if strings.Contains(command.Policy, ",") {
+				command.Policy, command.Policies = "", strings.Split(strings.ReplaceAll(command.Policy, " ", ""), ",")
+			}
 			if at != "" {
 				if command.At, _, err = dates.Parse(at); err != nil {
 					return misuse("--at: %v", err)
 				}
 			}
-			if until != "" {
-				if command.Until, err = timeReader(dates, time.Now())(until); err != nil {
-					return misuse("--until: %v", err)
-				}
+			if command.Until, err = timeFlag("until", until, dates, time.Now()); err != nil {
+				return err
 			}
 			if data != "" {
 				if command.Data = json.RawMessage(strings.TrimSpace(data)); wire.CheckJSON(command.Data) != nil {
@@ -63,20 +73,21 @@ func (c *cli) actionCommand(action wire.Action, short, exampleFlags string) *cob
 	}
 	flags := cmd.Flags()
 	switch action {
-	case wire.ActionOpen:
+	case wire.ActionOpen, wire.ActionTouch:
 		flags.StringVar(&command.Summary, "summary", "", "a line of `text` for people")
 		flags.StringVar(&data, "data", "", "a JSON `object` for the policy's templates")
 		flags.BoolVar(&command.Quiet, "quiet", false, "send no notices for the levels that are overdue already")
 	case wire.ActionAck, wire.ActionPause:
-		flags.StringVar(&until, "until", "", "start the clock again at this `time`, or this long from now, as in 2h")
+		flags.StringVar(&until, "until", "", "end it at this `time`, or this long from now, as in 2h")
 	default:
 	}
 	flags.StringVar(&at, "at", "", "the `time` at which it happened (default now)")
+	flags.StringVar(&command.By, "by", "", "`who` did it, for the ticket's history")
 	dateFlags(cmd, &dates)
 	return c.talks(cmd)
 }
 
-// command submits a command and shows the ticket as it then stands.
+// command submits a command and shows each ticket as it then stands.
 func (c *cli) command(ctx context.Context, command wire.Command) error {
 	body, err := json.Marshal(command)
 	if err != nil {
@@ -86,8 +97,21 @@ func (c *cli) command(ctx context.Context, command wire.Command) error {
 	if err != nil {
 		return unplaced(err)
 	}
+	for one := range command.Each {
+		if err := c.showCommanded(ctx, one, keys); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *cli) showCommanded(ctx context.Context, command *wire.Command, keys []string) error {
 	t, err := c.api.WithPatience(glance).Ticket(ctx, command.Policy, command.Key)
 	switch {
+	case hasCode(err, wire.CodeNotFound) && !command.At.IsZero():
+		return result(c.terminal, wire.Accepted{IDs: keys}, func() {
+			c.linef("%s has no ticket %s yet. The %s is kept for 7 days, in case its open is still to come.", command.Policy, command.Key, command.Action)
+		})
 	case hasCode(err, wire.CodeNotFound):
 		return adviseTicket(err)
 	case err != nil: // the token may only submit, or no escalator is running
@@ -95,6 +119,8 @@ func (c *cli) command(ctx context.Context, command wire.Command) error {
 	}
 	return result(c.terminal, t, func() {
 		switch {
+		case command.Action == wire.ActionMove && t.Policy == command.ToPolicy:
+			c.linef("%s is %s under %s, having used %s.", t.Key, t.State, t.Policy, clockTime(t.ElapsedSeconds))
 		case !t.NextDueAt.IsZero():
 			c.linef("%s is %s, and reaches %s at %s.", t.Key, t.State, t.NextLevel, moment(t.NextDueAt))
 		case !t.Until.IsZero():
@@ -104,8 +130,10 @@ func (c *cli) command(ctx context.Context, command wire.Command) error {
 		default:
 			c.linef("%s is %s.", t.Key, t.State)
 		}
-		if n := len(t.History); n > 0 && t.History[n-1].Event == "ignored" {
-			c.notef("The latest entry in its history: %s", t.History[n-1].Note)
+		for i, e := range t.History {
+			if e.Event == "ignored" && (e.At.Equal(command.At) || command.At.IsZero() && i == len(t.History)-1) {
+				c.notef("Its history says: %s", e.Note)
+			}
 		}
 	})
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -21,8 +20,8 @@ func (c *cli) ticketImportCommand() *cobra.Command {
 		Short: "Submit a file of ticket commands",
 		Long: `Submit a file of ticket commands: JSON lines, a JSON array or CSV; - is standard input.
 
-A CSV's columns are action, policy, key, at, until, summary, data and quiet. Only key is required:
-with no action column every row is an open, and any other column goes into the ticket's data.
+A CSV's columns are action, policy, policies, key, at, until, by, summary, data, quiet and to_policy.
+Only key is required: with no action column every row is an open. Any other column goes into data.
 
 The file is checked whole before anything is sent, and running it again leaves the tickets as one
 run does. Tickets that are overdue get their level with no notices, unless --notify is given.`,
@@ -55,8 +54,8 @@ run does. Tickets that are overdue get their level with no notices, unless --not
 			}
 			tickets.Quiet = tickets.Quiet && !notify
 			tickets.Check = func(command *wire.Command) error {
-				if policies != nil && !slices.Contains(policies, command.Policy) {
-					return unknownName("policy", command.Policy, policies)
+				if err := checkPolicies(command, policies); policies != nil && err != nil {
+					return err
 				}
 				return command.Accept(time.Now())
 			}

@@ -41,19 +41,37 @@ func (c *cli) showTicket(t wire.Ticket) {
 	if !t.NextDueAt.IsZero() {
 		facts.fact("Next level", t.NextLevel+" at "+moment(t.NextDueAt))
 	}
+	facts.fact("Time used", clockTime(t.ElapsedSeconds))
+	facts.fact("SLA", slaOf(t))
 	facts.fact("Until", moment(t.Until))
 	facts.fact("Resolved", moment(t.ResolvedAt))
 	facts.fact("Data", string(t.Data))
 	facts.end()
 	c.section(len(t.History), []string{"WHEN", "WHAT"}, func(history *table) {
 		for _, e := range t.History {
-			what := strings.TrimSpace(e.Event + " " + cmp.Or(e.Level, e.Note))
+			what := strings.TrimSpace(e.Event + " " + cmp.Or(e.Level, e.Note, e.ToPolicy))
+			if e.By != "" {
+				what += " by " + e.By
+			}
 			if e.Count > 1 {
 				what += fmt.Sprintf(" (%d times)", e.Count)
 			}
 			history.row(localTime(e.At), what)
 		}
 	})
+}
+
+// slaOf is empty for a ticket whose policy has no breach level.
+func slaOf(t wire.Ticket) string {
+	switch {
+	case t.Breached:
+		return "breached"
+	case t.RemainingSeconds == nil:
+		return ""
+	case t.State == wire.TicketResolved:
+		return "met"
+	}
+	return clockTime(*t.RemainingSeconds) + " left"
 }
 
 func (c *cli) ticketListCommand() *cobra.Command {
@@ -77,14 +95,14 @@ func (c *cli) ticketListCommand() *cobra.Command {
 			}
 			filter.State = string(state)
 			return printList(c, limit, listing[wire.Ticket]{
-				key: "tickets", none: "No tickets.", head: []string{"POLICY", "KEY", "STATE", "LEVEL", "OPENED", "NEXT", "SUMMARY"},
+				key: "tickets", none: "No tickets.", head: []string{"POLICY", "KEY", "STATE", "LEVEL", "OPENED", "NEXT", "SLA", "SUMMARY"},
 				items: func(most int) iter.Seq2[wire.Ticket, error] { return c.api.Tickets(cmd.Context(), filter, most) },
 				row: func(t wire.Ticket) []string {
 					next := strings.TrimSpace(t.NextLevel + " " + relative(t.NextDueAt))
 					if !t.Until.IsZero() {
 						next = "resumes " + relative(t.Until)
 					}
-					return []string{t.Policy, t.Key, string(t.State), t.Level, relative(t.OpenedAt), next, brief(t.Summary)}
+					return []string{t.Policy, t.Key, string(t.State), t.Level, relative(t.OpenedAt), next, slaOf(t), brief(t.Summary)}
 				},
 			})
 		},

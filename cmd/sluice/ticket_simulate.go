@@ -3,20 +3,21 @@ package main
 import (
 	"cmp"
 	"context"
+	"iter"
 	"maps"
 	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/records"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/escalator"
 )
 
 func (c *cli) ticketSimulateCommand() *cobra.Command {
-	var tickets records.Tickets
 	var file fileFlags
-	var configFile string
+	var configFile, policy string
 	cmd := &cobra.Command{
 		Use:   "simulate COMMANDS",
 		Short: "Try a policy on a file of ticket commands, with no server",
@@ -27,29 +28,42 @@ last level, and print each due event as a JSON line. The file is as for "sluice 
 		Args: takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
-			cfg, err := loadConfig(configPath(configFile, nil))
-			if err != nil {
-				return err
-			}
-			src, done, err := c.source(ctx, args[0], file)
-			if err != nil {
-				return err
-			}
-			defer done()
-			tickets.Check = func(command *wire.Command) error {
-				if cfg.Policies[command.Policy] == nil {
-					return unknownName("policy", command.Policy, slices.Sorted(maps.Keys(cfg.Policies)))
-				}
-				return nil
-			}
-			err = escalator.Simulate(cfg, tickets.Commands(src), func(event wire.DueEvent) error {
-				return cmp.Or(ctx.Err(), writeJSON(c.out, event))
+			return c.withCommands(ctx, configFile, args[0], file, policy, func(cfg *config.Config, commands iter.Seq2[wire.Command, error]) error {
+				return escalator.Simulate(cfg, commands, func(event wire.DueEvent) error {
+					return cmp.Or(ctx.Err(), writeJSON(c.out, event))
+				})
 			})
-			return cmp.Or(context.Cause(ctx), err)
 		},
 	}
 	configFlag(cmd, &configFile)
-	cmd.Flags().StringVar(&tickets.Policy, "policy", "", "the `policy` of commands that name none")
+	cmd.Flags().StringVar(&policy, "policy", "", "the `policy` of commands that name none")
 	file.add(cmd)
 	return c.prints(cmd)
+}
+
+// withCommands calls run with a config and a file's commands. policy is that of a command that names none.
+func (c *cli) withCommands(ctx context.Context, configFile, path string, file fileFlags, policy string,
+	run func(*config.Config, iter.Seq2[wire.Command, error]) error) error {
+	cfg, err := loadConfig(configPath(configFile, nil))
+	if err != nil {
+		return err
+	}
+	src, done, err := c.source(ctx, path, file)
+	if err != nil {
+		return err
+	}
+	defer done()
+	known := slices.Sorted(maps.Keys(cfg.Policies))
+	tickets := records.Tickets{Policy: policy, Check: func(command *wire.Command) error { return checkPolicies(command, known) }}
+	err = run(cfg, tickets.Commands(src))
+	return cmp.Or(context.Cause(ctx), err)
+}
+
+func checkPolicies(command *wire.Command, known []string) error {
+	for _, name := range command.PolicyNames {
+		if !slices.Contains(known, name) {
+			return unknownName("policy", name, known)
+		}
+	}
+	return nil
 }

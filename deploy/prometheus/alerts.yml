@@ -98,3 +98,15 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "Tickets reach their levels over 30 s late."
+
+      - alert: SluiceTicketMessagesLost
+        expr: sum(increase(sluice_ticket_messages_skipped_total[10m])) + sum(increase(sluice_due_events_dropped_total[10m])) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "Tickets' notices or due events were left out for want of room."
+
+      - alert: SluiceNobodyOnCall
+        expr: sum(increase(sluice_nobody_on_call_total[10m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "A level fired while its schedule had nobody on call."

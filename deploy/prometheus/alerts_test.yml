@@ -183,3 +183,23 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning }
             exp_annotations: { summary: "Tickets reach their levels over 30 s late." }
+
+  - name: tickets tell nobody
+    interval: 1m
+    input_series:
+      - { series: sluice_ticket_messages_skipped_total, values: 0x10 3x20 }
+      - { series: sluice_due_events_dropped_total, values: 0x31 }
+      - { series: sluice_nobody_on_call_total, values: 0x10 1x20 }
+    alert_rule_test:
+      - { eval_time: 5m, alertname: SluiceTicketMessagesLost }
+      - eval_time: 12m
+        alertname: SluiceTicketMessagesLost
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations: { summary: "Tickets' notices or due events were left out for want of room." }
+      - eval_time: 12m
+        alertname: SluiceNobodyOnCall
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations: { summary: "A level fired while its schedule had nobody on call." }
+      - { eval_time: 30m, alertname: SluiceNobodyOnCall }

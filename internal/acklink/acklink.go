@@ -1,6 +1,6 @@
-// Package acklink signs and verifies the links that acknowledge a ticket. It
-// does no I/O: the escalator makes links, ingest checks them, and all that they
-// share is the deployment's key.
+// Package acklink signs and verifies the links that people follow with no token: the one that acknowledges a
+// ticket, and the one that gives a person's shifts. It does no I/O: the escalator makes ack links, ingest checks
+// them, and all that they share is the deployment's key.
 package acklink
 
 import (
@@ -8,49 +8,57 @@ import (
 	"crypto/sha256"
 	"encoding/base32"
 	"encoding/binary"
-	"errors"
+	"hash/crc32"
 	"strings"
+
+	"github.com/sluice/sluice/pkg/wire"
 )
 
-// Path is what precedes the token in a link's path.
-const Path = "/ack/"
+// What precedes the token in a link's path.
+const (
+	Path         = "/ack/"
+	CalendarPath = "/calendar/"
+)
 
 const (
-	// macSize keeps a link short enough for a text message. A forger can only
-	// guess online, where 96 bits are far out of reach.
-	macSize = 12
-	// maxToken is above the token of the longest policy name and key.
-	maxToken = 2048
-	// purpose keeps these signatures apart from any other made with the key.
-	purpose = "sluice ack link 1\x00"
+	// macSize keeps a link short enough for a text message. A forger can only guess online, where 80 bits
+	// are far out of reach.
+	macSize                = 10
+	ticketSize, personSize = 8, 4
+	// The purposes keep these signatures apart from each other, and from any other made with the key.
+	ackPurpose      = "sluice ack link 2\x00"
+	calendarPurpose = "sluice calendar link\x00"
 )
 
-// ErrInvalid reports a token that is damaged or was not signed with this key.
-var ErrInvalid = errors.New("this link is incomplete or was not made by this Sluice")
-
-// Letters and digits only: chat and mail programs treat "_" as markup, and
-// leave a trailing "-" out of a link.
+// Letters and digits only: chat and mail programs treat "_" as markup, and leave a trailing "-" out of a link.
 var alphabet = base32.NewEncoding("abcdefghijklmnopqrstuvwxyz234567").WithPadding(base32.NoPadding)
 
-// Claim is what a link allows: acknowledging one opening of one ticket.
+// Claim is what an ack link allows: acknowledging one opening of one ticket, perhaps as one person.
 type Claim struct {
-	Policy  string
-	Key     string
-	Opening uint64
+	Ticket wire.TicketLink
+	// Person is the [PersonID] of whoever was sent the link; 0 if it was sent to an address.
+	Person uint32
 }
 
-// Sign returns the token for c, which is the base 32 of
+// PersonID stands for a person's name in a link. It is 0 for the empty name.
+func PersonID(name string) uint32 { return crc32.ChecksumIEEE([]byte(name)) }
+
+func mac(secret []byte, purpose string, message []byte) []byte {
+	h := hmac.New(sha256.New, secret)
+	h.Write([]byte(purpose))
+	h.Write(message)
+	return h.Sum(nil)[:macSize]
+}
+
+// Sign returns the token for c, of 29 or 36 characters. It is the base 32 of
 //
-//	opening (uvarint) | policy length (uvarint) | policy | key | HMAC-SHA256, cut to 12 bytes
+//	ticket (8 bytes) | person (4 bytes, unless 0) | HMAC-SHA256, cut to 10 bytes
 func Sign(secret []byte, c Claim) string {
-	b := make([]byte, 0, 2*binary.MaxVarintLen64+len(c.Policy)+len(c.Key)+macSize)
-	b = binary.AppendUvarint(b, c.Opening)
-	b = binary.AppendUvarint(b, uint64(len(c.Policy)))
-	b = append(append(b, c.Policy...), c.Key...)
-	mac := hmac.New(sha256.New, secret)
-	mac.Write([]byte(purpose))
-	mac.Write(b)
-	return alphabet.EncodeToString(append(b, mac.Sum(nil)[:macSize]...))
+	b := binary.BigEndian.AppendUint64(make([]byte, 0, ticketSize+personSize+macSize), uint64(c.Ticket))
+	if c.Person != 0 {
+		b = binary.BigEndian.AppendUint32(b, c.Person)
+	}
+	return alphabet.EncodeToString(append(b, mac(secret, ackPurpose, b)...))
 }
 
 // URL returns the link for c under base, the address at which people reach ingest.
@@ -58,35 +66,33 @@ func URL(base string, secret []byte, c Claim) string {
 	return strings.TrimRight(base, "/") + Path + Sign(secret, c)
 }
 
-// Verify returns the claim of a token that Sign made with the same secret, and
-// ErrInvalid for anything else. An empty secret verifies nothing.
-func Verify(secret []byte, token string) (Claim, error) {
-	if len(secret) == 0 || len(token) > maxToken {
-		return Claim{}, ErrInvalid
+// Verify returns the claim of a token that Sign made with the same secret. An empty secret verifies nothing.
+func Verify(secret []byte, token string) (c Claim, ok bool) {
+	if len(secret) == 0 || len(token) > alphabet.EncodedLen(ticketSize+personSize+macSize) {
+		return Claim{}, false
 	}
-	c, ok := parse(token)
+	b, err := alphabet.DecodeString(token)
+	if err != nil || len(b) < ticketSize+macSize {
+		return Claim{}, false
+	}
+	c.Ticket = wire.TicketLink(binary.BigEndian.Uint64(b))
+	if len(b) > ticketSize+macSize {
+		c.Person = binary.BigEndian.Uint32(b[ticketSize:])
+	}
 	// Signing again also refuses other spellings of the same bytes.
-	if !ok || !hmac.Equal([]byte(Sign(secret, c)), []byte(token)) {
-		return Claim{}, ErrInvalid
-	}
-	return c, nil
+	return c, hmac.Equal([]byte(Sign(secret, c)), []byte(token))
 }
 
-func parse(token string) (Claim, bool) {
-	b, err := alphabet.DecodeString(token)
-	if err != nil || len(b) < macSize {
-		return Claim{}, false
-	}
-	b = b[:len(b)-macSize]
-	opening, n := binary.Uvarint(b)
-	if n <= 0 {
-		return Claim{}, false
-	}
-	b = b[n:]
-	size, n := binary.Uvarint(b)
-	if n <= 0 || size > uint64(len(b)-n) {
-		return Claim{}, false
-	}
-	b = b[n:]
-	return Claim{Policy: string(b[:size]), Key: string(b[size:]), Opening: opening}, true
+// CalendarURL returns the link to a person's shifts under base.
+func CalendarURL(base string, secret []byte, person string) string {
+	return strings.TrimRight(base, "/") + CalendarPath + person + "/" + calendarFile(secret, person)
+}
+
+// VerifyCalendar reports whether file is the last part of the link to that person's shifts.
+func VerifyCalendar(secret []byte, person, file string) bool {
+	return len(secret) > 0 && hmac.Equal([]byte(calendarFile(secret, person)), []byte(file))
+}
+
+func calendarFile(secret []byte, person string) string {
+	return alphabet.EncodeToString(mac(secret, calendarPurpose, []byte(person))) + ".ics"
 }

@@ -1,32 +1,24 @@
 package acklink
 
 import (
-	"errors"
-	"math"
+	"path"
 	"strings"
 	"testing"
+
+	"github.com/sluice/sluice/pkg/wire"
 )
 
 var (
 	secret = []byte("0123456789abcdef0123456789abcdef")
-	usual  = Claim{Policy: "support", Key: "T-17", Opening: 1_800_000_000_000}
+	usual  = Claim{Ticket: wire.NewTicketLink(strings.Repeat("k", 255), 7), Person: PersonID("ann")}
 )
 
-func TestALinkVerifiesAndFitsATextMessage(t *testing.T) {
-	link := URL("https://sluice.example/", secret, usual)
-	token, ok := strings.CutPrefix(link, "https://sluice.example/ack/")
-	if !ok || len(link) > 80 {
-		t.Fatalf("link is %q, %d characters", link, len(link))
-	}
-	if got, err := Verify(secret, token); err != nil || got != usual {
-		t.Fatalf("Verify = %+v, %v", got, err)
-	}
-}
-
-func TestTheLongestClaimVerifies(t *testing.T) {
-	c := Claim{Policy: strings.Repeat("p", 64), Key: strings.Repeat("🔥", 255), Opening: math.MaxUint64}
-	if got, err := Verify(secret, Sign(secret, c)); err != nil || got != c {
-		t.Fatalf("Verify = %+v, %v", got, err)
+func TestALinkVerifiesAndIsShort(t *testing.T) {
+	for claim, length := range map[Claim]int{usual: 36, {Ticket: usual.Ticket}: 29} {
+		token, _ := strings.CutPrefix(URL("https://sluice.example/", secret, claim), "https://sluice.example/ack/")
+		if got, ok := Verify(secret, token); !ok || got != claim || len(token) != length {
+			t.Errorf("%q gives %+v, %v", token, got, ok)
+		}
 	}
 }
 
@@ -42,28 +34,31 @@ func TestADamagedTokenIsRefused(t *testing.T) {
 		}
 	}
 	for _, b := range bad {
-		if _, err := Verify(secret, b); !errors.Is(err, ErrInvalid) {
-			t.Errorf("Verify(%.80q) = %v", b, err)
+		if _, ok := Verify(secret, b); ok {
+			t.Errorf("%.80q verified", b)
 		}
 	}
-	if _, err := Verify(nil, Sign(nil, usual)); err == nil {
+	if _, ok := Verify(nil, Sign(nil, usual)); ok {
 		t.Error("a token verified without a secret")
 	}
 }
 
+func TestACalendarLinkIsOnePersons(t *testing.T) {
+	file := path.Base(CalendarURL("https://sluice.example", secret, "ann"))
+	if !VerifyCalendar(secret, "ann", file) || VerifyCalendar(secret, "bo", file) || VerifyCalendar([]byte("another"), "ann", file) {
+		t.Errorf("%s is not ann's alone", file)
+	}
+}
+
 func FuzzVerify(f *testing.F) {
-	f.Add(Sign(secret, usual), "support", "T-17", uint64(1))
-	f.Add("77777777777777777777777777777777777777777777", "", "a/b?c", uint64(0))
-	f.Fuzz(func(t *testing.T, token, policy, key string, opening uint64) {
-		if c, err := Verify(secret, token); err == nil && Sign(secret, c) != token {
+	f.Add(Sign(secret, usual), uint64(1), uint32(0))
+	f.Fuzz(func(t *testing.T, token string, ticket uint64, person uint32) {
+		if c, ok := Verify(secret, token); ok && Sign(secret, c) != token {
 			t.Errorf("%q verified as %+v, whose token is another", token, c)
 		}
-		want := Claim{Policy: policy, Key: key, Opening: opening}
-		if token = Sign(secret, want); len(token) > maxToken {
-			return
-		}
-		if got, err := Verify(secret, token); err != nil || got != want {
-			t.Errorf("Verify(Sign(%+v)) = %+v, %v", want, got, err)
+		want := Claim{wire.TicketLink(ticket), person}
+		if got, ok := Verify(secret, Sign(secret, want)); !ok || got != want {
+			t.Errorf("Verify(Sign(%+v)) = %+v, %v", want, got, ok)
 		}
 	})
 }

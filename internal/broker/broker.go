@@ -53,6 +53,8 @@ type Broker struct {
 	// Due holds due events, and Aside the packs that could not be decoded.
 	Due   jetstream.Stream
 	Aside *Stream
+	// DueConfig is that of Due, as it was at the start.
+	DueConfig jetstream.StreamConfig
 	// Packs is the process's one cache of what lies in the logs.
 	Packs *packcache.Cache
 

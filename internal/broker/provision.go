@@ -59,9 +59,11 @@ func (b *Broker) provision(ctx context.Context, o Options) error {
 	share := p.share(len(wire.Logs())*b.Shards + 1)
 	if b.Due, err = p.stream(ctx, b.JS, jetstream.StreamConfig{
 		Name: ns.DueStream(), Subjects: []string{ns.Due(">")}, MaxAge: DueRetention, MaxBytes: share, Discard: jetstream.DiscardNew,
+		AllowAtomicPublish: true,
 	}); err != nil {
 		return err
 	}
+	b.DueConfig = b.Due.CachedInfo().Config
 	aside, err := p.stream(ctx, b.JS, jetstream.StreamConfig{Name: ns.Name("aside"), Subjects: []string{ns.Aside()}, MaxBytes: p.small(asideBytes)})
 	if err != nil {
 		return err

@@ -143,6 +143,10 @@ func (s *Store) plan(ctx context.Context, cfg *Config, veto Veto) (plan, error) 
 			value, err = encodeEntry(cfg.Routes[change.Name], false)
 		case change.Kind == KindPolicy:
 			value, err = encodeEntry(cfg.Policies[change.Name], false)
+		case change.Kind == KindPerson:
+			value, err = encodeEntry(cfg.People[change.Name], false)
+		case change.Kind == KindSchedule:
+			value, err = encodeEntry(cfg.Schedules[change.Name], false)
 		default:
 			value, err = encodeEntry(cfg.Calendars[change.Name], false)
 		}
@@ -158,11 +162,11 @@ func (s *Store) plan(ctx context.Context, cfg *Config, veto Veto) (plan, error) 
 // clashes with a route made through the API. An entry that cannot be read
 // stands as an empty one, so that it is written again or removed.
 func filePart(snapshot *Snapshot, keys map[string]keyState, cfg *Config) (*Config, error) {
-	stored := &Config{map[string]*Route{}, map[string]*Policy{}, map[string]*Calendar{}}
+	stored := &Config{map[string]*Route{}, map[string]*Policy{}, map[string]*Calendar{}, map[string]*Person{}, map[string]*Schedule{}}
 	var clashes []string
 	for key, state := range keys {
 		kind, name, ok := splitKey(key)
-		if !ok || !state.present {
+		if !ok || !state.present || kind == kindOverrides {
 			continue
 		}
 		route := snapshot.routes[partOf(name)].all()[name]
@@ -175,9 +179,13 @@ func filePart(snapshot *Snapshot, keys map[string]keyState, cfg *Config) (*Confi
 		case kind == KindRoute:
 			stored.Routes[name] = readable(route, state)
 		case kind == KindPolicy:
-			stored.Policies[name] = readable(snapshot.policies[name], state)
+			stored.Policies[name] = readable(snapshot.policies.byName[name], state)
+		case kind == KindPerson:
+			stored.People[name] = readable(snapshot.people.byName[name], state)
+		case kind == KindSchedule:
+			stored.Schedules[name] = readable(snapshot.schedules.byName[name], state)
 		default:
-			stored.Calendars[name] = readable(snapshot.calendars[name].spec, state)
+			stored.Calendars[name] = readable(snapshot.calendars.byName[name].spec, state)
 		}
 	}
 	if len(clashes) > 0 {
@@ -221,7 +229,7 @@ func (s *Store) PutRoute(ctx context.Context, name string, route *Route) (create
 	}
 	err = s.locked(ctx, func(*lock) error {
 		c := s.checker()
-		refer(c, "window.calendar", "calendar", route.Window.Calendar, s.Current().calendars)
+		refer(c, "window.calendar", "calendar", route.Window.Calendar, s.Current().calendars.byName)
 		if err = c.result(); err == nil {
 			created, err = s.putRoute(ctx, name, value)
 		}
@@ -251,7 +259,7 @@ func (s *Store) putRoute(ctx context.Context, name string, value []byte) (create
 	}
 }
 
-// DeleteRoute removes a route, unless a policy names it. A route of the config
+// DeleteRoute removes a route, unless a policy or a person names it. A route of the config
 // file comes back when the file is next applied.
 func (s *Store) DeleteRoute(ctx context.Context, name string) error {
 	key := entryKey(KindRoute, name)
@@ -260,11 +268,16 @@ func (s *Store) DeleteRoute(ctx context.Context, name string) error {
 		if !state.present {
 			return ErrNotFound
 		}
-		for policy, p := range sorted(s.Current().policies) {
+		for policy, p := range sorted(s.Current().policies.byName) {
 			for field, route := range p.routes() {
 				if route == name {
 					return conflict("the policy %s names the route %s in %s: change the policy first", policy, name, field)
 				}
+			}
+		}
+		for person, steps := range sorted(s.Current().people.byName) {
+			if slices.ContainsFunc(*steps, func(step Step) bool { return step.Route == name }) {
+				return conflict("a step of the person %s names the route %s: change that first", person, name)
 			}
 		}
 		revision, err := l.write(ctx, key, nil, state.revision)

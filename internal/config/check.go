@@ -51,10 +51,12 @@ func (c checker) config(cfg *Config) {
 			refer(c, child(path, "window.calendar"), "calendar", r.Window.Calendar, cfg.Calendars)
 		}
 	}
+	c.onCall(cfg)
 	keyOwners := map[string]string{}
 	for name, p := range sorted(cfg.Policies) {
 		path := child("policies", name)
 		c.policy(path, p)
+		c.recipients(path, p, cfg)
 		refer(c, child(path, "calendar"), "calendar", p.Calendar, cfg.Calendars)
 		for field, route := range p.routes() {
 			refer(c, child(path, field), "route", route, cfg.Routes)
@@ -72,12 +74,12 @@ func (c checker) config(cfg *Config) {
 // routes yields each route that the policy names, after the field that names it.
 func (p *Policy) routes() iter.Seq2[string, string] {
 	return func(yield func(field, route string) bool) {
-		if p.OnDue != "" && !yield("on_due", p.OnDue) {
+		if p.OnDue != "" && !yield("on_due", p.OnDue) || p.OnChange != "" && !yield("on_change", p.OnChange) {
 			return
 		}
 		for i, level := range p.Levels {
 			for j, n := range level.Notify {
-				if !yield(item(item("levels", i)+".notify", j)+".route", n.Route) {
+				if n.Route != "" && !yield(item(item("levels", i)+".notify", j)+".route", n.Route) {
 					return
 				}
 			}
@@ -123,6 +125,9 @@ func (c checker) policy(path string, p *Policy) {
 	if p.Repeat != 0 && p.Repeat < minRepeat {
 		c.add(child(path, "repeat"), p.Repeat.String(), "must be at least %s", minRepeat)
 	}
+	if p.Source != nil {
+		c.source(child(path, "source"), p.Source)
+	}
 	for i := range p.Levels {
 		level, at := &p.Levels[i], item(child(path, "levels"), i)
 		if i > 0 && level.After <= p.Levels[i-1].After {
@@ -131,6 +136,9 @@ func (c checker) policy(path string, p *Policy) {
 		if slices.ContainsFunc(p.Levels[:i], func(l Level) bool { return l.Name == level.Name }) {
 			c.add(at+".name", level.Name, "another level has this name")
 		}
+		if first := p.BreachLevel(); level.Breach && first != level {
+			c.add(at+".breach", "", "the level %s is the breach already; give each target, such as first response and resolution, a policy of its own", first.Name)
+		}
 		for j, n := range level.Notify {
 			at := item(at+".notify", j)
 			if !strings.Contains(n.To, "{{") && utf8.RuneCountInString(n.To) > maxTo {
@@ -138,6 +146,13 @@ func (c checker) policy(path string, p *Policy) {
 			}
 			c.template(at+".to", render.Text, n.To, dueFields)
 			c.template(at+".text", render.Text, n.Text, dueFields)
+			c.template(at+".when", render.Text, n.When, dueFields)
+			if n.When != "" && !strings.Contains(n.When, "{{") {
+				c.add(at+".when", "", `must be a template that prints true or false, such as '{{eq .data.severity "critical"}}'`)
+			}
+			if n.To != "" && n.Route == "" {
+				c.add(at+".to", "", "goes only with route: a person's steps say where they are reached")
+			}
 		}
 	}
 }

@@ -15,19 +15,34 @@ type Config struct {
 	Routes    map[string]*Route    `json:"routes,omitzero" rule:"names" doc:"The ways out, by name."`
 	Policies  map[string]*Policy   `json:"policies,omitzero" rule:"names" doc:"The ladders that unattended tickets climb, by name."`
 	Calendars map[string]*Calendar `json:"calendars,omitzero" rule:"names" doc:"Opening hours, by name."`
+	People    map[string]*Person   `json:"people,omitzero" rule:"names" doc:"Those who can be notified, by name, each with the steps that reach them."`
+	Schedules map[string]*Schedule `json:"schedules,omitzero" rule:"names" doc:"On-call rotations, by name."`
 }
 
 // Policy is the ladder of levels that an unattended ticket climbs.
 type Policy struct {
-	Calendar   string   `json:"calendar,omitzero" doc:"The calendar whose open hours count. Absent: round the clock."`
-	Repeat     Duration `json:"repeat,omitzero" rule:"positive" doc:"Fire the last level again this often."`
-	AckTimeout Duration `json:"ack_timeout,omitzero" rule:"positive" doc:"How long an ack without 'until' stops the clock. Absent: until resumed."`
-	FollowUp   bool     `json:"follow_up,omitzero" doc:"Tell those who were notified of the ack or resolve."`
-	OnDue      string   `json:"on_due,omitzero" doc:"A route that gets every due event, with the ticket's key as 'to'."`
-	RoutingKey Secret   `json:"routing_key,omitzero" doc:"The key that selects this policy at /v2/enqueue."`
+	Calendar     string   `json:"calendar,omitzero" doc:"The calendar whose open hours count. Absent: round the clock."`
+	Repeat       Duration `json:"repeat,omitzero" rule:"positive" doc:"Fire the last level again this often."`
+	AckTimeout   Duration `json:"ack_timeout,omitzero" rule:"positive" doc:"How long an ack without 'until' lasts. Absent: until resumed."`
+	Ack          AckMode  `json:"ack,omitzero" rule:"enum=stop|mute" doc:"Whether an ack stops the clock, or only mutes notices. Default: mute if a level has 'breach', else stop."`
+	ReopenWithin Duration `json:"reopen_within,omitzero" rule:"positive" doc:"An open this soon after a resolve carries on with the ticket's time and level."`
+	FollowUp     bool     `json:"follow_up,omitzero" doc:"Tell those who were notified of the ack or resolve."`
+	OnDue        string   `json:"on_due,omitzero" doc:"A route that gets every due event, with the ticket's key as 'to'."`
+	OnChange     string   `json:"on_change,omitzero" doc:"A route that gets every open, reopen, ack, pause, resume, move and resolve, with the ticket's key as 'to'."`
+	Source       *Source  `json:"source,omitzero" doc:"Also take commands from a JetStream stream, in its order."`
+	RoutingKey   Secret   `json:"routing_key,omitzero" doc:"The key that selects this policy at /v2/enqueue."`
 	// Levels is never empty, and After rises strictly along it.
 	Levels []Level `json:"levels" rule:"required,min=1,max=64" doc:"The levels, earliest first."`
 }
+
+// AckMode says what an ack does. See [Policy.Mutes].
+type AckMode string
+
+// The modes.
+const (
+	AckStop AckMode = "stop"
+	AckMute AckMode = "mute"
+)
 
 // Level is one step of a policy.
 type Level struct {
@@ -36,14 +51,19 @@ type Level struct {
 	Name string `json:"name" rule:"required,max=64" doc:"The level's name in due events."`
 	// Priority is always 1 to 4 once loaded: DefaultPriority if the file has none.
 	Priority int      `json:"priority,omitzero" rule:"min=1,max=4" doc:"1 (urgent) to 4 (low). Default: 3."`
+	Breach   bool     `json:"breach,omitzero" doc:"A ticket that uses this much time has breached its SLA. One level at most."`
 	Notify   []Notify `json:"notify,omitzero" rule:"max=100" doc:"The notices to send."`
 }
 
-// Notify is one notice of a level. To and Text are templates over the due event.
+// Notify is one recipient of a level. Exactly one of Route, Person and Schedule is set.
+// To, Text and When are templates over the due event.
 type Notify struct {
-	Route string `json:"route" rule:"required" doc:"The route that carries the notice."`
-	To    string `json:"to,omitzero" doc:"The recipient: a template over the due event."`
-	Text  string `json:"text,omitzero" doc:"Replaces the due event's text: a template over the due event."`
+	Route    string `json:"route,omitzero" rule:"kind" doc:"The route that carries the notice."`
+	Person   string `json:"person,omitzero" rule:"kind" doc:"Notify this person, by each of their steps."`
+	Schedule string `json:"schedule,omitzero" rule:"kind" doc:"Notify whoever is on call in this schedule."`
+	When     string `json:"when,omitzero" doc:"Notify only if this template over the due event prints true."`
+	To       string `json:"to,omitzero" doc:"With 'route', the recipient: a template over the due event."`
+	Text     string `json:"text,omitzero" doc:"Replaces the due event's text: a template over the due event."`
 }
 
 // Calendar is a week of opening hours in a time zone, less holidays.

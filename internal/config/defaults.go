@@ -32,6 +32,19 @@ const (
 	unpacedInFlight = 256
 )
 
+// BreachLevel returns the policy's breach level, or nil.
+func (p *Policy) BreachLevel() *Level {
+	for i := range p.Levels {
+		if p.Levels[i].Breach {
+			return &p.Levels[i]
+		}
+	}
+	return nil
+}
+
+// Mutes reports whether an ack leaves the clock running, and stops only notices.
+func (p *Policy) Mutes() bool { return p.Ack == AckMute || p.Ack == "" && p.BreachLevel() != nil }
+
 // RetryDelays returns the wait before each retry. It is empty if the route
 // does not retry. The caller owns the slice.
 func (r *Route) RetryDelays() []time.Duration {

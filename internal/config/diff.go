@@ -15,6 +15,8 @@ const (
 	KindCalendar Kind = "calendar"
 	KindRoute    Kind = "route"
 	KindPolicy   Kind = "policy"
+	KindPerson   Kind = "person"
+	KindSchedule Kind = "schedule"
 )
 
 // Action is what a change does to an entry.
@@ -69,8 +71,11 @@ func Diff(before, after *Config) Changes {
 	before, after = cmp.Or(before, &Config{}), cmp.Or(after, &Config{})
 	calendars, goneCalendars := diffKind(KindCalendar, before.Calendars, after.Calendars)
 	routes, goneRoutes := diffKind(KindRoute, before.Routes, after.Routes)
+	people, gonePeople := diffKind(KindPerson, before.People, after.People)
+	schedules, goneSchedules := diffKind(KindSchedule, before.Schedules, after.Schedules)
 	policies, gonePolicies := diffKind(KindPolicy, before.Policies, after.Policies)
-	return append(Changes{}, slices.Concat(calendars, routes, policies, gonePolicies, goneRoutes, goneCalendars)...)
+	return append(Changes{}, slices.Concat(calendars, routes, people, schedules, policies,
+		gonePolicies, goneSchedules, gonePeople, goneRoutes, goneCalendars)...)
 }
 
 func diffKind[T any](kind Kind, before, after map[string]*T) (put, removed Changes) {
@@ -102,7 +107,8 @@ func diffNodes(path string, a, b *node) (fields []FieldChange) {
 	if len(fields) > 0 {
 		return fields
 	}
-	return []FieldChange{{printable(path, 300), show(a), show(b)}}
+	// Only a person is a list, and so differs as a whole.
+	return []FieldChange{{printable(cmp.Or(path, "steps"), 300), show(a), show(b)}}
 }
 
 // diffMembers pairs the members of two mappings by key, and of two lists by name.

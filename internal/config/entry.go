@@ -5,13 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
-// The bucket has a key KIND.NAME for each route, policy and calendar, and these.
+// The bucket has a key KIND.NAME for each entry of the config and for each schedule's overrides, and these.
 const (
 	keySync = "meta.sync" // written only so that a watch can be read up to it
 	keyLock = "meta.lock" // not empty while a writer holds the lock
@@ -25,13 +26,15 @@ type envelope struct {
 	Value  json.RawMessage `json:"value"`
 }
 
+var entryKinds = []Kind{KindCalendar, KindRoute, KindPerson, KindSchedule, KindPolicy, kindOverrides}
+
 func entryKey(kind Kind, name string) string { return string(kind) + "." + name }
 
 // splitKey reports false for a key that is not an entry's.
 func splitKey(key string) (kind Kind, name string, ok bool) {
 	prefix, name, _ := strings.Cut(key, ".")
 	kind = Kind(prefix)
-	return kind, name, (kind == KindRoute || kind == KindPolicy || kind == KindCalendar) && wire.ValidName(name)
+	return kind, name, slices.Contains(entryKinds, kind) && wire.ValidName(name)
 }
 
 // encodeEntry returns the entry to store, having made sure that it reads back.
@@ -75,13 +78,13 @@ func (d *draft) load(kind Kind, name string, data []byte) (api bool, err error) 
 		}
 		d.setRoute(name, r)
 	case KindPolicy:
-		var p *Policy
-		if len(data) > 0 {
-			if p, _, err = decodeEntry[Policy](data); err != nil {
-				return false, err
-			}
-		}
-		d.setPolicy(name, p)
+		return false, loadInto(&d.policies, name, data)
+	case KindPerson:
+		return false, loadInto(&d.people, name, data)
+	case KindSchedule:
+		return false, loadInto(&d.schedules, name, data)
+	case kindOverrides:
+		return false, d.loadOverrides(name, data)
 	case KindCalendar:
 		var c calendarEntry
 		if len(data) > 0 {
@@ -92,7 +95,19 @@ func (d *draft) load(kind Kind, name string, data []byte) (api bool, err error) 
 				return false, err
 			}
 		}
-		d.setCalendar(name, c)
+		d.calendars.set(name, c)
 	}
 	return api, nil
+}
+
+// loadInto is [draft.load] for a kind of entry that needs no compiling.
+func loadInto[T any](entries *entryMap[*T], name string, data []byte) (err error) {
+	var entry *T
+	if len(data) > 0 {
+		if entry, _, err = decodeEntry[T](data); err != nil {
+			return err
+		}
+	}
+	entries.set(name, entry)
+	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/sluice/sluice/internal/calendar"
+	"github.com/sluice/sluice/pkg/wire"
 )
 
 // routeParts is how many maps hold a snapshot's routes. A new snapshot copies
@@ -40,12 +41,16 @@ type calendarEntry struct {
 // it round the clock would be wrong.
 type Snapshot struct {
 	routes    [routeParts]*routePart
-	policies  map[string]*Policy
-	calendars map[string]calendarEntry
+	policies  entryMap[*Policy]
+	calendars entryMap[calendarEntry]
+	people    entryMap[*Person]
+	schedules entryMap[*Schedule]
+	overrides entryMap[*[]wire.Override] // by schedule
 	stale     chan struct{}
 
 	sortOnce   sync.Once
 	routeNames []string
+	rotations  sync.Map // a schedule's name to its *oncall.Schedule, once asked for
 }
 
 // NewSnapshot returns a snapshot of cfg that is never stale, for use without a [Store].
@@ -56,14 +61,15 @@ func NewSnapshot(cfg *Config) (*Snapshot, error) {
 		if err != nil {
 			return nil, err
 		}
-		d.setCalendar(name, calendarEntry{spec, compiled})
+		d.calendars.set(name, calendarEntry{spec, compiled})
 	}
 	for name, r := range cfg.Routes {
 		d.setRoute(name, r)
 	}
 	for name, p := range cfg.Policies {
-		d.setPolicy(name, p)
+		d.policies.set(name, p)
 	}
+	d.people.byName, d.schedules.byName = cfg.People, cfg.Schedules
 	return d.Snapshot, nil
 }
 
@@ -80,14 +86,14 @@ func (s *Snapshot) Route(name string) *Route {
 
 // Policy returns the named policy, or nil.
 func (s *Snapshot) Policy(name string) *Policy {
-	if p := s.policies[name]; p != nil && (p.Calendar == "" || s.Calendar(p.Calendar) != nil) {
+	if p := s.policies.byName[name]; p != nil && (p.Calendar == "" || s.Calendar(p.Calendar) != nil) {
 		return p
 	}
 	return nil
 }
 
 // Calendar returns the named calendar. For "" it returns nil: round the clock.
-func (s *Snapshot) Calendar(name string) *calendar.Calendar { return s.calendars[name].compiled }
+func (s *Snapshot) Calendar(name string) *calendar.Calendar { return s.calendars.byName[name].compiled }
 
 // Routes iterates over the routes, in no order.
 func (s *Snapshot) Routes() iter.Seq2[string, *Route] { return s.ChangedRoutes(nil) }
@@ -100,7 +106,7 @@ func (s *Snapshot) ChangedRoutes(since *Snapshot) iter.Seq2[string, *Route] {
 		since = &Snapshot{}
 	}
 	return func(yield func(string, *Route) bool) {
-		sameCalendars := maps.Equal(s.calendars, since.calendars)
+		sameCalendars := maps.Equal(s.calendars.byName, since.calendars.byName)
 		for i, part := range &s.routes {
 			if part == since.routes[i] && sameCalendars {
 				continue
@@ -122,7 +128,7 @@ func (s *Snapshot) ChangedRoutes(since *Snapshot) iter.Seq2[string, *Route] {
 // Policies iterates over the policies, in the order of their names.
 func (s *Snapshot) Policies() iter.Seq2[string, *Policy] {
 	return func(yield func(string, *Policy) bool) {
-		for name, p := range sorted(s.policies) {
+		for name, p := range sorted(s.policies.byName) {
 			if s.Policy(name) != nil && !yield(name, p) {
 				return
 			}
@@ -152,12 +158,13 @@ func (s *Snapshot) PolicyNames() (names []string) {
 // draft is the next snapshot, which shares with the last whatever it has not changed.
 type draft struct {
 	*Snapshot
-	base                      *Snapshot
-	ownPolicies, ownCalendars bool
+	base *Snapshot
 }
 
 func newDraft(base *Snapshot) *draft {
-	next := &Snapshot{routes: base.routes, policies: base.policies, calendars: base.calendars, stale: make(chan struct{})}
+	next := &Snapshot{routes: base.routes, stale: make(chan struct{}),
+		policies: base.policies.shared(), calendars: base.calendars.shared(),
+		people: base.people.shared(), schedules: base.schedules.shared(), overrides: base.overrides.shared()}
 	return &draft{Snapshot: next, base: base}
 }
 
@@ -167,12 +174,16 @@ func (d *draft) setRoute(name string, r *Route) {
 	d.routes[i] = &routePart{set(d.routes[i].all(), owned, name, r)}
 }
 
-func (d *draft) setPolicy(name string, p *Policy) {
-	d.policies, d.ownPolicies = set(d.policies, d.ownPolicies, name, p), true
+// entryMap holds one kind of entry. It is shared with the last snapshot until it is first changed.
+type entryMap[V comparable] struct {
+	byName map[string]V
+	owned  bool
 }
 
-func (d *draft) setCalendar(name string, c calendarEntry) {
-	d.calendars, d.ownCalendars = set(d.calendars, d.ownCalendars, name, c), true
+func (m entryMap[V]) shared() entryMap[V] { return entryMap[V]{byName: m.byName} }
+
+func (m *entryMap[V]) set(name string, v V) {
+	m.byName, m.owned = set(m.byName, m.owned, name, v), true
 }
 
 // set returns m with the entry set, or removed if v is zero. It changes m only if owned.

@@ -86,7 +86,7 @@ func TestApplyReachesEveryProcessWhole(t *testing.T) {
 	<-empty.Stale()
 	for _, s := range []*Snapshot{writer.Current(), synced(t, watcher), open(t, kv).Current(), must(NewSnapshot(cfg))} {
 		if !reflect.DeepEqual(maps.Collect(s.Routes()), cfg.Routes) || !reflect.DeepEqual(maps.Collect(s.Policies()), cfg.Policies) || s.Calendar("office") == nil {
-			t.Errorf("differs: %v", Diff(cfg, &Config{maps.Collect(s.Routes()), maps.Collect(s.Policies()), cfg.Calendars}))
+			t.Errorf("differs: %v", Diff(cfg, &Config{Routes: maps.Collect(s.Routes()), Policies: maps.Collect(s.Policies()), Calendars: cfg.Calendars}))
 		}
 	}
 
@@ -225,7 +225,7 @@ func TestConcurrentAppliesTakeTurns(t *testing.T) {
 			watching = false
 		}
 	}
-	if s := synced(t, watcher); len(s.RouteNames()) != 1 || len(s.calendars) != 1 {
+	if s := synced(t, watcher); len(s.RouteNames()) != 1 || len(s.calendars.byName) != 1 {
 		t.Errorf("a mix: %v", s.RouteNames())
 	}
 }

@@ -4,6 +4,10 @@ import "github.com/sluice/sluice/internal/record"
 
 // lane is the queue for one destination. It numbers its items from 1 for as long as the deployment lives.
 type lane struct {
+	side     bool
+	target   int
+	goesLast bool // see [Config.AfterMain]
+
 	sent  uint64   // the number of the last item that is stored, or was given up
 	taken uint64   // the number of the last item that was put in a batch
 	last  uint64   // the last number given out
@@ -39,19 +43,27 @@ func (l *lane) pop() *entry {
 	return e
 }
 
-// take returns the items of the next batch: none while one is under way, and only those that are committed.
-func (l *lane) take(committed uint64, most int) (items []Item) {
+// take returns the next batch, of items that are committed. It is nil if there are none, or while one is under way.
+func (l *lane) take(committed uint64) *Batch {
 	if l.busy {
 		return nil
 	}
+	most := MaxMainBatch
+	if l.side {
+		most = MaxSideBatch
+	}
+	var items []Item
 	for _, q := range l.queue[:min(len(l.queue), most)] {
-		if q.entry.addedIn > committed {
+		if q.entry.addedIn > committed || l.goesLast && q.entry.unsent > 1 {
 			break
 		}
 		items = append(items, Item{Body: q.entry.body, Index: q.index})
-		l.busy, l.taken = true, q.number
 	}
-	return items
+	if len(items) == 0 {
+		return nil
+	}
+	l.busy, l.taken = true, l.sent+uint64(len(items))
+	return &Batch{Side: l.side, Target: l.target, First: l.sent + 1, Items: items}
 }
 
 // slot is an item's place in its lane. An entry's record is

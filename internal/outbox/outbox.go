@@ -16,6 +16,7 @@ package outbox
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/record"
@@ -27,7 +28,8 @@ const (
 	MaxSideBatch = 512
 )
 
-// Config says where an outbox is stored and where it sends. Kind, Shards and SideLanes are part of the stored format.
+// Config says where an outbox is stored and where it sends. Kind and Shards are part of the stored format.
+// SideLanes may grow, once it is 1 or more.
 type Config struct {
 	Journal *journal.Journal
 	// Kind is that of the entries' records, one of the stage's private kinds.
@@ -36,6 +38,8 @@ type Config struct {
 	// ShardOf returns the shard of a route. It is asked once, as an entry is added.
 	ShardOf   func(route string) int
 	SideLanes int
+	// AfterMain lists the side lanes on which an item waits until the rest of its entry has been sent.
+	AfterMain []int
 	// Send starts a batch on its way, and must not block. Once all of it is stored, the owner calls [Outbox.Sent].
 	Send func(*Batch)
 }
@@ -75,7 +79,7 @@ type Item struct {
 // It has no limit of its own: the owner watches [Outbox.MainBytes] and [Outbox.SideBytes].
 type Outbox struct {
 	config Config
-	lanes  []lane // the side lanes, then one for each shard
+	lanes  []lane // the first side lane, one for each shard, and then the other side lanes
 	// entries holds each entry whose record is needed, by its first slot.
 	entries map[slot]*entry
 	// finished holds those sent in full, until that has been recorded.
@@ -98,7 +102,24 @@ type entry struct {
 
 // New returns an empty outbox. Feed it the journal with [Outbox.Restore], and then call [Outbox.Resume].
 func New(c Config) *Outbox {
-	return &Outbox{config: c, lanes: make([]lane, c.SideLanes+c.Shards), entries: map[slot]*entry{}}
+	o := &Outbox{config: c, lanes: make([]lane, c.SideLanes+c.Shards), entries: map[slot]*entry{}}
+	for shard := range c.Shards {
+		o.lanes[o.laneOf(false, shard)].target = shard
+	}
+	for side := range c.SideLanes {
+		o.lanes[o.laneOf(true, side)] = lane{side: true, target: side, goesLast: slices.Contains(c.AfterMain, side)}
+	}
+	return o
+}
+
+func (o *Outbox) laneOf(side bool, target int) int {
+	switch {
+	case !side:
+		return min(o.config.SideLanes, 1) + target
+	case target == 0:
+		return 0
+	}
+	return o.config.Shards + target
 }
 
 // Add writes an entry as part of the current step. w is what [journal.Journal.Write] returned for that step.
@@ -107,10 +128,10 @@ func (o *Outbox) Add(w *record.Encoder, e Entry) {
 	o.slots = o.slots[:0]
 	take := func(lane int) { o.slots = append(o.slots, slot{lane, o.lanes[lane].nextNumber()}) }
 	for _, route := range e.Routes {
-		take(o.config.SideLanes + o.config.ShardOf(route))
+		take(o.laneOf(false, o.config.ShardOf(route)))
 	}
 	for _, lane := range e.SideLanes {
-		take(lane)
+		take(o.laneOf(true, lane))
 	}
 	if len(o.slots) == 0 {
 		return
@@ -156,22 +177,15 @@ func (o *Outbox) move(e *entry, seq uint64) {
 // Dispatch starts a batch on each idle lane that has items whose commit is on disk. Call it in each Step.
 func (o *Outbox) Dispatch() {
 	for i := range o.lanes {
-		side, target, most := true, i, MaxSideBatch
-		if i >= o.config.SideLanes {
-			side, target, most = false, i-o.config.SideLanes, MaxMainBatch
-		}
-		if items := o.lanes[i].take(o.config.Journal.Committed(), most); len(items) > 0 {
-			o.config.Send(&Batch{Side: side, Target: target, First: o.lanes[i].sent + 1, Items: items})
+		if b := o.lanes[i].take(o.config.Journal.Committed()); b != nil {
+			o.config.Send(b)
 		}
 	}
 }
 
 // Sent reports that all of a batch is stored.
 func (o *Outbox) Sent(b *Batch) {
-	lane := &o.lanes[b.Target]
-	if !b.Side {
-		lane = &o.lanes[o.config.SideLanes+b.Target]
-	}
+	lane := &o.lanes[o.laneOf(b.Side, b.Target)]
 	for lane.sent < b.First+uint64(len(b.Items))-1 {
 		o.finishFirst(lane)
 	}
@@ -181,7 +195,7 @@ func (o *Outbox) Sent(b *Batch) {
 // DropOldest gives up a side lane's oldest items until the rest take at most keep bytes, and returns how many
 // of them had not been handed to Send.
 func (o *Outbox) DropOldest(side, keep int) (dropped int) {
-	for lane := &o.lanes[side]; lane.bytes > keep; {
+	for lane := &o.lanes[o.laneOf(true, side)]; lane.bytes > keep; {
 		if o.finishFirst(lane); lane.sent > lane.taken {
 			dropped++
 		}
@@ -221,18 +235,18 @@ func (o *Outbox) releaseFinished() {
 
 // MainBytes is the size of what waits for the main logs. An entry counts once for each of its items.
 func (o *Outbox) MainBytes() (n int) {
-	for _, l := range o.lanes[o.config.SideLanes:] {
-		n += l.bytes
+	for shard := range o.config.Shards {
+		n += o.lanes[o.laneOf(false, shard)].bytes
 	}
 	return n
 }
 
 // SideBytes is the size of what waits on a side lane.
-func (o *Outbox) SideBytes(side int) int { return o.lanes[side].bytes }
+func (o *Outbox) SideBytes(side int) int { return o.lanes[o.laneOf(true, side)].bytes }
 
 // SideBacklog returns the number of items that wait on a side lane, and the body of the oldest.
 func (o *Outbox) SideBacklog(side int) (items int, oldest []byte) {
-	if queue := o.lanes[side].queue; len(queue) > 0 {
+	if queue := o.lanes[o.laneOf(true, side)].queue; len(queue) > 0 {
 		return len(queue), queue[0].entry.body
 	}
 	return 0, nil

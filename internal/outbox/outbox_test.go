@@ -235,6 +235,21 @@ func TestASideLaneGivesUpItsOldest(t *testing.T) {
 	w.checkMain(0)
 }
 
+func TestASideLaneCanWaitForTheRestOfItsEntry(t *testing.T) {
+	var batches []*outbox.Batch
+	w := newWorld(t, 1)
+	o := outbox.New(outbox.Config{Journal: w.stage.journal, Kind: record.KindPrivate, Shards: shards, ShardOf: shardOf,
+		SideLanes: 2, AfterMain: []int{1}, Send: func(b *outbox.Batch) { batches = append(batches, b) }})
+	o.Add(w.stage.journal.Write(0), outbox.Entry{Routes: []string{"2"}, SideLanes: []int{1}})
+	for i, side := range []bool{false, true} {
+		w.Settle()
+		if o.Dispatch(); len(batches) != i+1 || batches[i].Side != side {
+			t.Fatalf("after %d were sent, %d have started", i, len(batches))
+		}
+		o.Sent(batches[i])
+	}
+}
+
 func TestAMissingEntryIsReported(t *testing.T) {
 	config := outbox.Config{Journal: new(journal.Journal), Kind: record.KindPrivate, Shards: shards, ShardOf: shardOf}
 	var first, second record.Encoder

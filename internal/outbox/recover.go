@@ -37,12 +37,10 @@ func (o *Outbox) readSlots(r record.Record) (bodySize int, err error) {
 }
 
 // Resume ends recovery. It queues the restored entries, less what was sent by the last [Outbox.SaveProgress],
-// which it reads from progress. With no bytes there, nothing has been sent.
+// which it reads from progress. A lane for which no bytes are left there has sent nothing.
 func (o *Outbox) Resume(progress *record.Decoder) error {
-	if len(progress.Rest()) > 0 {
-		for i := range o.lanes {
-			o.lanes[i].sent = progress.Uint()
-		}
+	for i := 0; i < len(o.lanes) && len(progress.Rest()) > 0; i++ {
+		o.lanes[i].sent = progress.Uint()
 	}
 	if err := progress.Err(); err != nil {
 		return fmt.Errorf("the outbox's progress: %w", err)

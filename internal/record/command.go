@@ -7,32 +7,44 @@ import (
 )
 
 // actions are stored by their index, so new ones go at the end.
-var actions = []wire.Action{wire.ActionOpen, wire.ActionAck, wire.ActionPause, wire.ActionResume, wire.ActionResolve}
+var actions = []wire.Action{wire.ActionOpen, wire.ActionAck, wire.ActionPause, wire.ActionResume, wire.ActionResolve,
+	wire.ActionReopen, wire.ActionTouch, wire.ActionMove}
 
-// EncodeCommand appends the record of a valid command.
+func commandFields(m *wire.Command, c Codec) {
+	action := slices.Index(actions, m.Action)
+	if Number(c, &action); action >= 0 && action < len(actions) {
+		m.Action = actions[action]
+	}
+	c.Text(&m.Policy)
+	c.Text(&m.Key)
+	c.Time(&m.AcceptedAt)
+	c.Time(&m.At)
+	c.Time(&m.Until)
+	Number(c, &m.Opening)
+	c.Bool(&m.Quiet)
+	c.Text(&m.Summary)
+	c.Bytes((*[]byte)(&m.Data))
+	c.OptionalText(1, &m.By)
+	c.OptionalText(2, &m.ToPolicy)
+	OptionalNumber(c, 3, &m.Link)
+	OptionalNumber(c, 4, &m.Source.Stream)
+	OptionalNumber(c, 5, &m.Source.Seq)
+	OptionalNumber(c, 6, &m.Source.Stored)
+}
+
+// EncodeCommand appends a record for each policy that a valid command names.
 func EncodeCommand(e *Encoder, c *wire.Command) {
-	start := e.Begin(KindCommand)
-	e.Uint(uint64(slices.Index(actions, c.Action)))
-	e.Text(c.Policy)
-	e.Text(c.Key)
-	e.Time(c.AcceptedAt)
-	e.Time(c.At)
-	e.Time(c.Until)
-	e.Uint(c.Opening)
-	e.Bool(c.Quiet)
-	e.Text(c.Summary)
-	e.Bytes(c.Data)
-	e.End(start)
+	for one := range c.Each {
+		start := e.Begin(KindCommand)
+		commandFields(one, Writing(e))
+		e.End(start)
+	}
 }
 
 // DecodeCommand reads the body of a record of [KindCommand], and refuses a command that is not valid.
 func DecodeCommand(d *Decoder, c *wire.Command) error {
-	action := d.Uint()
-	*c = wire.Command{Policy: d.Text(), Key: d.Text(), AcceptedAt: d.Time(), At: d.Time(), Until: d.Time(),
-		Opening: d.Uint(), Quiet: d.Bool(), Summary: d.Text(), Data: d.Bytes()}
-	if action < uint64(len(actions)) {
-		c.Action = actions[action]
-	}
+	*c = wire.Command{}
+	commandFields(c, Reading(d))
 	err := c.Validate()
 	if len(c.Data) == 0 {
 		c.Data = nil

@@ -1,19 +1,21 @@
 package records
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/pkg/wire"
 )
 
-var commandFields = []string{"action", "policy", "key", "at", "until", "summary", "data", "quiet"}
+var commandFields = []string{"action", "policy", "policies", "key", "at", "until", "by", "summary", "data", "quiet", "to_policy"}
 
 // Tickets says how records become ticket commands.
 //
@@ -138,7 +140,7 @@ func (t Tickets) object(src *Source, r *record) (object []byte, err error) {
 		}
 		b.object = appendText(b.object, "policy", t.Policy)
 	}
-	if t.Quiet && !b.hasQuiet && b.action == wire.ActionOpen {
+	if t.Quiet && !b.hasQuiet && b.action.Opens() {
 		b.object = append(b.object, `,"quiet":true`...)
 	}
 	if len(b.data) > 0 {
@@ -173,6 +175,11 @@ func (b *commandBuilder) add(key, value gjson.Result) (err error) {
 		raw = string(AppendString(nil, string(b.action)))
 	case name == "policy":
 		b.hasPolicy = true
+	case name == "policies":
+		if b.hasPolicy = true; b.fromCSV {
+			list, _ := json.Marshal(strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || r == ',' || r == ';' })) // strings always encode
+			raw = string(list)
+		}
 	case name == "key":
 		err = checkNotRounded("the value", text)
 	case (name == "at" || name == "until") && text != "":

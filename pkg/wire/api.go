@@ -124,6 +124,8 @@ type Status struct {
 	Policies int    `json:"policies"`
 	// Tickets is absent if an escalator did not answer.
 	Tickets *TicketCounts `json:"tickets,omitempty"`
+	// Due is absent if an escalator did not answer.
+	Due *DueStatus `json:"due,omitempty"`
 	// Problems says, for a person, what is wrong and what could not be found out.
 	Problems []string `json:"problems,omitempty"`
 }
@@ -241,6 +243,7 @@ type PolicyLevel struct {
 	Name     string `json:"name"`
 	After    string `json:"after"`
 	Priority int    `json:"priority"`
+	Breach   bool   `json:"breach,omitempty"`
 }
 
 // Applied lists what a config changed, or under ?dry_run=true would change. The request is the text of
@@ -258,7 +261,7 @@ type Applied struct {
 // ConfigChange is the difference in one entry of the config. It holds no secret.
 type ConfigChange struct {
 	Action string        `json:"action"` // added, changed or removed
-	Kind   string        `json:"kind"`   // route, policy or calendar
+	Kind   string        `json:"kind"`   // route, policy, calendar, person or schedule
 	Name   string        `json:"name"`
 	Fields []FieldChange `json:"fields,omitempty"`
 }

@@ -154,7 +154,8 @@ func ParseTime(s string) (time.Time, error) {
 // Times are stored as Unix nanoseconds. This range leaves room to add any delay to one.
 var earliest, latest = time.Unix(0, 0), time.Date(2200, 1, 1, 0, 0, 0, 0, time.UTC)
 
-func checkTime(field string, t time.Time) error {
+// CheckTime refuses a time that cannot be stored. An error is a [*FieldError].
+func CheckTime(field string, t time.Time) error {
 	if !t.IsZero() && (!t.After(earliest) || !t.Before(latest)) {
 		return &FieldError{field, "must lie between the years 1970 and 2200"}
 	}

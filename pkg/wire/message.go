@@ -103,5 +103,5 @@ func (m *Message) Validate() error {
 		return &FieldError{"expires_at", "must be after send_at"}
 	}
 	return firstError(CheckText("to", m.To), CheckText("id", m.ID), CheckText("tag", m.Tag),
-		checkTime("send_at", m.SendAt), checkTime("expires_at", m.ExpiresAt))
+		CheckTime("send_at", m.SendAt), CheckTime("expires_at", m.ExpiresAt))
 }

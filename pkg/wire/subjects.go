@@ -95,11 +95,12 @@ func (n Namespace) LogStream(log Log, shard int) string {
 func (n Namespace) Name(part string) string { return strings.ToUpper(string(n) + "_" + part) }
 
 // Shard says which of n shards holds a route, or a ticket's key. It is part of the stored format.
-func Shard(name string, n int) int {
-	// A CRC is linear, so names that differ in one digit would share its low bits: mix, and take the high ones.
-	mixed := crc32.ChecksumIEEE(textBytes(name)) * 0x9E3779B1
-	return int(uint64(mixed) * uint64(n) >> 32)
-}
+func Shard(name string, n int) int { return shardOfHash(shardHash(name), n) }
+
+// A CRC is linear, so names that differ in one digit would share its low bits: mix, and take the high ones.
+func shardHash(name string) uint32 { return crc32.ChecksumIEEE(textBytes(name)) * 0x9E3779B1 }
+
+func shardOfHash(hash uint32, n int) int { return int(uint64(hash) * uint64(n) >> 32) }
 
 // ValidName reports whether s may name a route, connector, policy, calendar or namespace.
 // Only such names ever go into a subject.

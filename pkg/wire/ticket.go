@@ -5,10 +5,10 @@ import (
 	"time"
 )
 
-// TicketState says whether a ticket's clock runs.
+// TicketState is where a ticket stands.
 type TicketState string
 
-// The states of a ticket. Its clock runs only while it is open.
+// The states of a ticket. Its clock runs while it is open, and while it is acked under a policy with "ack: mute".
 const (
 	TicketOpen     TicketState = "open"
 	TicketAcked    TicketState = "acked"
@@ -36,7 +36,14 @@ type Ticket struct {
 	// while the clock is stopped, and at the top of a ladder that does not repeat.
 	NextLevel string    `json:"next_level,omitempty"`
 	NextDueAt time.Time `json:"next_due_at,omitzero"`
-	// Until is when a stopped clock starts again by itself.
+	// ElapsedSeconds is the time used on the ticket's own clock. RemainingSeconds is what is left of that clock
+	// until the breach, and is absent if the policy has no breach level. BreachAt is when that will be, while the clock runs.
+	ElapsedSeconds   float64   `json:"elapsed_seconds"`
+	RemainingSeconds *float64  `json:"remaining_seconds,omitempty"`
+	BreachAt         time.Time `json:"breach_at,omitzero"`
+	// Breached says that the time used has reached a breach level's, whether or not that level fired.
+	Breached bool `json:"breached"`
+	// Until is when an ack or pause ends by itself.
 	Until      time.Time `json:"until,omitzero"`
 	ResolvedAt time.Time `json:"resolved_at,omitzero"`
 	Summary    string    `json:"summary,omitempty"`
@@ -54,6 +61,10 @@ type TicketEvent struct {
 	Event string `json:"event"`
 	// Level is the level reached, for "level".
 	Level string `json:"level,omitempty"`
+	// ToPolicy is where the ticket went, for "move".
+	ToPolicy string `json:"to_policy,omitempty"`
+	// By is who gave the command, if it said.
+	By string `json:"by,omitempty"`
 	// Note says which command changed nothing and why, for "ignored".
 	Note string `json:"note,omitempty"`
 	// Count is set when the entry stands for several like it in a row, of which At is the last.
@@ -71,6 +82,8 @@ type DueEvent struct {
 	Key      string `json:"key"`
 	Level    string `json:"level"`
 	Priority int    `json:"priority"`
+	// Breach is set if the level, or one that it skipped, is the policy's breach level.
+	Breach bool `json:"breach,omitempty"`
 	// Skipped names the lower levels that were overdue too, and got no event of their own.
 	Skipped  []string  `json:"skipped"`
 	OpenedAt time.Time `json:"opened_at"`
@@ -85,4 +98,32 @@ type DueEvent struct {
 	// FollowUp is set only in the payload of a follow-up notice, which has no
 	// AckURL, and tells whether the ticket was acked or resolved.
 	FollowUp TicketState `json:"follow_up,omitempty"`
+	// By is who acked or resolved, in a follow-up notice.
+	By string `json:"by,omitempty"`
+	// Person is set in the payload of a notice for a person or a schedule. AckURL is then their own.
+	Person string `json:"person,omitempty"`
+}
+
+// ChangeEvent tells a policy's on_change route of a command that took effect.
+type ChangeEvent struct {
+	ID string `json:"id"`
+	// Seq rises with each change event of a ticket.
+	Seq uint64 `json:"seq"`
+	// Action is open, reopen, ack, pause, resume, move or resolve. At and By are the command's.
+	Action Action    `json:"action"`
+	At     time.Time `json:"at"`
+	By     string    `json:"by,omitempty"`
+	// FromPolicy is the policy that a move left.
+	FromPolicy string `json:"from_policy,omitempty"`
+
+	// The rest is the ticket as it stands once the command has arrived, which may be after later ones.
+	Policy         string          `json:"policy"`
+	Key            string          `json:"key"`
+	State          TicketState     `json:"state"`
+	OpenedAt       time.Time       `json:"opened_at"`
+	Until          time.Time       `json:"until,omitzero"`
+	ElapsedSeconds float64         `json:"elapsed_seconds"`
+	Breached       bool            `json:"breached"`
+	Summary        string          `json:"summary"`
+	Data           json.RawMessage `json:"data"`
 }

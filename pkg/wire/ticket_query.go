@@ -14,6 +14,8 @@ var (
 	QueryTickets = Query[TicketsRequest, TicketsPage]{Service: Escalator, Op: "tickets", Fresh: true}
 	// QueryTicketCounts counts the shard's tickets by policy. Policies with none are left out.
 	QueryTicketCounts = Query[None, map[string]TicketCounts]{Service: Escalator, Op: "counts", Fresh: true}
+	// QueryEscalatorStatus says how far the shard's due events lag, and what it has had to leave out.
+	QueryEscalatorStatus = Query[None, EscalatorStatus]{Service: Escalator, Op: "status"}
 	// QueryEscalatorSettled answers once all that was accepted is applied, all that is due at the
 	// clock's now has fired, and its due events and notices are stored.
 	QueryEscalatorSettled = Query[None, EscalatorSettled]{Service: Escalator, Op: "settled", Fresh: true}
@@ -22,10 +24,27 @@ var (
 // MaxTicketsPage is the most tickets that one page holds.
 const MaxTicketsPage = 1000
 
-// TicketRequest names a ticket.
+// TicketLink names one opening of a ticket in 64 bits, of which half say where it is, whatever the number of shards.
+type TicketLink uint64
+
+// NewTicketLink returns the link for the opening of that key which has that digest.
+func NewTicketLink(key string, opening uint32) TicketLink {
+	return TicketLink(shardHash(key))<<32 | TicketLink(opening|1) // never 0, which is no link
+}
+
+// TicketRequest names a ticket: by Link if that is set, and otherwise by Policy and Key.
 type TicketRequest struct {
-	Policy string `json:"policy"`
-	Key    string `json:"key"`
+	Policy string     `json:"policy"`
+	Key    string     `json:"key"`
+	Link   TicketLink `json:"link,omitempty"`
+}
+
+// Shard says which of n shards holds the ticket.
+func (r TicketRequest) Shard(n int) int {
+	if r.Link != 0 {
+		return shardOfHash(uint32(r.Link>>32), n)
+	}
+	return Shard(r.Key, n)
 }
 
 // TicketsRequest asks for the tickets that rank after After, or from the start if that is nil.
@@ -91,6 +110,20 @@ func (c TicketCounts) Plus(other TicketCounts) TicketCounts {
 
 // Unresolved is the number of tickets that still need their policy.
 func (c TicketCounts) Unresolved() int { return c.Open + c.Acked + c.Paused }
+
+// EscalatorStatus is one shard's part of [Status].
+type EscalatorStatus struct {
+	Due      DueStatus `json:"due"`
+	Problems []string  `json:"problems,omitempty"`
+}
+
+// DueStatus says how far the stream of due events is behind the levels that have fired.
+type DueStatus struct {
+	// Waiting counts the events that are committed, and not yet in the stream.
+	Waiting int `json:"waiting"`
+	// LagSeconds is how long ago the oldest of them fired.
+	LagSeconds float64 `json:"lag_seconds"`
+}
 
 // EscalatorSettled says when the shard next has something to do; NextAt is zero for never.
 type EscalatorSettled struct {

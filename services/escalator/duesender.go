@@ -8,9 +8,6 @@ import (
 	"github.com/sluice/sluice/pkg/wire"
 )
 
-// dueLane is the outbox's side lane for due events.
-const dueLane = 0
-
 // dueStream is where due events are kept. A call that fails pauses first, so it may be retried in a plain loop.
 type dueStream interface {
 	// publish sends events in order without waiting between them, and returns the highest sequence

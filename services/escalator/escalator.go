@@ -15,6 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/query"
 	"github.com/sluice/sluice/internal/service"
+	"github.com/sluice/sluice/internal/sla"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/escalator/internal/ladder"
 )
@@ -35,13 +36,13 @@ type tenure struct {
 	shard   *service.Shard
 	metrics *metrics
 
-	snapshot *config.Snapshot // that the book follows
-	counted  ladder.Totals
+	snapshot *config.Snapshot // that the tickets follow
+	counted  gauges
 }
 
 func (t *tenure) run(ctx context.Context) error {
 	b := t.env.Broker
-	due, err := newNATSDue(b, t.shard.Lease.Valid, t.shard.Log)
+	due, err := newNATSDue(b, t.env.MaxStore/dueStreamPart, t.shard.Lease.Valid, t.shard.Log)
 	if err != nil {
 		return err
 	}
@@ -50,47 +51,74 @@ func (t *tenure) run(ctx context.Context) error {
 	for i := range main {
 		main[i] = b.Log(wire.LogMain, i)
 	}
-	sender := newSender(t.shard.Index, main, due)
+	shardOf := func(route string) int { return wire.Shard(route, b.Shards) }
+	sender := &sender{main: mainSender(t.shard.Index, main), due: due,
+		message: func(ctx context.Context, req wire.MessageRequest) (*wire.MessageStatus, error) {
+			return query.Ask(ctx, b, wire.QueryMessage, shardOf(req.Route), req)
+		}}
 
 	var sending sync.WaitGroup
 	defer sending.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	send := func(b *delivery) {
+	send := func(d *delivery) {
 		sending.Go(func() {
-			if sender.deliver(ctx, b) == nil { // it fails only as the tenure ends
-				t.metrics.stored(b, t.env.Clock.Now())
-				t.shard.Owner.Post(func(time.Time) { t.sent(b) })
+			if sender.deliver(ctx, d) == nil { // it fails only as the tenure ends
+				t.metrics.stored(d, t.env.Clock.Now())
+				t.shard.Owner.Post(func(now time.Time) { t.sent(now, d) })
 			}
 		})
 	}
-	book := ladder.New(func(c acklink.Claim) string { return acklink.URL(t.env.PublicURL(), b.Key, c) })
+	shares := newRouteShares(t.env.Capacity(), b.Shards)
+	sending.Go(func() {
+		shares.run(ctx, func(ctx context.Context) ([]wire.Usage, error) {
+			return query.AskAll(ctx, b, wire.QueryUsage, func(int) wire.None { return wire.None{} })
+		})
+	})
+	if t.shard.Index == 0 { // --max-store may have been lowered
+		sending.Go(func() { due.trim(ctx) })
+	}
+	tickets := ladder.New(ladder.Options{
+		AckURL:           func(c acklink.Claim) string { return acklink.URL(t.env.PublicURL(), b.Key, c) },
+		MaxUnopenedBytes: t.share(unopenedPart, maxUnopenedBytes), MaxArchiveBytes: t.share(archivePart, maxArchiveBytes),
+	})
 
 	t.answerQueries()
-	defer t.metrics.recount(&t.counted, ladder.Totals{})
+	defer t.metrics.recount(&t.counted, gauges{})
 	return t.shard.Run(ctx, func(j *journal.Journal) journal.Stage {
-		t.stage = newStage(j, book, b.Shards, send)
-		t.followConfig()
+		t.stage = newStage(j, stageConfig{
+			tickets: tickets, shards: b.Shards, shardOf: shardOf, send: send, maxDueBacklog: t.share(dueBacklogPart, maxDueBacklog),
+			routeShares: shares, incidents: newIncidents(t.shard.Log, t.metrics),
+		})
+		t.followConfig(t.env.Clock.Now())
 		return t
 	})
 }
 
+// share is this shard's bytes of one part in so many of the store, up to most.
+func (t *tenure) share(parts int64, most int) int {
+	return int(min(t.env.MaxStore/parts/int64(t.env.Broker.Shards), int64(most)))
+}
+
 func (t *tenure) Consume(now time.Time, b *journal.Batch) {
-	t.followConfig()
+	t.followConfig(now)
 	t.stage.Consume(now, b)
 }
 
 func (t *tenure) Step(now time.Time) (time.Time, error) {
-	t.followConfig()
+	t.followConfig(now)
 	wake, err := t.stage.Step(now)
-	t.metrics.recount(&t.counted, t.book.Totals())
+	dueWaiting, _ := t.outbox.SideBacklog(dueLane)
+	t.metrics.recount(&t.counted, gauges{t.tickets.Totals(), dueWaiting})
+	// Ingest counts the whole tickets log, and half of the due events, against the capacity.
+	t.routeShares.reserve(2*t.journal.Own.Live()*int64(t.shards) + t.env.MaxStore/dueStreamPart/2)
 	return wake, err
 }
 
-func (t *tenure) followConfig() {
+func (t *tenure) followConfig(now time.Time) {
 	if current := t.env.Config.Current(); current != t.snapshot {
 		t.snapshot = current
-		if err := t.book.Configure(current); err != nil {
+		if err := t.tickets.Configure(current, instant(now)); err != nil {
 			t.shard.Log.Error("cannot use a policy", "error", err)
 		}
 	}
@@ -98,16 +126,39 @@ func (t *tenure) followConfig() {
 
 func (t *tenure) answerQueries() {
 	queries := t.shard.Queries
-	query.Answer(queries, wire.QueryTicket, func(_ time.Time, req wire.TicketRequest) (*wire.Ticket, bool) {
-		return t.book.Ticket(req.Policy, req.Key), true
+	query.Answer(queries, wire.QueryTicket, func(now time.Time, req wire.TicketRequest) (*wire.Ticket, bool) {
+		return t.tickets.Ticket(req, instant(now)), true
 	})
-	query.Answer(queries, wire.QueryTickets, func(_ time.Time, req wire.TicketsRequest) (wire.TicketsPage, bool) {
-		return t.book.List(req), true
+	query.Answer(queries, wire.QueryTickets, func(now time.Time, req wire.TicketsRequest) (wire.TicketsPage, bool) {
+		return t.tickets.List(req, instant(now)), true
 	})
 	query.Answer(queries, wire.QueryTicketCounts, func(time.Time, wire.None) (map[string]wire.TicketCounts, bool) {
-		return t.book.Counts(), true
+		return t.tickets.Counts(), true
+	})
+	query.Answer(queries, wire.QueryEscalatorStatus, func(now time.Time, _ wire.None) (wire.EscalatorStatus, bool) {
+		return t.status(now), true
+	})
+	query.Handle(queries, wire.QuerySLA, func(ctx context.Context, req wire.SLARequest) (wire.SLATally, error) {
+		outcomes, err := query.OnLoop(ctx, queries, wire.QuerySLA.Fresh, func(now time.Time) (ladder.Outcomes, bool) {
+			return t.tickets.Outcomes(instant(now)), true
+		})
+		if err != nil {
+			return wire.SLATally{}, err
+		}
+		return tally(outcomes, req)
 	})
 	query.Answer(queries, wire.QueryEscalatorSettled, func(now time.Time, _ wire.None) (wire.EscalatorSettled, bool) {
-		return wire.EscalatorSettled{NextAt: t.wake()}, t.settled(now)
+		return wire.EscalatorSettled{NextAt: wakeTime(t.tickets.Next(false))}, t.settled(now)
 	})
+}
+
+func tally(outcomes ladder.Outcomes, req wire.SLARequest) (wire.SLATally, error) {
+	t, err := sla.NewTally(req)
+	if err != nil {
+		return wire.SLATally{}, err
+	}
+	for o := range outcomes.All {
+		t.Add(o)
+	}
+	return t.Result(), nil
 }

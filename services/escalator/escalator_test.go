@@ -167,9 +167,11 @@ func TestTheLadderFiresEachLevelOnceAndNeverEarly(t *testing.T) {
 		t.Errorf("with nothing to do, it wakes at %v", at)
 	}
 
-	claim, err := acklink.Verify(d.Broker.Key, strings.TrimPrefix(d.due()[0].AckURL, d.PublicURL()+acklink.Path))
+	claim, _ := acklink.Verify(d.Broker.Key, strings.TrimPrefix(d.due()[0].AckURL, d.PublicURL()+acklink.Path))
+	name := wire.TicketRequest{Link: claim.Ticket}
+	linked, err := query.Ask(d.Context(), d.Broker, wire.QueryTicket, name.Shard(d.Broker.Shards), name)
 	d.must(err)
-	d.same("the link's claim", claim, acklink.Claim{Policy: "p", Key: "k", Opening: d.ticket("k").Opening})
+	d.same("the link's ticket", linked, d.ticket("k"))
 	d.command(wire.ActionAck, "k")
 	d.same("the state, read at once", d.ticket("k").State, wire.TicketAcked)
 	d.moveTo(21 * time.Hour)
@@ -229,6 +231,7 @@ func TestApplyingAgainAndRestartingRepeatNothing(t *testing.T) {
 	d.stop()
 	d.start()
 	d.moveTo(10 * time.Hour)
+	before.ElapsedSeconds += 3600
 	d.same("the ticket", d.ticket("k"), before)
 	d.same("mail", d.mail(), []string{"k"})
 
@@ -267,7 +270,7 @@ func TestAnEventInDoubtIsLookedForInTheStream(t *testing.T) {
 	t.Parallel()
 	env, _ := servicetest.Env(t, 1)
 	d := &deployment{T: t, Env: env}
-	due, err := newNATSDue(d.Broker, func() bool { return true }, env.Log)
+	due, err := newNATSDue(d.Broker, 1<<20, func() bool { return true }, env.Log)
 	d.must(err)
 	defer due.close()
 	events := []*wire.DueEvent{{ID: "a", Policy: "p", Key: "a", Level: "low"}, {ID: "b", Policy: "p", Key: "b", Level: "low"}}
@@ -283,4 +286,28 @@ func TestAnEventInDoubtIsLookedForInTheStream(t *testing.T) {
 	d.same("the first event sent again", msg.Header.Get(jetstream.MsgIDHeader), "b")
 	d.same("doubt about the next batch", position.inDoubt, true)
 	d.fired("a low", "b low")
+}
+
+func TestTheOldestDueEventsMakeRoom(t *testing.T) {
+	t.Parallel()
+	for _, atomic := range []bool{true, false} {
+		const share, n = 4 << 20, 5000
+		env, _ := servicetest.Env(t, 1)
+		d := &deployment{T: t, Env: env}
+		due, err := newNATSDue(d.Broker, share, func() bool { return true }, env.Log)
+		d.must(err)
+		defer due.close()
+		due.atomic = due.atomic && atomic
+		events := make([]*wire.DueEvent, n)
+		for i := range events {
+			events[i] = &wire.DueEvent{ID: fmt.Sprint(i), Policy: "p", Summary: strings.Repeat("x", 2000)}
+		}
+		last, err := due.publish(t.Context(), events)
+		d.must(err)
+		info, err := d.Broker.Due.Info(t.Context())
+		d.must(err)
+		if s := info.State; last != n || s.LastSeq != n || s.Bytes > share*5/4 || s.Bytes < share*3/4 || due.atomic != atomic {
+			t.Errorf("atomic %v and then %v: the last is %d, and the stream has %+v", atomic, due.atomic, last, s)
+		}
+	}
 }

@@ -4,47 +4,31 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/internal/acklink"
-	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/record"
-	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
-	"github.com/sluice/sluice/services/escalator/internal/ladder"
 )
 
 // FuzzRecover takes a commit of any records through recovery, and fires what they left due.
 func FuzzRecover(f *testing.F) {
-	cfg, err := config.Parse("config", []byte(twoRoutes))
-	if err != nil {
-		f.Fatal(err)
-	}
-	snapshot, err := config.NewSnapshot(cfg)
-	if err != nil {
-		f.Fatal(err)
-	}
-	opened := time.Unix(1_800_000_000, 0)
+	snapshot, opened := snapshotOf(f, twoRoutes), time.Unix(1_800_000_000, 0)
 	empty := func(t testing.TB) *stage {
-		book := ladder.New(func(acklink.Claim) string { return "link" })
-		if err := book.Configure(snapshot); err != nil {
-			t.Fatal(err)
-		}
-		return newStage(new(journal.Journal), book, 3, func(*delivery) {})
+		return newTestStage(t, new(journal.Journal), snapshot, 3, func(*delivery) {})
 	}
 	fire := func(s *stage, after time.Duration) {
-		at := delayq.Instant(opened.Add(after).UnixNano())
-		if change, due := s.book.Step(at, at); due {
-			s.store(change)
-		}
+		at := instant(opened.Add(after))
+		change, _ := s.tickets.Step(at, at, false)
+		s.write(change)
 	}
 
 	s, open := empty(f), wire.Command{Action: wire.ActionOpen, Policy: "p", Key: "k"}
 	if err := open.Accept(opened); err != nil {
 		f.Fatal(err)
 	}
-	s.store(s.book.Apply(&open))
+	s.write(s.tickets.Apply(&open))
 	fire(s, 9*time.Hour)
 	f.Add(s.journal.Write(0).Encoded())
+	f.Add(format1Commit(f))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		pack, err := record.DecodePack(record.Pack{Records: data}.Encode())
 		s := empty(t)

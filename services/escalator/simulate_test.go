@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io/fs"
+	"iter"
 	"os"
 	"slices"
 	"strings"
@@ -24,29 +25,36 @@ func parseConfig(t testing.TB, text string) *config.Config {
 	return cfg
 }
 
-func simulateLines(t *testing.T, configText string, lines [][]byte) (events []wire.DueEvent, err error) {
-	commands := func(yield func(wire.Command, error) bool) {
+func parseLines(lines [][]byte) iter.Seq2[wire.Command, error] {
+	return func(yield func(wire.Command, error) bool) {
 		for _, line := range lines {
 			if !yield(wire.ParseCommand(line)) {
 				return
 			}
 		}
 	}
-	err = Simulate(parseConfig(t, configText), commands, func(e wire.DueEvent) error {
+}
+
+func simulateLines(t *testing.T, configText string, lines [][]byte) (events []wire.DueEvent, err error) {
+	err = Simulate(parseConfig(t, configText), parseLines(lines), func(e wire.DueEvent) error {
 		events = append(events, e)
 		return nil
 	})
 	return events, err
 }
 
-func TestSimulatingARealHelpDesk(t *testing.T) {
+func helpDeskLog(t *testing.T) [][]byte {
 	data, err := os.ReadFile("../../../shared/data/helpdesk.ndjson")
 	if errors.Is(err, fs.ErrNotExist) {
 		t.Skip("the help desk log is not beside the project")
 	} else if err != nil {
 		t.Fatal(err)
 	}
-	byTime := slices.Collect(bytes.Lines(data))
+	return slices.Collect(bytes.Lines(data))
+}
+
+func TestSimulatingARealHelpDesk(t *testing.T) {
+	byTime := helpDeskLog(t)
 	byTicket := slices.Clone(byTime)
 	fromKey := func(line []byte) []byte { return bytes.SplitN(line, []byte(`"key"`), 2)[1] }
 	slices.SortStableFunc(byTicket, func(a, b []byte) int { return bytes.Compare(fromKey(a), fromKey(b)) })

@@ -12,24 +12,34 @@ import (
 	"github.com/sluice/sluice/services/escalator/internal/ladder"
 )
 
-// The records of the tickets log. Each holds all that is true of its subject, so the latest one is enough.
 const (
-	kindTicket   = record.KindPrivate + iota // a ladder.Ticket
-	kindOutgoing                             // an entry of the outbox, which holds a ladder.Outgoing
-)
-
-const (
-	// maxBurst is how many timers one marker lets fire. The rest wait for the next, so that in a
-	// long run of due tickets an ack still wins, and queries are still answered.
-	maxBurst = 1024
-	// maxUnsent is the bytes waiting in the outbox at which firing waits. Commands never do.
-	maxUnsent = 16 << 20
+	// maxBurst is how many timers one marker lets fire. The rest wait for the next, so that in a long run of due
+	// tickets an ack still wins, a page that opens meanwhile goes first, and queries are still answered.
+	maxBurst = 2048
+	// Firing waits while maxUnsent bytes are on their way to the main logs, and at priority 1 while maxUnsentUrgent
+	// are. So a page finds little ahead of it. Commands never wait.
+	maxUnsent       = 2 << 20
+	maxUnsentUrgent = 16 << 20
 	// A commit costs an fsync, and delays the next. So the cursor passes up to maxIdleInput bare
 	// markers without one, and the outbox's progress waits for a timer that is due within ridesAlong.
 	// Recovery repeats either harmlessly.
 	maxIdleInput = 256
 	ridesAlong   = 100 * time.Millisecond
 )
+
+// stageConfig is what a stage works with.
+type stageConfig struct {
+	tickets *ladder.Set
+	shards  int
+	shardOf func(route string) int
+	// send starts a batch on its way, and must not block. Once all of it is stored, [stage.sent] is called.
+	send func(*delivery)
+	// maxDueBacklog bounds the bytes of due events that wait for their stream. Past it the oldest go, as they
+	// would in the stream, since firing never waits for them.
+	maxDueBacklog int
+	routeShares   *routeShares
+	incidents     *incidents
+}
 
 // stage is one shard's [journal.Stage]. It does no I/O and reads no clock.
 //
@@ -43,10 +53,9 @@ const (
 // After a crash before 2 the level fires again, and nobody has seen it. After 2 it never does, and
 // its entry is sent until 4, in ways that store it once: see [sender].
 type stage struct {
-	journal *journal.Journal
-	book    *ladder.Book
-	outbox  *outbox.Outbox
-	due     duePosition
+	stageConfig
+	store
+	due duePosition
 
 	read journal.Cursor // past all that has been applied
 	// Once mark is reached, every command accepted before horizon has been applied. Both are 0 between bursts.
@@ -54,49 +63,38 @@ type stage struct {
 	horizon  delayq.Instant
 	draining bool
 
-	scratch record.Encoder
 	decoder record.Decoder
 }
 
-// newStage returns a stage that starts each batch on its way with send, which must not block.
-// Once all of a batch is stored, [stage.sent] is called.
-func newStage(j *journal.Journal, book *ladder.Book, shards int, send func(*delivery)) *stage {
-	s := &stage{journal: j, book: book, read: j.Cursor()}
-	s.outbox = outbox.New(outbox.Config{
-		Journal: j, Kind: kindOutgoing, Shards: shards, SideLanes: 1,
-		ShardOf: func(route string) int { return wire.Shard(route, shards) },
-		Send:    func(b *outbox.Batch) { send(&delivery{Batch: b, position: s.due}) },
-	})
+func newStage(j *journal.Journal, c stageConfig) *stage {
+	s := &stage{stageConfig: c, read: j.Cursor()}
+	s.store = store{journal: j, outbox: outbox.New(outbox.Config{
+		Journal: j, Kind: ladder.KindOutgoing, Shards: c.shards, ShardOf: c.shardOf, SideLanes: sideLanes, AfterMain: []int{followUpLane},
+		Send: func(b *outbox.Batch) { c.send(&delivery{Batch: b, position: s.due}) },
+	})}
 	return s
-}
-
-func (s *stage) sent(d *delivery) {
-	if s.outbox.Sent(d.Batch); d.Side {
-		s.due = d.position
-	}
 }
 
 func (s *stage) Restore(seq uint64, _ time.Time, records record.Records) error {
 	for _, r := range records.From(0) {
-		switch r.Kind() {
-		case kindTicket:
-			t, err := s.book.Restore(s.decoder.Reset(r.Body()))
-			if err != nil {
-				return err
-			}
-			s.move(&t.Stored, ladder.Place{Seq: seq, Size: len(r)})
-		case kindOutgoing:
+		if r.Kind() == ladder.KindOutgoing {
 			body, err := s.outbox.Restore(seq, r)
-			if err == nil {
-				ladder.DecodeOutgoing(s.decoder.Reset(body))
-				err = s.decoder.Err()
-			}
 			if err != nil {
 				return err
 			}
-		default:
-			return fmt.Errorf("%w: a record of kind %d among the tickets", record.ErrCorrupt, r.Kind())
+			if ladder.DecodeOutgoing(s.decoder.Reset(body)); s.decoder.Err() != nil {
+				return s.decoder.Err()
+			}
+			continue
 		}
+		change, err := s.tickets.Restore(r)
+		if err != nil {
+			return err
+		}
+		for _, restored := range change.Written {
+			s.move(restored, seq, len(r))
+		}
+		s.release(change.Released)
 	}
 	return nil
 }
@@ -105,13 +103,13 @@ func (s *stage) Restore(seq uint64, _ time.Time, records record.Records) error {
 //
 //	due floor | the outbox's progress
 func (s *stage) Start(time.Time) error {
+	s.release(s.tickets.Resume().Released)
 	state := s.decoder.Reset(s.journal.State())
 	if len(state.Rest()) > 0 {
 		s.due.floor = state.Uint()
 	}
 	err := s.outbox.Resume(state)
-	unsent, _ := s.outbox.SideBacklog(dueLane)
-	s.due.inDoubt = unsent > 0
+	s.due.inDoubt = s.outbox.SideBytes(dueLane) > 0
 	return err
 }
 
@@ -123,7 +121,7 @@ func (s *stage) saveProgress() {
 	s.journal.SetState(e.Encoded())
 }
 
-func (s *stage) Consume(_ time.Time, b *journal.Batch) {
+func (s *stage) Consume(now time.Time, b *journal.Batch) {
 	var c wire.Command
 	for offset, r := range b.Records.From(b.From) {
 		switch r.Kind() {
@@ -132,8 +130,10 @@ func (s *stage) Consume(_ time.Time, b *journal.Batch) {
 		case record.KindCommand:
 			if err := record.DecodeCommand(s.decoder.Reset(r.Body()), &c); err != nil {
 				b.Reject(err)
+			} else if change := s.tickets.Apply(&c); change.Dropped {
+				s.incidents.droppedCommand(&c)
 			} else {
-				s.store(s.book.Apply(&c))
+				s.commit(now, change)
 			}
 		default:
 			b.Reject(fmt.Errorf("a record of kind %d among the commands", r.Kind()))
@@ -146,13 +146,47 @@ func (s *stage) Consume(_ time.Time, b *journal.Batch) {
 	}
 }
 
+// commit writes a change as one step, less the messages for which their routes have no room.
+func (s *stage) commit(now time.Time, c ladder.Change) {
+	if c.Uncovered != "" {
+		s.incidents.nobodyOnCall(now, c.Uncovered)
+	}
+	for _, out := range c.Outgoing {
+		out.Admit(func(route string, bytes int) bool {
+			fits := s.routeShares.admit(route, bytes, out.Repeat)
+			if !fits {
+				s.incidents.skippedMessage(now, route)
+			}
+			return fits
+		})
+	}
+	s.write(c)
+}
+
+// sent reports that all of a batch is stored, or for follow-ups, that it is known who gets them.
+func (s *stage) sent(now time.Time, d *delivery) {
+	if d.Side && d.Target == dueLane {
+		s.due = d.position
+	}
+	if d.Side && d.Target == followUpLane {
+		// Each is passed in the commit that holds its notices, so that a crash neither loses nor repeats them.
+		for i, out := range d.followUps {
+			s.commit(now, ladder.Change{Outgoing: []*ladder.Outgoing{out}})
+			s.outbox.Sent(&outbox.Batch{Side: true, Target: followUpLane, First: d.First + uint64(i), Items: d.Items[i : i+1]})
+			s.saveProgress()
+		}
+	}
+	s.outbox.Sent(d.Batch)
+}
+
 func (s *stage) Step(now time.Time) (time.Time, error) {
-	at := delayq.Instant(now.UnixNano())
+	at := instant(now)
 	if !s.draining {
-		s.fire(at)
+		s.fire(now)
+		s.incidents.droppedDueEvents(now, s.outbox.DropOldest(dueLane, s.maxDueBacklog))
 		s.outbox.Dispatch()
 	}
-	next := s.book.Next()
+	next := s.tickets.Next(false)
 	writing := s.journal.Written() == s.journal.Seq()
 	if s.outbox.Progressed() && (writing || s.draining || next > at.Add(ridesAlong)) {
 		s.saveProgress()
@@ -160,95 +194,62 @@ func (s *stage) Step(now time.Time) (time.Time, error) {
 	if writing || s.read.Seq > s.journal.Cursor().Seq+maxIdleInput {
 		s.journal.Advance(s.read)
 	}
-	if next <= at {
-		return time.Time{}, nil // what is due waits for a marker or for room, and either brings a Step
+	// What is due waits for a marker or for room, and either brings a Step. A page need not wait for the same room.
+	for _, wake := range [...]delayq.Instant{next, s.tickets.Next(true)} {
+		if wake > at {
+			return wakeTime(wake), nil
+		}
 	}
-	return s.wake(), nil
+	return time.Time{}, nil
 }
 
-// wake is when the next timer is due, or the zero time.
-func (s *stage) wake() time.Time {
-	if next := s.book.Next(); next != delayq.Never {
-		return record.FromNanos(int64(next))
+func instant(t time.Time) delayq.Instant { return delayq.Instant(t.UnixNano()) }
+
+// wakeTime gives the zero time for Never.
+func wakeTime(at delayq.Instant) time.Time {
+	if at == delayq.Never {
+		return time.Time{}
 	}
-	return time.Time{}
+	return record.FromNanos(int64(at))
 }
 
 // fire serves the timers that the last marker cleared, and asks for another if more are due.
-func (s *stage) fire(now delayq.Instant) {
+func (s *stage) fire(now time.Time) {
+	at := instant(now)
 	if s.mark != 0 {
-		if !s.journal.Reached(s.mark) || !s.hasRoom() {
+		if !s.journal.Reached(s.mark) || s.journal.Backlogged() {
 			return
 		}
-		horizon := min(s.horizon, now) // the clock may have been set back
+		horizon := min(s.horizon, at) // the clock may have been set back
 		for n := 0; n < maxBurst && s.hasRoom(); n++ {
-			change, ok := s.book.Step(horizon, now)
-			if !ok {
+			change, served := s.tickets.Step(horizon, at, s.urgentOnly())
+			if !served {
 				break
 			}
-			s.store(change)
-			s.journal.Advance(s.read) // forgetting writes nothing, yet only a commit cuts the log
+			s.commit(now, change)
+			s.journal.Advance(s.read) // forgetting may write nothing, yet only a commit cuts the log
 		}
 		s.mark, s.horizon = 0, 0
 	}
-	if s.book.Next() <= now && s.hasRoom() {
-		s.mark, s.horizon = s.journal.Mark(), now
+	if s.tickets.Next(s.urgentOnly()) <= at && s.outbox.MainBytes() < maxUnsentUrgent {
+		s.mark, s.horizon = s.journal.Mark(), at
 	}
 }
 
 func (s *stage) hasRoom() bool {
-	return !s.journal.Backlogged() && s.outbox.MainBytes()+s.outbox.SideBytes(dueLane) < maxUnsent
+	return !s.journal.Backlogged() && s.outbox.MainBytes() < maxUnsentUrgent
 }
 
-// store writes a change as one step.
-func (s *stage) store(c ladder.Change) {
-	switch {
-	case c.Forgotten:
-		s.move(&c.Ticket.Stored, ladder.Place{})
-	case c.Ticket != nil:
-		s.write(c.Ticket, c.Outgoing)
-	}
-}
-
-// write puts a ticket's record, and what it has to send if that is not nil, into one commit.
-func (s *stage) write(t *ladder.Ticket, out *ladder.Outgoing) {
-	e := &s.scratch
-	e.Reset(e.Encoded())
-	start := e.Begin(kindTicket)
-	t.Encode(e)
-	size := e.End(start)
-	var entry outbox.Entry
-	if out != nil {
-		out.Encode(e)
-		entry = outbox.Entry{Routes: out.Routes(), Body: e.Encoded()[size:]}
-		if out.IsDue() {
-			entry.SideLanes = []int{dueLane}
-		}
-	}
-	w := s.journal.Write(size + entry.Size())
-	w.Raw(e.Encoded()[:size])
-	s.outbox.Add(w, entry)
-	s.move(&t.Stored, ladder.Place{Seq: s.journal.Seq(), Size: size})
-}
-
-// move makes the record at a place garbage, and holds its successor. The zero Place is none.
-func (s *stage) move(place *ladder.Place, to ladder.Place) {
-	s.journal.Own.Release(place.Seq, place.Size)
-	s.journal.Own.Hold(to.Seq, to.Size)
-	*place = to
-}
+func (s *stage) urgentOnly() bool { return s.outbox.MainBytes() >= maxUnsent }
 
 func (s *stage) Relocate(_ time.Time, _ journal.Side, seq uint64, records record.Records) error {
 	for _, r := range records.From(0) {
-		switch d := s.decoder.Reset(r.Body()); r.Kind() {
-		case kindTicket:
-			if t := s.book.Lookup(d); t != nil && t.Stored.Seq == seq {
-				s.write(t, nil)
-			}
-		case kindOutgoing:
+		if r.Kind() == ladder.KindOutgoing {
 			if err := s.outbox.Relocate(seq, r); err != nil {
 				return err
 			}
+		} else if live := s.tickets.Lookup(r); live != nil && live.Seq == seq {
+			s.write(ladder.Change{Written: []*ladder.Record{live}})
 		}
 	}
 	return nil
@@ -265,5 +266,13 @@ func (s *stage) Drain(now time.Time) bool {
 
 // settled reports whether nothing is left to do at now.
 func (s *stage) settled(now time.Time) bool {
-	return s.book.Next() > delayq.Instant(now.UnixNano()) && s.outbox.Empty() && s.journal.Written() == s.journal.Committed()
+	return s.tickets.Next(false) > instant(now) && s.outbox.Empty() && s.journal.Written() == s.journal.Committed()
+}
+
+func (s *stage) status(now time.Time) wire.EscalatorStatus {
+	status := wire.EscalatorStatus{Problems: s.incidents.recent(now)}
+	if waiting, oldest := s.outbox.SideBacklog(dueLane); waiting > 0 {
+		status.Due = wire.DueStatus{Waiting: waiting, LagSeconds: max(now.Sub(outgoingOf(oldest).Event.At), 0).Seconds()}
+	}
+	return status
 }

@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/sluice/sluice/internal/acklink"
 	"github.com/sluice/sluice/internal/config"
@@ -50,21 +53,37 @@ type world struct {
 	dying context.CancelFunc
 }
 
-func newWorld(t *testing.T, seed uint64) *world {
-	const shards = 3
-	snapshot, err := config.NewSnapshot(parseConfig(t, twoRoutes))
+func snapshotOf(t testing.TB, text string) *config.Snapshot {
+	snapshot, err := config.NewSnapshot(parseConfig(t, text))
 	if err != nil {
 		t.Fatal(err)
 	}
+	return snapshot
+}
+
+func newTestStage(t testing.TB, j *journal.Journal, snapshot *config.Snapshot, shards int, send func(*delivery)) *stage {
+	tickets := ladder.New(ladder.Options{AckURL: func(acklink.Claim) string { return "link" }, MaxUnopenedBytes: 1 << 20, MaxArchiveBytes: 1 << 20})
+	if err := tickets.Configure(snapshot, 0); err != nil {
+		t.Fatal(err)
+	}
+	return newStage(j, stageConfig{
+		tickets: tickets, shards: shards, shardOf: func(route string) int { return wire.Shard(route, shards) }, send: send, maxDueBacklog: maxDueBacklog,
+		routeShares: newRouteShares(1<<40, shards), incidents: newIncidents(slog.New(slog.DiscardHandler), newMetrics(prometheus.NewRegistry())),
+	})
+}
+
+func (w *world) ticket(key string) *wire.Ticket {
+	return w.stage.tickets.Ticket(wire.TicketRequest{Policy: "p", Key: key}, instant(w.Now))
+}
+
+func newWorld(t *testing.T, seed uint64, text string) *world {
+	const shards = 3
+	snapshot := snapshotOf(t, text)
 	w := &world{t: t}
 	w.Sim = journaltest.New(t, seed, func(j *journal.Journal) journal.Stage {
-		book := ladder.New(func(acklink.Claim) string { return "link" })
-		if err := book.Configure(snapshot); err != nil {
-			t.Fatal(err)
-		}
 		w.orphans = append(w.orphans, slices.DeleteFunc(w.batches, func(b *delivery) bool { return b.Side })...)
 		w.batches = nil
-		w.stage = newStage(j, book, shards, func(b *delivery) { w.batches = append(w.batches, b) })
+		w.stage = newTestStage(t, j, snapshot, shards, func(b *delivery) { w.batches = append(w.batches, b) })
 		return w.stage
 	})
 	w.Shard.Slack = 512 // with none, the cleaner would chase a lone ticket that is smaller than a commit's head
@@ -73,9 +92,17 @@ func newWorld(t *testing.T, seed uint64) *world {
 		w.main = append(w.main, &journaltest.Log{Rand: w.Rand})
 		logs = append(logs, w.main[i])
 	}
-	w.sender = newSender(0, logs, w)
+	w.sender = &sender{main: mainSender(0, logs), due: w, message: w.message}
 	w.Tick()
 	return w
+}
+
+// message plays a dispatcher that has delivered all mail, and no SMS.
+func (w *world) message(_ context.Context, req wire.MessageRequest) (*wire.MessageStatus, error) {
+	if req.Route == "mail" {
+		return &wire.MessageStatus{State: wire.MessageDelivered}, nil
+	}
+	return &wire.MessageStatus{State: wire.MessageCancelled}, nil
 }
 
 func (w *world) fault() error {
@@ -131,7 +158,7 @@ func (w *world) deliver(mortal bool) {
 		w.Crash()
 		return
 	}
-	w.stage.sent(b)
+	w.stage.sent(w.Now, b)
 	w.Tick()
 }
 
@@ -183,7 +210,7 @@ func (w *world) mainRecords() (notices map[string]int, waiting map[string]int) {
 
 func TestACrashBetweenAnyTwoWritesLosesNoLevelAndStoresNoneTwice(t *testing.T) {
 	journaltest.Seeds(t, 20, func(t *testing.T, seed uint64) {
-		w := newWorld(t, seed)
+		w := newWorld(t, seed, twoRoutes)
 		var keys []string
 		stopped := map[string]time.Time{}
 		for range 2500 {
@@ -220,6 +247,17 @@ func TestACrashBetweenAnyTwoWritesLosesNoLevelAndStoresNoneTwice(t *testing.T) {
 			t.Errorf("notices were not withdrawn: %v", waiting)
 		}
 		w.Now = w.Now.Add(ladder.Retention)
+		for range 20 { // the outcomes are archived once, wherever a crash comes
+			for range w.Rand.IntN(30) {
+				w.Step()
+			}
+			w.Crash()
+		}
+		w.settle()
+		if n := len(slices.Collect(w.stage.tickets.Outcomes(0).All)); n != len(keys) {
+			t.Errorf("%d outcomes of %d tickets", n, len(keys))
+		}
+		w.Now = w.Now.Add(ladder.ReportRetention)
 		w.settle()
 		if live := w.stage.journal.Own.Live(); live != 0 || !w.Wake.IsZero() {
 			t.Errorf("with every ticket forgotten, %d bytes are held and the stage wakes at %v", live, w.Wake)
@@ -244,7 +282,7 @@ func (w *world) check(keys []string, stopped map[string]time.Time) {
 	for _, key := range keys {
 		want := levelNames
 		if _, ok := stopped[key]; ok {
-			want = want[:slices.Index(want, w.stage.book.Ticket("p", key).Level)+1]
+			want = want[:slices.Index(want, w.ticket(key).Level)+1]
 		}
 		if !slices.Equal(levels[key], want) {
 			w.t.Fatalf("ticket %s had the levels %v, not %v", key, levels[key], want)
@@ -257,7 +295,7 @@ func (w *world) check(keys []string, stopped map[string]time.Time) {
 }
 
 func TestNoticesDoNotWaitForDueEvents(t *testing.T) {
-	w := newWorld(t, 1)
+	w := newWorld(t, 1, twoRoutes)
 	w.command(wire.ActionOpen, "k")
 	for i := range 2 {
 		w.Now = w.Now.Add(8 * time.Hour)
@@ -272,7 +310,7 @@ func TestNoticesDoNotWaitForDueEvents(t *testing.T) {
 }
 
 func TestAnUnsentEntryOutlivesTheCleanerAndACrash(t *testing.T) {
-	w := newWorld(t, 1)
+	w := newWorld(t, 1, twoRoutes)
 	w.command(wire.ActionOpen, "k")
 	w.Now = w.Now.Add(20 * time.Hour)
 	w.Settle()
@@ -290,8 +328,8 @@ func TestAnUnsentEntryOutlivesTheCleanerAndACrash(t *testing.T) {
 	w.check([]string{"k"}, nil)
 }
 
-func TestFiringWaitsWhileTheOutboxIsFull(t *testing.T) {
-	w := newWorld(t, 1)
+// openLarge opens more tickets than the outbox may hold notices of, and has them fall due.
+func (w *world) openLarge() int {
 	const n = maxUnsent/wire.MaxData + 16
 	data := []byte(`{"a":"` + strings.Repeat("x", wire.MaxData-10) + `"}`)
 	for i := range n {
@@ -301,24 +339,68 @@ func TestFiringWaitsWhileTheOutboxIsFull(t *testing.T) {
 	}
 	w.Now = w.Now.Add(8 * time.Hour)
 	w.Settle()
-	if unsent := w.stage.outbox.MainBytes() + w.stage.outbox.SideBytes(dueLane); unsent < maxUnsent || unsent > maxUnsent+record.MaxRecords {
+	return n
+}
+
+func TestFiringWaitsWhileTheOutboxIsFullButAPageDoesNot(t *testing.T) {
+	w := newWorld(t, 1, twoRoutes+"  page: {levels: [{after: 1m, name: page, priority: 1}]}")
+	n := w.openLarge()
+	if unsent := w.stage.outbox.MainBytes(); unsent < maxUnsent || unsent > maxUnsent+record.MaxRecords {
 		t.Errorf("%d bytes are unsent", unsent)
 	}
-	sent := 0
-	for ; len(w.batches) > 0; w.Settle() {
-		if w.batches[0].Side {
-			sent += len(w.batches[0].Items)
-		}
-		w.stage.sent(w.batches[0])
-		w.batches = w.batches[1:]
+	var e record.Encoder
+	record.EncodeCommand(&e, &wire.Command{Action: wire.ActionOpen, Policy: "page", Key: "k", AcceptedAt: w.Now})
+	w.Accept(e.Encoded())
+	w.Settle()
+	w.Now = w.Wake
+	w.Settle()
+	if page := w.stage.tickets.Ticket(wire.TicketRequest{Policy: "page", Key: "k"}, 0); page.Level != "page" {
+		t.Errorf("the page waits: %+v", page)
 	}
-	if sent != n {
-		t.Errorf("%d due events for %d tickets", sent, n)
+	if w.settle(); len(w.due) != n+1 {
+		t.Errorf("%d due events for %d tickets", len(w.due), n+1)
 	}
 }
 
+func TestDueEventsThatWaitAreBoundedAndShown(t *testing.T) {
+	w := newWorld(t, 1, twoRoutes)
+	w.stage.maxDueBacklog = 4 * wire.MaxData
+	n := w.openLarge()
+	for ; slices.ContainsFunc(w.batches, func(b *delivery) bool { return !b.Side }); w.Settle() {
+		w.batches = slices.DeleteFunc(w.batches, func(b *delivery) bool { return b.Side })
+		w.deliver(false)
+	}
+	status := w.stage.status(w.Now.Add(time.Minute))
+	if notices, _ := w.mainRecords(); len(notices) != 2*n || status.Due != (wire.DueStatus{Waiting: 3, LagSeconds: 60}) || len(status.Problems) != 1 {
+		t.Errorf("%d notices for %d tickets, and the status %+v", len(notices), n, status)
+	}
+}
+
+func TestEachFollowUpReachesThoseWhoWereToldOnceThroughCrashes(t *testing.T) {
+	journaltest.Seeds(t, 10, func(t *testing.T, seed uint64) {
+		w := newWorld(t, seed, strings.Replace(twoRoutes, "  p:\n", "  p:\n    follow_up: true\n", 1))
+		keys := strings.Fields("a b c d e f g h")
+		w.command(wire.ActionOpen, keys...)
+		w.Now = w.Now.Add(8 * time.Hour)
+		w.Settle()
+		for _, key := range keys {
+			w.command(wire.ActionAck, key)
+			for range 40 {
+				if w.Step(); w.Rand.IntN(5) == 0 {
+					w.deliver(true)
+				}
+			}
+		}
+		w.settle()
+		notices, waiting := w.mainRecords()
+		if len(notices) != 3*len(keys) || slices.Max(slices.Collect(maps.Values(notices))) != 1 || !maps.Equal(waiting, map[string]int{"mail": len(keys)}) {
+			t.Errorf("the notices are %v, of which %v wait", notices, waiting)
+		}
+	})
+}
+
 func TestABadCommandIsSetAsideAndTheRestApply(t *testing.T) {
-	w := newWorld(t, 1)
+	w := newWorld(t, 1, twoRoutes)
 	w.Input.Rand = nil
 	var e record.Encoder
 	record.EncodeCommand(&e, &wire.Command{Action: wire.ActionOpen, Policy: "p", Key: "bad", AcceptedAt: w.Now, Data: []byte(`{"cut":`)})
@@ -326,7 +408,7 @@ func TestABadCommandIsSetAsideAndTheRestApply(t *testing.T) {
 	record.EncodeCommand(&e, &wire.Command{Action: wire.ActionOpen, Policy: "p", Key: "good", AcceptedAt: w.Now})
 	w.Accept(e.Encoded())
 	w.settle()
-	if book := w.stage.book; w.Aside != 1 || book.Ticket("p", "bad") != nil || book.Ticket("p", "good") == nil {
-		t.Errorf("%d packs set aside, and the tickets %+v", w.Aside, book.Counts())
+	if w.Aside != 1 || w.ticket("bad") != nil || w.ticket("good") == nil {
+		t.Errorf("%d packs set aside, and the tickets %+v", w.Aside, w.stage.tickets.Counts())
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/internal/acklink"
+	"github.com/sluice/sluice/internal/format1"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest"
 )
@@ -49,6 +50,18 @@ func TestPagerDutyEventsNeedOnlyTheirRoutingKey(t *testing.T) {
 	}
 }
 
+func TestAChangeEventIsCountedAndOpensNothing(t *testing.T) {
+	t.Parallel()
+	r := start(t)
+	const change = "POST /v2/change/enqueue"
+	r.do(change, `{"routing_key":"the-key","payload":{"summary":"Deployed 1.2"}}`).want(202, `"status":"success"`)
+	r.do(change, `{"routing_key":"another","payload":{"summary":"Deployed 1.2"}}`).want(400, "routing_key")
+	r.do(change, `{"routing_key":"the-key"}`).want(400, "payload.summary")
+	if counted, stored := r.metric("sluice_accepted_total", "change", "pagerduty"), r.commands(); counted != 1 || len(stored) != 0 {
+		t.Errorf("counted %v, and stored %+v", counted, stored)
+	}
+}
+
 func TestAnOversizeEventIsCut(t *testing.T) {
 	t.Parallel()
 	r := start(t)
@@ -76,20 +89,24 @@ func TestOnlyAPostToAnAckLinkAcks(t *testing.T) {
 		return &wire.Ticket{State: wire.TicketOpen, Opening: 7, Summary: "<script>alert(1)</script>"}
 	})
 	r := startOn(t, env, ingest.Options{Token: "operator"})
-	link := acklink.URL("", env.Broker.Key, acklink.Claim{Policy: "support", Key: "T-1", Opening: 7})
+	claim := acklink.Claim{Ticket: wire.NewTicketLink("T-1", 7)}
+	link := acklink.URL("", env.Broker.Key, claim)
+	long := func(opening uint64) string { // as the first release sent them
+		return acklink.Path + format1.SignAckLink(env.Broker.Key, format1.AckLink{Policy: "since-removed", Key: "T-1", Opening: opening})
+	}
 	r.do("GET "+link+"?utm_source=mail", "").want(200, `<form method="post">`, "&lt;script&gt;")
 	r.do("HEAD "+link, "").want(200)
 	r.do("POST "+link[:len(link)-1], "").want(404, "does not work")
-	r.do("POST "+acklink.URL("", []byte("another key"), acklink.Claim{Policy: "support", Key: "T-1", Opening: 7}), "").want(404)
-	earlier := acklink.URL("", env.Broker.Key, acklink.Claim{Policy: "support", Key: "T-1", Opening: 6})
-	if page := r.do("GET "+earlier, "").want(200, "out of date").body; strings.Contains(page, "script") || strings.Contains(page, "<form") {
+	r.do("POST "+acklink.URL("", []byte("another key"), claim), "").want(404)
+	if page := r.do("GET "+long(6), "").want(200, "out of date").body; strings.Contains(page, "script") || strings.Contains(page, "<form") {
 		t.Errorf("a link shows a later opening: %s", page)
 	}
 	if got := r.commands(); len(got) != 0 {
 		t.Fatalf("stored %+v", got)
 	}
 	r.do("POST "+link, "", "Sec-Fetch-Site", "cross-site").want(200)
-	if got := r.commands(); len(got) != 1 || got[0].Action != wire.ActionAck || got[0].Key != "T-1" || got[0].Opening != 7 {
+	r.do("POST "+long(7), "").want(200)
+	if got := r.commands(); len(got) != 2 || got[0].Action != wire.ActionAck || got[0].Link != claim.Ticket || got[1].Key != "T-1" || got[1].Opening != 7 {
 		t.Errorf("stored %+v", got)
 	}
 }

@@ -1,8 +1,10 @@
 package ladder
 
 import (
+	stdcmp "cmp"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +14,8 @@ import (
 	"github.com/sluice/sluice/internal/acklink"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/internal/sla"
+	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -23,39 +27,61 @@ var monday = time.Date(2027, 3, 1, 0, 0, 0, 0, time.UTC)
 const usualLevels = `levels: [{after: 8h, name: low, priority: 4}, {after: 12h, name: medium, priority: 3},
   {after: 16h, name: high, priority: 2}, {after: 20h, name: urgent, priority: 1}]`
 
-// desk runs a book on a virtual clock. Every change also goes, through its records, to a second book, which
+// desk runs a set on a virtual clock. Every change also goes, through its records, to a second set, which
 // must agree with the first, and what is sent is read back from its record: so each step checks a restart.
 type desk struct {
 	testing.TB
-	book, restored *Book
-	now            time.Time
-	sent           []*Outgoing
+	set, restored *Set
+	now           time.Time
+	sent          []*Outgoing
 }
 
 // newDesk takes the settings of the policy p, and optionally of the calendar c.
 func newDesk(t testing.TB, policy string, calendar ...string) *desk {
-	link := func(c acklink.Claim) string { return fmt.Sprintf("https://s.test/ack/%d", c.Opening) }
-	d := &desk{TB: t, book: New(link), restored: New(link), now: monday}
+	d := emptyDesk(t)
 	d.configure(policy, calendar...)
 	return d
 }
 
+// deskWith takes all of a config but its routes.
+func deskWith(t testing.TB, text string) *desk {
+	d := emptyDesk(t)
+	d.apply(text)
+	return d
+}
+
+var testOptions = Options{MaxUnopenedBytes: 1 << 20, MaxArchiveBytes: 1 << 20,
+	AckURL: func(c acklink.Claim) string { return fmt.Sprintf("https://s.test/ack/%d/%d", c.Ticket, c.Person) }}
+
+func emptyDesk(t testing.TB) *desk {
+	return &desk{TB: t, set: New(testOptions), restored: New(testOptions), now: monday}
+}
+
 func (d *desk) configure(policy string, calendar ...string) {
 	d.Helper()
-	const out = `{connectors: [{name: c, stdout: {}}]}`
-	text := fmt.Sprintf("routes: {mail: %s, chat: %[1]s, crm: %[1]s}\n", out)
+	text := ""
 	if policy != "" {
 		text += "policies: {p: {" + strings.ReplaceAll(policy, "\n", " ") + "}}\n"
 	}
 	for _, c := range calendar {
 		text += "calendars: {c: {" + c + "}}\n"
 	}
-	cfg, err := config.Parse("test.yaml", []byte(text))
+	d.apply(text)
+}
+
+func (d *desk) apply(text string) {
+	d.Helper()
+	const out = `{connectors: [{name: c, stdout: {}}]}`
+	cfg, err := config.Parse("test.yaml", fmt.Appendf(nil, "routes: {mail: %s, chat: %[1]s, crm: %[1]s}\n%s", out, text))
 	d.must(err)
 	snapshot, err := config.NewSnapshot(cfg)
 	d.must(err)
-	d.must(d.book.Configure(snapshot))
-	d.must(d.restored.Configure(snapshot))
+	d.use(snapshot)
+}
+
+func (d *desk) use(snapshot *config.Snapshot) {
+	d.must(d.set.Configure(snapshot, instant(d.now)))
+	d.must(d.restored.Configure(snapshot, instant(d.now)))
 }
 
 func (d *desk) must(err error) {
@@ -74,37 +100,43 @@ func (d *desk) same(what string, got, want any) {
 
 func (d *desk) record(c Change) {
 	d.Helper()
-	if c.Ticket == nil || c.Forgotten {
-		return
-	}
 	var e record.Encoder
-	c.Ticket.Encode(&e)
-	twin, err := d.restored.Restore(record.NewDecoder(e.Encoded()))
-	d.must(err)
-	d.same("the restored ticket", twin.view(), c.Ticket.view())
-	d.same("its timer", d.restored.timers.At(twin.timer), d.book.timers.At(c.Ticket.timer))
-	if c.Outgoing != nil {
-		start := e.Len()
-		c.Outgoing.Encode(&e)
-		decoder := record.NewDecoder(e.Encoded()[start:])
-		out := DecodeOutgoing(decoder)
-		d.must(decoder.Err())
-		d.sent = append(d.sent, out)
+	for _, r := range c.Written {
+		start := e.Begin(r.Kind)
+		e.Raw(r.Bytes())
+		e.End(start)
+		_, err := d.restored.Restore(e.Encoded()[start:])
+		d.must(err)
+		if r.Kind == kindTicket {
+			fields := record.NewDecoder(r.Bytes())
+			name := wire.TicketRequest{Policy: fields.Text(), Key: fields.Text()}
+			d.same("the restored ticket", d.restored.Ticket(name, instant(d.now)), d.set.Ticket(name, instant(d.now)))
+			d.same("its timer", timerOf(d.restored.lookUp(name)), timerOf(d.set.lookUp(name)))
+		}
 	}
-	if e.Len() > record.MaxRecords-32<<10 {
+	for _, out := range c.Outgoing {
+		start := e.Len()
+		out.Encode(&e)
+		decoder := record.NewDecoder(e.Encoded()[start:])
+		d.sent = append(d.sent, DecodeOutgoing(decoder))
+		d.must(decoder.Err())
+	}
+	if e.Len() > record.MaxRecords-16<<10 {
 		d.Fatalf("one change takes %d bytes", e.Len())
 	}
 }
 
+func timerOf(t *ticket) delayq.Instant { return t.group.queues[t.class].tickets.At(t.timer) }
+
 // do applies a command now, by default to the ticket k.
 func (d *desk) do(c wire.Command) {
 	d.Helper()
-	if c.Policy = "p"; c.Key == "" {
-		c.Key = "k"
+	if c.Link == 0 {
+		c.Policy, c.Key = stdcmp.Or(c.Policy, "p"), stdcmp.Or(c.Key, "k")
 	}
 	d.must(c.Validate())
 	d.must(c.Accept(d.now))
-	d.record(d.book.Apply(&c))
+	d.record(d.set.Apply(&c))
 }
 
 // at runs the clock to a time after monday, and then applies a command dated then.
@@ -117,8 +149,8 @@ func (d *desk) at(offset time.Duration, action wire.Action) {
 // runTo serves each timer at its own time.
 func (d *desk) runTo(offset time.Duration) {
 	d.Helper()
-	for d.book.Next() <= instant(monday.Add(offset)) {
-		d.wakeAt(max(timeOf(d.book.Next()).Sub(monday), d.now.Sub(monday)))
+	for d.set.Next(false) <= instant(monday.Add(offset)) {
+		d.wakeAt(max(timeOf(d.set.Next(false)).Sub(monday), d.now.Sub(monday)))
 	}
 	d.now = monday.Add(offset)
 }
@@ -127,12 +159,14 @@ func (d *desk) runTo(offset time.Duration) {
 func (d *desk) wakeAt(offset time.Duration) {
 	d.Helper()
 	d.now = monday.Add(offset)
-	for c, ok := d.book.Step(instant(d.now), instant(d.now)); ok; c, ok = d.book.Step(instant(d.now), instant(d.now)) {
+	for c, ok := d.set.Step(instant(d.now), instant(d.now), false); ok; c, ok = d.set.Step(instant(d.now), instant(d.now), false) {
 		d.record(c)
 	}
 }
 
-func (d *desk) ticket() *wire.Ticket { return d.book.Ticket("p", "k") }
+func (d *desk) ticket() *wire.Ticket {
+	return d.set.Ticket(wire.TicketRequest{Policy: "p", Key: "k"}, instant(d.now))
+}
 
 // fired checks the due events so far, each as "level@due", then any that it skipped.
 func (d *desk) fired(want ...string) {
@@ -183,3 +217,28 @@ func records(d *desk, o *Outgoing) (all []rec) {
 }
 
 func (d *desk) lastRecords() []rec { return records(d, d.sent[len(d.sent)-1]) }
+
+// followUps returns the last follow-up's notices, had all been told.
+func (d *desk) followUps() []rec {
+	last := d.sent[len(d.sent)-1]
+	return records(d, last.FollowUp(slices.Repeat([]bool{true}, len(last.FollowUps))))
+}
+
+// report returns each row as "group resolved breached p50".
+func (d *desk) report(by string) (rows []string) {
+	d.Helper()
+	tally, err := sla.NewTally(wire.SLARequest{By: by})
+	d.must(err)
+	for o := range d.set.Outcomes(instant(d.now)).All {
+		tally.Add(o)
+	}
+	report, err := sla.Merge(tally.Result())
+	d.must(err)
+	for _, r := range report.Rows {
+		rows = append(rows, fmt.Sprint(r.Group, " ", r.Resolved, " ", r.Breached, " ", time.Duration(r.P50Seconds*float64(time.Second))))
+	}
+	return rows
+}
+
+// link is what the ticket's ack links carry.
+func (d *desk) link() wire.TicketLink { return d.set.load(d.set.find("p", "k")).link }

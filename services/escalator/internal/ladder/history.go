@@ -2,16 +2,16 @@ package ladder
 
 import (
 	"math"
+	"slices"
 
-	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
-// MaxHistory is how many entries a ticket keeps. Beyond it the oldest goes.
+// MaxHistory is how many entries a ticket's history has. Beyond it the oldest goes.
 const MaxHistory = 32
 
-// event says what an entry records. Its numbers are stored.
+// event is a command's action, or something else that happened to a ticket. Its numbers are stored.
 type event uint8
 
 const (
@@ -23,9 +23,22 @@ const (
 	didUpdate
 	didReach
 	didTimeOut
+	didReopen
+	didTouch
+	didMove
+	noEvent
 )
 
-var eventNames = [...]string{"open", "ack", "pause", "resume", "resolve", "update", "level", "timeout"}
+var eventNames = [noEvent]string{"open", "ack", "pause", "resume", "resolve", "update", "level", "timeout", "reopen", "touch", "move"}
+
+func eventOf(action wire.Action) event { return event(slices.Index(eventNames[:], string(action))) }
+
+var orderWithinDate = func() (order [noEvent]int) {
+	for i, action := range wire.Actions {
+		order[eventOf(action)] = i
+	}
+	return order
+}()
 
 // refusal says why a command changed nothing. Its numbers are stored.
 type refusal uint8
@@ -33,65 +46,96 @@ type refusal uint8
 const (
 	notRefused refusal = iota
 	beforeOpening
-	beforeLastChange
+	tooOld
 	afterResolve
 	otherOpening
+	whilePaused
+	targetTaken
 )
 
 var refusalNotes = [...]string{
-	beforeOpening:    " changed nothing: it is dated before the ticket opened",
-	beforeLastChange: " changed nothing: it is stale, dated before the last change",
-	afterResolve:     " changed nothing: the ticket is resolved",
-	otherOpening:     " changed nothing: its link is for an earlier opening",
+	beforeOpening: "it is dated before the ticket opened",
+	tooOld:        "it is dated before the oldest command that the ticket remembers",
+	afterResolve:  "the ticket is resolved",
+	otherOpening:  "its link is for an earlier opening",
+	whilePaused:   "the ticket is paused",
+	targetTaken:   "that policy has an unresolved ticket with this key",
 }
 
-type entry struct {
-	at      delayq.Instant
-	level   level
-	repeats uint32 // of the same entry, in a row
-	event   event
-	refusal refusal
+type historyEntry struct {
+	at                  delayq.Instant // of the last, if it has repeats
+	repeats             uint32
+	event               event
+	refusal             refusal
+	level, toPolicy, by string
 }
 
-// note adds to the history. A run of like entries becomes one, so that a chatty source or a
-// repeating level does not push out the rest.
-func (f *facts) note(e entry) {
-	kept := f.history
-	if n := len(kept) - 1; n >= 0 && kept[n].event == e.event && kept[n].refusal == e.refusal && kept[n].level == e.level {
-		e.repeats = min(kept[n].repeats, math.MaxInt32-2) + 1
-		kept = kept[:n]
+func (e historyEntry) like(other historyEntry) bool {
+	e.at, e.repeats = other.at, other.repeats
+	return e == other
+}
+
+// addRepeats counts the repeats of two runs that have become one.
+func addRepeats(a, b uint32) uint32 { return uint32(min(uint64(a)+uint64(b)+1, math.MaxInt32-1)) }
+
+// appendHistory adds to a history. A run of like entries becomes one, so that a chatty source does not push out the rest.
+func appendHistory(history []historyEntry, e historyEntry) []historyEntry {
+	if n := len(history) - 1; n >= 0 && history[n].like(e) {
+		e.repeats, history = addRepeats(history[n].repeats, e.repeats), history[:n]
 	}
-	kept = kept[max(0, len(kept)-(MaxHistory-1)):]
-	f.history = append(append(make([]entry, 0, len(kept)+1), kept...), e)
+	return append(history[max(0, len(history)-(MaxHistory-1)):], e)
 }
 
-func (e entry) view() wire.TicketEvent {
-	v := wire.TicketEvent{At: timeOf(e.at), Event: eventNames[e.event], Level: rungOf(e.level).name}
-	if e.refusal != notRefused {
-		v.Event, v.Note = "ignored", v.Event+refusalNotes[e.refusal]
+// inHistory is the entry as the history shows it. Its event is noEvent if it does not.
+func (e *entry) inHistory() historyEntry {
+	h := historyEntry{at: e.at, repeats: e.repeats, event: e.effect, refusal: e.refusal, level: e.level, by: e.by}
+	if e.note || e.refusal != notRefused {
+		h.event = e.event
 	}
-	if e.repeats > 0 {
-		v.Count = int(e.repeats) + 1
+	if e.event == didMove {
+		h.toPolicy = e.policy
 	}
-	return v
+	return h
 }
 
-func encodeHistory(enc *record.Encoder, history []entry) {
-	enc.Count(len(history))
-	for _, e := range history {
-		enc.Int(int64(e.at))
-		encodeLevel(enc, e.level)
-		enc.Uint(uint64(e.repeats))
-		enc.Uint(uint64(e.event))
-		enc.Uint(uint64(e.refusal))
+func (e *entry) appendHistory(history []historyEntry) []historyEntry {
+	if e.timedOutAt != 0 {
+		history = insertTimeOut(history, e.timedOutAt)
 	}
-}
-
-func decodeHistory(d *record.Decoder) []entry {
-	history := make([]entry, enum(d, MaxHistory+1))
-	for i := range history {
-		history[i] = entry{at: delayq.Instant(d.Int()), level: decodeLevel(d), repeats: uint32(d.Uint()),
-			event: event(enum(d, len(eventNames))), refusal: refusal(enum(d, len(refusalNotes)))}
+	if h := e.inHistory(); h.event != noEvent {
+		history = appendHistory(history, h)
 	}
 	return history
+}
+
+// insertTimeOut puts the end of an ack or pause before the levels that have fired since.
+func insertTimeOut(history []historyEntry, at delayq.Instant) []historyEntry {
+	i := len(history)
+	for i > 0 && history[i-1].event == didReach && history[i-1].at >= at {
+		i--
+	}
+	history = slices.Insert(history, i, historyEntry{at: at, event: didTimeOut})
+	return history[max(0, len(history)-MaxHistory):]
+}
+
+// history lists what has happened to the ticket, oldest first.
+func (t *ticketState) history() (events []wire.TicketEvent) {
+	history := slices.Clone(t.past)
+	for i := range t.entries {
+		history = t.entries[i].appendHistory(history)
+	}
+	if until := t.status.until; until != 0 && until <= t.timedOutTo {
+		history = insertTimeOut(history, until)
+	}
+	for _, e := range history {
+		v := wire.TicketEvent{At: timeOf(e.at), Event: eventNames[e.event], Level: e.level, ToPolicy: e.toPolicy, By: e.by}
+		if e.refusal != notRefused {
+			v.Event, v.Note = "ignored", v.Event+" changed nothing: "+refusalNotes[e.refusal]
+		}
+		if e.repeats > 0 {
+			v.Count = int(e.repeats) + 1
+		}
+		events = append(events, v)
+	}
+	return events
 }

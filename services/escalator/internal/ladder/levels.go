@@ -1,100 +1,135 @@
 package ladder
 
 import (
-	"cmp"
 	"time"
 
-	"github.com/sluice/sluice/internal/calendar"
 	"github.com/sluice/sluice/pkg/delayq"
+	"github.com/sluice/sluice/pkg/wire"
 )
 
-func (f *facts) calendar() *calendar.Calendar {
-	if f.group.policy == nil {
-		return nil
+// maxNotices bounds what the levels that fire as one event may send, so that it fits a commit. The levels
+// beyond it fire next.
+const maxNotices = 200
+
+// climber is a ticket on its ladder. policy is nil while the config lacks it.
+type climber struct {
+	policy *policy
+	status status
+	*progress
+}
+
+func (c climber) dueAt(reading time.Duration) delayq.Instant {
+	return c.status.dueAt(c.policy, reading)
+}
+
+// next says which level the ticket fires next, and when. That is Never while its clock is stopped, at the top
+// of a ladder that does not repeat, and while the config has no such policy.
+func (c climber) next() (index int, due delayq.Instant) {
+	p := c.policy
+	if p == nil || !c.status.running() {
+		return 0, delayq.Never
 	}
-	return f.group.policy.calendar
+	switch i := p.above(c.level); {
+	case i < len(p.levels):
+		due = c.dueAt(p.levels[i].after)
+		if c.uncovered && !p.levels[i].breach { // a breach goes by the time used, whoever is on call
+			due = min(due, c.firedAt)
+		}
+		return i, due
+	case p.Repeat > 0:
+		next := delayq.Instant(p.lastRepeat(c.mark)).Add(p.Repeat.Std()) // saturates
+		return i - 1, c.dueAt(time.Duration(next))
+	case c.status.ackEndedAt > c.firedAt:
+		// Whoever acked has let it run out, and no later level would tell anyone.
+		return i - 1, instant(p.hours().NextOpen(timeOf(c.status.ackEndedAt)))
+	}
+	return 0, delayq.Never
 }
 
-// reading is what a running clock shows at the given time.
-func (f *facts) reading(at delayq.Instant) time.Duration {
-	return f.spent + f.calendar().Between(time.Unix(0, int64(f.since)), time.Unix(0, int64(at)))
+// priority is that of the next level, or of a more urgent one that is overdue too at now.
+func (c climber) priority(now delayq.Instant) int {
+	p := c.policy
+	if p == nil {
+		return wire.PriorityLow
+	}
+	first := min(p.above(c.level), len(p.levels)-1)
+	priority := p.levels[first].priority
+	for _, l := range p.levels[first+1:] {
+		if !c.status.running() || c.dueAt(l.after) > now {
+			break
+		}
+		priority = min(priority, l.priority)
+	}
+	return priority
 }
 
-// dueAt is when a running clock shows the given reading. One that it had passed before it last
-// started is due as soon as the calendar is open.
-func (f *facts) dueAt(reading time.Duration) delayq.Instant {
-	since := time.Unix(0, int64(f.since))
-	return f.since.Add(f.calendar().Add(since, reading-f.spent).Sub(since))
+// dueLevel is a level that fires, with when it fell due.
+type dueLevel struct {
+	*policyLevel
+	due delayq.Instant
+}
+
+// climb takes a ticket that is due to the highest level due by horizon, and returns the levels on the way, that
+// one last. Repeats that were missed are not made up for.
+func (c climber) climb(horizon, now delayq.Instant) (reached []dueLevel, repeat bool) {
+	p := c.policy
+	repeat = p.above(c.level) == len(p.levels) && p.Repeat > 0
+	index, due := c.next()
+	reached = append(reached, dueLevel{&p.levels[index], due})
+	for notices := p.levels[index].mostNotices; index+1 < len(p.levels); index++ {
+		next := &p.levels[index+1]
+		due, notices = c.dueAt(next.after), notices+next.mostNotices
+		if due > horizon || notices > maxNotices {
+			break
+		}
+		reached = append(reached, dueLevel{next, due})
+	}
+	*c.progress = progress{level: p.levels[index].level, mark: p.levels[index].after, firedAt: now}
+	if index == len(p.levels)-1 {
+		c.mark = p.lastRepeat(c.status.reading(p, horizon))
+	}
+	if repeat {
+		reached[0].due = c.dueAt(c.mark)
+	}
+	return reached, repeat
 }
 
 // lastRepeat is the latest reading, up to the given one, at which the top level is due: its own, or a repeat's.
 func (p *policy) lastRepeat(upTo time.Duration) time.Duration {
-	top := p.levels[len(p.levels)-1].Value().after
+	top := p.levels[len(p.levels)-1].after
 	if p.Repeat == 0 || upTo < top {
 		return top
 	}
 	return upTo - (upTo-top)%p.Repeat.Std()
 }
 
-// nextLevel says which level a running ticket fires next, and when. That is Never at the top of a
-// ladder that does not repeat, and while the config has no such policy.
-func (f *facts) nextLevel() (index int, due delayq.Instant) {
-	p := f.group.policy
-	if p == nil {
-		return 0, delayq.Never
-	}
-	switch i := p.above(f.level); {
-	case i < len(p.levels):
-		return i, f.dueAt(p.levels[i].Value().after)
-	case p.Repeat > 0:
-		next := delayq.Instant(p.lastRepeat(f.mark)).Add(p.Repeat.Std()) // saturates
-		return i - 1, f.dueAt(time.Duration(next))
-	}
-	return 0, delayq.Never
-}
-
-// wakeAt is when the ticket next needs [Book.Step].
-func (f *facts) wakeAt() delayq.Instant {
-	if f.state != open {
-		return cmp.Or(f.until, delayq.Never)
-	}
-	_, due := f.nextLevel()
-	return due
-}
-
-// climb takes a ticket that is due to the highest level due by horizon. Repeats missed on the way
-// are not made up for.
-func (f *facts) climb(horizon delayq.Instant) (index int, due delayq.Instant, skipped []string) {
-	p := f.group.policy
-	repeating := p.above(f.level) == len(p.levels)
-	index, due = f.nextLevel()
-	for ; index+1 < len(p.levels); index++ {
-		next := f.dueAt(p.levels[index+1].Value().after)
-		if next > horizon {
-			break
+// TopAt is when, if no more commands come, the last ticket still climbing reaches its last level;
+// 0 if none is climbing. It looks at every ticket.
+func (s *Set) TopAt() (last delayq.Instant) {
+	for _, g := range s.groups {
+		for _, t := range g.tickets {
+			if p := g.policy; t.group == g && t.state < resolved && p != nil {
+				state := s.load(t)
+				c := climber{p, state.status, &state.progress}
+				c.status.timeOut(p, delayq.Never)
+				last = max(last, c.topAt())
+			}
 		}
-		skipped, due = append(skipped, p.levels[index].Value().name), next
 	}
-	f.level = p.levels[index]
-	f.mark = f.level.Value().after
-	if index == len(p.levels)-1 {
-		f.mark = p.lastRepeat(f.reading(horizon))
-	}
-	if repeating {
-		due = f.dueAt(f.mark)
-	}
-	return index, due, skipped
+	return last
 }
 
-// topAt is when the ticket reaches its last level if no command comes; 0 if it is there, or never gets there.
-func (f facts) topAt() delayq.Instant {
-	p := f.group.policy
-	f.timeOut(delayq.Never)
-	if f.state != open || p == nil || p.above(f.level) == len(p.levels) {
+func (c climber) topAt() delayq.Instant {
+	p := c.policy
+	_, at := c.next()
+	switch atTop := p.above(c.level) == len(p.levels); {
+	case atTop && p.Repeat > 0:
+		return 0
+	case !atTop && at != delayq.Never:
+		at = c.dueAt(p.levels[len(p.levels)-1].after)
+	}
+	if at == delayq.Never {
 		return 0
 	}
-	if at := f.dueAt(p.levels[len(p.levels)-1].Value().after); at != delayq.Never {
-		return at
-	}
-	return 0
+	return at
 }

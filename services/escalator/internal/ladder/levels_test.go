@@ -25,7 +25,7 @@ func TestEachLevelFiresOnceAndNeverEarly(t *testing.T) {
 		d.same("priority", d.ticket().Priority, 4-i)
 		d.same("seq", d.sent[i].Event.Seq, uint64(i+1))
 	}
-	d.same("the timer at the top", d.book.Next(), delayq.Never)
+	d.same("the timer at the top", d.set.Next(false), delayq.Never)
 }
 
 func TestNoMinuteIsLostAtMidnight(t *testing.T) {
@@ -145,7 +145,7 @@ func TestTheLadderAgreesWithAMinuteByMinuteTwin(t *testing.T) {
 					if action == wire.ActionOpen {
 						state, counted = wire.TicketOpen, 0
 					}
-				case action == wire.ActionAck && state != wire.TicketAcked:
+				case action == wire.ActionAck && state == wire.TicketOpen:
 					state, until = wire.TicketAcked, minute+180
 				case action == wire.ActionPause:
 					state, until = wire.TicketPaused, 0

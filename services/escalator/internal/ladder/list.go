@@ -6,15 +6,18 @@ import (
 
 	"github.com/google/btree"
 
+	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
 const (
 	shelfDegree = 32
+	// unopenedOverhead is about the memory that a ticket takes beyond its record.
+	unopenedOverhead = 128
 	// A page stops growing at maxPageBytes, which leaves room in a reply for its last ticket.
 	maxPageBytes = 768 << 10
 	// A listed ticket takes at most listedBytes of JSON, and escapedBytes for each byte of users' text.
-	listedBytes, escapedBytes = 400, 6
+	listedBytes, escapedBytes = 560, 6
 )
 
 // shelf is what a list can filter by, beside the policy.
@@ -23,45 +26,57 @@ type shelf struct {
 	level level
 }
 
-func (f *facts) shelf() shelf { return shelf{f.state, f.level} }
+func (t *ticket) shelf() shelf { return shelf{t.state, t.level} }
+
+func (t *ticket) rank() wire.TicketRank {
+	return wire.TicketRank{Resolved: t.state == resolved, Priority: rungOf(t.level).priority,
+		OpenedAt: timeOf(t.openedAt), Key: t.key, Policy: t.group.name}
+}
 
 // shelves index a policy's tickets. Those on one shelf are equally urgent and lie oldest first, so
 // a page costs by its size and the number of shelves, however many tickets there are. No shelf is empty.
-type shelves map[shelf]*btree.BTreeG[*Ticket]
+type shelves map[shelf]*btree.BTreeG[*ticket]
 
-func older(a, b *Ticket) bool {
+func older(a, b *ticket) bool {
 	return a.openedAt < b.openedAt || a.openedAt == b.openedAt && a.key < b.key
 }
 
-func (b *Book) shelve(t *Ticket) {
-	b.totals[t.state]++
-	s := t.group.shelves
-	tree := s[t.shelf()]
+// shelve counts a ticket, and lists it if it has been opened.
+func (s *Set) shelve(t *ticket) {
+	if t.state == unopened {
+		s.unopenedBytes += unopenedOverhead + len(t.Body)
+		return
+	}
+	s.totals[t.state]++
+	tree := t.group.shelves[t.shelf()]
 	if tree == nil {
 		tree = btree.NewG(shelfDegree, older)
-		s[t.shelf()] = tree
+		t.group.shelves[t.shelf()] = tree
 	}
 	tree.ReplaceOrInsert(t)
 }
 
-func (b *Book) unshelve(t *Ticket) {
-	b.totals[t.state]--
-	s := t.group.shelves
-	tree := s[t.shelf()]
+func (s *Set) unshelve(t *ticket) {
+	if t.state == unopened {
+		s.unopenedBytes -= unopenedOverhead + len(t.Body)
+		return
+	}
+	s.totals[t.state]--
+	tree := t.group.shelves[t.shelf()]
 	if tree.Delete(t); tree.Len() == 0 {
-		delete(s, t.shelf())
+		delete(t.group.shelves, t.shelf())
 	}
 }
 
 // Counts counts the tickets of each policy that has any.
-func (b *Book) Counts() map[string]wire.TicketCounts {
+func (s *Set) Counts() map[string]wire.TicketCounts {
 	counts := map[string]wire.TicketCounts{}
-	for name, g := range b.groups {
+	for name, g := range s.groups {
 		var n Totals
-		for s, tree := range g.shelves {
-			n[s.state] += tree.Len()
+		for shelf, tree := range g.shelves {
+			n[shelf.state] += tree.Len()
 		}
-		if len(g.tickets) > 0 {
+		if len(g.shelves) > 0 {
 			counts[name] = wire.TicketCounts{Open: n[open], Acked: n[acked], Paused: n[paused], Resolved: n[resolved]}
 		}
 	}
@@ -69,15 +84,15 @@ func (b *Book) Counts() map[string]wire.TicketCounts {
 }
 
 // List returns a page of tickets, most urgent first.
-func (b *Book) List(req wire.TicketsRequest) wire.TicketsPage {
+func (s *Set) List(req wire.TicketsRequest, now delayq.Instant) wire.TicketsPage {
 	limit := min(cmp.Or(max(req.Limit, 0), wire.MaxTicketsPage), wire.MaxTicketsPage)
 	best := shortlist{size: limit + 1} // one over, to know whether more follow
-	for name, g := range b.groups {
+	for name, g := range s.groups {
 		if !matches(req.Policy, name) {
 			continue
 		}
-		for s, tree := range g.shelves {
-			if matches(req.State, wire.TicketStates[s.state]) && matches(req.Level, rungOf(s.level).name) {
+		for shelf, tree := range g.shelves {
+			if matches(req.State, wire.TicketStates[shelf.state]) && matches(req.Level, rungOf(shelf.level).name) {
 				best.takeFrom(tree, req.After)
 			}
 		}
@@ -89,7 +104,7 @@ func (b *Book) List(req wire.TicketsRequest) wire.TicketsPage {
 		if page.More = len(page.Tickets) == limit || size > maxPageBytes; page.More {
 			break
 		}
-		t := found.ticket.brief()
+		t := s.brief(s.load(found.ticket), now)
 		page.Tickets = append(page.Tickets, t)
 		size += listedBytes + escapedBytes*(len(t.Key)+len(t.Summary)+len(t.Level)+len(t.NextLevel))
 	}
@@ -108,12 +123,12 @@ type shortlist struct {
 
 type ranked struct {
 	rank   wire.TicketRank
-	ticket *Ticket
+	ticket *ticket
 }
 
 // takeFrom looks at the tickets of one shelf that rank after the cursor, for as long as they may be needed.
-func (l *shortlist) takeFrom(tree *btree.BTreeG[*Ticket], after *wire.TicketRank) {
-	visit := func(t *Ticket) bool {
+func (l *shortlist) takeFrom(tree *btree.BTreeG[*ticket], after *wire.TicketRank) {
+	visit := func(t *ticket) bool {
 		rank := t.rank()
 		if l.worst != nil && rank.Compare(*l.worst) > 0 {
 			return false
@@ -129,7 +144,7 @@ func (l *shortlist) takeFrom(tree *btree.BTreeG[*Ticket], after *wire.TicketRank
 	case after == nil || first.rank().Urgency() > after.Urgency():
 		tree.Ascend(visit)
 	case first.rank().Urgency() == after.Urgency():
-		tree.AscendGreaterOrEqual(&Ticket{facts: facts{openedAt: instant(after.OpenedAt), key: after.Key}}, visit)
+		tree.AscendGreaterOrEqual(&ticket{openedAt: instant(after.OpenedAt), key: after.Key}, visit)
 	}
 }
 

@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -20,12 +19,12 @@ func TestPagesAgreeWithASortOfAllTickets(t *testing.T) {
 	for i := range 600 {
 		d.runTo(time.Duration(i/20) * h)
 		c := wire.Command{Action: actions[r.IntN(len(actions))], Policy: []string{"p", "q"}[r.IntN(2)], Key: fmt.Sprint(r.IntN(100)), AcceptedAt: d.now}
-		d.book.Apply(&c)
+		d.set.Apply(&c)
 	}
 	var all []wire.Ticket
-	for _, g := range d.book.groups {
+	for _, g := range d.set.groups {
 		for _, t := range g.tickets {
-			all = append(all, t.brief())
+			all = append(all, d.set.brief(d.set.load(t), 0))
 		}
 	}
 	slices.SortFunc(all, func(a, b wire.Ticket) int { return a.Rank().Compare(b.Rank()) })
@@ -36,14 +35,14 @@ func TestPagesAgreeWithASortOfAllTickets(t *testing.T) {
 		})
 		var got []wire.Ticket
 		for more := true; more; {
-			page := d.book.List(req)
+			page := d.set.List(req, 0)
 			got, more = append(got, page.Tickets...), page.More
 			req.After = new(got[len(got)-1].Rank())
 		}
 		d.same(fmt.Sprintf("%+v", req), got, want)
 	}
-	sum := d.book.Counts()["p"].Plus(d.book.Counts()["q"])
-	d.same("totals", d.book.Totals(), Totals{sum.Open, sum.Acked, sum.Paused, sum.Resolved})
+	sum := d.set.Counts()["p"].Plus(d.set.Counts()["q"])
+	d.same("totals", d.set.Totals(), Totals{sum.Open, sum.Acked, sum.Paused, sum.Resolved})
 	d.same("counts", sum.Unresolved()+sum.Resolved, len(all))
 }
 
@@ -52,60 +51,41 @@ func TestAPageFitsAReply(t *testing.T) {
 	for i := range 100 {
 		d.do(wire.Command{Action: wire.ActionOpen, Key: fmt.Sprint(i), Summary: strings.Repeat("<", wire.MaxSummary)})
 	}
-	page := d.book.List(wire.TicketsRequest{})
+	page := d.set.List(wire.TicketsRequest{}, 0)
 	if text, err := json.Marshal(page); err != nil || len(text) > 1000<<10 || !page.More {
 		t.Errorf("the page is %d bytes, more: %v, error: %v", len(text), page.More, err)
 	}
 }
 
-func fill(b *Book, n int) {
+func fill(b *Set, n int) {
 	for i := range n {
 		b.Apply(&wire.Command{Action: wire.ActionOpen, Policy: "p", Key: fmt.Sprintf("T-%06d", i), AcceptedAt: monday.Add(time.Duration(i))})
 	}
 }
 
-func TestAnOpenTicketTakesUnder450Bytes(t *testing.T) {
+func TestAnOpenTicketTakesUnder300Bytes(t *testing.T) {
 	const n = 50_000
 	d := newDesk(t, usualLevels)
 	var before, after runtime.MemStats
 	runtime.GC()
 	runtime.ReadMemStats(&before)
-	fill(d.book, n)
+	fill(d.set, n)
 	runtime.GC()
 	runtime.ReadMemStats(&after)
 	each := (after.HeapAlloc - before.HeapAlloc) / n
 	t.Logf("%d bytes a ticket", each)
-	if each > 450 || d.book.Totals()[open] != n {
-		t.Errorf("%v tickets take %d bytes each", d.book.Totals(), each)
+	if each > 300 || d.set.Totals()[open] != n {
+		t.Errorf("%v tickets take %d bytes each", d.set.Totals(), each)
 	}
 }
 
-func BenchmarkOpen(b *testing.B) { fill(newDesk(b, usualLevels).book, b.N) }
+func BenchmarkOpen(b *testing.B) { fill(newDesk(b, usualLevels).set, b.N) }
 
 func BenchmarkPageOfAMillion(b *testing.B) {
-	book := newDesk(b, usualLevels).book
-	fill(book, 1_000_000)
-	after := book.Ticket("p", "T-500000").Rank()
+	set := newDesk(b, usualLevels).set
+	fill(set, 1_000_000)
+	after := set.Ticket(wire.TicketRequest{Policy: "p", Key: "T-500000"}, 0).Rank()
 	for b.Loop() {
-		book.List(wire.TicketsRequest{After: &after, Limit: 100})
+		set.List(wire.TicketsRequest{After: &after, Limit: 100}, 0)
 	}
-}
-
-func FuzzRestore(f *testing.F) {
-	d := newDesk(f, paging)
-	openOwned(d)
-	d.runTo(1 * h)
-	var e record.Encoder
-	d.book.find("p", "k").Encode(&e)
-	f.Add(slices.Clone(e.Encoded()))
-	e.Reset(nil)
-	d.sent[0].Encode(&e)
-	f.Add(e.Encoded())
-	f.Fuzz(func(t *testing.T, data []byte) {
-		DecodeOutgoing(record.NewDecoder(data))
-		book := New(nil)
-		if ticket, err := book.Restore(record.NewDecoder(data)); err == nil && book.Ticket(ticket.group.name, ticket.key) == nil {
-			t.Error("a restored ticket cannot be found")
-		}
-	})
 }

@@ -2,7 +2,6 @@ package ladder
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -10,8 +9,10 @@ import (
 	"strings"
 	"time"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/sluice/sluice/internal/acklink"
+	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/render"
 	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
@@ -20,162 +21,177 @@ import (
 // With the limits on a command, these keep a notice within wire.MaxPayload however its text is
 // escaped, and the records of one Change within record.MaxRecords.
 const (
-	// A notice whose text is over maxText, or takes its level's texts over maxTexts, is a dead letter.
+	// A notice whose text is over maxText, or takes its event's texts over maxTexts, is a dead letter.
 	maxText  = 32 << 10
 	maxTexts = 192 << 10
 	maxFault = 300
-	// Once a ticket's recipients take maxTold, at recipientBytes each beyond their text, it remembers no more.
-	maxTold        = 128 << 10
-	recipientBytes = 32
 )
 
-// headlineSummary is how many characters of the summary go into an event's one line of text.
-const headlineSummary = 200
-
-type recipient struct{ route, to string }
+// An event's one line of text has headlineSummary characters of the summary. Beside a summary it leaves out a key
+// of over headlineKey, which is some tool's hash and would cost a second text message.
+const (
+	headlineSummary = 200
+	headlineKey     = 24
+)
 
 // fire raises a ticket that is due, and says what to send.
-func (f *facts) fire(horizon, now delayq.Instant, link func(acklink.Claim) string) *Outgoing {
-	p := f.group.policy
-	index, due, skipped := f.climb(horizon)
-	f.seq++
-	f.note(entry{at: now, event: didReach, level: f.level})
+func (s *Set) fire(t *ticketState, p *policy, horizon delayq.Instant, change *Change) {
+	c := climber{p, t.current(p), &t.progress}
+	reached, repeat := c.climb(horizon, s.now)
+	top, id := reached[len(reached)-1], t.identity()
+	t.seq++
+	t.link = id.link(t.key)
+	t.addNote(entry{event: didReach, at: s.now, level: top.name})
 
-	out := f.outgoing(now)
+	out := t.outgoing(id.tag(), s.now)
+	out.OnDue, out.Repeat, out.Owed = p.OnDue, repeat, timeOf(max(top.due, instant(time.UnixMilli(int64(t.opening)))))
 	e := &out.Event
-	e.Skipped, e.DueAt = append(e.Skipped, skipped...), timeOf(due)
-	e.AckURL = link(acklink.Claim{Policy: e.Policy, Key: e.Key, Opening: f.opening})
-	e.Text = strings.TrimSpace(f.headline(e.Level) + " " + e.AckURL)
-	if due > f.quietTo {
-		out.Notices = notices(p.notify[index], e)
-		f.remember(out.Notices)
-	}
-	out.OnDue = p.OnDue
-	out.Owed = timeOf(max(due, instant(time.UnixMilli(int64(f.opening)))))
-	return out
-}
-
-// standDown says what to send when a ticket has been acked, paused or resolved: nil if nothing.
-func (f *facts) standDown(now delayq.Instant) *Outgoing {
-	p := f.group.policy
-	followUp := p != nil && p.FollowUp && f.state != paused && len(f.told) > 0
-	told, withdraw := f.told, f.unwithdrawn
-	if f.unwithdrawn = false; f.state == resolved {
-		f.told = nil
-	}
-	if !withdraw && !followUp {
-		return nil
-	}
-
-	out := &Outgoing{Tag: f.tag()}
-	if followUp {
-		out = f.outgoing(now)
-		e := &out.Event
-		e.FollowUp, e.DueAt = wire.TicketStates[f.state], e.At
-		e.ID += "-" + string(e.FollowUp) + "-" + strconv.FormatInt(int64(now), 36)
-		e.Text = f.headline(string(e.FollowUp))
-	}
-	for _, r := range told {
-		if withdraw {
-			out.Withdraw = append(out.Withdraw, r.route)
-		}
-		if followUp {
-			out.Notices = append(out.Notices, Notice{Route: r.route, To: r.to})
+	e.DueAt, e.AckURL = timeOf(top.due), s.options.AckURL(acklink.Claim{Ticket: t.link})
+	e.Text = strings.TrimSpace(headline(e, e.Level) + " " + e.AckURL)
+	for _, l := range reached {
+		if e.Breach = e.Breach || l.breach; l != top {
+			e.Skipped = append(e.Skipped, l.name)
 		}
 	}
-	slices.Sort(out.Withdraw)
-	out.Withdraw = slices.Compact(out.Withdraw)
-	return out
-}
 
-const tagPrefix = "ticket-"
-
-// tag is unique to this opening of this ticket, and holds none of the user's text.
-func (f *facts) tag() string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%s %d %s", f.group.name, f.opening, f.key))
-	return fmt.Sprintf("%s%x", tagPrefix, sum[:12])
+	w := noticeWriter{config: s.config, event: e, room: maxTexts, ackURL: func(person string) string {
+		return s.options.AckURL(acklink.Claim{Ticket: t.link, Person: acklink.PersonID(person)})
+	}}
+	for _, l := range slices.Backward(reached) {
+		if l.due <= t.quietTo || c.status.muted && !l.breach {
+			continue
+		}
+		if uncovered := w.writeLevel(l.policyLevel); uncovered != "" {
+			change.Uncovered, t.uncovered = uncovered, t.uncovered || l == top
+		}
+	}
+	out.Notices = w.notices
+	t.told.add(out, p.FollowUp)
+	change.Outgoing = append(change.Outgoing, out)
 }
 
 // outgoing starts an event about the ticket as it stands.
-func (f *facts) outgoing(now delayq.Instant) *Outgoing {
-	tag, reached := f.tag(), rungOf(f.level)
+func (t *ticketState) outgoing(tag string, now delayq.Instant) *Outgoing {
+	reached := rungOf(t.level)
+	summary, data := t.texts()
 	return &Outgoing{Tag: tag, Event: wire.DueEvent{
-		ID: tag[len(tagPrefix):] + "-" + strconv.FormatUint(f.seq, 10), Seq: f.seq,
-		Policy: f.group.name, Key: f.key, Level: reached.name, Priority: reached.priority, Skipped: []string{},
-		OpenedAt: timeOf(f.openedAt), At: timeOf(now),
-		Summary: f.summary, Data: json.RawMessage(cmp.Or(f.data, "{}")),
+		ID: tag[len(tagPrefix):] + "-" + strconv.FormatUint(t.seq, 10), Seq: t.seq,
+		Policy: t.status.policy, Key: t.key, Level: reached.name, Priority: reached.priority, Skipped: []string{},
+		OpenedAt: timeOf(t.status.openedAt), At: timeOf(now),
+		Summary: summary, Data: json.RawMessage(bytesOf(cmp.Or(data, "{}"))),
 	}}
 }
 
-// headline is one line, whatever the key and summary hold.
-func (f *facts) headline(news string) string {
-	line := fmt.Sprintf("[%s] %s %s", news, f.group.name, f.key)
-	if f.summary != "" {
-		start := fmt.Sprintf("%.*s", headlineSummary, f.summary)
-		if line += ": " + start; len(start) < len(f.summary) {
-			line += "..."
+// headline is one line, whatever the key and summary hold. The summary comes first, as a phone shows no more.
+func headline(e *wire.DueEvent, news string) string {
+	line := "[" + news + "] " + e.Policy
+	if e.Summary == "" || utf8.RuneCountInString(e.Key) <= headlineKey {
+		line += " " + e.Key
+	}
+	if e.Summary != "" {
+		start := fmt.Sprintf("%.*s", headlineSummary, e.Summary)
+		if len(start) < len(e.Summary) {
+			start += "..."
 		}
+		line = start + " " + line
 	}
 	return strings.Join(strings.FieldsFunc(line, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }), " ")
 }
 
-func notices(notify []notifier, e *wire.DueEvent) []Notice {
-	if len(notify) == 0 {
-		return nil
-	}
-	data := render.Object(EventJSON(e))
-	made, room := make([]Notice, len(notify)), maxTexts
-	for i, n := range notify {
-		notice := &made[i]
-		notice.Route = n.route
-		if err := n.fill(notice, data, min(room, maxText)); err != nil {
-			notice.Fault = wire.Clip(fmt.Sprintf("notice %d of level %s: %v", i+1, e.Level, err), maxFault)
-		}
-		room -= len(notice.Text)
-	}
-	return made
+// noticeWriter makes the notices of one due event.
+type noticeWriter struct {
+	config *config.Snapshot
+	event  *wire.DueEvent
+	ackURL func(person string) string
+
+	notices []Notice
+	room    int // for their texts
+	// data is the event as dataFor's notices have it. It is made only if a template needs it.
+	data    *render.Data
+	dataFor string
 }
 
-// fill sets what it can of a notice's recipient and text.
-func (n notifier) fill(notice *Notice, data render.Data, room int) error {
-	if n.to != nil {
-		to, err := n.to.Render(data)
+// writeLevel adds a level's notices, and returns a schedule of its that has nobody on call, if there is one.
+func (w *noticeWriter) writeLevel(l *policyLevel) (uncovered string) {
+	ofHigherLevels := len(w.notices)
+	for i, n := range l.notify {
+		notice, steps := Notice{Person: n.Person, Breach: l.breach}, config.Person{{Route: n.Route}}
+		if n.Schedule != "" {
+			notice.Person = w.config.OnCall(n.Schedule).At(w.event.At).Person
+		}
+		if n.Route == "" {
+			steps = w.config.Person(notice.Person)
+		}
+		if notice.Person != "" {
+			notice.AckURL = w.ackURL(notice.Person)
+		}
+		wanted, err := w.fill(&notice, n, len(steps))
 		if err != nil {
-			return fmt.Errorf("to: %w", err)
+			notice.Fault = wire.Clip(fmt.Sprintf("notice %d of level %s: %v", i+1, l.name, err), maxFault)
+		} else if !wanted {
+			continue
+		}
+		if len(steps) == 0 {
+			uncovered = cmp.Or(n.Schedule, uncovered)
+		}
+		for _, step := range steps {
+			each := notice
+			each.Route, each.To, each.After = step.Route, cmp.Or(step.To, notice.To), step.After.Std()
+			w.add(each, ofHigherLevels)
+		}
+	}
+	return uncovered
+}
+
+// add leaves out a notice if a higher level tells its recipient as soon, or if its own level has one just like it.
+func (w *noticeWriter) add(n Notice, ofHigherLevels int) {
+	for i := range w.notices {
+		other := &w.notices[i]
+		sameRecipient := other.Route == n.Route && other.To == n.To && other.Fault == "" && n.Fault == ""
+		if sameRecipient && (i < ofHigherLevels && other.After <= n.After || n.Person != "" && *other == n) {
+			other.Breach = other.Breach || n.Breach
+			return
+		}
+	}
+	w.notices, w.room = append(w.notices, n), w.room-len(n.Text)
+}
+
+// fill sets what it can of a notice's recipient and text, which goes out in so many copies.
+func (w *noticeWriter) fill(notice *Notice, n notifier, copies int) (wanted bool, err error) {
+	if n.when != nil {
+		when, err := w.render(n.when, notice)
+		if err != nil {
+			return false, fmt.Errorf("when: %w", err)
+		} else if strings.TrimSpace(when) != "true" {
+			return false, nil
+		}
+	}
+	if n.to != nil {
+		to, err := w.render(n.to, notice)
+		if err != nil {
+			return false, fmt.Errorf("to: %w", err)
 		}
 		if err := wire.CheckText("to", to); err != nil {
-			return err
+			return false, err
 		}
 		notice.To = to
 	}
 	if n.text != nil {
-		text, err := n.text.Render(data)
+		text, err := w.render(n.text, notice)
 		if err != nil {
-			return fmt.Errorf("text: %w", err)
+			return false, fmt.Errorf("text: %w", err)
 		}
-		if len(text) > room {
-			return fmt.Errorf("text: is %d bytes, and there is room for %d", len(text), room)
+		if room := min(w.room/max(copies, 1), maxText); len(text) > room {
+			return false, fmt.Errorf("text: is %d bytes, and there is room for %d", len(text), room)
 		}
 		notice.Text = text
 	}
-	return nil
+	return true, nil
 }
 
-func (f *facts) remember(sent []Notice) {
-	size := 0
-	for _, r := range f.told {
-		size += r.size()
+func (w *noticeWriter) render(t *render.Template, n *Notice) (string, error) {
+	if w.data == nil || w.dataFor != n.Person {
+		w.data, w.dataFor = new(render.Object(EventJSON(n.personalize(*w.event)))), n.Person
 	}
-	f.told = slices.Clip(f.told)
-	for _, n := range sent {
-		if n.Fault != "" {
-			continue
-		}
-		f.unwithdrawn = true
-		if r := (recipient{n.Route, n.To}); size < maxTold && !slices.Contains(f.told, r) {
-			f.told, size = append(f.told, r), size+r.size()
-		}
-	}
+	return t.Render(*w.data)
 }
-
-func (r recipient) size() int { return recipientBytes + len(r.route) + len(r.to) }

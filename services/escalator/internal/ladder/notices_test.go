@@ -43,7 +43,7 @@ func TestALevelWithThreeRecipientsIsOneEvent(t *testing.T) {
 	d.history("open", "level")
 	got, event := d.lastRecords(), d.sent[0].Event
 	d.same("records", outline(got), []string{"mail:ann", "mail:boss", "chat:", "crm:k"})
-	d.same("the event's text", event.Text, "[page] p k: disk <full> "+event.AckURL)
+	d.same("the event's text", event.Text, "disk <full> [page] p k "+event.AckURL)
 	d.same("a plain notice", string(got[0].Payload), string(EventJSON(&event)))
 	d.same("a notice's own text", payloadOf(d, got[2]).Text, "disk\r\n<full> "+event.AckURL)
 	d.same("a notice's priority", got[0].Priority, 2)
@@ -63,7 +63,7 @@ func TestStoppingTheClockWithdrawsNoticesOnce(t *testing.T) {
 		d.same("records", outline(d.lastRecords()), []string{"withdraw chat", "withdraw mail"})
 		d.same("the withdrawal", d.lastRecords()[0].Cancel, record.Control{Action: record.ControlCancel, Route: "chat", Tag: tag})
 		d.at(4*h, wire.ActionResolve)
-		d.same("letters", len(d.sent), 3)
+		d.same("entries", len(d.sent), 3)
 	}
 }
 
@@ -71,18 +71,20 @@ func TestThoseNotifiedHearOfTheAckAndTheResolve(t *testing.T) {
 	d := newDesk(t, "follow_up: true, "+paging)
 	openOwned(d)
 	d.at(3*h, wire.ActionAck)
-	acked := d.lastRecords()
-	d.same("on the ack", outline(acked), []string{"withdraw chat", "withdraw mail", "mail:ann", "mail:boss", "chat:"})
+	acked, last := d.followUps(), d.sent[len(d.sent)-1]
+	d.same("on the ack", outline(append(d.lastRecords(), acked...)), []string{"withdraw chat", "withdraw mail", "mail:ann", "mail:boss", "chat:"})
+	d.same("what the boss was sent", last.NoticeIDs(last.FollowUps[1]), []string{records(d, d.sent[0])[1].ID, records(d, d.sent[1])[0].ID})
+	d.same("with one of them told", outline(records(d, last.FollowUp([]bool{false, true, false}))), []string{"mail:boss"})
 	d.at(4*h, wire.ActionAck)
 	d.at(4*h, wire.ActionPause)
 	d.at(5*h, wire.ActionResolve)
-	resolved := d.lastRecords()
+	resolved := d.followUps()
 	d.same("on the resolve", outline(resolved), []string{"mail:ann", "mail:boss", "chat:"})
-	d.same("letters", len(d.sent), 4)
+	d.same("entries", len(d.sent), 4)
 	d.fired("page@1h", "again@2h")
-	d.same("the text", payloadOf(d, acked[2]).Text, "[acked] p k: disk <full>")
+	d.same("the text", payloadOf(d, acked[2]).Text, "disk <full> [acked] p k")
 	d.same("follow_up", payloadOf(d, resolved[0]).FollowUp, wire.TicketResolved)
-	if acked[2].ID == resolved[0].ID {
+	if acked[0].ID == resolved[0].ID {
 		t.Error("the second follow-up would be dropped as a repeat")
 	}
 }
@@ -131,5 +133,54 @@ func TestTheLargestTicketFitsEveryLaterForm(t *testing.T) {
 	}
 	d.runTo(2 * h)
 	d.do(wire.Command{Action: wire.ActionAck, Key: key})
-	d.same("letters", len(d.sent), 3)
+	d.same("entries", len(d.sent), 3)
+}
+
+func TestEachSkippedLevelsRecipientsAreToldOnce(t *testing.T) {
+	d := newDesk(t, paging)
+	openOwned(d)
+	d.wakeAt(3 * h)
+	d.fired("again@2h page")
+	d.same("records", outline(d.lastRecords()), []string{"mail:boss", "mail:ann", "chat:", "crm:k"})
+}
+
+func TestLevelsWithTooManyNoticesForOneEventFireAsSeveral(t *testing.T) {
+	var levels []string
+	for l := range 3 {
+		levels = append(levels, fmt.Sprintf(`{after: %dh, name: l%[1]d, notify: [%s]}`, l, strings.Repeat(fmt.Sprintf(`{route: mail, to: "%d"},`, l), 100)))
+	}
+	d := newDesk(t, "levels: ["+strings.Join(levels, ",")+"]")
+	d.at(0, wire.ActionOpen)
+	d.wakeAt(3 * h)
+	d.fired("l1@1h l0", "l2@2h")
+}
+
+func TestAnAckThatRunsOutAtTheLastLevelTellsItsPeopleAgain(t *testing.T) {
+	d := newDesk(t, "ack_timeout: 2h, "+paging)
+	openOwned(d)
+	d.at(3*h, wire.ActionAck)
+	d.runTo(24 * h)
+	d.fired("page@1h", "again@2h", "again@5h")
+	d.same("records", outline(d.lastRecords()), []string{"mail:boss", "crm:k"})
+	d.history("open", "level", "level", "ack", "timeout", "level")
+	d.at(25*h, wire.ActionAck)
+	d.at(26*h, wire.ActionResume)
+	d.runTo(48 * h)
+	d.same("events after an ack that was resumed", d.ticket().Seq, uint64(3))
+}
+
+func TestAPageLeavesOutAToolsHash(t *testing.T) {
+	d := newDesk(t, paging)
+	d.do(wire.Command{Action: wire.ActionOpen, Key: strings.Repeat("f", 64), Summary: "[FIRING:1] DiskFull"})
+	d.runTo(1 * h)
+	d.same("the text", d.sent[0].Event.Text, "[FIRING:1] DiskFull [page] p "+d.sent[0].Event.AckURL)
+}
+
+func TestAMessageWithNoRoomIsLeftOutAndTheRestKeepTheirIDs(t *testing.T) {
+	d := newDesk(t, paging)
+	openOwned(d)
+	d.runTo(1 * h)
+	before := d.lastRecords()
+	d.sent[0].Admit(func(route string, _ int) bool { return route != "mail" })
+	d.same("records", d.lastRecords(), before[2:])
 }

@@ -4,17 +4,20 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
+	"github.com/sluice/sluice/internal/format1"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
-// Outgoing is what one change sends: a due event, and records for the main log. It holds the event
-// once, however many notices carry it. It never changes, so it may be read from any goroutine.
+// Outgoing is something that a change sends: a due event, and records for the main log. It holds the event
+// once, however many notices carry it.
 type Outgoing struct {
-	// Event is a due event, or the payload of follow-up notices, or zero if there are only withdrawals.
+	// Event is a due event, or the payload of follow-up notices. With no ID it only describes the ticket.
 	Event wire.DueEvent
 	// Tag marks the notices of this opening of the ticket, by which they are withdrawn.
 	Tag string
@@ -22,11 +25,18 @@ type Outgoing struct {
 	// Owed is the earliest that a due event could have fired: its DueAt, unless the ticket was opened
 	// later than that with an earlier date. Lateness counts from it.
 	Owed time.Time
+	// Repeat says that the last level is firing again. It is not stored.
+	Repeat bool
 
-	// The records, in this order: a withdrawal on each of these routes, the notices, and the event for the on_due route.
+	// The records, in this order: a withdrawal on each of these routes, the notices, the changes, and the event for
+	// the on_due route. One with no route is left out.
 	Withdraw []string
 	Notices  []Notice
+	Changes  []ChangeNotice
 	OnDue    string
+
+	// FollowUps are to hear of Event, once the withdrawals have shown which of them were told. See [Outgoing.FollowUp].
+	FollowUps []Recipient
 }
 
 // Notice tells one recipient of an [Outgoing]'s event.
@@ -36,46 +46,102 @@ type Notice struct {
 	Text string
 	// Fault says why the notice could not be made. It becomes a dead letter.
 	Fault string
+	// Person is set for a step of theirs, which has their own AckURL, and leaves After the event.
+	Person, AckURL string
+	After          time.Duration
+	Breach         bool
+}
+
+// personalize returns the event with the person's name and link.
+func (n *Notice) personalize(e wire.DueEvent) *wire.DueEvent {
+	if n.Person != "" {
+		e.Text = strings.TrimSuffix(e.Text, e.AckURL) + n.AckURL
+		e.Person, e.AckURL = n.Person, n.AckURL
+	}
+	return &e
 }
 
 // IsDue reports whether Event is a due event, which belongs in the stream of those.
 func (o *Outgoing) IsDue() bool { return o.Event.ID != "" && o.Event.FollowUp == "" }
 
+// messageRoutes yields the route of each message, which is to say each record but the withdrawals, after its place among them.
+func (o *Outgoing) messageRoutes(yield func(int, *string) bool) {
+	for i := range len(o.Notices) + len(o.Changes) + 1 {
+		route := &o.OnDue
+		if i < len(o.Notices) {
+			route = &o.Notices[i].Route
+		} else if i < len(o.Notices)+len(o.Changes) {
+			route = &o.Changes[i-len(o.Notices)].Route
+		}
+		if *route != "" && !yield(i, route) {
+			return
+		}
+	}
+}
+
+// Admit leaves out each message that fits refuses. It is given the message's route, and about its size.
+func (o *Outgoing) Admit(fits func(route string, bytes int) bool) {
+	const envelope = 400
+	for _, route := range o.messageRoutes {
+		if !fits(*route, envelope+len(o.Event.Summary)+len(o.Event.Data)+len(o.Event.Text)) {
+			*route = ""
+		}
+	}
+}
+
 // Routes returns the route of each record.
 func (o *Outgoing) Routes() []string {
-	routes := append([]string(nil), o.Withdraw...)
-	for _, n := range o.Notices {
-		routes = append(routes, n.Route)
-	}
-	if o.OnDue != "" {
-		routes = append(routes, o.OnDue)
+	routes := slices.Clone(o.Withdraw)
+	for _, route := range o.messageRoutes {
+		routes = append(routes, *route)
 	}
 	return routes
 }
 
-// EncodeRecord appends the record that has index i in [Outgoing.Routes].
-func (o *Outgoing) EncodeRecord(e *record.Encoder, i int) {
-	if i < len(o.Withdraw) {
-		(&record.Control{Action: record.ControlCancel, Route: o.Withdraw[i], Tag: o.Tag}).Encode(e)
+// EncodeRecord appends the record that has that index in [Outgoing.Routes].
+func (o *Outgoing) EncodeRecord(e *record.Encoder, index int) {
+	if index < len(o.Withdraw) {
+		(&record.Control{Action: record.ControlCancel, Route: o.Withdraw[index], Tag: o.Tag}).Encode(e)
 		return
 	}
-	event := o.Event
-	m := wire.Message{Route: o.OnDue, To: event.Key, ID: event.ID, AcceptedAt: event.At}
-	if i -= len(o.Withdraw); i < len(o.Notices) {
-		n := o.Notices[i]
-		m.Route, m.To, m.Fault, m.Priority = n.Route, n.To, n.Fault, event.Priority
-		m.ID += "-" + strconv.Itoa(i+1)
-		if o.IsDue() {
-			m.Tag = o.Tag
+	index -= len(o.Withdraw)
+	for i, route := range o.messageRoutes {
+		if index--; index < 0 {
+			m := o.message(i)
+			m.Route, m.AcceptedAt = *route, o.Event.At
+			record.EncodeMessage(e, &m)
+			return
 		}
-		event.Text = cmp.Or(n.Text, event.Text)
 	}
-	m.Payload = EventJSON(&event)
-	record.EncodeMessage(e, &m)
 }
 
+func (o *Outgoing) message(i int) wire.Message {
+	if i == len(o.Notices)+len(o.Changes) {
+		return wire.Message{To: o.Event.Key, ID: o.Event.ID, Payload: EventJSON(&o.Event)}
+	}
+	if i >= len(o.Notices) {
+		event := o.changeEvent(&o.Changes[i-len(o.Notices)])
+		return wire.Message{To: event.Key, ID: event.ID, Payload: EventJSON(event)}
+	}
+	n := &o.Notices[i]
+	event := n.personalize(o.Event)
+	event.Text = cmp.Or(n.Text, event.Text)
+	m := wire.Message{To: n.To, ID: o.noticeID(i), Fault: n.Fault, Priority: event.Priority, Payload: EventJSON(event)}
+	if n.After > 0 {
+		m.SendAt = event.At.Add(n.After)
+	}
+	if o.IsDue() {
+		if m.Tag = o.Tag; n.Breach {
+			m.Tag += breachSuffix
+		}
+	}
+	return m
+}
+
+func (o *Outgoing) noticeID(i int) string { return o.Event.ID + "-" + strconv.Itoa(i+1) }
+
 // EventJSON returns an event as one line of JSON. HTML is not escaped, as that would let data grow sixfold.
-func EventJSON(event *wire.DueEvent) []byte {
+func EventJSON[E wire.DueEvent | wire.ChangeEvent](event *E) []byte {
 	var buf bytes.Buffer
 	enc := json.NewEncoder(&buf)
 	enc.SetEscapeHTML(false)
@@ -83,51 +149,54 @@ func EventJSON(event *wire.DueEvent) []byte {
 	return bytes.TrimSpace(buf.Bytes())
 }
 
-// Encode appends the fields that [DecodeOutgoing] reads.
-func (o *Outgoing) Encode(e *record.Encoder) {
+func (o *Outgoing) fields(c record.Codec) {
 	v := &o.Event
-	for _, s := range [...]string{o.Tag, o.OnDue, v.ID, v.Policy, v.Key, v.Level, v.Summary, v.Text, v.AckURL, string(v.FollowUp)} {
-		e.Text(s)
+	record.Number(c, &v.Seq) // not a text: see [format1.IsOutgoing]
+	for _, s := range [...]*string{&o.Tag, &v.ID, &v.Policy, &v.Key, &v.Level, &v.Summary, &v.Text, &v.AckURL} {
+		c.Text(s)
 	}
-	e.Uint(v.Seq)
-	e.Uint(uint64(v.Priority))
-	e.Time(v.OpenedAt)
-	e.Time(v.DueAt)
-	e.Time(v.At)
-	e.Time(o.Owed)
-	e.Bytes(v.Data)
-	for _, list := range [...][]string{v.Skipped, o.Withdraw} {
-		e.Count(len(list))
-		for _, s := range list {
-			e.Text(s)
-		}
+	record.Number(c, &v.Priority)
+	for _, t := range [...]*time.Time{&v.OpenedAt, &v.DueAt, &v.At, &o.Owed} {
+		c.Time(t)
 	}
-	e.Count(len(o.Notices))
-	for _, n := range o.Notices {
-		e.Text(n.Route)
-		e.Text(n.To)
-		e.Text(n.Text)
-		e.Text(n.Fault)
-	}
+	c.Bytes((*[]byte)(&v.Data))
+	record.List(c, &v.Skipped, textField)
+	record.List(c, &o.Withdraw, textField)
+	record.List(c, &o.Notices, (*Notice).fields)
+	record.List(c, &o.Changes, (*ChangeNotice).fields)
+	record.List(c, &o.FollowUps, (*Recipient).fields)
+	c.OptionalText(1, &o.OnDue)
+	c.OptionalText(2, (*string)(&v.FollowUp))
+	c.OptionalText(3, &v.By)
+	c.OptionalBool(4, &v.Breach)
+	c.Check(strings.HasPrefix(o.Tag, tagPrefix), "an outbox entry has no ticket's tag")
 }
 
-// DecodeOutgoing reads what [Outgoing.Encode] wrote, into storage of its own. The caller checks d.Err.
+func (n *Notice) fields(c record.Codec) {
+	c.Text(&n.Route)
+	c.Text(&n.To)
+	c.OptionalText(1, &n.Text)
+	c.OptionalText(2, &n.Fault)
+	c.OptionalText(3, &n.Person)
+	c.OptionalText(4, &n.AckURL)
+	record.OptionalNumber(c, 5, &n.After)
+	c.OptionalBool(6, &n.Breach)
+	c.End()
+}
+
+// Encode appends what [DecodeOutgoing] reads.
+func (o *Outgoing) Encode(e *record.Encoder) { o.fields(record.Writing(e)) }
+
+// DecodeOutgoing reads the body of an outbox entry, of which its texts are slices. The caller checks d.Err.
 func DecodeOutgoing(d *record.Decoder) *Outgoing {
-	o := &Outgoing{Event: wire.DueEvent{Skipped: []string{}}}
-	v := &o.Event
-	for _, s := range [...]*string{&o.Tag, &o.OnDue, &v.ID, &v.Policy, &v.Key, &v.Level, &v.Summary, &v.Text, &v.AckURL, (*string)(&v.FollowUp)} {
-		*s = ownText(d)
+	o := new(Outgoing)
+	if format1.IsOutgoing(d.Rest()) {
+		o = upgradeOutgoing(format1.DecodeOutgoing(d))
+	} else {
+		o.fields(record.Reading(d))
 	}
-	v.Seq, v.Priority = d.Uint(), int(enum(d, wire.PriorityLow+1))
-	v.OpenedAt, v.DueAt, v.At, o.Owed = d.Time(), d.Time(), d.Time(), d.Time()
-	v.Data = bytes.Clone(d.Bytes())
-	for _, list := range [...]*[]string{&v.Skipped, &o.Withdraw} {
-		for n := d.Count(); n > 0 && d.Err() == nil; n-- {
-			*list = append(*list, ownText(d))
-		}
-	}
-	for n := d.Count(); n > 0 && d.Err() == nil; n-- {
-		o.Notices = append(o.Notices, Notice{Route: ownText(d), To: ownText(d), Text: ownText(d), Fault: ownText(d)})
+	if o.Event.Skipped == nil {
+		o.Event.Skipped = []string{} // which is not null in JSON
 	}
 	return o
 }

@@ -1,6 +1,7 @@
 package ladder
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -32,35 +33,61 @@ func rungOf(l level) rung {
 type policy struct {
 	*config.Policy
 	calendar *calendar.Calendar // nil round the clock
-	levels   []level
-	notify   [][]notifier // by level
+	levels   []policyLevel
+	breach   *policyLevel // nil if it has none
 }
 
-// notifier makes one notice of a level. A nil template was not given.
+type policyLevel struct {
+	rung
+	level       level
+	breach      bool
+	notify      []notifier
+	mostNotices int
+}
+
+// notifier is one recipient of a level. A nil template was not given.
 type notifier struct {
-	route    string
-	to, text *render.Template
+	config.Notify
+	to, text, when *render.Template
 }
 
 func compile(source *config.Policy, cal *calendar.Calendar) (*policy, error) {
-	p := &policy{Policy: source, calendar: cal}
-	for _, l := range source.Levels {
-		notify := make([]notifier, len(l.Notify))
-		for i, n := range l.Notify {
-			to, err := template(n.To)
-			if err != nil {
-				return nil, fmt.Errorf("level %s: to: %w", l.Name, err)
-			}
-			text, err := template(n.Text)
-			if err != nil {
-				return nil, fmt.Errorf("level %s: text: %w", l.Name, err)
-			}
-			notify[i] = notifier{n.Route, to, text}
+	p := &policy{Policy: source, calendar: cal, levels: make([]policyLevel, len(source.Levels))}
+	for i, given := range source.Levels {
+		l := &p.levels[i]
+		l.rung, l.breach = rung{given.Name, given.After.Std(), given.Priority}, given.Breach
+		if l.level = unique.Make(l.rung); l.breach {
+			p.breach = l
 		}
-		p.levels = append(p.levels, unique.Make(rung{l.Name, l.After.Std(), l.Priority}))
-		p.notify = append(p.notify, notify)
+		for _, n := range given.Notify {
+			to, badTo := template(n.To)
+			text, badText := template(n.Text)
+			when, badWhen := template(n.When)
+			if err := errors.Join(badTo, badText, badWhen); err != nil {
+				return nil, fmt.Errorf("level %s: %w", l.name, err)
+			}
+			l.notify = append(l.notify, notifier{n, to, text, when})
+			if l.mostNotices++; n.Route == "" {
+				l.mostNotices += config.MaxSteps - 1
+			}
+		}
 	}
 	return p, nil
+}
+
+// The next three also take the nil policy, which the config lacks.
+
+func (p *policy) hours() *calendar.Calendar {
+	if p == nil {
+		return nil
+	}
+	return p.calendar
+}
+
+func (p *policy) mutes() bool { return p != nil && p.Mutes() }
+
+func (p *policy) breachedBy(used time.Duration) bool {
+	return p != nil && p.breach != nil && used >= p.breach.after
 }
 
 func template(source string) (*render.Template, error) {
@@ -79,11 +106,11 @@ func (p *policy) above(reached level) int {
 		return 0
 	}
 	old := reached.Value()
-	if i := slices.IndexFunc(p.levels, func(l level) bool { return l.Value().name == old.name }); i >= 0 {
+	if i := slices.IndexFunc(p.levels, func(l policyLevel) bool { return l.name == old.name }); i >= 0 {
 		return i + 1
 	}
 	for i, l := range slices.Backward(p.levels) {
-		if r := l.Value(); r.after == old.after || r.after < old.after && r.priority >= old.priority {
+		if l.after == old.after || l.after < old.after && l.priority >= old.priority {
 			return i + 1
 		}
 	}

@@ -1,73 +1,81 @@
 package ladder
 
 import (
-	"encoding/json"
-	"fmt"
-	"strings"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"slices"
+	"strconv"
 	"time"
-	"unique"
 
 	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/internal/sla"
 	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
-// Retention is how long a resolved ticket is kept.
-const Retention = 30 * 24 * time.Hour
-
-// state indexes wire.TicketStates. Its numbers are stored.
-type state uint8
-
+// How long a ticket is kept after the command that resolved it, and one that has had commands but no open
+// after the last of them.
 const (
-	open state = iota
-	acked
-	paused
-	resolved
+	Retention         = 30 * 24 * time.Hour
+	UnopenedRetention = 7 * 24 * time.Hour
 )
 
-// Ticket is one ticket of a [Book]. A shard holds a million, so every field counts.
-type Ticket struct {
-	facts
-	timer delayq.Handle
-	// Stored is for the book's owner: where the ticket's latest record lies.
-	Stored Place
-}
-
-// Place is the commit that holds a record, and the record's size.
-type Place struct {
-	Seq  uint64
-	Size int
-}
-
-// facts is all that a ticket's record holds. Changes are worked out on a copy and then given to
-// Book.put, as recovered records are. Copies share history and told, so neither is changed in place.
-type facts struct {
-	group              *group
-	key, summary, data string
-
-	opening  uint64 // when the open was accepted, in Unix milliseconds, or else one more than the last
-	seq      uint64
+// ticket is one ticket of a [Set]. A shard holds a million, so it is kept as its record, beside the little
+// that the indexes need. Each change decodes that into a [ticketState], and encodes it again.
+type ticket struct {
+	Record
+	key      string // a slice of the record
+	group    *group // of the policy that it is under
+	level    level
 	openedAt delayq.Instant
-	// changedAt is the latest date of a command that changed anything.
-	changedAt delayq.Instant
+	timer    delayq.Handle
+	class    class
+	state    state
+}
+
+// ticketState is all that a ticket's record holds. Its texts are slices of that record, or of a command.
+type ticketState struct {
+	// home is the policy under which the ticket was first named. It and each of aliases, which are the policies
+	// to which it has been moved, lead to it.
+	home, key string
+	aliases   []string
+
+	timeline
+	// summary and data are the latest that any command gave. They are the ticket's if the status has their digests.
+	summary, data string
+	// oldLabels has what a report needs of earlier data, by which an earlier opening may be grouped.
+	oldLabels []labels
+
+	progress
+	// opening tells the ticket's openings apart: when the open was accepted, in Unix milliseconds, or else one more than the last.
+	opening uint64
+	// link is that of this opening, once it has been sent.
+	link wire.TicketLink
+	// seq and changeSeq count due events and change events.
+	seq, changeSeq uint64
 	// quietTo is when a quiet open was accepted: what fell due by then makes no notices.
 	quietTo delayq.Instant
+	// timedOutTo is the time up to which the ends of acks and pauses have been served.
+	timedOutTo delayq.Instant
+	forgetAt   delayq.Instant
+	told       recipients
+	source     wire.SourcePosition // of the last command that came from a source
+}
 
-	// The policy's clock read spent at since, and has run from then on if the state is open.
-	spent time.Duration
-	since delayq.Instant
-	// until is when a stopped clock starts again, or a resolved ticket is forgotten; 0 for never.
-	until delayq.Instant
-
+// progress is how far the ticket has climbed. No command takes it back, unless it starts the ladder again.
+type progress struct {
 	level level
 	// mark is the reading of the clock that the last due event accounts for. Repeats come after it.
-	mark time.Duration
+	mark    time.Duration
+	firedAt delayq.Instant
+	// uncovered says that the last level found nobody on call, so that the next is due at once.
+	uncovered bool
+}
 
-	history []entry
-	// told lists those notified in this opening, and unwithdrawn says that one was since the last withdrawal.
-	told        []recipient
-	unwithdrawn bool
-	state       state
+type labels struct {
+	data digest
+	json string
 }
 
 func instant(t time.Time) delayq.Instant { return delayq.Instant(record.Nanos(t)) }
@@ -80,106 +88,82 @@ func timeOf(i delayq.Instant) time.Time {
 	return record.FromNanos(int64(i))
 }
 
-// Encode appends the fields of the ticket's record, which [Book.Restore] reads.
-func (t *Ticket) Encode(e *record.Encoder) {
-	e.Text(t.group.name)
-	e.Text(t.key)
-	e.Text(t.summary)
-	e.Text(t.data)
-	e.Uint(uint64(t.state))
-	e.Uint(t.opening)
-	e.Uint(t.seq)
-	for _, i := range [...]delayq.Instant{t.openedAt, t.changedAt, t.quietTo, t.since, t.until} {
-		e.Int(int64(i))
+// names lists the policies under which the ticket is found.
+func (t *ticketState) names() []string { return append([]string{t.home}, t.aliases...) }
+
+func (t *ticketState) hasName(policy string) bool {
+	return policy == t.home || slices.Contains(t.aliases, policy)
+}
+
+// current is the status, with an ack or pause ended if its timer has been served.
+func (t *ticketState) current(p *policy) status {
+	s := t.status
+	s.timeOut(p, t.timedOutTo)
+	return s
+}
+
+// texts returns the summary and data of the present opening.
+func (t *ticketState) texts() (summary, data string) {
+	if t.status.summary != 0 {
+		summary = t.summary
 	}
-	e.Int(int64(t.spent))
-	e.Int(int64(t.mark))
-	encodeLevel(e, t.level)
-	encodeHistory(e, t.history)
-	e.Bool(t.unwithdrawn)
-	e.Count(len(t.told))
-	for _, r := range t.told {
-		e.Text(r.route)
-		e.Text(r.to)
+	if t.status.data != 0 {
+		data = t.data
+	}
+	return summary, data
+}
+
+// offerTexts keeps a summary and data if they are the latest on the timeline, and the labels of the data that is not.
+func (t *ticketState) offerTexts(summary, data string) {
+	latestSummary, latestData := t.latestTexts()
+	if summary != "" && digestOf(summary) == latestSummary {
+		t.summary = summary
+	}
+	if data != "" && digestOf(data) == latestData {
+		t.data, data = data, t.data
+	}
+	if data == "" || data == t.data {
+		return
+	}
+	if old := (labels{digestOf(data), sla.Labels(data)}); old.json != "" && !slices.Contains(t.oldLabels, old) {
+		t.oldLabels = append(t.oldLabels, old)
 	}
 }
 
-// decode reads all but the policy's name, into storage of its own.
-func (f *facts) decode(d *record.Decoder) {
-	f.key, f.summary, f.data = ownText(d), ownText(d), ownText(d)
-	f.state = state(enum(d, len(wire.TicketStates)))
-	f.opening, f.seq = d.Uint(), d.Uint()
-	for _, i := range [...]*delayq.Instant{&f.openedAt, &f.changedAt, &f.quietTo, &f.since, &f.until} {
-		*i = delayq.Instant(d.Int())
-	}
-	f.spent, f.mark = time.Duration(d.Int()), time.Duration(d.Int())
-	f.level = decodeLevel(d)
-	f.history = decodeHistory(d)
-	f.unwithdrawn = d.Bool()
-	for n := d.Count(); n > 0 && d.Err() == nil; n-- {
-		f.told = append(f.told, recipient{route: ownText(d), to: ownText(d)})
-	}
+// dropUnusedLabels keeps those that an outcome has, or could come to have when a late command arrives.
+func (t *ticketState) dropUnusedLabels() {
+	t.oldLabels = slices.DeleteFunc(t.oldLabels, func(l labels) bool {
+		return l.data != t.base.data && !slices.ContainsFunc(t.entries, func(e entry) bool {
+			return e.ended.data == l.data || e.dated && e.data == l.data
+		})
+	})
 }
 
-func ownText(d *record.Decoder) string { return strings.Clone(d.Text()) }
-
-// enum reads a number below n.
-func enum(d *record.Decoder, n int) uint8 {
-	v := d.Uint()
-	if v >= uint64(n) {
-		d.Fail(fmt.Errorf("%d where a number below %d belongs", v, n))
-		return 0
+// forReport completes an outcome of this ticket.
+func (t *ticketState) forReport(o outcome) sla.Outcome {
+	full := sla.Outcome{Policy: o.policy, ResolvedAt: timeOf(o.resolvedAt), Elapsed: o.elapsed, Breached: o.breached}
+	if i := slices.IndexFunc(t.oldLabels, func(l labels) bool { return l.data == o.data }); i >= 0 {
+		full.Data = t.oldLabels[i].json
+	} else if o.data != 0 && (o.data == t.status.data || o.data == digestOf(t.data)) {
+		full.Data = t.data
 	}
-	return uint8(v)
+	return full
 }
 
-func encodeLevel(e *record.Encoder, l level) {
-	r := rungOf(l)
-	e.Text(r.name)
-	if r.name != "" {
-		e.Int(int64(r.after))
-		e.Uint(uint64(r.priority))
-	}
+const tagPrefix = "ticket-"
+
+// identity is unique to one opening of a ticket, and holds none of the user's text.
+type identity [sha256.Size]byte
+
+func (t *ticketState) identity() identity {
+	text := append(append(make([]byte, 0, 128), t.home...), ' ')
+	text = append(strconv.AppendUint(text, t.opening, 10), ' ')
+	return sha256.Sum256(append(text, t.key...))
 }
 
-func decodeLevel(d *record.Decoder) level {
-	name := d.Text()
-	if name == "" {
-		return level{}
-	}
-	return unique.Make(rung{name, time.Duration(d.Int()), int(enum(d, wire.PriorityLow+1))})
-}
+// tag marks the opening's notices, so that they can be withdrawn. Without its prefix it starts their ids.
+func (id identity) tag() string { return tagPrefix + hex.EncodeToString(id[:12]) }
 
-func (f *facts) rank() wire.TicketRank {
-	return wire.TicketRank{Resolved: f.state == resolved, Priority: rungOf(f.level).priority,
-		OpenedAt: timeOf(f.openedAt), Key: f.key, Policy: f.group.name}
-}
-
-// brief is the ticket as a list shows it.
-func (f *facts) brief() wire.Ticket {
-	reached := rungOf(f.level)
-	v := wire.Ticket{Policy: f.group.name, Key: f.key, State: wire.TicketStates[f.state], Level: reached.name,
-		Priority: reached.priority, Seq: f.seq, OpenedAt: timeOf(f.openedAt), Opening: f.opening, Summary: f.summary}
-	switch f.state {
-	case open:
-		if i, due := f.nextLevel(); due != delayq.Never {
-			v.NextLevel, v.NextDueAt = f.group.policy.levels[i].Value().name, timeOf(due)
-		}
-	case resolved:
-		v.ResolvedAt = timeOf(f.since)
-	default:
-		v.Until = timeOf(f.until)
-	}
-	return v
-}
-
-func (f *facts) view() *wire.Ticket {
-	v := f.brief()
-	if f.data != "" {
-		v.Data = json.RawMessage(f.data)
-	}
-	for _, e := range f.history {
-		v.History = append(v.History, e.view())
-	}
-	return &v
+func (id identity) link(key string) wire.TicketLink {
+	return wire.NewTicketLink(key, binary.BigEndian.Uint32(id[12:]))
 }

@@ -6,15 +6,12 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest/internal/problem"
 )
 
 const (
-	// cleanedLogs is how many of a shard's logs keep garbage: main, progress and tickets.
-	cleanedLogs = 3
-	// maxCopying is about the most that the cleaners write again before the logs are next cut.
-	maxCopying = 256 << 20
 	// maxDiskFloor is the free disk below which nothing new is taken, unless the store is small.
 	maxDiskFloor = 256 << 20
 	// drainWindow is how lately a shard's input must have been read or cut to count as draining: three times the pause between cuts.
@@ -97,13 +94,10 @@ func newBudget(limit, slack int64, shards int) *budget {
 	return b
 }
 
-func (b *budget) allSlack() int64 { return cleanedLogs * int64(len(b.shards)) * b.slack }
+func (b *budget) allSlack() int64 { return service.CleanedLogs * int64(len(b.shards)) * b.slack }
 
-// ceiling is the capacity of an empty store. A sixteenth is kept for what always passes.
-func (b *budget) ceiling() int64 {
-	room := b.limit - b.limit/16 - min(b.allSlack(), b.limit/2)
-	return max(room/3, (room-maxCopying)/2)
-}
+// ceiling is the capacity of an empty store.
+func (b *budget) ceiling() int64 { return service.Capacity(b.limit, b.allSlack()) }
 
 // unseen is what has been admitted and may be missing from the last reading.
 func (b *budget) unseen() int64 { return b.admitted - b.last.finished }
@@ -169,7 +163,7 @@ func (b *budget) judgeStore(now time.Time, size int64) verdict {
 	onDisk := b.bytes - max(b.allSlack()-b.limit/2, 0)
 	// Each new byte is written to its input log, and as garbage has one live byte copied. A ticket's is also written
 	// to the next log, and a small message's index entries are as large as itself.
-	onDisk += min(b.settled, maxCopying) + 2*b.lag + 3*(b.unseen()+size)
+	onDisk += min(b.settled, service.MaxCopying) + 2*b.lag + 3*(b.unseen()+size)
 	switch {
 	case size > b.ceiling():
 		return verdict{refusal: problem.New(wire.CodeTooLarge, "a store of %s cannot take %s at once: send less, or raise --max-store", show(b.limit), show(size))}

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -17,7 +18,7 @@ type store struct {
 }
 
 func newStore() *store {
-	return &store{newBudget((2*3840*mib+maxCopying)*16/15+1, 0, 1), time.Unix(1e9, 0)}
+	return &store{newBudget((2*3840*mib+service.MaxCopying)*16/15+1, 0, 1), time.Unix(1e9, 0)}
 }
 
 func (s *store) read(after time.Duration, shard shardReading) {

@@ -6,9 +6,11 @@ import (
 	_ "embed" // for the page
 	"html/template"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/internal/acklink"
+	"github.com/sluice/sluice/internal/format1"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest/internal/problem"
 )
@@ -24,65 +26,95 @@ var ackTemplate = template.Must(template.New("ack").Parse(ackHTML))
 // ackPage is what the person who follows a link sees.
 type ackPage struct {
 	Heading, Note        string
-	Policy, Key          string
+	Policy, Key, By      string
 	Summary, Level       string
 	Button, Acknowledged bool
 }
 
+// ackOf returns the command that the link in the path stands for, if it is one of this deployment's.
+func (s *Server) ackOf(c *call) (ack wire.Command, ok bool) {
+	token, key := c.r.PathValue("token"), s.env.Broker.Key
+	if old, ok := format1.VerifyAckLink(key, token); ok {
+		return wire.Command{Action: wire.ActionAck, Policy: old.Policy, Key: old.Key, Opening: old.Opening}, true
+	}
+	claim, ok := acklink.Verify(key, token)
+	ack = wire.Command{Action: wire.ActionAck, Link: claim.Ticket}
+	if ok && claim.Person != 0 {
+		// The link of someone who has been removed still acks, though in nobody's name.
+		names := slices.DeleteFunc(s.env.Config.Current().PersonNames(), func(name string) bool { return acklink.PersonID(name) != claim.Person })
+		if len(names) == 1 {
+			ack.By = names[0]
+		}
+	}
+	return ack, ok
+}
+
 func (s *Server) showAck(c *call) error {
-	claim, err := acklink.Verify(s.env.Broker.Key, c.r.PathValue("token"))
-	if err != nil {
+	ack, ok := s.ackOf(c)
+	if !ok {
 		return sendBadLink(c)
 	}
-	return sendPage(c, http.StatusOK, s.describe(c.ctx, claim, false))
+	return sendPage(c, http.StatusOK, s.describe(c.ctx, &ack, false))
 }
 
 func (s *Server) postAck(c *call) error {
-	claim, err := acklink.Verify(s.env.Broker.Key, c.r.PathValue("token"))
-	if err != nil {
+	ack, ok := s.ackOf(c)
+	if !ok {
 		return sendBadLink(c)
 	}
-	err = submit(c.ctx, s.acks, &wire.Command{Action: wire.ActionAck, Policy: claim.Policy, Key: claim.Key, Opening: claim.Opening})
-	// A policy is removed only once its tickets are resolved, which the page then says.
-	if err == nil || problem.Of(err).Code == wire.CodeUnknownPolicy {
-		return sendPage(c, http.StatusOK, s.describe(c.ctx, claim, true))
+	err := submit(c.ctx, s.acks, &ack)
+	if err == nil {
+		return sendPage(c, http.StatusOK, s.describe(c.ctx, &ack, true))
 	}
 	p := problem.Of(err)
 	s.Intake.Refused(p.Code, 1)
 	c.advise(p)
 	return sendPage(c, p.Status, ackPage{
-		Heading: "Not acknowledged yet", Note: "It could not be saved. Please try again.", Policy: claim.Policy, Key: claim.Key, Button: true,
+		Heading: "Not acknowledged yet", Note: "It could not be saved. Please try again.", Button: true,
 	})
 }
 
 // describe shows nothing of a later opening of the ticket, for which the link is not good.
-func (s *Server) describe(ctx context.Context, claim acklink.Claim, acked bool) ackPage {
+func (s *Server) describe(ctx context.Context, ack *wire.Command, acked bool) (page ackPage) {
 	ctx, cancel := context.WithTimeout(ctx, ackLookup)
 	defer cancel()
-	page, state := ackPage{Policy: claim.Policy, Key: claim.Key}, wire.TicketOpen
-	switch ticket, err := s.askTicket(ctx, claim.Policy, claim.Key); {
+	state := wire.TicketOpen
+	ticket, err := s.askTicket(ctx, wire.TicketRequest{Policy: ack.Policy, Key: ack.Key, Link: ack.Link})
+	switch {
 	case err != nil && acked:
 		state = wire.TicketAcked // it is stored, and wins over whatever falls due meanwhile
 	case err != nil:
-	case ticket == nil:
-		state = wire.TicketResolved
-	case ticket.Opening != claim.Opening:
-		page.Heading, page.Note = "This link is out of date", "The ticket was resolved and has been opened again. Use the link in its latest notice."
+	case ticket == nil || ack.Opening != 0 && ticket.Opening != ack.Opening:
+		page.Heading, page.Note = "This link is out of date", "The ticket was resolved. If it has been opened again, use the link in its latest notice."
 		return page
 	default:
-		state, page.Summary, page.Level = ticket.State, ticket.Summary, ticket.Level
+		state, page = ticket.State, ackPage{Policy: ticket.Policy, Key: ticket.Key, Summary: ticket.Summary, Level: ticket.Level}
 	}
 	switch state {
 	case wire.TicketResolved:
 		page.Heading, page.Note = "Resolved", "There is nothing left to acknowledge."
 	case wire.TicketAcked:
 		page.Heading, page.Note, page.Acknowledged = "Acknowledged", "The ticket has stopped escalating.", true
+		if ticket != nil {
+			describeAck(&page, ticket)
+		}
 	case wire.TicketPaused:
-		page.Heading, page.Note, page.Button = "Paused", "The ticket is waiting on others, and is not escalating.", !acked
+		page.Heading, page.Note = "Paused", "The ticket is waiting on others, and is not escalating."
 	default:
-		page.Heading, page.Note, page.Button = "Take this ticket?", "Acknowledging says that someone has it, and stops it escalating.", true
+		page.Heading, page.Note, page.Button = "Take this ticket?", "Acknowledging says that someone has it, and stops its reminders.", true
 	}
 	return page
+}
+
+func describeAck(page *ackPage, ticket *wire.Ticket) {
+	if !ticket.BreachAt.IsZero() {
+		page.Note = "Its reminders have stopped, but its clock runs on: it still has to be resolved in time."
+	}
+	for _, e := range ticket.History {
+		if e.Event == string(wire.ActionAck) {
+			page.By = e.By
+		}
+	}
 }
 
 func sendBadLink(c *call) error {

@@ -52,6 +52,35 @@ func (s *Server) enqueueEvent(c *call) error {
 	if err == nil {
 		return answer(c, http.StatusAccepted, eventAnswer{Status: "success", Message: "Event processed", DedupKey: key})
 	}
+	return s.refuseEvent(c, err)
+}
+
+// enqueueChange takes a change event, such as a deployment. It opens no ticket, and is only counted.
+func (s *Server) enqueueChange(c *call) error {
+	if err := s.takeChange(c); err != nil {
+		return s.refuseEvent(c, err)
+	}
+	s.Intake.CountChangeEvent()
+	return answer(c, http.StatusAccepted, eventAnswer{Status: "success", Message: "Change event processed"})
+}
+
+func (s *Server) takeChange(c *call) error {
+	body, err := c.body(maxEvent)
+	if err != nil {
+		return err
+	}
+	event, routingKey, err := readEvent(body)
+	if err != nil {
+		return err
+	}
+	if strings.TrimSpace(event.Get("payload.summary").String()) == "" {
+		return &wire.FieldError{Field: "payload.summary", Reason: "is required"}
+	}
+	_, err = s.policyOf(c.ctx, routingKey)
+	return err
+}
+
+func (s *Server) refuseEvent(c *call, err error) error {
 	p := problem.Of(err)
 	s.Intake.Refused(p.Code, 1)
 	if p.Code == wire.CodeTooSlow { // these senders try again only after a 429 or a 5xx
@@ -92,21 +121,29 @@ func submit(ctx context.Context, door *intake.Door, command *wire.Command) error
 	return batch.Commit(ctx, false)
 }
 
-// parseEvent returns a command that lacks its policy. The event's timestamp is only data: it says when the
-// fault began, and a trigger dated by it could be ignored as stale, or start high up the ladder.
-func parseEvent(body []byte) (routingKey string, command wire.Command, err error) {
+func readEvent(body []byte) (event gjson.Result, routingKey string, err error) {
 	// Alerts quote logs, and a stray byte in one must not cost a page.
 	body = bytes.ToValidUTF8(intake.TrimBOM(body), []byte("\uFFFD"))
 	if err := wire.CheckJSON(body); err != nil {
-		return "", command, &wire.FieldError{Reason: err.Error()}
+		return event, "", &wire.FieldError{Reason: err.Error()}
 	}
-	event := gjson.ParseBytes(body)
-	routingKey = event.Get("routing_key").String()
+	event = gjson.ParseBytes(body)
+	if routingKey = event.Get("routing_key").String(); routingKey == "" {
+		err = &wire.FieldError{Field: "routing_key", Reason: "is required"}
+	}
+	return event, routingKey, err
+}
+
+// parseEvent returns a command that lacks its policy. The event's timestamp is only data: it says when the
+// fault began, and a trigger dated by it could count as before a resolve, or start high up the ladder.
+func parseEvent(body []byte) (routingKey string, command wire.Command, err error) {
+	event, routingKey, err := readEvent(body)
+	if err != nil {
+		return "", command, err
+	}
 	command = wire.Command{Action: eventActions[event.Get("event_action").Str], Key: event.Get("dedup_key").String()}
 	summary := strings.TrimSpace(event.Get("payload.summary").String())
 	switch {
-	case routingKey == "":
-		err = &wire.FieldError{Field: "routing_key", Reason: "is required"}
 	case command.Action == "":
 		err = &wire.FieldError{Field: "event_action", Reason: "must be trigger, acknowledge or resolve"}
 	case command.Action != wire.ActionOpen && command.Key == "":

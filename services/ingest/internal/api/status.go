@@ -29,11 +29,14 @@ func (s *Server) getStatus(c *call) error {
 		asking                sync.WaitGroup
 		counts                map[string]wire.TicketCounts
 		uncounted, unmeasured error
+		ticketProblems        []string
 	)
 	asking.Go(func() { counts, uncounted = ticketCounts(ctx, b) })
+	asking.Go(func() { status.Due, ticketProblems = escalatorStatus(ctx, b) })
 	asking.Go(func() { status.Store, unmeasured = s.Gate.Store(ctx) })
 	status.Owners, status.Problems = s.owners(ctx)
 	asking.Wait()
+	status.Problems = append(status.Problems, ticketProblems...)
 
 	if unmeasured != nil {
 		status.Problems = append(status.Problems, "the store could not be measured, so its figures are old")

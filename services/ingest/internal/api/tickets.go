@@ -1,17 +1,23 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/sluice/sluice/internal/broker"
 	"github.com/sluice/sluice/internal/query"
+	"github.com/sluice/sluice/internal/sla"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest/internal/problem"
 )
+
+// reportTimeout allows for several million tickets on a busy machine.
+const reportTimeout = 12 * time.Second
 
 // checkPolicy refuses a name that is no policy's, as of now on any replica.
 func (s *Server) checkPolicy(ctx context.Context, name string) error {
@@ -25,8 +31,8 @@ func (s *Server) checkPolicy(ctx context.Context, name string) error {
 	return problem.WithStatus(http.StatusNotFound, problem.UnknownPolicy(name, store.Current().PolicyNames()))
 }
 
-func (s *Server) askTicket(ctx context.Context, policy, key string) (*wire.Ticket, error) {
-	return query.Ask(ctx, s.env.Broker, wire.QueryTicket, s.shardOf(key), wire.TicketRequest{Policy: policy, Key: key})
+func (s *Server) askTicket(ctx context.Context, name wire.TicketRequest) (*wire.Ticket, error) {
+	return query.Ask(ctx, s.env.Broker, wire.QueryTicket, name.Shard(s.env.Broker.Shards), name)
 }
 
 func (s *Server) getTicket(c *call) (err error) {
@@ -36,7 +42,7 @@ func (s *Server) getTicket(c *call) (err error) {
 	}
 	// A resolved ticket outlives its policy, so the escalator is asked first.
 	if wire.ValidName(policy) {
-		if ticket, err := s.askTicket(c.ctx, policy, key); err != nil {
+		if ticket, err := s.askTicket(c.ctx, wire.TicketRequest{Policy: policy, Key: key}); err != nil {
 			return err
 		} else if ticket != nil {
 			return answer(c, http.StatusOK, ticket)
@@ -113,7 +119,7 @@ func (s *Server) listPolicies(c *call) error {
 			status.Repeat = policy.Repeat.String()
 		}
 		for _, level := range policy.Levels {
-			status.Levels = append(status.Levels, wire.PolicyLevel{Name: level.Name, After: level.After.String(), Priority: level.Priority})
+			status.Levels = append(status.Levels, wire.PolicyLevel{Name: level.Name, After: level.After.String(), Priority: level.Priority, Breach: level.Breach})
 		}
 		if uncounted == nil {
 			status.Tickets = new(counts[name])
@@ -121,4 +127,44 @@ func (s *Server) listPolicies(c *call) error {
 		list.Policies = append(list.Policies, status)
 	}
 	return answer(c, http.StatusOK, list)
+}
+
+func (s *Server) getSLAReport(c *call) error {
+	since, badSince := c.time("since")
+	until, badUntil := c.time("until")
+	req := wire.SLARequest{Policy: c.query.Get("policy"), Since: since, Until: until, By: c.query.Get("by")}
+	_, badRequest := sla.NewTally(req)
+	if err := cmp.Or(badSince, badUntil, badRequest, wire.CheckText("policy", req.Policy)); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(c.ctx, reportTimeout)
+	defer cancel()
+	tallies, err := query.AskAll(ctx, s.env.Broker, wire.QuerySLA, func(int) wire.SLARequest { return req })
+	if err != nil {
+		return err
+	}
+	report, err := sla.Merge(tallies...)
+	if err == nil && len(report.Rows) == 0 && req.Policy != "" { // outcomes outlive their policy, so this comes last
+		err = s.checkPolicy(c.ctx, req.Policy)
+	}
+	if err != nil {
+		return err
+	}
+	return answer(c, http.StatusOK, report)
+}
+
+// escalatorStatus adds up the shards' due events, and lists each of their problems once.
+func escalatorStatus(ctx context.Context, b *broker.Broker) (*wire.DueStatus, []string) {
+	shards, err := query.AskAll(ctx, b, wire.QueryEscalatorStatus, func(int) wire.None { return wire.None{} })
+	var due wire.DueStatus
+	var problems []string
+	for _, shard := range shards {
+		due = wire.DueStatus{Waiting: due.Waiting + shard.Due.Waiting, LagSeconds: max(due.LagSeconds, shard.Due.LagSeconds)}
+		problems = append(problems, shard.Problems...)
+	}
+	slices.Sort(problems)
+	if problems = slices.Compact(problems); err != nil { // that shows as the tickets are counted
+		return nil, problems
+	}
+	return &due, problems
 }

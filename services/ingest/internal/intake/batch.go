@@ -130,16 +130,21 @@ func (b *Batch) Message(ctx context.Context, m *wire.Message) error {
 	return nil
 }
 
-// Command adds a valid command. Only an open needs room in the store. It returns the item's Err.
+// Command adds a valid command. Only one that can open a ticket needs room in the store. It returns the item's Err.
 func (b *Batch) Command(ctx context.Context, c *wire.Command) error {
-	if b.config.Policy(c.Policy) == nil && b.sync(ctx).Policy(c.Policy) == nil {
-		return b.refuseUnknown(problem.UnknownPolicy, c.Policy, b.config.PolicyNames)
+	for field, name := range c.PolicyNames {
+		// A link is for a ticket, which may have been moved from a policy that has since been removed.
+		if c.Opening == 0 && b.config.Policy(name) == nil && b.sync(ctx).Policy(name) == nil {
+			return b.refuseUnknown(func(name string, known []string) *wire.Problem {
+				return problem.InField(field, problem.UnknownPolicy(name, known))
+			}, name, b.config.PolicyNames)
+		}
 	}
 	if err := c.Accept(b.now); err != nil {
 		return b.Refuse(err)
 	}
-	shard, claim := wire.Shard(c.Key, len(b.parts)), int32(noClaim)
-	if c.Action == wire.ActionOpen {
+	shard, claim := c.Shard(len(b.parts)), int32(noClaim)
+	if c.Action.Opens() {
 		if claim = 0; len(b.claims) == 0 {
 			b.newClaim(admission.Tickets, shard)
 		}

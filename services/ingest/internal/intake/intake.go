@@ -99,6 +99,11 @@ func (in *Intake) Refused(code wire.ProblemCode, n int) {
 	in.refused.WithLabelValues(string(code)).Add(float64(n))
 }
 
+// CountChangeEvent counts one of PagerDuty's change events, which are accepted and not stored.
+func (in *Intake) CountChangeEvent() {
+	in.accepted.WithLabelValues("change", string(ViaPagerDuty)).Inc()
+}
+
 // Door makes batches of one kind for one way in. It is safe for concurrent use.
 type Door struct {
 	in        *Intake

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/query"
@@ -78,15 +79,22 @@ func Of(err error) *wire.Problem {
 
 // UnknownRoute reports a name that is no route's, with the nearest of known if there are any.
 func UnknownRoute(name string, known []string) *wire.Problem {
-	return unknown(wire.CodeUnknownRoute, "route", name, known)
+	return Unknown(wire.CodeUnknownRoute, "route", name, known)
 }
 
 // UnknownPolicy is [UnknownRoute] for a policy.
 func UnknownPolicy(name string, known []string) *wire.Problem {
-	return unknown(wire.CodeUnknownPolicy, "policy", name, known)
+	return Unknown(wire.CodeUnknownPolicy, "policy", name, known)
 }
 
-func unknown(code wire.ProblemCode, kind, name string, known []string) *wire.Problem {
+// InField has a problem with a field be about another.
+func InField(field string, p *wire.Problem) *wire.Problem {
+	p.Field, p.Detail = field, field+strings.TrimPrefix(p.Detail, p.Field)
+	return p
+}
+
+// Unknown reports a name that nothing of that kind has, with the nearest of known if there are any.
+func Unknown(code wire.ProblemCode, kind, name string, known []string) *wire.Problem {
 	p := Field(code, kind, "there is no %s %q", kind, wire.Clip(name, 64))
 	switch nearest, alike := config.Nearest(name, known); {
 	case alike:

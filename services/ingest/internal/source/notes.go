@@ -13,7 +13,7 @@ import (
 	"github.com/sluice/sluice/pkg/wire"
 )
 
-// A note is an entry of the state bucket, source.ROUTE.STREAM with the stream's name in hex. It is written
+// A note is an entry of the state bucket, source.NAME.STREAM with the stream's name in hex. It is written
 // before the consumer is made and deleted after the consumer is, so none is ever orphaned. The time at
 // which it was written is where "start: new" starts, however much later the stream or its consumer is made.
 const (
@@ -25,8 +25,13 @@ func noteKey(route, stream string) string {
 	return notePrefix + route + "." + hex.EncodeToString([]byte(stream))
 }
 
-// consumerName keeps the route's case, as names that differ only in that are different routes.
-func consumerName(ns wire.Namespace, route string) string { return ns.Name("source") + "_" + route }
+// consumerName keeps the name's case, as names that differ only in that are different routes.
+func consumerName(ns wire.Namespace, name string) string {
+	if policy, ok := strings.CutPrefix(name, policyPrefix); ok {
+		return ns.Name("commands") + "_" + policy
+	}
+	return ns.Name("source") + "_" + name
+}
 
 // Note makes sure that whatever arrives on a configured source from now on will be delivered, and removes
 // the consumers of sources that are gone. If it cannot, it logs why, and Run tries again.
@@ -86,14 +91,14 @@ func (s *Sources) sweep(ctx context.Context) error {
 			err = b.State.Delete(ctx, note.Key(), jetstream.LastRevision(note.Revision()))
 		}
 		if err != nil && !errors.Is(err, jetstream.ErrKeyRevisionMismatch) {
-			failed = append(failed, fmt.Errorf("removing the consumer of the route %s from %s: %w", route, stream, err))
+			failed = append(failed, fmt.Errorf("removing the consumer of %s from %s: %w", route, stream, err))
 		}
 	}
 	return errors.Join(failed...)
 }
 
 func (s *Sources) wanted(route, stream string) bool {
-	source := sourceOf(s.env.Config.Current().Route(route))
+	source := sourceOf(s.env.Config.Current(), route)
 	return source != nil && source.Stream == stream
 }
 

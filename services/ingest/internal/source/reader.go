@@ -5,7 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -36,13 +39,14 @@ const (
 
 var errMissed = errors.New("a delivery went missing, or went to another replica")
 
-// reader moves one route's source into the main log.
+// reader moves one source into the logs: a route's messages, or a policy's commands.
 type reader struct {
 	*Sources
-	route   string
-	source  config.Source
-	working context.Context
-	trouble complaint
+	route    string // or policyPrefix and a policy
+	source   config.Source
+	working  context.Context
+	trouble  complaint
+	refusals rate.Sometimes
 }
 
 func (r *reader) run(ctx context.Context) {
@@ -123,7 +127,7 @@ func (r *reader) consumer(ctx context.Context) (jetstream.Consumer, error) {
 		return nil, err
 	}
 	c := jetstream.ConsumerConfig{
-		Durable: name, Description: "Sluice delivers these on the route " + r.route, FilterSubject: r.source.Subject,
+		Durable: name, Description: "Sluice reads these for " + r.route, FilterSubject: r.source.Subject,
 		AckPolicy: jetstream.AckExplicitPolicy, AckWait: ackWait, MaxAckPending: 4 * pullMessages,
 	}
 	// A work queue holds only what is still to be done, and lets no consumer skip any of it.
@@ -134,8 +138,8 @@ func (r *reader) consumer(ctx context.Context) (jetstream.Consumer, error) {
 }
 
 type delivery struct {
-	msg     jetstream.Msg
-	message wire.Message
+	msg  jetstream.Msg
+	meta *jetstream.MsgMetadata
 }
 
 // gather waits for a delivery, and returns it with those that follow at once, even beside an error.
@@ -158,7 +162,7 @@ func (r *reader) gather(messages jetstream.MessagesContext, next *uint64) (batch
 		if *next++; len(batch) == 0 {
 			began = time.Now()
 		}
-		batch, size = append(batch, delivery{msg, r.message(msg, meta)}), size+len(msg.Data())
+		batch, size = append(batch, delivery{msg, meta}), size+len(msg.Data())
 		if len(batch) == pullMessages || size >= record.PackTarget || time.Since(began) > gatherFor {
 			return batch, nil
 		}
@@ -226,10 +230,14 @@ func (r *reader) store(ctx context.Context, deliveries []delivery) error {
 }
 
 func (r *reader) commit(deliveries []delivery) error {
+	if policy, ok := strings.CutPrefix(r.route, policyPrefix); ok {
+		return r.commitCommands(policy, deliveries)
+	}
 	b := r.door.Batch()
 	defer b.Release()
-	for i := range deliveries {
-		if err := b.Message(r.working, &deliveries[i].message); err != nil {
+	for _, d := range deliveries {
+		m := r.message(d.msg, d.meta)
+		if err := b.Message(r.working, &m); err != nil {
 			return err
 		}
 	}

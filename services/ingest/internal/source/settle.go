@@ -18,9 +18,9 @@ const settlePause = 2 * time.Millisecond
 
 // Settle returns once all that the sources hold is stored. A stream that does not exist holds nothing.
 func (s *Sources) Settle(ctx context.Context) error {
-	for name, route := range s.env.Config.Current().Routes() {
-		for route.Source != nil {
-			read, err := s.caughtUp(ctx, name, route.Source)
+	for name, source := range changedSources(nil, s.env.Config.Current()) {
+		for {
+			read, err := s.caughtUp(ctx, name, source)
 			if read {
 				break
 			}
@@ -28,7 +28,7 @@ func (s *Sources) Settle(ctx context.Context) error {
 				err = clock.Pause(ctx, settlePause)
 			}
 			if err != nil {
-				return fmt.Errorf("waiting for the source of the route %s: %w", name, err)
+				return fmt.Errorf("waiting for the source of %s: %w", name, err)
 			}
 		}
 	}

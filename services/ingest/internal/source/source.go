@@ -1,15 +1,18 @@
-// Package source delivers what arrives on the streams that routes name as their source.
+// Package source delivers what arrives on the streams that routes and policies name as their source.
 //
-// Each such route has a durable consumer, and a note in the state bucket that says so and since when. One
-// replica reads it, chosen by a lease on the route's shard. The lease only keeps the order: a message is
+// Each has a durable consumer, and a note in the state bucket that says so and since when. One
+// replica reads it, chosen by a lease on its name's shard. The lease only keeps the order: a message is
 // acknowledged once it is on disk, and has an id that makes a second delivery a repeat.
 package source
 
 import (
 	"context"
 	"log/slog"
+	"strings"
 	"sync"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/config"
@@ -24,9 +27,10 @@ const retryPause = 500 * time.Millisecond
 
 // Sources is one replica's part in reading them.
 type Sources struct {
-	env  *service.Env
-	in   *intake.Intake
-	door *intake.Door
+	env      *service.Env
+	in       *intake.Intake
+	door     *intake.Door
+	commands *intake.Door
 
 	mu sync.Mutex
 	// noted is the config that the notes were last brought in line with.
@@ -35,7 +39,7 @@ type Sources struct {
 
 // New returns sources that are not read until Run.
 func New(env *service.Env, in *intake.Intake) *Sources {
-	return &Sources{env: env, in: in, door: in.Door(intake.Messages, intake.ViaSource)}
+	return &Sources{env: env, in: in, door: in.Door(intake.Messages, intake.ViaSource), commands: in.Door(intake.Commands, intake.ViaSource)}
 }
 
 // Run follows the config until ctx ends, and holds leases only while it names a source.
@@ -46,8 +50,8 @@ func (s *Sources) Run(ctx, working context.Context) {
 	sourced := map[string]bool{}
 	for last := (*config.Snapshot)(nil); ctx.Err() == nil; {
 		current := s.env.Config.Current()
-		for name, route := range current.ChangedRoutes(last) {
-			if sourced[name] = true; sourceOf(route) == nil {
+		for name, source := range changedSources(last, current) {
+			if sourced[name] = true; source == nil {
 				delete(sourced, name)
 			}
 		}
@@ -102,7 +106,7 @@ func (s *Sources) hold(held, working context.Context, l *lease.Lease) {
 			}
 			readers[name].stop()
 			if delete(readers, name); source != nil {
-				r := &reader{Sources: s, route: name, source: *source, working: working}
+				r := &reader{Sources: s, route: name, source: *source, working: working, refusals: rate.Sometimes{First: 10, Interval: time.Second}}
 				readers[name] = start(ctx, r.run)
 			}
 		}
@@ -117,26 +121,37 @@ func (s *Sources) hold(held, working context.Context, l *lease.Lease) {
 	}
 }
 
-// changedSources has the routes whose source differs from that in last, which may be nil; nil for one that has none now.
+// changedSources has, by name, the sources that differ from those in last, which may be nil; nil for one that is gone.
 func changedSources(last, current *config.Snapshot) map[string]*config.Source {
 	changed := map[string]*config.Source{}
-	for name, route := range current.ChangedRoutes(last) {
-		var before *config.Source
-		if last != nil {
-			before = sourceOf(last.Route(name))
-		}
-		if now := sourceOf(route); (now == nil) != (before == nil) || now != nil && *now != *before {
+	compare := func(name string) {
+		if before, now := sourceOf(last, name), sourceOf(current, name); (now == nil) != (before == nil) || now != nil && *now != *before {
 			changed[name] = now
+		}
+	}
+	for name := range current.ChangedRoutes(last) {
+		compare(name)
+	}
+	for _, cfg := range [...]*config.Snapshot{last, current} {
+		if cfg != nil {
+			for name := range cfg.Policies() {
+				compare(policyPrefix + name)
+			}
 		}
 	}
 	return changed
 }
 
-func sourceOf(route *config.Route) *config.Source {
-	if route == nil {
-		return nil
+// sourceOf returns the source with a name, or nil. cfg may be nil.
+func sourceOf(cfg *config.Snapshot, name string) *config.Source {
+	switch policy, isPolicy := strings.CutPrefix(name, policyPrefix); {
+	case cfg == nil:
+	case isPolicy && cfg.Policy(policy) != nil:
+		return cfg.Policy(policy).Source
+	case cfg.Route(name) != nil:
+		return cfg.Route(name).Source
 	}
-	return route.Source
+	return nil
 }
 
 // task is a goroutine with an owner.

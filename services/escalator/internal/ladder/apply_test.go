@@ -13,7 +13,7 @@ func TestAckAndPauseStopTheClock(t *testing.T) {
 	d := newDesk(t, usualLevels)
 	d.at(0, wire.ActionOpen)
 	d.at(2*h, wire.ActionAck)
-	d.same("the timer", d.book.Next(), delayq.Never)
+	d.same("the timer", d.set.Next(false), delayq.Never)
 	d.at(5*h, wire.ActionPause)
 	d.at(12*h, wire.ActionResume)
 	d.runTo(19 * h)
@@ -69,8 +69,8 @@ func TestResolveBeatsARacingAck(t *testing.T) {
 		d.fired()
 		d.same("state", d.ticket().State, wire.TicketResolved)
 		d.runTo(3*h + Retention)
-		if d.ticket() != nil || d.book.Next() != delayq.Never || d.book.Totals() != (Totals{}) {
-			t.Errorf("after its retention: %+v, totals %v", d.ticket(), d.book.Totals())
+		if d.ticket() != nil || d.set.Totals() != (Totals{}) {
+			t.Errorf("after its retention: %+v, totals %v", d.ticket(), d.set.Totals())
 		}
 	}
 }
@@ -88,7 +88,7 @@ func TestARepeatedOpenOnlyUpdates(t *testing.T) {
 	d.history("open", "ack", "update")
 }
 
-func TestStaleCommandsChangeNothingAndHistorySaysSo(t *testing.T) {
+func TestRepeatsChangeNothingAndHistorySaysWhatWasIgnored(t *testing.T) {
 	d := newDesk(t, usualLevels)
 	d.at(1*h, wire.ActionOpen)
 	d.at(2*h, wire.ActionAck)
@@ -99,8 +99,9 @@ func TestStaleCommandsChangeNothingAndHistorySaysSo(t *testing.T) {
 	d.do(wire.Command{Action: wire.ActionOpen, At: monday.Add(1 * h)})
 	d.fired("low@10h")
 	d.same("state", d.ticket().State, wire.TicketResolved)
-	d.history("open", "ack", "resume", "ignored", "ignored", "level", "resolve", "ignored")
-	if note := d.ticket().History[3].Note; !strings.HasPrefix(note, "ack changed nothing") {
+	d.at(11*h, wire.ActionPause)
+	d.history("ignored", "open", "ack", "resume", "level", "resolve", "ignored")
+	if note := d.ticket().History[0].Note; !strings.HasPrefix(note, "resolve changed nothing") {
 		t.Errorf("the note is %q", note)
 	}
 }
@@ -135,25 +136,27 @@ func TestAnOpenDatedAheadStartsThen(t *testing.T) {
 
 func TestOpenAfterResolveStartsAfreshAndOldLinksDie(t *testing.T) {
 	d := newDesk(t, "levels: [{after: 0s, name: now}, {after: 1h, name: later}]")
-	d.at(0, wire.ActionOpen)
-	first := d.ticket().Opening
-	d.at(0, wire.ActionResolve)
-	d.at(0, wire.ActionOpen)
+	d.do(wire.Command{Action: wire.ActionOpen})
+	d.runTo(0)
+	first, link := d.ticket().Opening, d.link()
+	d.do(wire.Command{Action: wire.ActionResolve})
+	d.do(wire.Command{Action: wire.ActionOpen})
 	d.do(wire.Command{Action: wire.ActionAck, Opening: first})
+	d.do(wire.Command{Action: wire.ActionAck, Link: link})
 	d.runTo(0)
 	d.fired("now@0s", "now@0s")
 	if a, b := d.sent[0], d.sent[1]; a.Event.ID == b.Event.ID || a.Tag == b.Tag || a.Event.AckURL == b.Event.AckURL || b.Event.Seq != 2 {
 		t.Errorf("two openings at one instant are not told apart:\n%+v\n%+v", a, b)
 	}
-	d.do(wire.Command{Action: wire.ActionAck, Opening: d.ticket().Opening})
+	d.do(wire.Command{Action: wire.ActionAck, Link: d.link()})
 	d.history("open", "level", "resolve", "open", "ignored", "level", "ack")
 }
 
-func TestOnlyOpenMakesATicket(t *testing.T) {
+func TestOnlyAnOpenShowsATicket(t *testing.T) {
 	d := newDesk(t, usualLevels)
 	d.at(0, wire.ActionAck)
 	d.at(0, wire.ActionResolve)
-	d.same("counts", d.book.Counts(), map[string]wire.TicketCounts{})
+	d.same("counts", d.set.Counts(), map[string]wire.TicketCounts{})
 }
 
 func TestHistoryIsBounded(t *testing.T) {

@@ -1,0 +1,133 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/csv"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/records"
+	"github.com/sluice/sluice/internal/sla"
+	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/services/escalator"
+)
+
+func (c *cli) ticketReportCommand() *cobra.Command {
+	var request wire.SLARequest
+	var file fileFlags
+	var since, until, configFile string
+	var asCSV bool
+	cmd := &cobra.Command{
+		Use:   "report [COMMANDS]",
+		Short: "Report how many resolved tickets met their SLA, and how long they took",
+		Long: `Report how many resolved tickets met their SLA, and how long they took on their own clocks.
+
+Given a file of commands, as for "sluice ticket import", it reports on that under --config, with no server.`,
+		Example: `  sluice ticket report --since 30d
+  sluice ticket report --policy support --by data.tier --since 2027-01-01 --until 2027-04-01 --csv
+  sluice ticket report --config sluice.yaml last-year.ndjson --by month`,
+		Args: takes(0, 1),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if asCSV && c.json {
+				return misuse("give either --csv or --json")
+			}
+			if request.Since, err = pastTime(file.dates, since); err != nil {
+				return misuse("--since: %v", err)
+			}
+			if request.Until, err = pastTime(file.dates, until); err != nil {
+				return misuse("--until: %v", err)
+			}
+			if _, err := sla.NewTally(request); err != nil {
+				return misuse("--%v", err)
+			}
+			var report wire.SLAReport
+			if len(args) == 0 {
+				report, err = c.api.SLAReport(cmd.Context(), request)
+			} else {
+				report, err = c.reportOnFile(cmd.Context(), configFile, args[0], file, request)
+			}
+			if err != nil {
+				return err
+			} else if asCSV {
+				return c.writeReportCSV(report)
+			}
+			return result(c.terminal, report, func() { c.showReport(report, request.By) })
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&request.Policy, "policy", "", "only tickets that ended under this `policy`; in a file, also that of commands that name none")
+	flags.StringVar(&since, "since", "", "only tickets resolved from this `time` on, or this long ago, as in 30d")
+	flags.StringVar(&until, "until", "", "only tickets resolved before this `time`, or this long ago")
+	flags.StringVar(&request.By, "by", "", "a row for each policy, day, week, month, or value of a `field` such as data.tier (default policy)")
+	flags.BoolVar(&asCSV, "csv", false, "print CSV, for a spreadsheet")
+	configFlag(cmd, &configFile)
+	file.add(cmd)
+	return c.talks(cmd)
+}
+
+// pastTime reads a date, or a duration that counts back from now. Empty text is the zero time.
+func pastTime(dates records.Dates, text string) (time.Time, error) {
+	if text == "" {
+		return time.Time{}, nil
+	}
+	if d, err := config.ParseDuration(text); err == nil {
+		return time.Now().Add(-d.Std()).UTC(), nil
+	}
+	t, _, err := dates.Parse(text)
+	return t, err
+}
+
+func (c *cli) reportOnFile(ctx context.Context, configFile, path string, file fileFlags, request wire.SLARequest) (report wire.SLAReport, err error) {
+	err = c.withCommands(ctx, configFile, path, file, request.Policy, func(cfg *config.Config, commands iter.Seq2[wire.Command, error]) error {
+		if request.Policy != "" && cfg.Policies[request.Policy] == nil {
+			return unknownName("policy", request.Policy, slices.Sorted(maps.Keys(cfg.Policies)))
+		}
+		report, err = escalator.Report(cfg, commands, request)
+		return err
+	})
+	return report, err
+}
+
+func (c *cli) showReport(report wire.SLAReport, by string) {
+	if len(report.Rows) == 0 {
+		c.notef("No ticket was resolved in that time.")
+	}
+	t := c.table(strings.ToUpper(strings.TrimPrefix(cmp.Or(by, "policy"), "data.")), "RESOLVED", "MET", "BREACHED", "MET %", "P50", "P90")
+	for _, r := range report.Rows {
+		// Rounded down, so that only a row with no breach shows 100.
+		met := fmt.Sprintf("%.1f", float64(1000*r.Met/r.Resolved)/10)
+		t.row(r.Group, count(r.Resolved), count(r.Met), count(r.Breached), met, clockTime(r.P50Seconds), clockTime(r.P90Seconds))
+	}
+	t.end()
+}
+
+// clockTime shows time on a ticket's clock. It has no days, which under a calendar would mislead.
+func clockTime(seconds float64) string {
+	d := time.Duration(seconds * float64(time.Second)).Round(time.Second)
+	if d < time.Hour {
+		return span(d)
+	}
+	return fmt.Sprintf("%dh%02dm", d/time.Hour, d%time.Hour/time.Minute)
+}
+
+func (c *cli) writeReportCSV(report wire.SLAReport) error {
+	rows := [][]string{{"group", "resolved", "met", "breached", "p50_seconds", "p90_seconds"}}
+	for _, r := range report.Rows {
+		group := inert(r.Group)
+		if strings.IndexAny(strings.TrimSpace(group), "=+-@") == 0 { // a spreadsheet would run it as a formula
+			group = "'" + group
+		}
+		rows = append(rows, []string{group, strconv.Itoa(r.Resolved), strconv.Itoa(r.Met), strconv.Itoa(r.Breached),
+			strconv.FormatFloat(r.P50Seconds, 'f', -1, 64), strconv.FormatFloat(r.P90Seconds, 'f', -1, 64)})
+	}
+	return csv.NewWriter(c.out).WriteAll(rows)
+}

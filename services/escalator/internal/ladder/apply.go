@@ -1,0 +1,107 @@
+package ladder
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/sluice/sluice/pkg/delayq"
+	"github.com/sluice/sluice/pkg/wire"
+)
+
+// Apply carries out a valid command that names one ticket. It reads no clock, so a command does the same however
+// late it is applied, and it fires nothing: that is left to [Set.Step].
+func (s *Set) Apply(c *wire.Command) (change Change) {
+	accepted := cmp.Or(instant(c.AcceptedAt), instant(c.At))
+	s.now = max(s.now, accepted)
+
+	t := s.lookUp(wire.TicketRequest{Policy: c.Policy, Key: c.Key, Link: c.Link})
+	if (t == nil || t.state == unopened) && !c.Action.Opens() && (c.At.IsZero() || s.unopenedBytes >= s.options.MaxUnopenedBytes) {
+		return Change{Dropped: true}
+	}
+	state := &ticketState{home: c.Policy, key: c.Key}
+	if t == nil {
+		t = new(ticket)
+	} else {
+		state = s.load(t)
+	}
+	if state.source.Covers(c.Source) {
+		return change
+	} else if c.Source.Seq != 0 {
+		state.source = c.Source
+	}
+
+	e, before := entryOf(c, accepted), state.current(s.policy(state.status.policy))
+	placed := noted
+	if c.Opening != 0 && c.Opening != state.opening {
+		state.addNote(entry{event: e.event, at: e.at, result: result{refusal: otherOpening}})
+	} else {
+		placed = state.add(e, s.policy)
+	}
+	switch placed {
+	case needless:
+		return change
+	case placedLast, placedEarlier:
+		if c.Action.Opens() {
+			state.offerTexts(c.Summary, string(c.Data))
+		}
+		s.takeNames(state, &change)
+		s.follow(t, state, transition{before, placed == placedLast, accepted, c.Quiet}, &change)
+	default:
+	}
+	s.save(t, state, &change)
+	return change
+}
+
+func entryOf(c *wire.Command, accepted delayq.Instant) entry {
+	at := cmp.Or(instant(c.At), accepted)
+	e := entry{event: eventOf(c.Action), at: at, date: at, dated: !c.At.IsZero(), until: instant(c.Until), by: c.By, policy: c.ToPolicy}
+	if c.Action.Opens() {
+		e.policy, e.summary, e.data = c.Policy, digestOf(c.Summary), digestOf(string(c.Data))
+	}
+	return e
+}
+
+// transition is how a command came to a ticket.
+type transition struct {
+	before   status
+	inOrder  bool // it went to the end of the timeline
+	accepted delayq.Instant
+	quiet    bool
+}
+
+// follow brings what the ticket has fired and sent in line with its new status.
+//
+// An opening or a ladder counts as new if it starts later than the one before. If a late command makes it start
+// earlier, it is the same one, and its levels and links stand.
+func (s *Set) follow(t *ticket, state *ticketState, tr transition, change *Change) {
+	if !state.status.opened() {
+		state.forgetAt = tr.accepted.Add(UnopenedRetention)
+		return
+	}
+	p := s.policy(state.status.policy)
+	before, after := &tr.before, state.current(p)
+	// Dates alone cannot tell apart what happens at one instant.
+	justDid := func(e event) bool { return tr.inOrder && state.lastCommand(anyCommand).effect == e }
+	switch {
+	case !before.opened() || after.openedAt > before.openedAt || justDid(didOpen):
+		state.withdraw(true, change)
+		s.dropLink(t, state)
+		state.opening = max(state.opening+1, uint64(time.Duration(tr.accepted).Milliseconds()))
+		state.progress, state.told, state.quietTo = progress{}, recipients{}, 0
+	case after.state != resolved && (after.ladderAt > before.ladderAt || justDid(didTouch)) || after.policy != before.policy:
+		state.withdraw(false, change)
+		state.progress = progress{}
+	}
+	if tr.quiet && (after.openedAt != before.openedAt || justDid(didOpen)) {
+		state.quietTo = tr.accepted
+	}
+	if after.state != before.state && after.state != open {
+		s.stopNotifying(state, p, &after, tr.accepted, change)
+	}
+	if after.state != resolved {
+		state.forgetAt = 0
+	} else if !before.resolved() || after.resolvedAt != before.resolvedAt {
+		state.forgetAt = tr.accepted.Add(Retention)
+	}
+	s.announce(state, tr.accepted, change)
+}

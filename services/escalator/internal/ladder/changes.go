@@ -1,0 +1,94 @@
+package ladder
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/pkg/delayq"
+	"github.com/sluice/sluice/pkg/wire"
+)
+
+// ChangeNotice tells an on_change route of one command. Its [Outgoing]'s event has the ticket's names and texts.
+type ChangeNotice struct {
+	Route          string
+	Seq            uint64
+	Action         wire.Action
+	At             time.Time
+	By, FromPolicy string
+
+	State    wire.TicketState
+	Until    time.Time
+	Elapsed  time.Duration
+	Breached bool
+}
+
+func (n *ChangeNotice) fields(c record.Codec) {
+	c.Text(&n.Route)
+	record.Number(c, &n.Seq)
+	c.Text((*string)(&n.Action))
+	c.Time(&n.At)
+	c.Text((*string)(&n.State))
+	c.OptionalText(1, &n.By)
+	c.OptionalText(2, &n.FromPolicy)
+	c.OptionalTime(3, &n.Until)
+	record.OptionalNumber(c, 4, &n.Elapsed)
+	c.OptionalBool(5, &n.Breached)
+	c.End()
+}
+
+// announce tells on_change of each command that has taken effect for the first time. An open that arrives late
+// can make several do so. A move is told to the routes of both its policies.
+func (s *Set) announce(t *ticketState, now delayq.Instant, change *Change) {
+	var notices []ChangeNotice
+	for i := range t.entries {
+		e := &t.entries[i]
+		if e.note || e.announced || e.effect == noEvent || e.effect == didUpdate || e.effect == didTouch {
+			continue
+		}
+		e.announced = true
+		n := ChangeNotice{Route: s.onChange(e.policyBefore), Seq: t.changeSeq + 1, Action: wire.Action(eventNames[e.effect]), At: timeOf(e.at), By: e.by}
+		routes := [2]string{n.Route}
+		switch e.effect {
+		case didOpen:
+			routes[0] = s.onChange(e.policy)
+		case didMove:
+			if n.FromPolicy = e.policyBefore; s.onChange(e.policy) != n.Route {
+				routes[1] = s.onChange(e.policy)
+			}
+		default:
+		}
+		for _, n.Route = range routes {
+			if n.Route != "" {
+				notices, t.changeSeq = append(notices, n), n.Seq
+			}
+		}
+	}
+	if notices == nil {
+		return
+	}
+	v, p := s.brief(t, now), s.policy(t.status.policy)
+	for i := range notices {
+		n := &notices[i]
+		n.State, n.Until, n.Elapsed, n.Breached = v.State, v.Until, new(t.current(p)).reading(p, now), v.Breached
+	}
+	out := t.outgoing(t.identity().tag(), now)
+	out.Event.ID, out.Changes = "", notices
+	change.Outgoing = append(change.Outgoing, out)
+}
+
+func (s *Set) onChange(policy string) string {
+	if p := s.policy(policy); p != nil {
+		return p.OnChange
+	}
+	return ""
+}
+
+func (o *Outgoing) changeEvent(n *ChangeNotice) *wire.ChangeEvent {
+	e := &o.Event
+	return &wire.ChangeEvent{
+		ID: o.Tag[len(tagPrefix):] + "-change-" + strconv.FormatUint(n.Seq, 10), Seq: n.Seq, Action: n.Action, At: n.At, By: n.By, FromPolicy: n.FromPolicy,
+		Policy: e.Policy, Key: e.Key, State: n.State, OpenedAt: e.OpenedAt, Until: n.Until, ElapsedSeconds: seconds(n.Elapsed), Breached: n.Breached,
+		Summary: e.Summary, Data: e.Data,
+	}
+}

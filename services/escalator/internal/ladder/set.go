@@ -1,0 +1,253 @@
+// Package ladder is the escalator's pure core: tickets, the commands that change them and the
+// levels that they climb. It does no I/O and reads no clock. Its owner steps a [Set], stores each
+// [Change], and only then sends what the change says.
+//
+// A ticket has two halves. Its status follows from its commands alone, in the order of their dates
+// (status.go, timeline.go). What it has fired and whom it has told (levels.go, notices.go) follows the status,
+// and is never taken back.
+package ladder
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/sluice/sluice/internal/acklink"
+	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/pkg/delayq"
+	"github.com/sluice/sluice/pkg/wire"
+)
+
+// Options are a set's fixed settings.
+type Options struct {
+	// AckURL makes ack links.
+	AckURL func(acklink.Claim) string
+	// MaxUnopenedBytes bounds the commands that are kept for tickets which have not been opened. Past it they are dropped.
+	MaxUnopenedBytes int
+	// MaxArchiveBytes bounds the outcomes that outlive their tickets. Past it the oldest go.
+	MaxArchiveBytes int
+}
+
+// Set holds the tickets of one shard. It is not safe for concurrent use.
+type Set struct {
+	options Options
+	config  *config.Snapshot
+	// now is the latest time of which the set has been told. It decides only how urgent a timer is.
+	now delayq.Instant
+
+	groups map[string]*group
+	links  map[wire.TicketLink]*ticket
+	// reopened holds the tickets that remember the outcome of an earlier opening.
+	reopened map[*ticket]struct{}
+	timers   timers
+	archive  archive
+
+	totals        Totals
+	unopenedBytes int
+
+	encoder record.Encoder
+	decoder record.Decoder
+}
+
+// Totals counts tickets, in the order of [wire.TicketStates].
+type Totals [len(wire.TicketStates)]int
+
+// Totals counts the whole set, at no cost.
+func (s *Set) Totals() Totals { return s.totals }
+
+// group is the tickets of one policy.
+type group struct {
+	name string
+	// policy is nil while the config lacks it. Ingest may learn of a new policy first, so its
+	// tickets are kept, and start to climb when it arrives.
+	policy *policy
+	// tickets also has those that have been moved on to another policy.
+	tickets map[string]*ticket
+	shelves shelves
+	queues  [classes]timerQueue
+}
+
+// Change is the effect of one command or timer. Its parts must be stored together or not at all.
+type Change struct {
+	// Written replace their own earlier copies, and Released are no longer needed.
+	Written, Released []*Record
+	Outgoing          []*Outgoing
+
+	// Dropped says that the command was for an unknown ticket, and is not kept.
+	Dropped bool
+	// Uncovered names a schedule in which a level found nobody on call.
+	Uncovered string
+}
+
+// New returns an empty set. Call [Set.Configure] before anything else.
+func New(o Options) *Set {
+	return &Set{
+		options: o, groups: map[string]*group{}, links: map[wire.TicketLink]*ticket{}, reopened: map[*ticket]struct{}{},
+		archive: archive{maxBytes: o.MaxArchiveBytes},
+	}
+}
+
+// Configure replaces the config, and moves the timers of the tickets whose policy or calendar
+// changed. A policy that cannot be used keeps its earlier form, if it had one, and is reported.
+func (s *Set) Configure(snapshot *config.Snapshot, now delayq.Instant) error {
+	s.config, s.now = snapshot, now
+	for name, g := range s.groups {
+		if snapshot.Policy(name) == nil {
+			s.setPolicy(g, nil)
+		}
+	}
+	var errs []error
+	for name, source := range snapshot.Policies() {
+		g, cal := s.group(name), snapshot.Calendar(source.Calendar)
+		if g.policy != nil && g.policy.Policy == source && g.policy.calendar == cal {
+			continue
+		}
+		p, err := compile(source, cal)
+		if err != nil {
+			errs = append(errs, fmt.Errorf("policy %s: %w", name, err))
+			continue
+		}
+		s.setPolicy(g, p)
+	}
+	return errors.Join(errs...)
+}
+
+func (s *Set) setPolicy(g *group, p *policy) {
+	if g.policy != p {
+		g.policy = p
+		for _, t := range g.tickets {
+			if t.group == g && t.state < resolved {
+				s.schedule(t, s.load(t))
+			}
+		}
+	}
+	s.dropIfUnused(g)
+}
+
+// policy implements [policies].
+func (s *Set) policy(name string) *policy {
+	if g := s.groups[name]; g != nil {
+		return g.policy
+	}
+	return nil
+}
+
+func (s *Set) group(name string) *group {
+	g := s.groups[name]
+	if g == nil {
+		g = &group{name: strings.Clone(name), tickets: map[string]*ticket{}, shelves: shelves{}}
+		s.groups[g.name] = g
+	}
+	return g
+}
+
+func (s *Set) dropIfUnused(g *group) {
+	if g.policy == nil && len(g.tickets) == 0 {
+		delete(s.groups, g.name)
+	}
+}
+
+func (s *Set) find(policy, key string) *ticket {
+	if g := s.groups[policy]; g != nil {
+		return g.tickets[key]
+	}
+	return nil
+}
+
+func (s *Set) lookUp(name wire.TicketRequest) *ticket {
+	if name.Link != 0 {
+		return s.links[name.Link]
+	}
+	return s.find(name.Policy, name.Key)
+}
+
+func (t *ticketState) policyOrHome() string { return cmp.Or(t.status.policy, t.home) }
+
+// save gives a ticket, which may be new, its state.
+func (s *Set) save(t *ticket, state *ticketState, change *Change) {
+	for _, o := range state.trim(s.policy) {
+		s.archive.add(state.forReport(o), s.now.Add(ReportRetention), s.encode, change)
+	}
+	state.dropUnusedLabels()
+	s.index(t, state, s.encode(state.fields), change)
+}
+
+// index gives a ticket its record, and puts it in every index. Running and recovering both end here.
+func (s *Set) index(t *ticket, state *ticketState, body string, change *Change) {
+	g := s.group(state.policyOrHome())
+	next := ticket{Record: t.Record, group: g, level: state.level, openedAt: state.status.openedAt, state: unopened}
+	if state.status.opened() {
+		next.state = state.current(g.policy).state
+	}
+	// The key is taken from the new record, here and in the maps, so that nothing keeps the old one in memory.
+	d := s.decoder.Reset(bytesOf(body))
+	next.Kind, next.Body, _, next.key = kindTicket, body, d.Text(), d.Text()
+
+	reshelve := t.group != g || t.shelf() != next.shelf() || t.openedAt != next.openedAt || t.state == unopened
+	if t.group != nil && reshelve {
+		s.unshelve(t)
+	}
+	if t.group == g {
+		next.timer, next.class = t.timer, t.class
+	} else {
+		s.timers.cancel(t)
+	}
+	if *t = next; reshelve {
+		s.shelve(t)
+	}
+	s.group(state.home).tickets[t.key] = t
+	for _, name := range state.aliases {
+		s.group(name).tickets[t.key] = t
+	}
+	if state.link != 0 {
+		s.links[state.link] = t
+	}
+	if state.earlierOutcomes() != nil {
+		s.reopened[t] = struct{}{}
+	} else {
+		delete(s.reopened, t)
+	}
+	s.schedule(t, state)
+	change.Written = append(change.Written, &t.Record)
+}
+
+// remove takes a ticket out of every index, and returns its state.
+func (s *Set) remove(t *ticket, change *Change) *ticketState {
+	state := s.load(t)
+	s.timers.cancel(t)
+	s.unshelve(t)
+	s.dropLink(t, state)
+	delete(s.reopened, t)
+	for _, name := range state.names() {
+		g := s.group(name)
+		delete(g.tickets, t.key)
+		s.dropIfUnused(g)
+	}
+	change.Released = append(change.Released, &t.Record)
+	return state
+}
+
+func (s *Set) dropLink(t *ticket, state *ticketState) {
+	if s.links[state.link] == t {
+		delete(s.links, state.link)
+	}
+	state.link = 0
+}
+
+// forget removes a ticket whose time is up, and keeps its outcomes.
+func (s *Set) forget(t *ticket, change *Change) {
+	state := s.remove(t, change)
+	outcomes := state.outcomes()
+	if len(outcomes) == 0 {
+		return // its own record says when it goes
+	}
+	change.Written = append(change.Written, &Record{Kind: kindForgotten, Body: s.encode(func(c record.Codec) {
+		c.Text(&state.home)
+		c.Text(&state.key)
+	})})
+	for _, o := range outcomes {
+		s.archive.add(state.forReport(o), state.forgetAt.Add(ReportRetention-Retention), s.encode, change)
+	}
+}

@@ -1,0 +1,55 @@
+package ladder
+
+import (
+	"unique"
+
+	"github.com/sluice/sluice/internal/format1"
+	"github.com/sluice/sluice/pkg/delayq"
+)
+
+// upgradeTicket makes a ticket that remembers none of its commands, and so takes none dated before the last.
+func upgradeTicket(old *format1.Ticket, p *policy) *ticketState {
+	t := &ticketState{
+		home: old.Policy, key: old.Key, summary: old.Summary, data: old.Data, opening: old.Opening, seq: old.Seq,
+		quietTo: delayq.Instant(old.QuietTo), progress: progress{mark: old.Mark}, told: recipients{mayWait: old.Unwithdrawn},
+	}
+	if old.Level.Name != "" {
+		t.level = unique.Make(rung{old.Level.Name, old.Level.After, old.Level.Priority})
+	}
+	for _, r := range old.Told {
+		t.told.list = append(t.told.list, Recipient{Route: r.Route, To: r.To})
+	}
+	var runningSince delayq.Instant
+	for _, e := range old.History {
+		h := historyEntry{at: delayq.Instant(e.At), repeats: e.Repeats, event: event(e.Event), refusal: refusal(e.Refusal), level: e.Level.Name}
+		switch t.past = append(t.past, h); {
+		case h.refusal != notRefused:
+		case h.event == didOpen, h.event == didResume, h.event == didTimeOut:
+			runningSince = h.at
+		case h.event == didAck, h.event == didPause:
+			runningSince = 0
+		}
+	}
+	s := status{
+		policy: old.Policy, state: state(old.State), openedAt: delayq.Instant(old.OpenedAt), ladderAt: delayq.Instant(old.OpenedAt),
+		spent: old.Spent, since: delayq.Instant(old.Since), until: delayq.Instant(old.Until), summary: digestOf(old.Summary), data: digestOf(old.Data),
+	}
+	if s.state == resolved {
+		t.forgetAt, s.resolvedAt, s.until = s.until, s.since, 0
+		// A resolve did not count the clock's last run, but the history says when that began.
+		if runningSince != 0 {
+			s.spent += p.hours().Between(timeOf(runningSince), timeOf(s.resolvedAt))
+		}
+		s.breached = p.breachedBy(s.spent)
+	}
+	t.base, t.status, t.horizon = s, s, delayq.Instant(old.ChangedAt)
+	return t
+}
+
+func upgradeOutgoing(old format1.Outgoing) *Outgoing {
+	o := &Outgoing{Event: old.Event, Tag: old.Tag, Owed: old.Owed, Withdraw: old.Withdraw, OnDue: old.OnDue}
+	for _, n := range old.Notices {
+		o.Notices = append(o.Notices, Notice{Route: n.Route, To: n.To, Text: n.Text, Fault: n.Fault})
+	}
+	return o
+}

@@ -1,0 +1,56 @@
+package ladder
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/sluice/sluice/pkg/delayq"
+	"github.com/sluice/sluice/pkg/wire"
+)
+
+// Ticket returns one ticket in full, as it stands at now, or nil.
+func (s *Set) Ticket(name wire.TicketRequest, now delayq.Instant) *wire.Ticket {
+	t := s.lookUp(name)
+	if t == nil || t.state == unopened {
+		return nil
+	}
+	state := s.load(t)
+	v := s.brief(state, now)
+	if _, data := state.texts(); data != "" {
+		v.Data = json.RawMessage(data)
+	}
+	v.History = state.history()
+	return &v
+}
+
+// brief is an opened ticket as a list shows it.
+func (s *Set) brief(t *ticketState, now delayq.Instant) wire.Ticket {
+	p, reached := s.policy(t.status.policy), rungOf(t.level)
+	c := climber{p, t.current(p), &t.progress}
+	elapsed := c.status.reading(p, now)
+	v := wire.Ticket{
+		Policy: c.status.policy, Key: t.key, State: wire.TicketStates[c.status.state], Level: reached.name, Priority: reached.priority,
+		Seq: t.seq, OpenedAt: timeOf(c.status.openedAt), Opening: t.opening, Until: timeOf(c.status.until),
+		ElapsedSeconds: seconds(elapsed), Breached: c.status.breached || c.status.state != resolved && p.breachedBy(elapsed),
+	}
+	v.Summary, _ = t.texts()
+	if i, due := c.next(); due != delayq.Never {
+		v.NextLevel, v.NextDueAt = p.levels[i].name, timeOf(due)
+	}
+	if c.status.state == resolved {
+		v.ResolvedAt = timeOf(c.status.resolvedAt)
+	}
+	switch {
+	case p == nil || p.breach == nil:
+	case v.Breached:
+		v.RemainingSeconds = new(0.0)
+	default:
+		v.RemainingSeconds = new(seconds(max(p.breach.after-elapsed, 0)))
+		if c.status.running() {
+			v.BreachAt = timeOf(c.dueAt(p.breach.after))
+		}
+	}
+	return v
+}
+
+func seconds(d time.Duration) float64 { return float64(d.Milliseconds()) / 1000 }
