@@ -139,27 +139,34 @@ func TestEveryViewFitsInBothSchemes(t *testing.T) {
 		{"message", "route", "sms", "id", "sms-40", "to", "+15550140"},
 		{"tickets"}, {"ticket", "policy", "support", "key", "T-4712"}, {"system"},
 	} {
-		b.visit(view[0], view[1:]...)
-		if problem := eval[string](b, `document.querySelector("[role=alert]").textContent`); problem != "" {
-			t.Errorf("%v: %s", view, problem)
-		}
 		name := view[0]
 		if name == "route" {
 			name += "-" + view[2]
 		}
-		for _, scheme := range []string{"dark", "light"} {
-			b.scheme(scheme)
-			if dark := eval[bool](b, `getComputedStyle(document.body).backgroundColor.match(/\d+/)[0] < 128`); dark != (scheme == "dark") {
-				t.Errorf("%s does not follow the %s scheme", name, scheme)
-			}
-			b.desktop()
-			b.fits(1280)
-			b.capture(name + "-desktop-" + scheme)
-			b.do(chromedp.EmulateViewport(780, 1000))
-			b.fits(780)
-			b.phone()
-			b.fits(360)
-			b.capture(name + "-phone-" + scheme)
+		b.checkLooks(name, view)
+	}
+}
+
+// checkLooks visits a view, and checks it in both schemes and at three widths.
+func (b *tab) checkLooks(name string, view []string) {
+	t := b.t
+	t.Helper()
+	b.visit(view[0], view[1:]...)
+	if problem := eval[string](b, `document.querySelector("[role=alert]").textContent`); problem != "" {
+		t.Errorf("%v: %s", view, problem)
+	}
+	for _, scheme := range []string{"dark", "light"} {
+		b.scheme(scheme)
+		if dark := eval[bool](b, `getComputedStyle(document.body).backgroundColor.match(/\d+/)[0] < 128`); dark != (scheme == "dark") {
+			t.Errorf("%s does not follow the %s scheme", name, scheme)
 		}
+		b.desktop()
+		b.fits(1280)
+		b.capture(name + "-desktop-" + scheme)
+		b.do(chromedp.EmulateViewport(780, 1000))
+		b.fits(780)
+		b.phone()
+		b.fits(360)
+		b.capture(name + "-phone-" + scheme)
 	}
 }

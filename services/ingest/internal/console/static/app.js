@@ -11,8 +11,11 @@ import { button, notice } from "./parts.js";
 import { Poller } from "./poller.js";
 import { deadView } from "./views/dead.js";
 import { messageView } from "./views/message.js";
+import { onCallView } from "./views/oncall.js";
+import { reportView } from "./views/report.js";
 import { routeView } from "./views/route.js";
 import { routesView } from "./views/routes.js";
+import { scheduleView } from "./views/schedule.js";
 import { signIn } from "./views/signin.js";
 import { systemView } from "./views/system.js";
 import { ticketView } from "./views/ticket.js";
@@ -22,6 +25,7 @@ const statusEvery = 10_000;
 
 const views = new Map(Object.entries({
   routes: routesView, route: routeView, dead: deadView, message: messageView, tickets: ticketsView, ticket: ticketView, system: systemView,
+  oncall: onCallView, schedule: scheduleView, report: reportView,
 }));
 
 const bar = document.getElementById("bar");
@@ -69,6 +73,8 @@ function navigation() {
   return h("nav", { "aria-label": "Sections" },
     tab("routes", "Routes"),
     tab("tickets", "Tickets", open > 0 && h("span.count", { title: "Open tickets" }, count(open))),
+    tab("oncall", "On call"),
+    tab("report", "SLAs"),
     tab("system", "System"));
 }
 

@@ -2,7 +2,7 @@
 // node or an attribute's value. Nodes are kept from one render to the next, and with them the focus, the
 // selection, what was typed and which <details> are open.
 
-const svgTags = new Set(["svg", "path", "line"]);
+const svgTags = new Set(["svg", "path", "line", "rect", "text", "title"]);
 
 /** What each DOM node was last made to match. */
 const rendered = new WeakMap();

@@ -9,6 +9,9 @@ export const links = {
   message: ({ route, id, to }) => `#message${queryOf({ route, id, to })}`,
   tickets: (filter) => `#tickets${queryOf(filter)}`,
   ticket: ({ policy, key }) => `#ticket${queryOf({ policy, key })}`,
+  oncall: () => "#oncall",
+  schedule: (schedule) => `#schedule${queryOf({ schedule })}`,
+  report: (filter) => `#report${queryOf(filter)}`,
   system: () => "#system",
 };
 

@@ -81,3 +81,7 @@ export const form = (kind, submit, ...content) => h("form", {
 
 export const field = (label, props) =>
   h("label.field", null, h("span", null, label), h("input", { autocomplete: "off", autocapitalize: "off", spellcheck: "false", ...props }));
+
+/** A choice among options, each [value, label]. */
+export const choice = (label, props, options, chosen) => h("label.field", null, h("span", null, label),
+  h("select", props, options.map(([value, words]) => h("option", { key: value, value, selected: value === chosen }, words))));

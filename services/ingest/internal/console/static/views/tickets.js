@@ -5,8 +5,8 @@ import { h } from "../dom.js";
 import { capital, count } from "../format.js";
 import { links } from "../links.js";
 import { Pager } from "../pager.js";
-import { empty, field, figures, form, heading, relative, table, text } from "../parts.js";
-import { commands, levelBadge, next, stateBadge } from "./ticket.js";
+import { choice, empty, field, figures, form, heading, relative, table, text } from "../parts.js";
+import { commands, levelBadge, next, sla, stateBadge } from "./ticket.js";
 
 const states = ["open", "acked", "paused", "resolved"];
 
@@ -15,10 +15,7 @@ const identity = (t) => [
   h("div.soft", null, t.policy, t.summary && [" · ", text(t.key, "clamp")]),
 ];
 
-function due(t) {
-  const [what, when] = next(t);
-  return [when, h("div.soft", null, what)];
-}
+const withNote = ([note, value]) => [value, h("div.soft", null, note)];
 
 const totals = (policies) => policies.every((p) => p.tickets) &&
   figures(...states.map((state) => [capital(state), count(policies.reduce((sum, p) => sum + p.tickets[state], 0))]));
@@ -31,7 +28,8 @@ export function ticketsView({ policy, state, level }, { refresh }) {
     { label: "Ticket", kind: "lead", cell: identity },
     { label: "Level", cell: levelBadge },
     { label: "State", cell: stateBadge },
-    { label: "Next", kind: "number", cell: due },
+    { label: "Next", kind: "number", cell: (t) => withNote(next(t)) },
+    { label: "To breach", kind: "number", cell: (t) => withNote(sla(t)) },
     { label: "Opened", kind: "number wide", cell: (t) => relative(t.opened_at) },
     { label: "Actions", kind: "buttons", cell: (t) => h("div.actions", null, commands(t, ["ack", "resolve"], refresh)) },
   ];
@@ -42,9 +40,8 @@ export function ticketsView({ policy, state, level }, { refresh }) {
     pager.restart(links.tickets(filter));
   }
 
-  const choice = (name, values) => h("label.field", null, h("span", null, capital(name)),
-    h("select", { name, onchange, key: name === "level" ? filter.policy : null },
-      h("option", { value: "" }, "All"), values.map((value) => h("option", { key: value, value, selected: value === filter[name] }, value))));
+  const narrow = (name, values) => choice(capital(name), { name, onchange, key: name === "level" ? filter.policy : null },
+    [["", "All"], ...values.map((value) => [value, value])], filter[name]);
 
   // A key names a ticket only within a policy.
   const lookup = (policy) => form("fields", ({ key }) => location.assign(links.ticket({ policy, key })),
@@ -53,13 +50,15 @@ export function ticketsView({ policy, state, level }, { refresh }) {
   function body({ tickets, policies, ...page }) {
     const chosen = policies.filter((p) => !filter.policy || p.name === filter.policy);
     const levels = new Set(chosen.flatMap((p) => p.levels.map((l) => l.name)));
+    const hasSLA = chosen.some((p) => p.levels.some((l) => l.breach));
+    const shown = columns.filter((c) => hasSLA || c.label !== "To breach");
     const hint = policies.length > 0 ? ["Open one with ", h("code", null, "sluice ticket open"), ", or change the filters."] : "The config has no policy yet.";
     return [
       totals(chosen),
       h("div.filters", null,
-        h("div.fields", null, choice("policy", policies.map((p) => p.name)), choice("state", states), choice("level", [...levels])),
+        h("div.fields", null, narrow("policy", policies.map((p) => p.name)), narrow("state", states), narrow("level", [...levels])),
         chosen.length === 1 && lookup(chosen[0].name)),
-      tickets.length > 0 ? table("tickets", columns, tickets, (t) => `${t.policy}/${t.key}`) : empty("No tickets here", hint),
+      tickets.length > 0 ? table("tickets", shown, tickets, (t) => `${t.policy}/${t.key}`) : empty("No tickets here", hint),
       pager.render(page),
     ];
   }
