@@ -127,9 +127,12 @@ func scaleRows(b *bench) []row {
 		// At full scale this outlasts the hanging requests' time-out of 15 s.
 		hanging = &trial{name: "Beside hanging routes", run: b.latency(200, b.span(20*time.Second, 2*time.Second),
 			usual(b.count(120_000)).withRoutes(24).withPrefix("stuck"))}
-		urgent  = &trial{name: "Urgent messages", run: b.urgent(usual(b.count(50_000)))}
-		tickets = &trial{name: "A million tickets", run: b.escalation(usual(million))}
-		soak    = &trial{name: "Ten minutes of load", run: b.soak(b.span(10*time.Minute, 15*time.Second))}
+		urgent   = &trial{name: "Urgent messages", run: b.urgent(usual(b.count(50_000)))}
+		tickets  = &trial{name: "A million tickets", run: b.escalation(usual(million))}
+		wave     = &trial{name: "A million due at once", run: b.wave(usual(million), b.oneProcess)}
+		slowWave = &trial{name: "A million due at once, with an fsync of 5 ms", run: b.wave(usual(million), b.slowDisk(5*time.Millisecond)), skipped: slowDiskAbsence()}
+		report   = &trial{name: "A million resolved", run: b.report(usual(million))}
+		soak     = &trial{name: "Ten minutes of load", run: b.soak(b.span(10*time.Minute, 15*time.Second))}
 	)
 	return []row{
 		{"backlog-memory", "The dispatcher, with a million waiting for a million recipients", backlog, nil, peakMB, atMost(500)},
@@ -141,6 +144,11 @@ func scaleRows(b *bench) []row {
 		{"tickets-lateness", "A million tickets open, and 1,000 due a second", tickets, nil, p99, atMost(20)},
 		{"tickets-memory", "A million tickets open, beyond their data", tickets, nil, ticketBytes, atMost(1000)},
 		{"tickets-idle", "A million tickets open, and none due", tickets, nil, idleCPU, atMost(2)},
+		{"tickets-wave", "A million due at once, until the dispatcher has every notice", wave, nil, waveSeconds, atMost(20)},
+		{"tickets-wave-page", "A priority 1 page in that wave", wave, nil, worstPage, atMost(1000)},
+		{"tickets-slow-wave", "That wave, with an fsync of 5 ms", slowWave, nil, waveSeconds, atMost(20)},
+		{"tickets-slow-wave-page", "A priority 1 page in that wave", slowWave, nil, worstPage, atMost(1000)},
+		{"tickets-report", "The SLA report over a million resolved tickets", report, nil, reportSeconds, atMost(2)},
 		{"soak-disk", "Full load beside a stuck route: last third against middle", soak, nil, diskGrowth, atMost(1.2)},
 		{"soak-memory", "Full load beside a stuck route: last third against middle", soak, nil, memoryGrowth, atMost(1.2)},
 	}

@@ -57,8 +57,12 @@ func (b *bench) serve(ctx context.Context, s *system, o harness.Options) error {
 	if err != nil {
 		return err
 	}
-	s.sluices, s.processes, s.cleanups = append(s.sluices, sluice), append(s.processes, &sluice.Process), append(s.cleanups, sluice.Close)
+	s.add(sluice)
 	return nil
+}
+
+func (s *system) add(sluice *harness.Sluice) {
+	s.sluices, s.processes, s.cleanups = append(s.sluices, sluice), append(s.processes, &sluice.Process), append(s.cleanups, sluice.Close)
 }
 
 // A layout starts Sluice with a config, in one process or several.

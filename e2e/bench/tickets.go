@@ -35,10 +35,14 @@ func openTickets(ctx context.Context, s *harness.Sluice, open func([]byte, int) 
 	if err := overHTTP(open, 1000, bulkSenders, s.URL+"/v1/tickets")(ctx, first, end); err != nil {
 		return err
 	}
+	return awaitTickets(ctx, s, wire.TicketCounts{Open: end})
+}
+
+func awaitTickets(ctx context.Context, s *harness.Sluice, want wire.TicketCounts) error {
 	return s.Await(ctx, func() error {
 		status, err := s.Status(ctx)
-		if err == nil && (status.Tickets == nil || status.Tickets.Open != end) {
-			err = fmt.Errorf("of %d tickets, the escalator has %+v", end, status.Tickets)
+		if err == nil && (status.Tickets == nil || *status.Tickets != want) {
+			err = fmt.Errorf("of %+v, the escalator has %+v", want, status.Tickets)
 		}
 		return err
 	})
@@ -132,9 +136,7 @@ func lateness(ctx context.Context, s *harness.Sluice, w work, length time.Durati
 	}
 	start := time.Now().Add(lead)
 	err = openTickets(ctx, s, func(b []byte, n int) []byte {
-		at := start.Add(time.Duration(n-w.messages)*time.Millisecond - firstLevel)
-		b = w.appendOpen(b, n)
-		return fmt.Appendf(b[:len(b)-len("}\n")], `,"at":%q}`+"\n", at.Format(time.RFC3339Nano))
+		return w.appendDatedOpen(b, n, start.Add(time.Duration(n-w.messages)*time.Millisecond-firstLevel))
 	}, w.messages, w.messages+due)
 	if err != nil {
 		return nil, nil, err
