@@ -34,9 +34,10 @@ type Veto func(ctx context.Context, policy string) error
 
 // plan is the writes that make the bucket hold a config.
 type plan struct {
-	changes Changes
-	values  [][]byte // for each change; nil removes
-	keys    map[string]keyState
+	changes    Changes
+	values     [][]byte // for each change; nil removes
+	keys       map[string]keyState
+	placements placements
 }
 
 // Plan returns what Apply would change, or the error that it would give.
@@ -131,6 +132,9 @@ func (s *Store) plan(ctx context.Context, cfg *Config, veto Veto) (plan, error) 
 		return plan{}, err
 	}
 	p := plan{changes: Diff(stored, cfg), keys: keys}
+	if p.placements, err = s.place(snapshot, func(key string) keyState { return keys[key] }, cfg.Routes); err != nil {
+		return plan{}, err
+	}
 	for _, change := range p.changes {
 		var value []byte
 		switch {
@@ -141,6 +145,8 @@ func (s *Store) plan(ctx context.Context, cfg *Config, veto Veto) (plan, error) 
 		case change.Action == Removed:
 		case change.Kind == KindRoute:
 			value, err = encodeEntry(cfg.Routes[change.Name], false)
+		case change.Kind == KindLimit:
+			value, err = encodeEntry(cfg.Limits[change.Name], false)
 		case change.Kind == KindPolicy:
 			value, err = encodeEntry(cfg.Policies[change.Name], false)
 		case change.Kind == KindPerson:
@@ -162,7 +168,10 @@ func (s *Store) plan(ctx context.Context, cfg *Config, veto Veto) (plan, error) 
 // clashes with a route made through the API. An entry that cannot be read
 // stands as an empty one, so that it is written again or removed.
 func filePart(snapshot *Snapshot, keys map[string]keyState, cfg *Config) (*Config, error) {
-	stored := &Config{map[string]*Route{}, map[string]*Policy{}, map[string]*Calendar{}, map[string]*Person{}, map[string]*Schedule{}}
+	stored := &Config{
+		Routes: map[string]*Route{}, Limits: map[string]*Limit{}, Policies: map[string]*Policy{}, Calendars: map[string]*Calendar{},
+		People: map[string]*Person{}, Schedules: map[string]*Schedule{},
+	}
 	var clashes []string
 	for key, state := range keys {
 		kind, name, ok := splitKey(key)
@@ -175,7 +184,15 @@ func filePart(snapshot *Snapshot, keys map[string]keyState, cfg *Config) (*Confi
 			clashes = append(clashes, fmt.Sprintf("the route %s was made through the API: delete it there, or rename the one in the file", name))
 		case state.api && route != nil && route.Window != nil && cfg.Calendars[route.Window.Calendar] == nil:
 			clashes = append(clashes, fmt.Sprintf("the route %s, made through the API, needs the calendar %s", name, route.Window.Calendar))
+		case state.api && route != nil:
+			for _, limit := range route.Limits() {
+				if cfg.Limits[limit] == nil {
+					clashes = append(clashes, fmt.Sprintf("the route %s, made through the API, needs the limit %s", name, limit))
+				}
+			}
 		case state.api:
+		case kind == KindLimit:
+			stored.Limits[name] = readable(snapshot.limits.byName[name], state)
 		case kind == KindRoute:
 			stored.Routes[name] = readable(route, state)
 		case kind == KindPolicy:
@@ -203,6 +220,9 @@ func readable[T any](entry *T, state keyState) *T {
 }
 
 func (l *lock) carryOut(ctx context.Context, p plan) error {
+	if err := l.writePlacements(ctx, p.placements); err != nil {
+		return err
+	}
 	var revision uint64
 	for i, change := range p.changes {
 		key := entryKey(change.Kind, change.Name)
@@ -224,13 +244,22 @@ func (s *Store) PutRoute(ctx context.Context, name string, route *Route) (create
 	if err != nil {
 		return false, err
 	}
-	if route.Window == nil { // it names nothing, so one conditional write is safe
+	if route.Window == nil && len(maps.Collect(route.Limits())) == 0 { // it names nothing, so one conditional write is safe
 		return s.putRoute(ctx, name, value)
 	}
-	err = s.locked(ctx, func(*lock) error {
-		c := s.checker()
-		refer(c, "window.calendar", "calendar", route.Window.Calendar, s.Current().calendars.byName)
-		if err = c.result(); err == nil {
+	err = s.locked(ctx, func(l *lock) error {
+		c, snapshot := s.checker(), s.Current()
+		if c.referToLimits("", route, snapshot.limits.byName); route.Window != nil {
+			refer(c, "window.calendar", "calendar", route.Window.Calendar, snapshot.calendars.byName)
+		}
+		if err := c.result(); err != nil {
+			return err
+		}
+		placements, err := s.place(snapshot, s.key, map[string]*Route{name: route})
+		if err == nil {
+			err = l.writePlacements(ctx, placements)
+		}
+		if err == nil {
 			created, err = s.putRoute(ctx, name, value)
 		}
 		return err

@@ -44,9 +44,13 @@ func (c checker) config(cfg *Config) {
 	for name, cal := range sorted(cfg.Calendars) {
 		c.calendar(child("calendars", name), cal)
 	}
+	for name, l := range sorted(cfg.Limits) {
+		c.limit(child("limits", name), l)
+	}
 	for name, r := range sorted(cfg.Routes) {
 		path := child("routes", name)
 		c.route(path, r)
+		c.referToLimits(path, r, cfg.Limits)
 		if r.Window != nil {
 			refer(c, child(path, "window.calendar"), "calendar", r.Window.Calendar, cfg.Calendars)
 		}
@@ -205,6 +209,7 @@ func (c checker) route(path string, r *Route) {
 		}
 		names[conn.Name], active = true, active || !conn.Standby
 		c.connector(at, conn)
+		c.reserve(at, conn.Pace())
 	}
 	c.patterns(path, r)
 	if !active {

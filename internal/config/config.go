@@ -13,6 +13,7 @@ package config
 // Config is the content of one config file.
 type Config struct {
 	Routes    map[string]*Route    `json:"routes,omitzero" rule:"names" doc:"The ways out, by name."`
+	Limits    map[string]*Limit    `json:"limits,omitzero" rule:"names" doc:"Rates and quotas that routes share, by name."`
 	Policies  map[string]*Policy   `json:"policies,omitzero" rule:"names" doc:"The ladders that unattended tickets climb, by name."`
 	Calendars map[string]*Calendar `json:"calendars,omitzero" rule:"names" doc:"Opening hours, by name."`
 	People    map[string]*Person   `json:"people,omitzero" rule:"names" doc:"Those who can be notified, by name, each with the steps that reach them."`

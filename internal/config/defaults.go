@@ -61,7 +61,7 @@ func (r *Route) RetryDelays() []time.Duration {
 	return delays
 }
 
-// GiveUp returns how long messages wait while every connector is down.
+// GiveUp returns how long messages wait while the route delivers nothing.
 func (r *Route) GiveUp() time.Duration { return cmp.Or(r.GiveUpAfter.Std(), defaultGiveUp) }
 
 // BundleLimits returns the most messages, and bytes, in one request.
@@ -116,7 +116,7 @@ func (c *Connector) EffectiveRate() Rate {
 
 // HasLimit reports whether any rate or quota binds the requests of c, which is one of the route's connectors.
 func (r *Route) HasLimit(c *Connector) bool {
-	return !r.Rate.IsZero() || !r.DestinationRate.IsZero() || !c.EffectiveRate().IsZero() || len(c.Quota) > 0
+	return !r.Rate.IsZero() || !r.DestinationRate.IsZero() || !c.EffectiveRate().IsZero() || len(c.Quota) > 0 || c.Limit != ""
 }
 
 // InFlight returns the most requests that the connector may have under way.

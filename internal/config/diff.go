@@ -13,6 +13,7 @@ type Kind string
 // The kinds of entry.
 const (
 	KindCalendar Kind = "calendar"
+	KindLimit    Kind = "limit"
 	KindRoute    Kind = "route"
 	KindPolicy   Kind = "policy"
 	KindPerson   Kind = "person"
@@ -70,12 +71,13 @@ func (cs Changes) String() string {
 func Diff(before, after *Config) Changes {
 	before, after = cmp.Or(before, &Config{}), cmp.Or(after, &Config{})
 	calendars, goneCalendars := diffKind(KindCalendar, before.Calendars, after.Calendars)
+	limits, goneLimits := diffKind(KindLimit, before.Limits, after.Limits)
 	routes, goneRoutes := diffKind(KindRoute, before.Routes, after.Routes)
 	people, gonePeople := diffKind(KindPerson, before.People, after.People)
 	schedules, goneSchedules := diffKind(KindSchedule, before.Schedules, after.Schedules)
 	policies, gonePolicies := diffKind(KindPolicy, before.Policies, after.Policies)
-	return append(Changes{}, slices.Concat(calendars, routes, people, schedules, policies,
-		gonePolicies, goneSchedules, gonePeople, goneRoutes, goneCalendars)...)
+	return append(Changes{}, slices.Concat(calendars, limits, routes, people, schedules, policies,
+		gonePolicies, goneSchedules, gonePeople, goneRoutes, goneLimits, goneCalendars)...)
 }
 
 func diffKind[T any](kind Kind, before, after map[string]*T) (put, removed Changes) {

@@ -26,7 +26,7 @@ type envelope struct {
 	Value  json.RawMessage `json:"value"`
 }
 
-var entryKinds = []Kind{KindCalendar, KindRoute, KindPerson, KindSchedule, KindPolicy, kindOverrides}
+var entryKinds = []Kind{KindLimit, KindCalendar, KindRoute, KindPerson, KindSchedule, KindPolicy, kindOverrides}
 
 func entryKey(kind Kind, name string) string { return string(kind) + "." + name }
 
@@ -77,6 +77,8 @@ func (d *draft) load(kind Kind, name string, data []byte) (api bool, err error) 
 			r.FromAPI = api
 		}
 		d.setRoute(name, r)
+	case KindLimit:
+		return false, loadInto(&d.limits, name, data)
 	case KindPolicy:
 		return false, loadInto(&d.policies, name, data)
 	case KindPerson:

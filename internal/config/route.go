@@ -14,7 +14,7 @@ type Route struct {
 	Bundle      *Bundle     `json:"bundle,omitzero" doc:"Send several messages in a request. Absent: one message a request."`
 	Ordered     bool        `json:"ordered,omitzero" doc:"One request at a time for each destination; a retry holds the rest back."`
 	Retry       *Retry      `json:"retry,omitzero" doc:"When to try a failed message again."`
-	GiveUpAfter Duration    `json:"give_up_after,omitzero" rule:"positive" doc:"How long messages wait while every connector is down. Default: 5d."`
+	GiveUpAfter Duration    `json:"give_up_after,omitzero" rule:"positive" doc:"How long messages wait while the route delivers nothing. Default: 5d."`
 
 	// FromAPI marks a route made through the API. Its author is not the
 	// operator, so its connectors must stay behind the address guard.
@@ -61,12 +61,14 @@ type Retry struct {
 // Connector is one channel of a route. Exactly one of HTTP, Slack, SMTP, NATS
 // and Stdout is set.
 type Connector struct {
-	Name        string `json:"name" rule:"required,name" doc:"Unique in the route. Limits are remembered under it."`
-	Rate        Rate   `json:"rate,omitzero" doc:"The pace. Absent: no limit, or 1/s for slack."`
-	Quota       []Rate `json:"quota,omitzero" rule:"max=8" doc:"Caps that are not paced, such as 20000/d."`
-	Counts      Counts `json:"counts,omitzero" rule:"enum=requests|cost" doc:"What rate and quota count. Default: requests."`
-	MaxInFlight int    `json:"max_in_flight,omitzero" rule:"min=1,max=65536" doc:"The most requests at once. Default: one second of rate, within 8..1024; 256 without a rate."`
-	Standby     bool   `json:"standby,omitzero" doc:"Use only while the others are down or out of quota."`
+	Name        string  `json:"name" rule:"required,name" doc:"Unique in the route. Limits are remembered under it."`
+	Rate        Rate    `json:"rate,omitzero" doc:"The pace. Absent: no limit, or 1/s for slack."`
+	Quota       []Rate  `json:"quota,omitzero" rule:"max=8" doc:"Caps that are not paced, such as 20000/d."`
+	Reserve     Reserve `json:"reserve,omitzero" doc:"This much of each quota, a number or a percentage, is for priority 1 alone."`
+	Limit       string  `json:"limit,omitzero" doc:"Also obey this named limit, which other routes share."`
+	Counts      Counts  `json:"counts,omitzero" rule:"enum=requests|cost" doc:"What rate and quota count. Default: requests."`
+	MaxInFlight int     `json:"max_in_flight,omitzero" rule:"min=1,max=65536" doc:"The most requests at once. Default: it starts at one second of rate, within 8..1024, and rises if replies are slow; 256 without a rate."`
+	Standby     bool    `json:"standby,omitzero" doc:"Use only while the others are down or out of quota, and for what they have failed."`
 	// Throttles is "" if the URL decides, which only the connector that resolves it can see.
 	Throttles Throttles `json:"throttles,omitzero" rule:"enum=connector|recipient" doc:"Whose limit a throttled answer reports. Default: recipient if the URL names .to, else connector."`
 

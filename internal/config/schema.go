@@ -53,6 +53,7 @@ func Schema() []byte {
 		"Duration": {Type: text, Pattern: `^(0|` + durationSyntax + `)$`},
 		"Rate":     {Type: text, Pattern: `^` + numberSyntax + ` */ *[0-9a-zµ. ]+$`},
 		"Size":     {Type: []string{"string", "integer"}, Pattern: sizePattern.String()},
+		"Reserve":  {Type: []string{"string", "integer"}, Pattern: `^` + numberSyntax + ` ?%?$`},
 		"Secret":   {AnyOf: []*schema{{Type: []string{"string", "number", "boolean"}}, reference("env"), reference("file")}},
 		"Stdout":   {Type: []string{"object", "null"}, Values: &schema{never: true}},
 	}

@@ -40,13 +40,15 @@ type calendarEntry struct {
 // A route or policy whose calendar cannot be read is left out, since running
 // it round the clock would be wrong.
 type Snapshot struct {
-	routes    [routeParts]*routePart
-	policies  entryMap[*Policy]
-	calendars entryMap[calendarEntry]
-	people    entryMap[*Person]
-	schedules entryMap[*Schedule]
-	overrides entryMap[*[]wire.Override] // by schedule
-	stale     chan struct{}
+	routes     [routeParts]*routePart
+	policies   entryMap[*Policy]
+	calendars  entryMap[calendarEntry]
+	people     entryMap[*Person]
+	schedules  entryMap[*Schedule]
+	overrides  entryMap[*[]wire.Override] // by schedule
+	limits     entryMap[*Limit]
+	placements entryMap[placement] // by key
+	stale      chan struct{}
 
 	sortOnce   sync.Once
 	routeNames []string
@@ -62,6 +64,9 @@ func NewSnapshot(cfg *Config) (*Snapshot, error) {
 			return nil, err
 		}
 		d.calendars.set(name, calendarEntry{spec, compiled})
+	}
+	for name, l := range cfg.Limits {
+		d.limits.set(name, l)
 	}
 	for name, r := range cfg.Routes {
 		d.setRoute(name, r)
@@ -84,6 +89,9 @@ func (s *Snapshot) Route(name string) *Route {
 	return nil
 }
 
+// Limit returns the named limit, or nil.
+func (s *Snapshot) Limit(name string) *Limit { return s.limits.byName[name] }
+
 // Policy returns the named policy, or nil.
 func (s *Snapshot) Policy(name string) *Policy {
 	if p := s.policies.byName[name]; p != nil && (p.Calendar == "" || s.Calendar(p.Calendar) != nil) {
@@ -99,20 +107,20 @@ func (s *Snapshot) Calendar(name string) *calendar.Calendar { return s.calendars
 func (s *Snapshot) Routes() iter.Seq2[string, *Route] { return s.ChangedRoutes(nil) }
 
 // ChangedRoutes iterates, in no order, over the routes that differ from those
-// in since, giving nil for one that is gone. With a nil since it gives them all.
-// Unless a calendar changed, its cost follows the changes, not the routes.
+// in since, or whose limits do, giving nil for one that is gone. With a nil since
+// it gives them all. Unless a calendar or a limit changed, its cost follows the changes, not the routes.
 func (s *Snapshot) ChangedRoutes(since *Snapshot) iter.Seq2[string, *Route] {
 	if since == nil {
 		since = &Snapshot{}
 	}
 	return func(yield func(string, *Route) bool) {
-		sameCalendars := maps.Equal(s.calendars.byName, since.calendars.byName)
+		sameNamed := maps.Equal(s.calendars.byName, since.calendars.byName) && maps.Equal(s.limits.byName, since.limits.byName)
 		for i, part := range &s.routes {
-			if part == since.routes[i] && sameCalendars {
+			if part == since.routes[i] && sameNamed {
 				continue
 			}
 			for name := range part.all() {
-				if r := s.Route(name); r != since.Route(name) && !yield(name, r) {
+				if r := s.Route(name); (r != since.Route(name) || r != nil && s.limitsDiffer(r, since)) && !yield(name, r) {
 					return
 				}
 			}
@@ -123,6 +131,15 @@ func (s *Snapshot) ChangedRoutes(since *Snapshot) iter.Seq2[string, *Route] {
 			}
 		}
 	}
+}
+
+func (s *Snapshot) limitsDiffer(r *Route, since *Snapshot) bool {
+	for _, name := range r.Limits() {
+		if s.Limit(name) != since.Limit(name) {
+			return true
+		}
+	}
+	return false
 }
 
 // Policies iterates over the policies, in the order of their names.
@@ -163,7 +180,7 @@ type draft struct {
 
 func newDraft(base *Snapshot) *draft {
 	next := &Snapshot{routes: base.routes, stale: make(chan struct{}),
-		policies: base.policies.shared(), calendars: base.calendars.shared(),
+		policies: base.policies.shared(), calendars: base.calendars.shared(), limits: base.limits.shared(), placements: base.placements.shared(),
 		people: base.people.shared(), schedules: base.schedules.shared(), overrides: base.overrides.shared()}
 	return &draft{Snapshot: next, base: base}
 }

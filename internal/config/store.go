@@ -37,6 +37,7 @@ var ErrClosed = errors.New("the config store is closed")
 // safe for concurrent use, also between processes. It runs on real time.
 type Store struct {
 	kv      jetstream.KeyValue
+	shards  int
 	log     *slog.Logger
 	lockTTL time.Duration
 	current atomic.Pointer[Snapshot]
@@ -74,10 +75,10 @@ type syncRound struct {
 
 // Open loads the config from kv, and follows it until ctx ends or Close is
 // called. The bucket must have no TTL, and be named as wire.Namespace.Name does.
-func Open(ctx context.Context, kv jetstream.KeyValue, log *slog.Logger) (*Store, error) {
+func Open(ctx context.Context, kv jetstream.KeyValue, shards int, log *slog.Logger) (*Store, error) {
 	ctx, stop := context.WithCancel(ctx)
 	s := &Store{
-		kv: kv, log: log, lockTTL: lockTTL, stop: stop, closed: ctx.Done(),
+		kv: kv, shards: shards, log: log, lockTTL: lockTTL, stop: stop, closed: ctx.Done(),
 		hurry: make(chan struct{}, 1), syncs: make(chan struct{}, 1), writer: make(chan struct{}, 1),
 		keys: map[string]keyState{}, advanced: make(chan struct{}),
 	}

@@ -19,10 +19,12 @@ import (
 	"github.com/sluice/sluice/internal/broker/brokertest"
 )
 
+const testShards = 4
+
 func bucket(t testing.TB) jetstream.KeyValue { return brokertest.Start(t, 1).Config }
 
 func open(t testing.TB, kv jetstream.KeyValue) *Store {
-	s := must(Open(t.Context(), kv, slog.New(slog.DiscardHandler)))
+	s := must(Open(t.Context(), kv, testShards, slog.New(slog.DiscardHandler)))
 	t.Cleanup(s.Close)
 	return s
 }

@@ -104,10 +104,13 @@ func (s *Store) publish(updates []jetstream.KeyValueEntry) {
 		}
 		state.revision, state.seen, state.present = update.Revision(), time.Now(), len(value) > 0
 		digest := sha256.Sum256(value)
-		if kind, name, ok := splitKey(key); ok && digest != state.digest {
-			var err error
-			state.api, err = next.load(kind, name, value)
-			state.broken, changed = err != nil, changed || err == nil
+		if digest != state.digest {
+			loaded, err := next.loadPlacement(key, value, s.shards)
+			if kind, name, ok := splitKey(key); ok {
+				state.api, err = next.load(kind, name, value)
+				loaded = true
+			}
+			state.broken, changed = err != nil, changed || loaded && err == nil
 			if err != nil {
 				s.log.Error("cannot read a config entry; keeping its last good form, if any, until it is applied again", "entry", key, "error", err)
 			}

@@ -112,6 +112,8 @@ type ConnectorStatus struct {
 	// Limit is the rate as configured, such as "50/s", and LimitPerSecond the same as a number. Both are absent without one.
 	Limit          string  `json:"limit,omitempty"`
 	LimitPerSecond float64 `json:"limit_per_second,omitempty"`
+	// Shared names the limit that it shares with other routes. Limit is that one's rate, if it is the lower.
+	Shared string `json:"shared,omitempty"`
 	// Rate is what it sent a second, over the last few seconds, in the unit that its limit counts.
 	Rate        float64       `json:"rate"`
 	InFlight    int           `json:"in_flight"`
@@ -126,6 +128,9 @@ type ConnectorStatus struct {
 type QuotaStatus struct {
 	Limit string `json:"limit"`
 	Left  int64  `json:"left"`
+	// Reserved is how much of the quota is for priority 1 alone. Shared names the limit that it belongs to, if any.
+	Reserved int64  `json:"reserved,omitempty"`
+	Shared   string `json:"shared,omitempty"`
 }
 
 // OutcomeEvent announces, on [Namespace.Events], how one request ended.

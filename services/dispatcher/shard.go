@@ -55,6 +55,8 @@ type shard struct {
 func (s *shard) open(j *journal.Journal, now time.Time) journal.Stage {
 	s.journal, s.timeline.opened, s.recovery, s.routes.byName = j, now, new(format1.Recovery), map[string]*tracked{}
 	s.env.Tx, s.env.IDs, s.env.Done = route.NewTx(j), dedupe.New(s.remember, j.Own.Hold), s.results.finish
+	s.env.Route = func(name string) *route.Route { return s.route(name).Route }
+	s.env.Limit = func(name string) *config.Limit { return s.applied.Limit(name) }
 	return s
 }
 
@@ -101,15 +103,29 @@ func (s *shard) Start(now time.Time) error {
 			s.route(name)
 		}
 	}
+	s.recovery = nil
 	for _, r := range s.routes.sorted() {
-		r.Start(s.applied.Route(r.Name()))
+		r.Start(s.configOf(r.Name()))
 		r.SetCalendars(s.applied.Calendar)
 	}
-	s.recovery = nil
 	return nil
 }
 
-func (s *shard) owns(route string) bool { return wire.Shard(route, s.shards) == s.index }
+func (s *shard) owns(route string) bool { return s.applied.Shard(route, s.shards) == s.index }
+
+// configOf returns a route's config. It is nil too if one of its limits cannot be read, since sending without would be wrong.
+func (s *shard) configOf(name string) *config.Route {
+	cfg := s.applied.Route(name)
+	if cfg == nil || !s.owns(name) {
+		return nil
+	}
+	for _, limit := range cfg.Limits() {
+		if s.applied.Limit(limit) == nil {
+			return nil
+		}
+	}
+	return cfg
+}
 
 // configure follows any change to the config.
 func (s *shard) configure() {
@@ -120,7 +136,7 @@ func (s *shard) configure() {
 	s.applied = current
 	for name, cfg := range current.ChangedRoutes(before) {
 		if s.owns(name) && (cfg != nil || s.routes.byName[name] != nil) {
-			s.route(name).Configure(cfg)
+			s.route(name).Configure(s.configOf(name))
 		}
 	}
 	for _, r := range s.routes.byName {

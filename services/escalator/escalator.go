@@ -51,7 +51,7 @@ func (t *tenure) run(ctx context.Context) error {
 	for i := range main {
 		main[i] = b.Log(wire.LogMain, i)
 	}
-	shardOf := func(route string) int { return wire.Shard(route, b.Shards) }
+	shardOf := func(route string) int { return t.env.Config.Current().Shard(route, b.Shards) }
 	sender := &sender{main: mainSender(t.shard.Index, main), due: due,
 		message: func(ctx context.Context, req wire.MessageRequest) (*wire.MessageStatus, error) {
 			return query.Ask(ctx, b, wire.QueryMessage, shardOf(req.Route), req)

@@ -158,7 +158,7 @@ func TestStalledClientsCannotHoldTheMemory(t *testing.T) {
 func TestARouteMadeElsewhereIsKnownAtOnce(t *testing.T) {
 	t.Parallel()
 	r := start(t)
-	elsewhere, err := config.Open(t.Context(), r.env.Broker.Config, r.env.Log)
+	elsewhere, err := config.Open(t.Context(), r.env.Broker.Config, r.env.Broker.Shards, r.env.Log)
 	must(t, err)
 	defer elsewhere.Close()
 	for i := range 10 {

@@ -24,7 +24,7 @@ var Start = time.Date(2027, 3, 1, 9, 0, 0, 0, time.UTC)
 func Env(t testing.TB, shards int) (*service.Env, *clock.Manual) {
 	t.Helper()
 	b, log, manual := brokertest.Start(t, shards), brokertest.Logger(t), clock.NewManual(Start)
-	store, err := config.Open(context.WithoutCancel(t.Context()), b.Config, log)
+	store, err := config.Open(context.WithoutCancel(t.Context()), b.Config, b.Shards, log)
 	if err != nil {
 		t.Fatal(err)
 	}

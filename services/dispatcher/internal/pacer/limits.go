@@ -32,6 +32,7 @@ type Spending interface {
 type Limit struct {
 	*delayq.Limit
 	key event.Limit
+	set *Limits
 }
 
 func (l *Limit) long() bool { return l.Rate().Per > shortWindow }
@@ -79,7 +80,7 @@ func (ls *Limits) Get(now delayq.Instant, key event.Limit, rate delayq.Rate) *Li
 }
 
 func (ls *Limits) restore(now delayq.Instant, key event.Limit, rate delayq.Rate) *Limit {
-	l := &Limit{delayq.NewRate(rate), key}
+	l := &Limit{delayq.NewRate(rate), key, ls}
 	if key.Scope == event.ConnectorQuota {
 		l.Limit = delayq.NewQuota(rate)
 		if ls.spending.History(key) == nil {
@@ -99,14 +100,39 @@ func (ls *Limits) restore(now delayq.Instant, key event.Limit, rate delayq.Rate)
 
 // inheritQuota starts a quota with the history of its connector's longest, as its period may have been edited.
 func (ls *Limits) inheritQuota(l *Limit) {
-	var longest event.History
-	for _, h := range ls.spending.Histories(l.key.Name) {
+	for _, spent := range ls.longestQuota(l.key.Name).Spent {
+		ls.spending.Spend(l.spentBy(spent.At, spent.Amount))
+	}
+}
+
+func (ls *Limits) longestQuota(connector string) (longest event.History) {
+	for _, h := range ls.spending.Histories(connector) {
 		if h.Limit.Per > longest.Limit.Per {
 			longest = *h
 		}
 	}
-	for _, spent := range longest.Spent {
-		ls.spending.Spend(l.spentBy(spent.At, spent.Amount))
+	return longest
+}
+
+// MoveQuota adds what a connector has spent, of quotas that it no longer has, to the shared ones that replace them.
+func (ls *Limits) MoveQuota(now delayq.Instant, connector string, to []Quota) {
+	for _, spent := range ls.longestQuota(connector).Spent {
+		for _, q := range to {
+			q.set.spending.Spend(q.spentBy(spent.At, spent.Amount))
+			q.Restore(min(spent.At, now), spent.Amount)
+		}
+	}
+	for _, h := range ls.spending.Histories(connector) {
+		if h.Limit.Scope == event.ConnectorQuota {
+			ls.refund(h)
+			delete(ls.limits, h.Limit)
+		}
+	}
+}
+
+func (ls *Limits) refund(h *event.History) {
+	for _, spent := range slices.Clone(h.Spent) {
+		ls.spending.Spend(event.Spend{Limit: h.Limit, From: spent.At, Amount: spent.Amount})
 	}
 }
 
@@ -137,10 +163,10 @@ func (ls *Limits) setRate(l *Limit, rate delayq.Rate) {
 func (ls *Limits) Rename(from, to string) {
 	for _, h := range ls.spending.Histories(from) {
 		renamed := event.Limit{Scope: h.Limit.Scope, Name: to, Per: h.Limit.Per}
-		for _, spent := range slices.Clone(h.Spent) {
+		for _, spent := range h.Spent {
 			ls.spending.Spend(event.Spend{Limit: renamed, To: spent.At, Amount: spent.Amount, Keep: h.Until.Sub(spent.At)})
-			ls.spending.Spend(event.Spend{Limit: h.Limit, From: spent.At, Amount: spent.Amount})
 		}
+		ls.refund(h)
 	}
 	for key, l := range ls.limits {
 		if key.Scope >= event.ConnectorRate && key.Name == from {
@@ -180,19 +206,19 @@ type Charge struct {
 // Granted reports whether the request must wait for the commit of its grant.
 func (c Charge) Granted() bool { return c.grant != 0 }
 
-// Charge notes a reservation that has been made in l, and stores a grant if the next owner would need to know.
-func (ls *Limits) Charge(l *Limit, amount int64, deadline delayq.Instant) Charge {
+// Charge notes a reservation that has been made, and stores a grant if the next owner would need to know.
+func (l *Limit) Charge(amount int64, deadline delayq.Instant) Charge {
 	c := Charge{limit: l, amount: amount}
 	if l.long() || amount > l.Rate().N {
 		grant := l.spentBy(deadline, amount)
-		ls.spending.Spend(grant)
+		l.set.spending.Spend(grant)
 		c.grant = grant.To
 	}
 	return c
 }
 
 // Settle closes a reservation: as written at that instant, or with 0 as never written.
-func (ls *Limits) Settle(c Charge, wrote delayq.Instant) {
+func (c Charge) Settle(wrote delayq.Instant) {
 	change := event.Spend{Limit: c.limit.key, Amount: c.amount}
 	if wrote == 0 {
 		c.limit.Refund(c.amount)
@@ -202,6 +228,6 @@ func (ls *Limits) Settle(c Charge, wrote delayq.Instant) {
 	}
 	// With no grant, the window was made a long one while the reservation was open.
 	if change.From = c.grant; c.Granted() || wrote != 0 && c.limit.long() {
-		ls.spending.Spend(change)
+		c.limit.set.spending.Spend(change)
 	}
 }

@@ -25,9 +25,7 @@ type Slots struct {
 
 	inFlight, overdue int
 	reply             time.Duration // the usual time of a success
-	// During a slow start, which began at rampFrom, only ramp requests may be in flight.
-	ramp     int
-	rampFrom delayq.Instant
+	Allowance         Allowance
 }
 
 // InFlight is the number of requests that have been started and not released.
@@ -46,20 +44,17 @@ func (s *Slots) ceiling() int {
 	if s.fixed {
 		return s.base
 	}
-	return maxWithOverdue
+	return max(s.base, maxWithOverdue)
 }
 
 // Vacant is how many more requests may start.
 func (s *Slots) Vacant() int {
-	limit := s.Limit()
-	if s.ramp > 0 {
-		limit = min(limit, s.ramp)
-	}
+	limit := min(s.Limit(), s.Allowance.Limit())
 	return max(min(limit-(s.inFlight-s.overdue), s.ceiling()-s.inFlight), 0)
 }
 
 // Ramping reports whether a slow start is under way.
-func (s *Slots) Ramping() bool { return s.ramp > 0 }
+func (s *Slots) Ramping() bool { return s.Allowance.Ramping() }
 
 // OverdueAfter is how long a request may take before it is overdue.
 func (s *Slots) OverdueAfter() time.Duration { return max(overdueFactor*s.reply, leastOverdue) }
@@ -67,17 +62,10 @@ func (s *Slots) OverdueAfter() time.Duration { return max(overdueFactor*s.reply,
 // Quick reports whether replies are known to come within leastOverdue, and none is overdue.
 func (s *Slots) Quick() bool { return s.reply > 0 && s.reply < leastOverdue && s.overdue == 0 }
 
-func (s *Slots) slowStart(from delayq.Instant) { s.ramp, s.rampFrom = 1, from }
-
 func (s *Slots) succeeded(wrote delayq.Instant, took time.Duration) {
 	if took = max(took, 1); s.reply == 0 {
 		s.reply = took
 	}
 	s.reply += (took - s.reply) / 8
-	// The success of a request from before the slow start says nothing of what the receiver takes now.
-	if s.ramp > 0 && wrote >= s.rampFrom {
-		if s.ramp++; s.ramp >= s.Limit() {
-			s.ramp = 0
-		}
-	}
+	s.Allowance.Succeeded(wrote, s.Limit())
 }

@@ -56,6 +56,12 @@ func (q *Queue[S]) waitingPriorities(lowest int) (most, least int) {
 	return most, least
 }
 
+// MostUrgent returns the most urgent priority in whose lane a line waits, or 0.
+func (q *Queue[S]) MostUrgent() int {
+	most, _ := q.waitingPriorities(wire.PriorityLow)
+	return most
+}
+
 func (q *Queue[S]) nextPriority(lowest int) int {
 	most, least := q.waitingPriorities(lowest)
 	if most == least || q.yielding.streak < yieldEvery-1 {

@@ -60,6 +60,9 @@ func (r *Route) settle(a *Attempt, res Result) {
 	default:
 		r.notDelivered(a, res)
 	}
+	if res.Wrote != 0 && res.Kind != connector.Throttled && a.current() {
+		r.heedAllowance(a, res)
+	}
 }
 
 func (r *Route) describe(a *Attempt, res Result, outcome event.Outcome) *event.Request {
@@ -82,7 +85,8 @@ func (r *Route) succeeded(a *Attempt, res Result) {
 	r.outage.succeeded()
 	r.turns.tests = 0
 	if to := &r.queue.Recipient(a.recipient).State; to.trouble != nil {
-		if *to.trouble = (trouble{overdue: to.trouble.overdue}); to.trouble.overdue == 0 {
+		to.trouble.allowance.Succeeded(res.Wrote, c.Slots.Limit())
+		if *to.trouble = (trouble{overdue: to.trouble.overdue, allowance: to.trouble.allowance}); *to.trouble == (trouble{}) {
 			to.trouble = nil
 		}
 	}
@@ -94,7 +98,9 @@ func (r *Route) succeeded(a *Attempt, res Result) {
 	if now >= c.HeldUntil() && !state.disabled { // else it was in flight when that began
 		state.throttling, state.lastFailure = throttling{}, nil
 	}
-	c.Succeeded(res.Wrote, now.Sub(res.Wrote))
+	for l := range a.limiters {
+		l.Succeeded(res.Wrote, now.Sub(res.Wrote))
+	}
 	wasClosed := state.breaker.State(now) == breaker.Closed
 	if outage := state.breaker.Succeeded(now); outage >= longOutage {
 		c.SlowStart(now)
@@ -221,7 +227,7 @@ func (r *Route) skipsDelay(a *Attempt, failedBefore string) bool {
 	if r.priorityOf(a.members) != wire.PriorityUrgent || failedBy == failedBefore {
 		return false
 	}
-	other, _ := r.pool.PickOther(r.tx.Now.Add(maxDetour), r.index.cost(a.members...), strings.Split(failedBy, ","))
+	other, _ := r.otherConnector(a.members, failedBy)
 	return other != nil
 }
 

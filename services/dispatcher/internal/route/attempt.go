@@ -35,7 +35,8 @@ type Attempt struct {
 	number    uint64 // among the route's, from 1
 	recipient slab.ID
 	pooled    *pooled
-	settings  uint64 // the connector's, when it was staged
+	shared    *sharedLimit // or nil
+	settings  uint64       // the connector's, when it was staged
 	members   []slab.ID
 	charges   []pacer.Charge
 	amount    int64 // in the connector's limits; 0 once they are settled
@@ -49,6 +50,13 @@ type Attempt struct {
 	probe, overdue              bool
 	launched, settled, released bool
 	oneBody                     [1]bodies.Ref
+}
+
+// limiters yields its connector's, and that of any limit that it shares.
+func (a *Attempt) limiters(yield func(*pacer.Limiter) bool) {
+	if yield(&a.pooled.Limiter) && a.shared != nil {
+		yield(&a.shared.Limiter)
+	}
 }
 
 // The states of an attempt's gate. It leaves the first once, so a request is either written or taken back.

@@ -51,6 +51,9 @@ func (r *Route) Busy() bool { return r.flights.launched+r.flights.awaiting.Len()
 // LastReply is how long the route's last request waited for its answer.
 func (r *Route) LastReply() time.Duration { return r.flights.lastReply }
 
+// awaitsGrant is what stage returns for a request that waits its turn at a shared limit, which will have the route stepped.
+const awaitsGrant = delayq.Never
+
 // stage begins an attempt: it reserves a time, no earlier than at, in every limit, and takes a slot. It is launched once all
 // that the next owner would need to know is committed: who is in its bundle, and what it spends of long windows.
 // stage returns now, or when to try again if the request cannot be.
@@ -61,26 +64,39 @@ func (r *Route) stage(t queue.Turn, c *pooled, at delayq.Instant, lowest int) de
 	if destinationRate != nil {
 		destinationAt = destinationRate.Next(1)
 	}
-	at = max(at, routeAt, destinationAt)
-	if shuts := r.tx.steady(r.window.shutsFor(r.priorityOf(r.index.travelsWith(t.Entry)))); at >= shuts {
+	members, shared := r.index.travelsWith(t.Entry), c.Value.shared
+	need, sharedAt := r.needOf(members), delayq.Instant(0)
+	if shared != nil {
+		sharedAt = min(shared.Next(need), now.Add(f.lead())) // it grants nothing that is further off
+	}
+	at = max(at, routeAt, destinationAt, sharedAt)
+	if shuts := r.tx.steady(r.window.shutsFor(r.priorityOf(members))); at >= shuts {
 		return shuts
 	}
 	if !r.env.Budget.allows(f.weight, c.Slots.Quick()) {
 		return now.Add(recheckEvery)
+	}
+	if shared != nil && !shared.acquire(r, c, need, r.queue.MostUrgent()) {
+		return awaitsGrant
 	}
 
 	r.queue.Start(t)
 	f.begun++
 	a := &Attempt{
 		Route: r, To: to.Name, ConnectorName: c.Name, Connector: c.Value.transport, At: at, staged: now, number: f.begun,
-		recipient: t.Recipient, pooled: c, settings: c.Value.settings, probe: c.Value.breaker.IsOpen(),
+		recipient: t.Recipient, pooled: c, shared: shared, settings: c.Value.settings, probe: c.Value.breaker.IsOpen(),
 		members: r.assemble(t, lowest, c.Room(at)),
 	}
 	r.board(a)
 	cost := r.index.cost(a.members...)
 	a.amount = c.Amount(cost)
-	for _, limit := range c.Start(at, cost, f.backlog) {
-		r.charge(a, limit, a.amount)
+	if c.Start(at, cost, f.backlog); shared != nil {
+		shared.Start(at, cost, shared.backlog)
+	}
+	for l := range a.limiters {
+		for _, limit := range l.Limits() {
+			r.charge(a, limit, l.Amount(cost))
+		}
 	}
 	if r.rate != nil {
 		r.rate.Reserve(routeAt, 1, f.backlog)
@@ -135,7 +151,7 @@ func (r *Route) board(a *Attempt) {
 }
 
 func (r *Route) charge(a *Attempt, limit *pacer.Limit, amount int64) {
-	charge := r.limits.Charge(limit, amount, a.deadline)
+	charge := limit.Charge(amount, a.deadline)
 	if a.charges, a.Limited = append(a.charges, charge), true; charge.Granted() {
 		a.commit = r.tx.journal.Written()
 	}
@@ -147,10 +163,12 @@ func (r *Route) Wrote(a *Attempt, at delayq.Instant) {
 		a.pooled.Value.sent.add(r.tx.Now, a.amount)
 	}
 	for _, charge := range a.charges {
-		r.limits.Settle(charge, at)
+		charge.Settle(at)
 	}
 	if len(a.charges) > 0 {
-		a.pooled.Settled()
+		for l := range a.limiters {
+			l.Changed()
+		}
 		r.queue.Wake(a.recipient)
 	}
 	a.charges, a.amount = nil, 0
@@ -196,7 +214,9 @@ func (r *Route) proceed(a *Attempt) {
 
 func (r *Route) markOverdue(a *Attempt) {
 	a.overdue = true
-	a.pooled.Overdue()
+	for l := range a.limiters {
+		l.Overdue()
+	}
 	if a.To != "" {
 		troubleOf(r.queue.Recipient(a.recipient)).overdue++
 	}
@@ -205,7 +225,7 @@ func (r *Route) markOverdue(a *Attempt) {
 // release has a settled attempt's slot freed once all that has been written so far is committed.
 func (r *Route) release(a *Attempt) {
 	a.released, a.commit = true, r.tx.journal.Written()
-	if slots := &a.pooled.Slots; r.rules.ordered || slots.Vacant() < slots.InFlight() {
+	if slots := &a.pooled.Slots; r.rules.ordered || slots.Vacant() < slots.InFlight() || a.shared != nil && a.shared.Slots.Vacant() < a.shared.Slots.InFlight() {
 		r.tx.journal.Hurry() // the next request may be waiting for this slot
 	}
 	r.flights.awaiting.Push(a)
@@ -214,7 +234,10 @@ func (r *Route) release(a *Attempt) {
 func (r *Route) free(a *Attempt) {
 	r.flights.count, r.flights.weight = r.flights.count-1, r.flights.weight-a.weight
 	r.env.Budget.add(-a.weight)
-	if a.pooled.Release(a.overdue); a.overdue && a.To != "" {
+	for l := range a.limiters {
+		l.Release(a.overdue)
+	}
+	if a.overdue && a.To != "" {
 		troubleOf(r.queue.Recipient(a.recipient)).overdue--
 	}
 	r.queue.Finished(a.recipient)

@@ -7,6 +7,7 @@ import (
 	"github.com/sluice/sluice/internal/event"
 	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/services/dispatcher/internal/pacer"
 	"github.com/sluice/sluice/services/dispatcher/internal/queue"
 	"github.com/sluice/sluice/services/dispatcher/internal/slab"
 )
@@ -36,7 +37,11 @@ func (r *Route) placeFrom(id slab.ID) {
 // place puts members where they belong. They may end, or have their bundle dissolved, instead.
 func (r *Route) place(members []slab.ID, end queue.End) {
 	x, first := &r.index, members[0]
-	tooCostly := r.rules.maxCost > 0 && x.cost(members...) > r.rules.maxCost
+	need, maxCost := r.needOf(members), r.rules.maxCost
+	if need.Urgent {
+		maxCost = r.rules.maxUrgentCost
+	}
+	tooCostly := maxCost > 0 && need.Cost > maxCost
 	switch p := x.progress(first); {
 	case r.hasUnwanted(members), tooCostly && len(members) > 1:
 		r.dissolve(members)
@@ -82,6 +87,10 @@ func (r *Route) priorityOf(members []slab.ID) int {
 		priority = min(priority, r.index.at(id).priority)
 	}
 	return int(priority)
+}
+
+func (r *Route) needOf(members []slab.ID) pacer.Need {
+	return pacer.Need{Cost: r.index.cost(members...), Urgent: r.priorityOf(members) == wire.PriorityUrgent}
 }
 
 // setTimer sets, moves or with Never clears a message's timer.

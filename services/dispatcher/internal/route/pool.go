@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/event"
@@ -20,6 +21,7 @@ type pooled = pacer.Connector[connectorState]
 type connectorState struct {
 	cfg       *config.Connector
 	transport connector.Connector
+	shared    *sharedLimit // or nil
 	// settings and target are those of [event.Health]. settings is 0 once the connector has left the config.
 	settings, target uint64
 
@@ -56,7 +58,9 @@ func (p *pool) allDisabled() bool {
 func (r *Route) configurePool() {
 	before, stored := map[string]*pooled{}, map[string]*event.Health{}
 	for _, c := range r.pool.All() {
-		before[c.Name] = c
+		if before[c.Name] = c; c.Value.shared != nil {
+			c.Value.shared.leave(r)
+		}
 	}
 	r.pool.closeTransports()
 	r.pool.Clear()
@@ -104,7 +108,14 @@ func (r *Route) takeOverFrom(cfg *config.Connector, departed map[string]*event.H
 func (r *Route) addConnector(c *pooled, cfg *config.Connector, stored *event.Health) {
 	now, state := r.tx.Now, &c.Value
 	c.Name, state.cfg, state.transport = cfg.Name, cfg, r.env.Connect(r.name, r.cfg, cfg)
-	r.pool.Add(c, r.paceOf(cfg))
+	c.Standby, c.Shared, state.shared = cfg.Standby, nil, nil
+	if cfg.Limit != "" {
+		state.shared = r.join(cfg.Limit)
+		if c.Shared = &state.shared.Limiter; len(cfg.Quota) == 0 && len(c.Shared.Quotas) > 0 {
+			r.limits.MoveQuota(now, c.Name, c.Shared.Quotas)
+		}
+	}
+	r.pool.Add(c, r.paceOf(cfg, state.shared))
 	state.sent.expect(cfg.EffectiveRate().PerSecond())
 	if state.target = 0; c.Rate != nil || len(c.Quotas) > 0 {
 		state.target = cfg.TargetFingerprint()
@@ -119,23 +130,35 @@ func (r *Route) addConnector(c *pooled, cfg *config.Connector, stored *event.Hea
 			}
 		}
 	}
-	if stored != nil && stored.HeldUntil > max(now, c.HeldUntil()) {
+	if stored != nil && stored.HeldUntil > max(now, c.OwnHold()) {
 		c.Hold(stored.HeldUntil)
 	}
 	r.syncHealth(c)
 }
 
-func (r *Route) paceOf(cfg *config.Connector) pacer.Settings {
-	now, rate := r.tx.Now, cfg.EffectiveRate()
-	s := pacer.Settings{
-		Standby: cfg.Standby, CountsCost: cfg.CountsCost(), Slots: cfg.InFlight(), Fixed: cfg.MaxInFlight != 0,
-		Rate:      r.limits.Get(now, event.Limit{Scope: event.ConnectorRate, Name: cfg.Name}, delayq.Rate(rate)),
-		PerSecond: cmp.Or(min(rate.PerSecond(), r.cfg.Rate.PerSecond()), rate.PerSecond(), r.cfg.Rate.PerSecond()),
+func (r *Route) paceOf(cfg *config.Connector, shared *sharedLimit) pacer.Settings {
+	s := r.limitsOf(cfg.Name, cfg.Pace())
+	s.Slots, s.Fixed = cfg.InFlight(), cfg.MaxInFlight != 0
+	rates := []config.Rate{cfg.EffectiveRate(), r.cfg.Rate}
+	if shared != nil {
+		rates = append(rates, shared.cfg.Rate)
 	}
+	for _, rate := range rates {
+		s.PerSecond = cmp.Or(min(s.PerSecond, rate.PerSecond()), s.PerSecond, rate.PerSecond())
+	}
+	return s
+}
+
+// limitsOf returns the rate and quotas that the route keeps under that name.
+func (r *Route) limitsOf(name string, cfg *config.Limit) pacer.Settings {
+	get := func(scope event.Scope, per time.Duration, rate config.Rate) *pacer.Limit {
+		return r.limits.Get(r.tx.Now, event.Limit{Scope: scope, Name: name, Per: per}, delayq.Rate(rate))
+	}
+	s := pacer.Settings{CountsCost: cfg.Counts == config.CountCost, Rate: get(event.ConnectorRate, 0, cfg.Rate)}
 	// Of two quotas with the same period, the smaller binds.
 	quotas := slices.SortedFunc(slices.Values(cfg.Quota), func(a, b config.Rate) int { return cmp.Or(cmp.Compare(a.Per, b.Per), cmp.Compare(a.N, b.N)) })
 	for _, quota := range slices.CompactFunc(quotas, func(a, b config.Rate) bool { return a.Per == b.Per }) {
-		s.Quotas = append(s.Quotas, r.limits.Get(now, event.Limit{Scope: event.ConnectorQuota, Name: cfg.Name, Per: quota.Per}, delayq.Rate(quota)))
+		s.Quotas = append(s.Quotas, pacer.Quota{Limit: get(event.ConnectorQuota, quota.Per, quota), Reserved: cfg.Reserve.Of(quota)})
 	}
 	return s
 }
@@ -157,8 +180,8 @@ func (r *Route) syncHealth(c *pooled) {
 		health.DownSince = state.breaker.FailingSince()
 	}
 	stored := cmp.Or(factOf[*event.Health](&r.facts, health.Name()), &event.Health{Connector: c.Name, Settings: state.settings})
-	if health.Failure, health.HeldUntil = stored.Failure, stored.HeldUntil; c.HeldUntil() > r.tx.Now {
-		health.HeldUntil = c.HeldUntil()
+	if health.Failure, health.HeldUntil = stored.Failure, stored.HeldUntil; c.OwnHold() > r.tx.Now {
+		health.HeldUntil = c.OwnHold()
 	}
 	if health != *stored {
 		health.Failure = state.lastFailure

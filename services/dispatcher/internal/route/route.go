@@ -35,6 +35,9 @@ type Env struct {
 	// InheritedAt is the steady time at which the shard was taken from an earlier owner, or 0. It is set before any route starts.
 	InheritedAt delayq.Instant
 
+	// Route returns the shard's route of that name, and has it stepped. Limit returns a named limit of the config.
+	Route func(name string) *Route
+	Limit func(name string) *config.Limit
 	// Connect makes a connector, which the route closes when it has no more use for it.
 	Connect func(route string, r *config.Route, c *config.Connector) connector.Connector
 	// Launch has an attempt made. The caller reports back with [Route.Finish].
@@ -72,6 +75,7 @@ type Route struct {
 	flights  flights
 	jobs     jobs
 	outage   outage
+	hosted   *sharedLimit // if the route is only there to keep that
 
 	delivered gauge
 	removedAt delayq.Instant // when a route that the config lacks was found empty
@@ -80,8 +84,9 @@ type Route struct {
 // rules are the settings on which a waiting message's place depends.
 type rules struct {
 	ordered bool
-	maxCost int64 // the most that any connector's quotas allow; 0 for no bound
-	ttl     time.Duration
+	// These are the most that any connector's quotas allow, for priority 1 and for the rest; 0 for no bound.
+	maxUrgentCost, maxCost int64
+	ttl                    time.Duration
 	// These decide how long a recipient is passed over.
 	wait                  time.Duration
 	maxMessages, maxBytes int
@@ -110,7 +115,7 @@ func (r *Route) Start(cfg *config.Route) {
 	r.configure(cfg)
 	r.resumeJobs()
 	for _, hold := range factsOf[*event.Hold](&r.facts) {
-		r.queue.Hold(r.queue.Intern(hold.To), hold.Until)
+		r.holdUntil(r.queue.Intern(hold.To), hold.Until)
 	}
 	r.placeFrom(r.index.arrivals.Front())
 	r.bundling.waited = r.index.serial
@@ -131,7 +136,8 @@ func (r *Route) configure(cfg *config.Route) {
 		return // the rules stand for the backlog
 	}
 	r.delays = cfg.RetryDelays()
-	r.rules = rules{ordered: cfg.Ordered, ttl: cfg.TTL.Std(), maxCost: r.pool.MaxCost(), wait: cfg.BundleWait(), destinationRate: cfg.DestinationRate}
+	r.rules = rules{ordered: cfg.Ordered, ttl: cfg.TTL.Std(), wait: cfg.BundleWait(), destinationRate: cfg.DestinationRate}
+	r.rules.maxUrgentCost, r.rules.maxCost = r.pool.MaxCost(true), r.pool.MaxCost(false)
 	r.rules.maxMessages, r.rules.maxBytes = cfg.BundleLimits()
 	r.queue.Ordered = cfg.Ordered
 	r.rate = r.limits.Get(r.tx.Now, event.Limit{Scope: event.RouteRate}, delayq.Rate(cfg.Rate))
@@ -225,7 +231,7 @@ func (r *Route) Step(send bool) Wake {
 		r.runJobs(stepJob)
 	}
 	send = send && r.cfg != nil && !r.totals.Paused && !r.jobs.requeueing()
-	at = min(at, r.watchOutage(send), r.send(send), r.retire())
+	at = min(at, r.watchOutage(send), r.send(send), r.hosted.step(), r.retire())
 
 	at = min(at, r.limits.Forget(now, delayq.Rate(r.rules.destinationRate), stepTimers), r.facts.expire(now, stepTimers))
 	wake := Wake{min(at, r.tx.steady(r.timers.Next()), r.queue.NextAdvance(), r.flights.timers.Next()), r.flights.awaitedCommit()}
@@ -237,7 +243,7 @@ func (r *Route) Step(send bool) Wake {
 
 // retire forgets the counts and connectors of a route that the config lacks, once it is empty. It returns when to look again.
 func (r *Route) retire() delayq.Instant {
-	if r.Listed() || r.flights.count > 0 {
+	if r.Listed() || r.flights.count > 0 || r.hosted.inUse() {
 		r.removedAt = 0
 		return delayq.Never
 	}
@@ -248,7 +254,9 @@ func (r *Route) retire() delayq.Instant {
 		r.emit(&event.Totals{Removed: true})
 	}
 	for _, h := range factsOf[*event.Health](&r.facts) {
-		r.emit(&event.Health{Connector: h.Connector})
+		if h.Connector != "" { // a limit's hold runs out by itself
+			r.emit(&event.Health{Connector: h.Connector})
+		}
 	}
 	return delayq.Never
 }

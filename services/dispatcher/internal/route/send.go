@@ -42,8 +42,8 @@ func (r *Route) sendOne(lowest int) delayq.Instant {
 			}
 		}
 	}
-	if next = min(next, r.sendInTurn(lowest)); next > r.tx.Now && r.pool.HasStandbys() && lowest > wire.PriorityUrgent {
-		// The turn may be that of a less urgent message, which cannot use a standby as an urgent one can.
+	if next = min(next, r.sendInTurn(lowest)); next > r.tx.Now && r.pool.FavoursUrgent() && lowest > wire.PriorityUrgent {
+		// The turn may be that of a less urgent message, which cannot use a standby or a reserve as an urgent one can.
 		backlog := r.flights.backlog
 		next = min(next, r.sendInTurn(wire.PriorityUrgent))
 		r.flights.backlog = backlog
@@ -71,17 +71,20 @@ func (r *Route) sendInTurn(lowest int) delayq.Instant {
 		r.flights.backlog = true
 		return at.Add(-lead)
 	}
-	if r.detour(t, members, lowest) {
-		return now
+	if next, ok := r.detour(t, members, lowest); ok {
+		return next
 	}
-	need := pacer.Need{Cost: r.index.cost(members...), Urgent: r.priorityOf(members) == wire.PriorityUrgent}
+	need := r.needOf(members)
 	c, at := r.pool.Pick(now, now.Add(lead), need)
-	if at <= now.Add(lead) {
-		return r.stage(t, c, at, lowest)
+	for ; at <= now.Add(lead); c, at = r.pool.Pick(now, now.Add(lead), need) {
+		if next := r.stage(t, c, at, lowest); next != awaitsGrant {
+			return next
+		}
+		need.Avoid = append(need.Avoid, c.Name)
 	}
 	r.flights.backlog = true
 	// What is too costly for a connector that is ready must not keep it idle.
-	if cheap, at1 := r.pool.Pick(now, now.Add(lead), pacer.Need{Cost: 1}); at1 <= now.Add(lead) && cheap.MaxCost() < need.Cost {
+	if other, ready := r.pool.Pick(now, now.Add(lead), pacer.Plain); need.Avoid == nil && ready <= now.Add(lead) && other.MaxCost(need.Urgent) < need.Cost {
 		r.postpone(t, members, min(at.Add(-lead), now.Add(maxDetour)))
 		return now
 	}
@@ -118,24 +121,32 @@ func (r *Route) catchUp(members []slab.ID) bool {
 	return r.review(members)
 }
 
-// detour has a retry go by a connector that has not failed it, if one can take it soon. It reports whether one can.
-func (r *Route) detour(t queue.Turn, members []slab.ID, lowest int) bool {
+// detour has a retry go by a connector that has not failed it, if one can take it soon. If none can, ok is false.
+func (r *Route) detour(t queue.Turn, members []slab.ID, lowest int) (next delayq.Instant, ok bool) {
 	now, lead, p := r.tx.Now, r.flights.lead(), r.index.progress(members[0])
 	if p.FailedBy == "" || len(r.pool.All()) == 1 {
-		return false
+		return 0, false
 	}
-	c, at := r.pool.PickOther(now.Add(maxDetour), r.index.cost(members...), strings.Split(p.FailedBy, ","))
+	c, at := r.otherConnector(members, p.FailedBy)
 	switch {
 	case c == nil:
-		return false
-	case at <= now.Add(lead) || r.rate == nil:
-		return r.stage(t, c, at, lowest) == now
+		return 0, false
+	case at <= now.Add(lead) || r.rate == nil && c.Shared == nil:
+		next = r.stage(t, c, at, lowest)
+		return next, next == now || next == awaitsGrant
 	case at <= r.tx.steady(max(p.RetryAt, p.Failure.At)).Add(maxDetour):
-		// A request takes up room in its route's rate from when it is staged, so under one it waits aside.
+		// A request takes up room in a limit from when it is staged, so under one that others use it waits aside.
 		r.postpone(t, members, at.Add(-lead))
-		return true
+		return now, true
 	}
-	return false
+	return 0, false
+}
+
+// otherConnector returns one that can take members soon and is not in failedBy, and when; or nil.
+func (r *Route) otherConnector(members []slab.ID, failedBy string) (*pooled, delayq.Instant) {
+	need := r.needOf(members)
+	need.Avoid = strings.Split(failedBy, ",")
+	return r.pool.PickAny(r.tx.Now.Add(maxDetour), need)
 }
 
 // postpone has members wait, without holding up more than order demands.
@@ -150,7 +161,7 @@ func (r *Route) postpone(t queue.Turn, members []slab.ID, until delayq.Instant) 
 // probe stages an ordinary attempt on a connector whose breaker is open.
 func (r *Route) probe(c *pooled, lowest int) delayq.Instant {
 	now, b, alternative := r.tx.Now, &c.Value.breaker, r.pool.Working(r.tx.Now)
-	if at := max(b.ProbeAt(alternative), c.Next(1), r.routeRateAt()); at > now {
+	if at := max(b.ProbeAt(alternative), c.Next(pacer.Need{Cost: 1, Urgent: true}), r.routeRateAt()); at > now {
 		return at
 	}
 	choice := queue.Probe[recipientState]{LeastUrgent: alternative, Newest: b.ProbesNewest(), Random: r.env.Random.Uint32(), Failing: failing}
@@ -162,10 +173,15 @@ func (r *Route) probe(c *pooled, lowest int) delayq.Instant {
 		return delayq.Never
 	}
 	members := r.index.travelsWith(t.Entry)
-	if failedBy := r.index.progress(members[0]).FailedBy; r.catchUp(members) || withName(failedBy, c.Name) == failedBy && r.detour(t, members, lowest) {
+	if r.catchUp(members) {
 		return now
 	}
-	if at := c.Next(r.index.cost(members...)); at > now {
+	if failedBy := r.index.progress(members[0]).FailedBy; withName(failedBy, c.Name) == failedBy {
+		if next, ok := r.detour(t, members, lowest); ok {
+			return next
+		}
+	}
+	if need := r.needOf(members); c.Next(need) > now || need.Cost > c.MaxCost(need.Urgent) {
 		b.ProbeStarted(now, false) // so that another is drawn after a pause
 		b.ProbeEnded(now)
 		return b.ProbeAt(alternative)

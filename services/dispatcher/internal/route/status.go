@@ -31,7 +31,7 @@ func (r *Route) Status() wire.RouteStatus {
 		Rate: r.delivered.perSecond(r.tx.Now), RemembersSince: event.Time(since), RememberLimit: most,
 		Connectors: make([]wire.ConnectorStatus, 0, len(r.pool.All())),
 	}
-	standbysInUse := r.pool.UsesStandbys(r.tx.Now, pacer.Need{Cost: 1})
+	standbysInUse := r.pool.UsesStandbys(r.tx.Now, pacer.Plain)
 	for _, c := range r.pool.All() {
 		st.Connectors = append(st.Connectors, r.connectorStatus(c, standbysInUse))
 	}
@@ -71,7 +71,7 @@ func (r *Route) allowance() (sum float64) {
 	perSecond := func(rate config.Rate) float64 { return cmp.Or(rate.PerSecond(), math.Inf(1)) }
 	for _, c := range r.pool.All() {
 		if !c.Standby {
-			sum += perSecond(c.Value.cfg.EffectiveRate())
+			sum += cmp.Or(c.PerSecond, math.Inf(1))
 		}
 	}
 	return min(sum, perSecond(r.cfg.Rate), perSecond(r.cfg.DestinationRate)*float64(max(r.queue.Waiting(), 1)))
@@ -89,17 +89,25 @@ func (r *Route) drainTime(st wire.RouteStatus) time.Duration {
 	seconds := min(messages/perSecond, 100*365*24*3600)
 	now := event.Time(r.tx.Wall)
 	sending := r.window.calendar.Add(now, time.Duration(seconds*float64(time.Second))).Sub(now)
-	return max(sending, r.pool.QuotaWait(r.tx.Now, requests, cost*messages/requests))
+	return max(sending, r.pool.QuotaWait(r.tx.Now, requests, int64(cost*messages/requests)))
 }
 
 func (r *Route) connectorStatus(c *pooled, standbysInUse bool) wire.ConnectorStatus {
 	now, state, rate := r.tx.Now, &c.Value, c.Value.cfg.EffectiveRate()
 	st := wire.ConnectorStatus{
 		Name: c.Name, State: wire.ConnectorUp, Limit: rate.String(), LimitPerSecond: rate.PerSecond(), Rate: state.sent.perSecond(now),
-		InFlight: c.Slots.InFlight(), MaxInFlight: c.Slots.Limit(), LastFailure: state.lastFailure.Public(),
+		InFlight: c.Slots.InFlight(), MaxInFlight: c.Slots.Limit(), LastFailure: state.lastFailure.Public(), Shared: state.cfg.Limit,
 	}
-	for _, q := range c.Quotas {
-		st.Quotas = append(st.Quotas, wire.QuotaStatus{Limit: config.Rate(q.Rate()).String(), Left: q.Room(now)})
+	describe := func(quotas []pacer.Quota, shared string) {
+		for _, q := range quotas {
+			st.Quotas = append(st.Quotas, wire.QuotaStatus{Limit: config.Rate(q.Rate()).String(), Left: q.Room(now), Reserved: q.Reserved, Shared: shared})
+		}
+	}
+	if describe(c.Quotas, ""); c.Shared != nil {
+		describe(c.Shared.Quotas, state.cfg.Limit)
+		if shared := state.shared.cfg.Rate; rate.IsZero() || !shared.IsZero() && shared.PerSecond() < rate.PerSecond() {
+			st.Limit, st.LimitPerSecond = shared.String(), shared.PerSecond()
+		}
 	}
 	until := delayq.Never
 	switch condition := state.breaker.State(now); {
@@ -109,8 +117,8 @@ func (r *Route) connectorStatus(c *pooled, standbysInUse bool) wire.ConnectorSta
 		st.State, until = wire.ConnectorDown, state.breaker.ProbeAt(r.pool.Working(now))
 	case c.HeldUntil() > now:
 		st.State, until = wire.ConnectorThrottled, c.HeldUntil()
-	case c.QuotaAt(1) > now:
-		st.State, until = wire.ConnectorOutOfQuota, c.QuotaAt(1)
+	case c.QuotaAt(pacer.Plain) > now:
+		st.State, until = wire.ConnectorOutOfQuota, c.QuotaAt(pacer.Plain)
 	case c.Standby && !standbysInUse:
 		st.State = wire.ConnectorStandby
 	case condition != breaker.Closed:

@@ -5,6 +5,9 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/event"
+	"github.com/sluice/sluice/pkg/delayq"
+	"github.com/sluice/sluice/services/dispatcher/internal/pacer"
+	"github.com/sluice/sluice/services/dispatcher/internal/slab"
 )
 
 // throttling is what a connector's throttled answers have shown since its last success.
@@ -71,18 +74,59 @@ func (r *Route) throttled(a *Attempt, res Result) verdict {
 		connectorHeld: connectorHeld, partyHeld: r.queue.HeldUntil(a.recipient) > now,
 	})
 	if forConnector > 0 {
-		c.Hold(now.Add(forConnector))
-		r.revokeOn(c)
+		r.holdConnector(a, now.Add(forConnector))
 		if v.yields = forParty == 0 && !connectorHeld; forParty > 0 && !connectorHeld {
 			r.turns.tests++
 		}
 	}
 	if forParty > 0 && r.isParty(a.To) {
-		r.queue.Hold(a.recipient, now.Add(forParty))
-		r.emit(&event.Hold{To: a.To, Until: r.queue.HeldUntil(a.recipient)})
-		r.revokeIf(func(other *Attempt) bool { return other.recipient == a.recipient })
+		r.holdRecipient(a, now.Add(forParty))
 	} else {
 		v.wait = forParty
 	}
 	return v
+}
+
+// holdConnector stops an attempt's connector, and any limit that it shares, until then.
+func (r *Route) holdConnector(a *Attempt, until delayq.Instant) {
+	a.pooled.Hold(until)
+	if r.revokeOn(a.pooled); a.shared != nil {
+		a.shared.hold(until)
+	}
+}
+
+func (r *Route) holdRecipient(a *Attempt, until delayq.Instant) {
+	r.holdUntil(a.recipient, until)
+	r.emit(&event.Hold{To: a.To, Until: r.queue.HeldUntil(a.recipient)})
+	r.revokeIf(func(other *Attempt) bool { return other.recipient == a.recipient })
+}
+
+func (r *Route) holdUntil(recipient slab.ID, until delayq.Instant) {
+	r.queue.Hold(recipient, until)
+	troubleOf(r.queue.Recipient(recipient)).allowance.SlowStart(until)
+}
+
+// heedAllowance keeps to what an answer's rate-limit headers say remains, and holds off when nothing does.
+func (r *Route) heedAllowance(a *Attempt, res Result) {
+	reading, to := pacer.Reading{Wrote: res.Wrote, Answered: r.tx.Now}, r.queue.Recipient(a.recipient)
+	if res.Allowance.Known {
+		reading.Remaining, reading.Until = res.Allowance.Remaining, r.tx.Now.Add(res.Allowance.Reset)
+	}
+	spent := res.Allowance.Known && reading.Remaining == 0
+	if res.Recipient && a.To != "" {
+		if res.Allowance.Known || to.State.trouble != nil {
+			troubleOf(to).allowance.Update(reading)
+		}
+		if spent {
+			r.holdRecipient(a, reading.Until)
+		}
+		return
+	}
+	for l := range a.limiters {
+		l.Told(reading)
+	}
+	if spent {
+		r.holdConnector(a, reading.Until)
+		r.syncHealth(a.pooled)
+	}
 }

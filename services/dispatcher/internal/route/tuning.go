@@ -34,6 +34,9 @@ const (
 // between them, for each that they leave.
 const inFlightShare = 3
 
+// unboundedSlots is more than a shared limit with no max_in_flight will ever be asked for.
+const unboundedSlots = 1 << 16
+
 // A request costs far more than a message. So while a route is busy, making more than one bundle each
 // busyInterval for longer than busyBurst, a bundle that is not full waits up to fillPause to grow.
 const (

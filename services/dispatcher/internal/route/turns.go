@@ -25,6 +25,8 @@ type trouble struct {
 	overdue   int
 	hung      bool
 	throttled throttledParty
+	// allowance outlasts a success, as does overdue.
+	allowance pacer.Allowance
 }
 
 func (r *Route) recipientOf(id slab.ID) *recipient {
@@ -40,7 +42,9 @@ func troubleOf(to *recipient) *trouble {
 
 func failing(to *recipient) bool { return to.State.trouble != nil && to.State.trouble.failed }
 
-func troubled(to *recipient) bool { return to.State.trouble != nil }
+func troubled(to *recipient) bool {
+	return failing(to) || to.State.trouble != nil && to.State.trouble.throttled.last != 0
+}
 
 func hanging(to *recipient) bool {
 	t := to.State.trouble
@@ -131,6 +135,9 @@ func (r *Route) readyAt(t queue.Turn, to *recipient) delayq.Instant {
 
 // atInFlightShare reports whether a recipient has all the slots that it may, so that one that hangs leaves some for the rest.
 func (r *Route) atInFlightShare(to *recipient) bool {
+	if t := to.State.trouble; t != nil && to.InFlight()-t.overdue >= t.allowance.Limit() {
+		return true
+	}
 	if to.Name == "" || to.InFlight() == 0 || !r.turns.several {
 		return false
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/sluice/sluice/services/ingest/internal/problem"
 )
 
-func (s *Server) shardOf(name string) int { return wire.Shard(name, s.env.Broker.Shards) }
+func (s *Server) shardOf(name string) int { return s.env.Config.Current().Shard(name, s.env.Broker.Shards) }
 
 // configured reports whether the route is in the config, as of now on any replica.
 func (s *Server) configured(ctx context.Context, route string) (bool, error) {

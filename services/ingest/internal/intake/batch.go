@@ -116,7 +116,7 @@ func (b *Batch) Message(ctx context.Context, m *wire.Message) error {
 		if b.config.Route(m.Route) == nil && b.sync(ctx).Route(m.Route) == nil {
 			return b.refuseUnknown(problem.UnknownRoute, m.Route, b.config.RouteNames)
 		}
-		claim = b.newClaim(strings.Clone(m.Route), wire.Shard(m.Route, len(b.parts)))
+		claim = b.newClaim(strings.Clone(m.Route), b.config.Shard(m.Route, len(b.parts)))
 	}
 	if m.ID == "" {
 		m.ID = ulid.MustNew(ulid.Timestamp(b.now), b.entropy).String()
@@ -158,7 +158,7 @@ func (b *Batch) Command(ctx context.Context, c *wire.Command) error {
 
 // Control adds a control, which needs no room in the store, and whose route need not be in the config.
 func (b *Batch) Control(c *record.Control) {
-	shard := wire.Shard(c.Route, len(b.parts))
+	shard := b.config.Shard(c.Route, len(b.parts))
 	records := &b.parts[shard].records
 	start := records.Len()
 	c.Encode(records)

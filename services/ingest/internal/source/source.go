@@ -101,7 +101,7 @@ func (s *Sources) hold(held, working context.Context, l *lease.Lease) {
 	for last := (*config.Snapshot)(nil); ; {
 		current := s.env.Config.Current()
 		for name, source := range changedSources(last, current) {
-			if wire.Shard(name, s.env.Broker.Shards) != l.Shard {
+			if current.Shard(name, s.env.Broker.Shards) != l.Shard {
 				continue
 			}
 			readers[name].stop()

@@ -1,0 +1,96 @@
+package config
+
+import (
+	"errors"
+	"iter"
+	"math"
+	"strconv"
+	"strings"
+)
+
+// Limit is an allowance that the connectors of several routes share, such as one account's at a provider.
+type Limit struct {
+	Rate        Rate    `json:"rate,omitzero" doc:"The pace, over all connectors that name the limit."`
+	Quota       []Rate  `json:"quota,omitzero" rule:"max=8" doc:"Caps that are not paced, such as 20000/d."`
+	Reserve     Reserve `json:"reserve,omitzero" doc:"This much of each quota, a number or a percentage, is for priority 1 alone."`
+	Counts      Counts  `json:"counts,omitzero" rule:"enum=requests|cost" doc:"What rate and quota count. Default: requests."`
+	MaxInFlight int     `json:"max_in_flight,omitzero" rule:"min=1,max=65536" doc:"The most requests at once. Absent: what the connectors allow."`
+}
+
+// Pace returns the connector's own limits, in the form of a shared one.
+func (c *Connector) Pace() *Limit {
+	return &Limit{Rate: c.EffectiveRate(), Quota: c.Quota, Reserve: c.Reserve, Counts: c.Counts, MaxInFlight: c.MaxInFlight}
+}
+
+// Limits yields the name of the limit of each connector that has one, after the connector's index.
+func (r *Route) Limits() iter.Seq2[int, string] {
+	return func(yield func(int, string) bool) {
+		for i := range r.Connectors {
+			if name := r.Connectors[i].Limit; name != "" && !yield(i, name) {
+				return
+			}
+		}
+	}
+}
+
+// Reserve is the part of a quota that is for priority 1 alone, written as 200 or 10%. At most one field is set.
+type Reserve struct {
+	N       int64
+	Percent float64
+}
+
+// Of returns how much of a quota is reserved, rounded up.
+func (r Reserve) Of(quota Rate) int64 { return r.N + int64(math.Ceil(float64(quota.N)*r.Percent/100)) }
+
+// String returns the form that UnmarshalText reads.
+func (r Reserve) String() string {
+	if r.Percent != 0 {
+		return strconv.FormatFloat(r.Percent, 'f', -1, 64) + "%"
+	}
+	return strconv.FormatInt(r.N, 10)
+}
+
+// MarshalText implements encoding.TextMarshaler.
+func (r Reserve) MarshalText() ([]byte, error) { return []byte(r.String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (r *Reserve) UnmarshalText(text []byte) (err error) {
+	number, percent := strings.CutSuffix(strings.TrimSpace(string(text)), "%")
+	if *r, number = (Reserve{}), strings.TrimSpace(number); percent {
+		r.Percent, err = strconv.ParseFloat(number, 64)
+	} else {
+		r.N, err = strconv.ParseInt(number, 10, 64)
+	}
+	if err != nil || !numberPattern.MatchString(number) || r.Percent >= 100 || r.N > maxRateN {
+		return errors.New("not a reserve: write a whole number such as 200, or a percentage below 100 such as 10%")
+	}
+	return nil
+}
+
+func (c checker) limit(path string, l *Limit) {
+	if l.Rate.IsZero() && len(l.Quota) == 0 && l.MaxInFlight == 0 {
+		c.add(path, "", "a limit needs a rate, a quota or max_in_flight")
+	}
+	c.reserve(path, l)
+}
+
+func (c checker) reserve(path string, l *Limit) {
+	if l.Reserve == (Reserve{}) {
+		return
+	}
+	if len(l.Quota) == 0 {
+		c.add(child(path, "reserve"), l.Reserve.String(), "is a part of each quota, and there is no quota here")
+	}
+	for _, quota := range l.Quota {
+		if quota.N > 0 && l.Reserve.Of(quota) >= quota.N {
+			c.add(child(path, "reserve"), l.Reserve.String(), "leaves nothing of the quota %s for the other priorities", quota)
+		}
+	}
+}
+
+// referToLimits checks that the limits which a route names are known.
+func (c checker) referToLimits(path string, r *Route, known map[string]*Limit) {
+	for i, name := range r.Limits() {
+		refer(c, item(child(path, "connectors"), i)+".limit", "limit", name, known)
+	}
+}

@@ -1,0 +1,93 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/sluice/sluice/pkg/wire"
+)
+
+// sharing is a config whose routes, each given as NAME or NAME:LIMIT:LIMIT, have a connector for each limit.
+func sharing(routes ...string) *Config {
+	yaml := "limits: { one: { rate: 1/s }, two: { quota: [9/d], reserve: 10% } }\nroutes:\n"
+	for _, route := range routes {
+		parts := strings.Split(route, ":")
+		connectors := "{ name: own, stdout: {} }"
+		for _, limit := range parts[1:] {
+			connectors += fmt.Sprintf(", { name: %s, limit: %[1]s, stdout: {} }", limit)
+		}
+		yaml += fmt.Sprintf("  %s: { connectors: [%s] }\n", parts[0], connectors)
+	}
+	return must(Parse("test", []byte(yaml)))
+}
+
+func TestRoutesThatShareALimitShareAShard(t *testing.T) {
+	if wire.Shard("a", testShards) == wire.Shard("b", testShards) {
+		t.Fatal("the test needs two names that hash apart")
+	}
+	for _, c := range []struct {
+		name     string
+		applies  [][]string
+		together string // the routes that are on the shard of a's hash, or the refusal
+	}{
+		{"new routes", [][]string{{"a:one", "b:one"}}, "a b"},
+		{"a new one joins an old one", [][]string{{"a"}, {"a:one", "b:one"}}, "a b"},
+		{"through two limits", [][]string{{"a:one", "c:one:two", "b:two"}}, "a b c"},
+		{"a limit stays where it has spent", [][]string{{"a:one"}, {}, {"b:one"}}, "b"},
+		{"a route stays when it leaves the limit", [][]string{{"a:one", "b:one"}, {"b"}}, "b"},
+		{"two old routes", [][]string{{"a", "b"}, {"a:one", "b:one"}}, "export"},
+		{"a removed route, which may hold a backlog", [][]string{{"b"}, {"a:one"}, {"a:one", "b:one"}}, "has not been used"},
+	} {
+		s := open(t, bucket(t))
+		var err error
+		for _, routes := range c.applies {
+			_, err = s.Apply(t.Context(), sharing(routes...), nil)
+		}
+		var together []string
+		for _, name := range s.Current().RouteNames() {
+			if s.Current().Shard(name, testShards) == wire.Shard("a", testShards) {
+				together = append(together, name)
+			}
+		}
+		if err == nil && strings.Join(together, " ") != c.together || err != nil && (!errors.Is(err, ErrConflict) || !strings.Contains(err.Error(), c.together)) {
+			t.Errorf("%s: got %v, %v; want %s", c.name, together, err, c.together)
+		}
+	}
+}
+
+func TestARouteMadeThroughTheAPIIsPlacedWithItsLimitAndKeepsIt(t *testing.T) {
+	kv := bucket(t)
+	s := open(t, kv)
+	must(s.Apply(t.Context(), sharing("a:one"), nil))
+	route := func(limit string) *Route {
+		return must(ParseRoute("b", fmt.Appendf(nil, `{"connectors": [{"name": "c", "limit": %q, "stdout": {}}]}`, limit)))
+	}
+	if _, err := s.PutRoute(t.Context(), "b", route("on")); err == nil || !strings.Contains(err.Error(), "no such limit") {
+		t.Errorf("an unknown limit: %v", err)
+	}
+	must(s.PutRoute(t.Context(), "b", route("one")))
+	if got := open(t, kv).Current().Shard("b", testShards); got != wire.Shard("a", testShards) {
+		t.Errorf("another process finds it on shard %d", got)
+	}
+	if _, err := s.Apply(t.Context(), &Config{}, nil); !errors.Is(err, ErrConflict) || !strings.Contains(err.Error(), "needs the limit one") {
+		t.Errorf("removing its limit: %v", err)
+	}
+}
+
+func TestMistakesInLimitsAreNamed(t *testing.T) {
+	for yaml, want := range map[string]string{
+		`limits: { l: {} }`:                                                    "needs a rate",
+		`limits: { l: { rate: 1/s, reserve: 5 } }`:                             "no quota here",
+		`limits: { l: { quota: [5/d], reserve: 5 } }`:                          "leaves nothing of the quota 5/d",
+		`limits: { l: { quota: [5/d], reserve: 100% } }`:                       "not a reserve",
+		`limits: { l: { quota: [5/d], reserve: -1 } }`:                         "not a reserve",
+		`routes: { r: { connectors: [{ name: a, reserve: 1, stdout: {} }] } }`: "connectors[0].reserve",
+		`{ limits: { twilio: { rate: 1/s } }, routes: { r: { connectors: [{ name: a, limit: twilo, stdout: {} }] } } }`: "twilio",
+	} {
+		if _, err := Parse("test", []byte(yaml)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", yaml, err, want)
+		}
+	}
+}

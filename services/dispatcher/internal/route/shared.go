@@ -1,0 +1,159 @@
+package route
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/event"
+	"github.com/sluice/sluice/pkg/delayq"
+	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/services/dispatcher/internal/pacer"
+	"github.com/sluice/sluice/services/dispatcher/internal/queue"
+	"github.com/sluice/sluice/services/dispatcher/internal/slab"
+)
+
+// sharedLimit is a named limit, and the queue in which routes wait for it. It is kept by a route of its own, its host, which
+// has no messages: that stores what it has spent and its hold, and steps it.
+//
+// A route that could send but for the limit makes a claim. When the limit allows a request, the claim whose turn it is
+// gets a grant, and its route is stepped. So priority holds across routes, and equal priorities take turns.
+type sharedLimit struct {
+	pacer.Limiter
+	host  *Route
+	cfg   *config.Limit
+	users map[string]*Route
+
+	waiting *queue.Queue[struct{}] // whose recipients are the routes
+	claims  slab.Slab[claim]
+	claimOf map[*pooled]slab.ID
+	granted *pooled // until its route has been stepped
+	backlog bool
+}
+
+type claim struct {
+	queue.Entry
+	route     *Route
+	connector *pooled
+	need      pacer.Need
+	priority  int
+}
+
+// hostPrefix starts the name of a limit's host. No route of the config can have it, and it sorts first, so hosts start first.
+const hostPrefix = "#"
+
+// join has the route share a limit until [sharedLimit.leave], and applies any edit of that limit.
+func (r *Route) join(name string) *sharedLimit {
+	host := r.env.Route(hostPrefix + name)
+	if host.hosted == nil {
+		s := &sharedLimit{host: host, users: map[string]*Route{}, claimOf: map[*pooled]slab.ID{}}
+		s.waiting = queue.New[struct{}](func(id slab.ID) *queue.Entry { return &s.claims.At(id).Entry })
+		s.Changed = s.wake
+		if h := factOf[*event.Health](&host.facts, new(event.Health).Name()); h != nil {
+			s.Hold(h.HeldUntil)
+		}
+		host.hosted = s
+	}
+	s := host.hosted
+	if cfg := r.env.Limit(name); cfg != s.cfg {
+		settings := host.limitsOf("", cfg)
+		settings.Slots, settings.Fixed = cmp.Or(cfg.MaxInFlight, unboundedSlots), cfg.MaxInFlight != 0
+		s.cfg = cfg
+		s.Configure(settings)
+	}
+	s.users[r.name] = r
+	return s
+}
+
+func (s *sharedLimit) leave(r *Route) {
+	delete(s.users, r.name)
+	s.wake()
+}
+
+func (s *sharedLimit) wake() { s.host.env.Route(s.host.name) }
+
+// inUse reports whether the host must stay; false for nil.
+func (s *sharedLimit) inUse() bool { return s != nil && (len(s.users) > 0 || s.Slots.InFlight() > 0) }
+
+// readyAt is when the limit allows a request.
+func (s *sharedLimit) readyAt(need pacer.Need) delayq.Instant {
+	if s.Slots.Vacant() == 0 {
+		return delayq.Never
+	}
+	return s.Next(need)
+}
+
+// acquire reports whether a connector may stage a request now. If not, its route is stepped when it may.
+func (s *sharedLimit) acquire(r *Route, c *pooled, need pacer.Need, priority int) bool {
+	if s.granted == c && s.readyAt(need) <= r.tx.Now.Add(r.flights.lead()) {
+		s.granted = nil
+		return true
+	}
+	id := s.claimOf[c]
+	if id == 0 {
+		id, _ = s.claims.New()
+		s.claimOf[c], s.claims.At(id).Recipient = id, s.waiting.Intern(r.name)
+		s.waiting.Refer(s.claims.At(id).Recipient, +1)
+	}
+	claim := s.claims.At(id)
+	if claim.Queued() && claim.priority != priority {
+		s.waiting.Remove(id)
+	}
+	if claim.route, claim.connector, claim.need, claim.priority = r, c, need, priority; !claim.Queued() {
+		s.waiting.Push(id, priority, queue.Back)
+	}
+	s.waiting.Wake(claim.Recipient)
+	s.wake()
+	return false
+}
+
+// step gives one grant if it can, and returns when it next may; Never for nil.
+func (s *sharedLimit) step() delayq.Instant {
+	if s == nil {
+		return delayq.Never
+	}
+	now := s.host.tx.Now
+	s.granted = nil
+	s.waiting.Advance(now, stepTimers)
+	for {
+		t, ok := s.waiting.Next(wire.PriorityLow)
+		if !ok {
+			s.backlog = false
+			return s.waiting.NextAdvance()
+		}
+		claim := *s.claims.At(t.Entry)
+		if at := s.OwnQuotaAt(claim.need); at > now { // one that is more urgent, or costs less, may still fit
+			if at == delayq.Never {
+				at = now.Add(recheckEvery)
+			}
+			s.waiting.Defer(t, at)
+			continue
+		}
+		if at := s.readyAt(claim.need).Add(-claim.route.flights.lead()); at > now {
+			s.backlog = true
+			return min(at, s.waiting.NextAdvance())
+		}
+		s.waiting.Start(t)
+		s.waiting.Remove(t.Entry)
+		s.waiting.Finished(t.Recipient)
+		s.waiting.Refer(t.Recipient, -1)
+		s.claims.Free(t.Entry)
+		delete(s.claimOf, claim.connector)
+		if s.users[claim.route.name] == claim.route {
+			s.granted = claim.connector
+			s.host.env.Route(claim.route.name)
+			s.wake() // which comes after the route's step
+			return delayq.Never
+		}
+	}
+}
+
+// hold stops every route that shares the limit until then.
+func (s *sharedLimit) hold(until delayq.Instant) {
+	s.Hold(until)
+	s.host.emit(&event.Health{HeldUntil: s.OwnHold()})
+	for _, name := range slices.Sorted(maps.Keys(s.users)) {
+		s.host.env.Route(name).revokeIf(func(a *Attempt) bool { return a.shared == s })
+	}
+}
