@@ -4,7 +4,7 @@ GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 TAGS := alertmanager,browser,chaos,docker,install,postfix,promtool
 MODULES := . e2e examples
 
-.PHONY: build run test test-race vet lint bench chaos fuzz test-alertmanager
+.PHONY: build run test test-race vet lint bench chaos faults fuzz test-alertmanager
 
 build:
 	go build -o bin/sluice ./cmd/sluice
@@ -43,6 +43,11 @@ chaos: test-upgrade
 .PHONY: test-upgrade
 test-upgrade:
 	go test -tags chaos -count 1 -timeout 20m -v -run Upgrade ./e2e/operations
+
+# The real binary against receivers that fail in part, in real time. FAULTS holds more flags, such as -skip Heavy,
+# and SLUICE_BIN is the absolute path of another binary to test.
+faults:
+	go test -tags chaos -count 1 -timeout 30m -v ./e2e/faults $(FAULTS)
 
 FUZZTIME ?= 30s
 fuzz:

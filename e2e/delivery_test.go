@@ -1,12 +1,9 @@
 package e2e
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/http"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -22,20 +19,7 @@ const signingSecret = "whsec_c2x1aWNlLXRlc3RzLXNpZ25pbmctc2VjcmV0"
 
 func TestCollegeMessagesArriveWholeOnceSignedAndBundled(t *testing.T) {
 	t.Parallel()
-	data, err := os.ReadFile("../../shared/data/collegemsg.txt")
-	if errors.Is(err, fs.ErrNotExist) {
-		t.Skip("the CollegeMsg log is not in ../shared/data, beside the project")
-	}
-	harness.Must(t, err)
-	var messages []harness.Message
-	for line := range strings.Lines(string(data)) {
-		f := strings.Fields(line)
-		if f[0] == "src" || f[0][0] == '#' {
-			continue
-		}
-		payload := json.RawMessage(fmt.Sprintf(`{"from":%s,"at":%s}`, f[0], f[2]))
-		messages = append(messages, harness.Message{Route: "inbox", To: f[1], ID: fmt.Sprint(len(messages)), Payload: payload})
-	}
+	messages := harness.CollegeMessages(t, "../../shared/data", "inbox")
 	r := harness.Receive(t)
 	s := harness.Serve(t, harness.Options{Config: fmt.Sprintf(`
 routes:
@@ -50,35 +34,17 @@ routes:
 	}
 	harness.Drained(t, s.API, "inbox", r, ids)
 
-	unseen := map[string]harness.Message{}
-	for _, m := range messages {
-		unseen[m.ID] = m
-	}
 	verifier, err := webhooks.NewWebhook(signingSecret)
 	harness.Must(t, err)
-	recipients := map[string]bool{}
+	arrived := 0
 	for _, request := range r.Requests() {
 		harness.Must(t, verifier.Verify(request.Body, request.Header))
-		var bundle struct {
-			To       string
-			Messages []struct {
-				ID      string
-				Payload json.RawMessage
-			}
-		}
-		harness.Must(t, json.Unmarshal(request.Body, &bundle))
-		if recipients[bundle.To] = true; len(bundle.Messages) > 100 {
-			t.Fatalf("a bundle has %d messages", len(bundle.Messages))
-		}
-		for _, got := range bundle.Messages {
-			if want, ok := unseen[got.ID]; !ok || want.To != bundle.To || !slices.Equal(want.Payload.(json.RawMessage), got.Payload) {
-				t.Fatalf("message %s came for %s with %s; want it once, as %+v", got.ID, bundle.To, got.Payload, want)
-			}
-			delete(unseen, got.ID)
+		if arrived += len(request.IDs); len(request.IDs) > 100 {
+			t.Fatalf("a bundle has %d messages", len(request.IDs))
 		}
 	}
-	if len(messages) != 59_835 || len(recipients) != 1862 || len(r.Requests()) > len(messages)/2 {
-		t.Errorf("%d messages came for %d recipients in %d requests", len(messages), len(recipients), len(r.Requests()))
+	if recipients := harness.CheckBundles(t, r.Requests(), messages); arrived != 59_835 || recipients != 1862 || len(r.Requests()) > arrived/2 {
+		t.Errorf("%d messages came for %d recipients in %d requests", arrived, recipients, len(r.Requests()))
 	}
 }
 
