@@ -41,6 +41,11 @@ func (a *App) openConfig() (err error) {
 	if len(changes) > 0 {
 		a.env.Log.Info("applied the config", "changes", len(changes))
 	}
+	for _, change := range changes {
+		for _, note := range change.Notes {
+			a.env.Log.Warn(note, string(change.Kind), change.Name)
+		}
+	}
 	return nil
 }
 

@@ -40,6 +40,8 @@ type Change struct {
 	Kind   Kind          `json:"kind"`
 	Name   string        `json:"name"`
 	Fields []FieldChange `json:"fields,omitempty"` // if Action is Changed
+	// Notes tell a person of effects that Fields do not show.
+	Notes []string `json:"notes,omitempty"`
 }
 
 // FieldChange is the difference in one setting. Old or New is empty if that
@@ -50,7 +52,7 @@ type FieldChange struct {
 	New   string `json:"new,omitempty"`
 }
 
-// String gives a line for each entry and changed setting, or "no changes".
+// String gives a line for each entry, changed setting and note, or "no changes".
 func (cs Changes) String() string {
 	var lines []string
 	for _, c := range cs {
@@ -62,6 +64,9 @@ func (cs Changes) String() string {
 			} else {
 				lines = append(lines, fmt.Sprintf("    %s: %s -> %s", f.Field, cmp.Or(f.Old, "(not set)"), cmp.Or(f.New, "(not set)")))
 			}
+		}
+		for _, note := range c.Notes {
+			lines = append(lines, "    note: "+note)
 		}
 	}
 	return cmp.Or(strings.Join(lines, "\n"), "no changes")
@@ -75,6 +80,7 @@ func Diff(before, after *Config) Changes {
 	routes, goneRoutes := diffKind(KindRoute, before.Routes, after.Routes)
 	people, gonePeople := diffKind(KindPerson, before.People, after.People)
 	schedules, goneSchedules := diffKind(KindSchedule, before.Schedules, after.Schedules)
+	noteQuotas(routes, before.Routes, after.Routes)
 	policies, gonePolicies := diffKind(KindPolicy, before.Policies, after.Policies)
 	return append(Changes{}, slices.Concat(calendars, limits, routes, people, schedules, policies,
 		gonePolicies, goneSchedules, gonePeople, goneRoutes, goneLimits, goneCalendars)...)
@@ -85,7 +91,7 @@ func diffKind[T any](kind Kind, before, after map[string]*T) (put, removed Chang
 		if before[name] == nil {
 			put = append(put, Change{Action: Added, Kind: kind, Name: name})
 		} else if fields := diffNodes("", encode(before[name]), encode(entry)); len(fields) > 0 {
-			put = append(put, Change{Changed, kind, name, fields})
+			put = append(put, Change{Action: Changed, Kind: kind, Name: name, Fields: fields})
 		}
 	}
 	for name := range sorted(before) {
