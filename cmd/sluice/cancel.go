@@ -10,30 +10,31 @@ import (
 )
 
 func (c *cli) cancelCommand() *cobra.Command {
-	var to, tag string
+	var f selectionFlags
 	cmd := &cobra.Command{
 		Use:   "cancel ROUTE [ID]",
-		Short: "Cancel a waiting message, or all with a tag",
-		Long:  "Cancel a waiting message, or all of a route's that have a tag. Cancelling a message that was delivered is a failure.",
+		Short: "Cancel waiting messages",
+		Long: `Cancel one waiting message, those of a route that match the flags, or with --all every one.
+
+Cancelling by its id a message that was delivered is a failure.`,
 		Example: `  sluice cancel sms otp-17 --to +15550100
-  sluice cancel sms --tag spring`,
+  sluice cancel sms --tag spring
+  sluice cancel sms --to +15550100 --since 2h`,
 		Args:              takes(1, 2),
 		ValidArgsFunction: c.completeRoute,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			switch {
-			case (len(args) == 2) == (tag != ""):
-				return misuse("give either a message's id or --tag")
-			case len(args) == 2:
-				return c.cancelOne(cmd.Context(), args[0], wire.Ref{To: to, ID: args[1]})
-			case to != "":
-				return misuse("--to goes with a message's id; --tag cancels for every recipient")
+			which, err := f.selection(args[1:])
+			if err != nil {
+				return err
 			}
-			done, err := c.api.CancelTag(cmd.Context(), args[0], tag)
+			if len(which.Messages) > 0 {
+				return c.cancelOne(cmd.Context(), args[0], which.Messages[0])
+			}
+			done, err := c.api.CancelSelected(cmd.Context(), args[0], which)
 			return c.showDone(done, err, "Cancelled "+counted(done.Affected, "message")+".")
 		},
 	}
-	cmd.Flags().StringVar(&to, "to", "", "the message's `recipient`")
-	cmd.Flags().StringVar(&tag, "tag", "", "cancel every waiting message with this `tag`")
+	f.add(cmd, "were accepted")
 	return c.talks(cmd)
 }
 

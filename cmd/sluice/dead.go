@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"iter"
 	"math"
@@ -42,17 +43,29 @@ func (c *cli) deadListCommand() *cobra.Command {
 
 func (c *cli) deadReplayCommand() *cobra.Command {
 	var f selectionFlags
+	var routes string
 	cmd := &cobra.Command{
 		Use:   "replay ROUTE [ID...]",
-		Short: "Send dead letters again: those named, those with a tag, or else all",
+		Short: "Send dead letters again: those named, those that match the flags, or else all",
 		Example: `  sluice dead replay sms
-  sluice dead replay sms --tag spring
-  sluice dead replay sms otp-17 --to +15550100`,
-		Args:              takes(1, math.MaxInt),
+  sluice dead replay sms --tag spring --since 2h
+  sluice dead replay sms otp-17 --to +15550100
+  sluice dead replay --routes 'mail-*' --since '2027-03-01 09:00' --until '2027-03-01 11:30'`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if !cmd.Flags().Changed("routes") {
+				return takes(1, math.MaxInt)(cmd, args)
+			}
+			if routes == "" || len(args) > 0 {
+				return misuse("--routes takes one pattern in place of a route and ids; quote it, as in --routes 'mail-*'")
+			}
+			return nil
+		},
 		ValidArgsFunction: c.completeRoute,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			f.all = f.all || len(args) == 1 && !cmd.Flags().Changed("tag")
-			which, err := f.selection(args[1:])
+			if routes != "" {
+				return c.replayRoutes(cmd.Context(), routes, &f)
+			}
+			which, err := f.selectionOrAll(args[1:])
 			if err != nil {
 				return err
 			}
@@ -60,17 +73,32 @@ func (c *cli) deadReplayCommand() *cobra.Command {
 			return c.showSelected(which, done, err, "Replayed")
 		},
 	}
-	f.add(cmd)
+	cmd.Flags().StringVar(&routes, "routes", "", "in place of ROUTE, every route that matches this `pattern`; * stands for any characters")
+	f.add(cmd, "died")
 	return c.talks(cmd)
+}
+
+func (c *cli) replayRoutes(ctx context.Context, pattern string, f *selectionFlags) error {
+	which, err := f.selectionOrAll(nil)
+	if err != nil {
+		return err
+	}
+	replayed, err := c.api.ReplayRoutes(ctx, wire.RoutesSelection{Routes: pattern, Selection: which})
+	if err != nil {
+		return err
+	}
+	said := fmt.Sprintf("Replayed %s of %s.", counted(replayed.Affected, "dead letter"), counted(replayed.Routes, "route"))
+	return result(c.terminal, replayed, func() { c.sayDone(replayed.Done, said) })
 }
 
 func (c *cli) deadDropCommand() *cobra.Command {
 	var f selectionFlags
 	cmd := &cobra.Command{
 		Use:   "drop ROUTE [ID...]",
-		Short: "Delete dead letters for good: those named, those with a tag, or with --all every one",
+		Short: "Delete dead letters for good: those named, those that match the flags, or with --all every one",
 		Example: `  sluice dead drop sms otp-17 --to +15550100
   sluice dead drop sms --tag spring
+  sluice dead drop sms --until 30d
   sluice dead drop sms --all`,
 		Args:              takes(1, math.MaxInt),
 		ValidArgsFunction: c.completeRoute,
@@ -83,45 +111,16 @@ func (c *cli) deadDropCommand() *cobra.Command {
 			return c.showSelected(which, done, err, "Dropped")
 		},
 	}
-	f.add(cmd)
+	f.add(cmd, "died")
 	return c.talks(cmd)
-}
-
-type selectionFlags struct {
-	to, tag string
-	all     bool
-}
-
-func (f *selectionFlags) add(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.to, "to", "", "the `recipient` of the messages that are named")
-	cmd.Flags().StringVar(&f.tag, "tag", "", "those with this `tag`")
-	cmd.Flags().BoolVar(&f.all, "all", false, "all of the route's dead letters")
-}
-
-func (f *selectionFlags) selection(ids []string) (wire.Selection, error) {
-	which := wire.Selection{All: f.all, Tag: f.tag}
-	named, tagged := len(ids) > 0, f.tag != ""
-	switch {
-	case f.to != "" && !named:
-		return which, misuse("--to goes with the ids of messages")
-	case f.all == (named || tagged) || named && tagged:
-		return which, misuse("say which dead letters in one way: by their ids, with --tag, or with --all")
-	case len(ids) > wire.MaxPage:
-		return which, misuse("name at most %d messages at a time", wire.MaxPage)
-	}
-	for _, id := range ids {
-		which.Messages = append(which.Messages, wire.Ref{To: f.to, ID: id})
-	}
-	return which, nil
 }
 
 func (c *cli) showSelected(which wire.Selection, done wire.Done, err error, past string) error {
 	if err := c.showDone(done, err, past+" "+counted(done.Affected, "dead letter")+"."); err != nil {
 		return err
 	}
-	if missed := len(which.Messages) - done.Affected; done.Confirmed && missed > 0 {
-		return advise(fmt.Errorf("no dead letter matches %s", counted(missed, "id")),
-			"`sluice dead list` shows their ids and recipients; give a recipient with --to.")
+	if err := missedIDs(which, done, "dead letter"); err != nil {
+		return advise(err, "`sluice dead list` shows their ids and recipients; give a recipient with --to.")
 	}
 	return nil
 }

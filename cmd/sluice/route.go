@@ -10,7 +10,8 @@ import (
 )
 
 func (c *cli) routeCommand() *cobra.Command {
-	order := func(verb, short, past string, call func(*client.Client, context.Context, string) (wire.Done, error)) *cobra.Command {
+	type call func(*client.Client, context.Context, string) (wire.Done, error)
+	order := func(verb, short string, send call, said func(route string, affected int) string) *cobra.Command {
 		return c.talks(&cobra.Command{
 			Use:               verb + " ROUTE",
 			Short:             short,
@@ -18,16 +19,26 @@ func (c *cli) routeCommand() *cobra.Command {
 			Args:              takes(1, 1),
 			ValidArgsFunction: c.completeRoute,
 			RunE: func(cmd *cobra.Command, args []string) error {
-				done, err := call(c.api, cmd.Context(), args[0])
-				return c.showDone(done, err, past+" "+args[0]+".")
+				done, err := send(c.api, cmd.Context(), args[0])
+				return c.showDone(done, err, said(args[0], done.Affected))
 			},
 		})
 	}
-	cmd := group("route", "Pause or resume a route",
-		order("pause", "Stop a route from sending; it still accepts messages, which wait", "Paused", (*client.Client).Pause),
-		order("resume", "Let a paused route send again", "Resumed", (*client.Client).Resume))
-	cmd.Example = "  sluice route pause sms\n  sluice route resume sms"
+	cmd := group("route", "Pause or resume a route, or enable its connectors",
+		order("pause", "Stop a route from sending; it still accepts messages, which wait", (*client.Client).Pause,
+			func(route string, _ int) string { return "Paused " + route + "." }),
+		order("resume", "Let a paused route send again", (*client.Client).Resume,
+			func(route string, _ int) string { return "Resumed " + route + "." }),
+		order("enable", "Put a route's disabled connectors back in use", (*client.Client).Enable, sayEnabled))
+	cmd.Example = "  sluice route pause sms\n  sluice route resume sms\n  sluice route enable sms"
 	return cmd
+}
+
+func sayEnabled(route string, connectors int) string {
+	if connectors == 0 {
+		return "No connector of " + route + " was disabled."
+	}
+	return "Enabled " + counted(connectors, "connector") + " of " + route + "."
 }
 
 // showDone prints the outcome of an order about a route; said is for when it has been carried out.
@@ -40,7 +51,7 @@ func (c *cli) showDone(done wire.Done, err error, said string) error {
 
 func (c *cli) sayDone(done wire.Done, said string) {
 	if !done.Confirmed {
-		c.linef("The order is stored, and takes effect once a dispatcher reads it. `sluice status` shows whether one is running.")
+		c.linef("The order is stored and will be carried out, but no dispatcher has finished it yet. `sluice status` shows whether one is running.")
 		return
 	}
 	c.linef("%s", said)

@@ -6,25 +6,26 @@ import (
 	"github.com/sluice/sluice/pkg/wire"
 )
 
-// payloadFields returns the fields of a payload that a route reads, so that a CSV's columns can be spelled
-// to match, and those that it requires. The config file stands in for a server that cannot be asked.
-func (c *cli) payloadFields(ctx context.Context, route string, f sendFlags) (read, required []string, err error) {
+// lookUpRoute returns what a file is checked against: the fields of a payload that the route reads, so that a CSV's
+// columns can be spelled to match, those that it requires, and how many ids it can remember. The config file
+// stands in for a server that cannot be asked, and knows only the fields.
+func (c *cli) lookUpRoute(ctx context.Context, route string, f sendFlags) (detail wire.RouteDetail, err error) {
 	cfg, cfgErr := loadConfig(configPath(f.config, nil))
 	if cfgErr != nil && f.config != "" {
-		return nil, nil, cfgErr
+		return detail, cfgErr
 	}
 	if !f.dryRun {
 		// A token that may only submit cannot look; any other trouble shows when the file is sent.
 		detail, err := c.api.WithPatience(glance).Route(ctx, route)
 		if err == nil || hasCode(err, wire.CodeUnknownRoute) {
-			return detail.PayloadFields, detail.RequiredFields, err
+			return detail, err
 		}
 	}
 	if cfgErr == nil && cfg.Routes[route] != nil {
-		read, required = cfg.Routes[route].PayloadFields()
+		detail.PayloadFields, detail.RequiredFields = cfg.Routes[route].PayloadFields()
 	}
 	if f.config == "" { // a file that merely lies here may be out of date, so it refuses nothing
-		required = nil
+		detail.RequiredFields = nil
 	}
-	return read, required, nil
+	return detail, nil
 }

@@ -26,6 +26,8 @@ type fileSent struct {
 	Repeats int `json:"repeats"`
 	// SentBefore says that the server knew the file's first message already.
 	SentBefore bool `json:"sent_before"`
+	// RememberLimit is given if the file has more messages than this, which is about how many ids the route can remember.
+	RememberLimit int64 `json:"remember_limit,omitempty"`
 	// Ended counts the messages by how they ended, under --wait.
 	Ended map[wire.MessageState]int `json:"ended,omitempty"`
 }
@@ -41,9 +43,11 @@ func (c *cli) sendFile(cmd *cobra.Command, route string, f sendFlags) error {
 		return err
 	}
 	defer done()
-	if mailing.Reads, mailing.Requires, err = c.payloadFields(ctx, route, f); err != nil {
+	detail, err := c.lookUpRoute(ctx, route, f)
+	if err != nil {
 		return err
 	}
+	mailing.Reads, mailing.Requires = detail.PayloadFields, detail.RequiredFields
 	spool, repeats, err := records.Messages(src, mailing)
 	if err != nil {
 		return unsent(ctx, err)
@@ -58,6 +62,11 @@ func (c *cli) sendFile(cmd *cobra.Command, route string, f sendFlags) error {
 	}
 
 	sent := fileSent{Route: route, Accepted: spool.Count, Repeats: repeats.Count}
+	if limit := detail.RememberLimit; limit > 0 && int64(spool.Count-repeats.Count) > limit {
+		sent.RememberLimit = limit
+		c.notef("%s has %s, and the route %s remembers about %s. If this file is sent again, those that it has forgotten are delivered twice.",
+			src.Name, counted(spool.Count, "record"), route, counted(limit, "id"))
+	}
 	for first, err := range refs(spool) {
 		if err == nil {
 			_, err = c.api.WithPatience(glance).Message(ctx, route, first)
@@ -79,6 +88,9 @@ func (c *cli) sendFile(cmd *cobra.Command, route string, f sendFlags) error {
 }
 
 func (c *cli) noteRepeating(sent fileSent, f sendFlags) {
+	if sent.RememberLimit > 0 { // neither note would be true
+		return
+	}
 	again := "add --run with a new name, as in --run second"
 	if *f.fields[records.ID] != "" {
 		again = "change --id"

@@ -26,7 +26,7 @@ func (c *cli) statusCommand() *cobra.Command {
 		Long: `Show the server with its routes and policies, one route with its connectors, or one message's story.
 
 A route is in trouble if it is blocked, has dead letters, or has a connector that is failing, down,
-throttled or out of quota. Where there are more routes than --limit, those come first.
+disabled, throttled or out of quota. Where there are more routes than --limit, those come first.
 
 A message is known by its route, id and recipient: if it was sent with --to, give that here too.`,
 		Example: `  sluice status
@@ -106,6 +106,9 @@ func (c *cli) overview(ctx context.Context, trouble bool, most int) error {
 	return cmp.Or(result(c.terminal, all, func() {
 		if c.showOverview(all); note != "" {
 			c.notef("%s", note)
+		}
+		if i := slices.IndexFunc(all.Routes, hasDisabled); i >= 0 {
+			c.noteDisabled(all.Routes[i].Name)
 		}
 	}), missing, err)
 }
@@ -272,6 +275,9 @@ func (c *cli) showRoute(r wire.RouteStatus) {
 			facts.fact([]string{"Expired", "Cancelled", "Dropped", "Repeats"}[i], count(n))
 		}
 	}
+	if !r.RemembersSince.IsZero() {
+		facts.fact("Remembers", "ids since "+moment(r.RemembersSince))
+	}
 	facts.end()
 
 	c.section(len(r.Connectors), []string{"CONNECTOR", "STATE", "RATE", "LIMIT", "IN FLIGHT", "QUOTA LEFT", "LAST FAILURE"}, func(t *table) {
@@ -287,6 +293,17 @@ func (c *cli) showRoute(r wire.RouteStatus) {
 			t.row(k.Name, connectorState(k), perSecond(k.Rate), cmp.Or(k.Limit, "none"), fmt.Sprintf("%d of %d", k.InFlight, k.MaxInFlight), strings.Join(quotas, ", "), failure)
 		}
 	})
+	if hasDisabled(r) {
+		c.noteDisabled(r.Name)
+	}
+}
+
+func hasDisabled(r wire.RouteStatus) bool {
+	return slices.ContainsFunc(r.Connectors, func(k wire.ConnectorStatus) bool { return k.State == wire.ConnectorDisabled })
+}
+
+func (c *cli) noteDisabled(route string) {
+	c.notef("A disabled connector sends nothing until it is edited or enabled. Once its receiver is back, run: sluice route enable %s", route)
 }
 
 func (c *cli) showMessage(m wire.MessageStatus) {

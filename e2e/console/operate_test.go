@@ -131,6 +131,81 @@ func TestDeadLetters(t *testing.T) {
 	}
 }
 
+func TestEnableAndRetryNow(t *testing.T) {
+	receiver := harness.Receive(t)
+	s := harness.Serve(t, harness.Options{Config: fmt.Sprintf(
+		"routes: { sms: { retry: { delays: [1h] }, connectors: [{ name: carrier, http: { url: %q } }] } }", receiver.URL)})
+	answer := func(status int) {
+		receiver.Script(func(harness.Request) harness.Answer { return harness.Answer{Status: status} })
+	}
+	answer(http.StatusGone)
+	send(t, s, numbered(1)...)
+	b := browse(t, s.URL)
+	b.visit("route", "route", "sms")
+	b.see(".title .badge", "Disabled")
+	answer(http.StatusOK)
+	b.click("Enable")
+	b.see("#toast", "Enabled 1 connector.")
+	must(t, receiver.WaitDelivered(b.ctx, "m0"))
+	b.see(".facts", "Remembers ids since")
+
+	answer(http.StatusInternalServerError)
+	send(t, s, numbered(3)[1:]...)
+	b.see(".figures", "2 scheduled or to be retried")
+	answer(http.StatusOK)
+	b.visit("message", "route", "sms", "id", "m1", "to", "+15550100")
+	b.click("Retry now")
+	must(t, receiver.WaitDelivered(b.ctx, "m1"))
+	b.visit("route", "route", "sms")
+	b.click("Retry now")
+	b.click("Retry")
+	b.see("#toast", "Retrying 1 message now.")
+	must(t, receiver.WaitDelivered(b.ctx, "m2"))
+}
+
+func TestOrdersByRecipientAndTime(t *testing.T) {
+	s, receiver := serve(t, "")
+	receiver.Script(func(harness.Request) harness.Answer { return harness.Answer{Status: http.StatusBadRequest} })
+	send(t, s, append(numbered(2), harness.Message{Route: "sms", To: "+15550101", ID: "other"})...)
+	_, err := s.WaitRoute(t.Context(), "sms", func(r wire.RouteStatus) bool { return r.Dead == 3 })
+	must(t, err)
+	must(t, s.Call(t.Context(), http.MethodPost, "/v1/routes/sms/pause", nil, nil))
+	b := browse(t, s.URL)
+	fill := func(name, value string) {
+		eval[string](b, `document.querySelector(%s).value = %s`, ".selection [name="+name+"]", value)
+	}
+
+	b.visit("dead", "route", "sms")
+	b.click("Replay or drop by recipient, tag or time")
+	fill("until", "2020-01-01T09:00")
+	b.click("Drop matching")
+	b.see("dialog", "Those that died before")
+	b.click("Drop")
+	b.see("#toast", "Dropped 0 dead letters.")
+	fill("until", "")
+	fill("to", "+15550101")
+	b.click("Replay matching")
+	b.click("Replay")
+	b.see("#toast", "Replayed 1 dead letter.")
+
+	b.visit("routes")
+	b.click("Replay the dead letters of several routes")
+	fill("routes", "s*")
+	b.click("Replay matching")
+	b.click("Replay")
+	b.see("#toast", "Replayed 2 dead letters of 1 route.")
+
+	b.visit("route", "route", "sms")
+	b.click("Retry or cancel by recipient, tag or time")
+	fill("to", "+15550100")
+	b.click("Cancel matching")
+	b.see("dialog", "Those for +15550100.")
+	b.click("Cancel messages")
+	b.see("#toast", "Cancelled 2 messages.")
+	b.phone()
+	b.fits(360)
+}
+
 func TestTicketsByKeyboard(t *testing.T) {
 	s, _ := serve(t, "")
 	must(t, s.Command(t.Context(),

@@ -67,6 +67,11 @@ func (c *Client) Resume(ctx context.Context, route string) (wire.Done, error) {
 	return call[wire.Done](ctx, c, request{method: http.MethodPost, path: routePath(route) + "/resume"})
 }
 
+// Enable puts a route's disabled connectors back in use.
+func (c *Client) Enable(ctx context.Context, route string) (wire.Done, error) {
+	return call[wire.Done](ctx, c, request{method: http.MethodPost, path: routePath(route) + "/enable"})
+}
+
 func messageRequest(method, route string, ref wire.Ref) request {
 	return request{method: method, path: routePath(route) + "/messages/" + wire.PathSegment(ref.ID), query: params("to", ref.To)}
 }
@@ -81,9 +86,18 @@ func (c *Client) Cancel(ctx context.Context, route string, ref wire.Ref) (wire.C
 	return call[wire.Cancelled](ctx, c, messageRequest(http.MethodDelete, route, ref))
 }
 
-// CancelTag cancels a route's waiting messages that have the tag.
-func (c *Client) CancelTag(ctx context.Context, route, tag string) (wire.Done, error) {
-	return call[wire.Done](ctx, c, request{method: http.MethodDelete, path: routePath(route) + "/messages", query: params("tag", tag)})
+// CancelSelected cancels a route's waiting messages. The selection cannot name messages: for that there is [Client.Cancel].
+func (c *Client) CancelSelected(ctx context.Context, route string, which wire.Selection) (wire.Done, error) {
+	query := params("tag", which.Tag, "to", which.To, "since", timeParam(which.Since), "until", timeParam(which.Until))
+	if which.All {
+		query.Set("all", "true")
+	}
+	return call[wire.Done](ctx, c, request{method: http.MethodDelete, path: routePath(route) + "/messages", query: query})
+}
+
+// Retry ends the delay of messages that wait for a retry.
+func (c *Client) Retry(ctx context.Context, route string, which wire.Selection) (wire.Done, error) {
+	return postJSON[wire.Done](ctx, c, routePath(route)+"/retry", which)
 }
 
 // Dead yields a route's dead letters, oldest first: at most limit, unless that is 0.
@@ -93,20 +107,25 @@ func (c *Client) Dead(ctx context.Context, route string, limit int) iter.Seq2[wi
 
 // Replay sends dead letters again.
 func (c *Client) Replay(ctx context.Context, route string, which wire.Selection) (wire.Done, error) {
-	return c.orderDead(ctx, routePath(route)+"/dead/replay", which)
+	return postJSON[wire.Done](ctx, c, routePath(route)+"/dead/replay", which)
+}
+
+// ReplayRoutes is [Client.Replay] for every route that matches a pattern.
+func (c *Client) ReplayRoutes(ctx context.Context, which wire.RoutesSelection) (wire.Replayed, error) {
+	return postJSON[wire.Replayed](ctx, c, "/v1/dead/replay", which)
 }
 
 // Drop deletes dead letters.
 func (c *Client) Drop(ctx context.Context, route string, which wire.Selection) (wire.Done, error) {
-	return c.orderDead(ctx, routePath(route)+"/dead/drop", which)
+	return postJSON[wire.Done](ctx, c, routePath(route)+"/dead/drop", which)
 }
 
-func (c *Client) orderDead(ctx context.Context, path string, which wire.Selection) (wire.Done, error) {
-	body, err := json.Marshal(which)
+func postJSON[Answer, Body any](ctx context.Context, c *Client, path string, value Body) (answer Answer, err error) {
+	body, err := json.Marshal(value)
 	if err != nil {
-		return wire.Done{}, err
+		return answer, err
 	}
-	return call[wire.Done](ctx, c, request{method: http.MethodPost, path: path, contentType: "application/json", body: body})
+	return call[Answer](ctx, c, request{method: http.MethodPost, path: path, contentType: "application/json", body: body})
 }
 
 // Policies lists every policy.

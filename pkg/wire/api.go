@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"net/url"
 	"strings"
+	"time"
 )
 
 // This file holds the bodies of the HTTP API, each with the calls that take or give it.
@@ -167,6 +168,8 @@ type RouteDetail struct {
 type RouteStored struct {
 	Name   string          `json:"name"`
 	Config json.RawMessage `json:"config"`
+	// Notes are as in a [ConfigChange].
+	Notes []string `json:"notes,omitempty"`
 }
 
 // Done answers an order about a route, which is on disk: with 200 once it is carried out, or with 202
@@ -174,13 +177,15 @@ type RouteStored struct {
 //
 //	POST   /v1/routes/{route}/pause
 //	POST   /v1/routes/{route}/resume
+//	POST   /v1/routes/{route}/enable                   puts its disabled connectors back in use
+//	POST   /v1/routes/{route}/retry                    takes a [Selection]; no body means all
 //	DELETE /v1/routes/{route}?backlog=keep|cancel      cancel ends its waiting messages
-//	DELETE /v1/routes/{route}/messages?tag=            cancels the waiting messages with that tag
+//	DELETE /v1/routes/{route}/messages?tag=&to=...     cancels; the query is a [Selection], without messages
 //	POST   /v1/routes/{route}/dead/replay              takes a [Selection]; no body means all
 //	POST   /v1/routes/{route}/dead/drop                takes a [Selection]; no body is an error
 type Done struct {
 	Confirmed bool `json:"confirmed"`
-	// Affected counts the messages cancelled, replayed or dropped.
+	// Affected counts the messages cancelled, retried, replayed or dropped, or the connectors enabled.
 	Affected int `json:"affected"`
 	// Underway counts those that could not be cancelled at once, as a request with them may have arrived.
 	Underway int `json:"underway,omitempty"`
@@ -197,11 +202,41 @@ type Cancelled struct {
 	State MessageState `json:"state,omitempty"`
 }
 
-// Selection picks dead letters in exactly one of three ways. Anything else, such as {}, is an error.
+// Selection picks a route's messages in exactly one of three ways: All; those in Messages; or those
+// that match each of Tag, To, Since and Until that is set. Anything else, such as {}, is an error.
 type Selection struct {
 	All      bool   `json:"all,omitempty"`
-	Tag      string `json:"tag,omitempty"`
 	Messages []Ref  `json:"messages,omitempty"` // at most MaxPage
+	Tag      string `json:"tag,omitempty"`
+	To       string `json:"to,omitempty"`
+	// Since and Until bound when a dead letter died, or when a waiting message was accepted.
+	// Since is included, and Until is not.
+	Since time.Time `json:"since,omitzero"`
+	Until time.Time `json:"until,omitzero"`
+}
+
+// CheckFilter returns a [*FieldError] if Tag, To, Since or Until is past its limits, or the two times leave nothing between them.
+func (s Selection) CheckFilter() error {
+	if !s.Until.IsZero() && !s.Since.IsZero() && !s.Since.Before(s.Until) {
+		return &FieldError{"until", "must be later than since"}
+	}
+	return firstError(CheckText("tag", s.Tag), CheckText("to", s.To), CheckTime("since", s.Since), CheckTime("until", s.Until))
+}
+
+// RoutesSelection picks dead letters of several routes. Its Selection has no Messages, and if empty means all.
+//
+//	POST /v1/dead/replay    gives a [Replayed]
+type RoutesSelection struct {
+	// Routes is a pattern for the names of routes in the config, in which * stands for any characters.
+	Routes string `json:"routes"`
+	Selection
+}
+
+// Replayed answers a [RoutesSelection], as [Done] does.
+type Replayed struct {
+	Done
+	// Routes counts those that the pattern matched.
+	Routes int `json:"routes"`
 }
 
 // DeadList is a page of a route's dead letters, oldest first.
@@ -264,6 +299,8 @@ type ConfigChange struct {
 	Kind   string        `json:"kind"`   // route, policy, calendar, person or schedule
 	Name   string        `json:"name"`
 	Fields []FieldChange `json:"fields,omitempty"`
+	// Notes tell a person of effects that the fields do not show, such as a quota that starts afresh.
+	Notes []string `json:"notes,omitempty"`
 }
 
 // FieldChange is the difference in one setting. Old and New are equal if only a hidden part changed.

@@ -59,7 +59,7 @@ func (s *Server) putConfig(c *call) error {
 	}
 	applied := wire.Applied{DryRun: dryRun, Changes: []wire.ConfigChange{}, Text: changes.String()}
 	for _, change := range changes {
-		shown := wire.ConfigChange{Action: string(change.Action), Kind: string(change.Kind), Name: change.Name}
+		shown := wire.ConfigChange{Action: string(change.Action), Kind: string(change.Kind), Name: change.Name, Notes: change.Notes}
 		for _, field := range change.Fields {
 			shown.Fields = append(shown.Fields, wire.FieldChange(field))
 		}
@@ -87,6 +87,7 @@ func (s *Server) putRoute(c *call) error {
 	if err := s.Guard.CheckRoute(route); err != nil {
 		return problem.New(wire.CodeInvalid, "%s", err)
 	}
+	notes := config.QuotaNotes(s.env.Config.Current().Route(name), route)
 	created, err := s.env.Config.PutRoute(c.ctx, name, route)
 	if err != nil {
 		return err
@@ -95,7 +96,7 @@ func (s *Server) putRoute(c *call) error {
 	if created {
 		status = http.StatusCreated
 	}
-	return answer(c, status, wire.RouteStored{Name: name, Config: route.Redacted()})
+	return answer(c, status, wire.RouteStored{Name: name, Config: route.Redacted(), Notes: notes})
 }
 
 func (s *Server) deleteRoute(c *call) error {

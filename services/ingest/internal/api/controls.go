@@ -1,50 +1,82 @@
 package api
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"net/http"
+	"path"
 	"slices"
-	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/sluice/sluice/internal/query"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
-	"github.com/sluice/sluice/services/ingest/internal/intake"
 	"github.com/sluice/sluice/services/ingest/internal/problem"
 )
 
-// maxSelection is the size of a body that names [wire.MaxPage] messages by the longest ids.
-const maxSelection = 4 << 20
+const (
+	// controlWait is how long a call waits for its stored controls to be carried out. That is time for
+	// millions of messages, and less than the CLI and the console wait for an answer.
+	controlWait = 10 * time.Second
+	// maxControlQueries bounds the questions that one call has open with the dispatchers.
+	maxControlQueries = 128
+)
 
-// control stores an order, and then asks what it did. An error means that it may not be stored.
-func (s *Server) control(ctx context.Context, order record.Control) (wire.Done, error) {
+var errResultUnknown = errors.New("another owner carried the control out")
+
+// control stores controls, and then asks what they did in all. An error means that they may not be stored.
+func (s *Server) control(ctx context.Context, controls ...record.Control) (wire.Done, error) {
 	batch := s.controls.Batch()
 	defer batch.Release()
-	parts := slices.Collect(slices.Chunk(order.Refs, record.MaxControlRefs))
-	if len(parts) == 0 {
-		parts = [][]wire.Ref{nil}
-	}
-	for _, refs := range parts {
-		order.Refs, order.Token = refs, rand.Text()
-		batch.Control(&order)
+	for i := range controls {
+		controls[i].Token = rand.Text()
+		batch.Control(&controls[i])
 	}
 	if err := batch.Commit(ctx, false); err != nil {
 		return wire.Done{}, err
 	}
-	done := wire.Done{Confirmed: true}
-	for _, item := range batch.Items {
-		result, err := query.Ask(ctx, s.env.Broker, wire.QueryControl, s.shardOf(order.Route), item.ID)
-		if err != nil || !result.Known {
-			return wire.Done{}, nil //nolint:nilerr // it is stored, and will be carried out
-		}
-		done.Affected, done.Underway = done.Affected+result.Affected, done.Underway+result.Underway
+	return s.awaitControls(ctx, controls), nil
+}
+
+// awaitControls adds up what stored controls did. The answer is unconfirmed unless each is known to be done in time.
+func (s *Server) awaitControls(ctx context.Context, controls []record.Control) wire.Done {
+	ctx, cancel := context.WithTimeout(ctx, controlWait)
+	defer cancel()
+	results := make([]wire.ControlResult, len(controls))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(maxControlQueries)
+	for i, control := range controls {
+		group.Go(func() (err error) {
+			results[i], err = query.Ask(ctx, s.env.Broker, wire.QueryControl, s.shardOf(control.Route), control.Token)
+			if err == nil && !results[i].Known {
+				return errResultUnknown
+			}
+			return err
+		})
 	}
-	return done, nil
+	if group.Wait() != nil {
+		return wire.Done{}
+	}
+	done := wire.Done{Confirmed: true}
+	for _, result := range results {
+		done.Affected += result.Affected
+		done.Underway += result.Underway
+	}
+	return done
+}
+
+// controlsFor returns the controls that apply an action to a selection: one, unless it names more messages than one can hold.
+func controlsFor(action record.ControlAction, route string, which wire.Selection) (controls []record.Control) {
+	for refs := range slices.Chunk(which.Messages, record.MaxControlRefs) {
+		controls = append(controls, record.Control{Action: action, Route: route, Refs: refs})
+	}
+	if len(controls) > 0 {
+		return controls
+	}
+	return []record.Control{{Action: action, Route: route, All: which.All, Tag: which.Tag, To: which.To, Since: which.Since, Until: which.Until}}
 }
 
 func statusOf(done wire.Done) int {
@@ -54,35 +86,35 @@ func statusOf(done wire.Done) int {
 	return http.StatusAccepted
 }
 
-// order answers a call that is one control for the path's route.
-func (s *Server) order(c *call, order record.Control) (err error) {
-	if order.Route, err = s.route(c); err != nil {
+// order answers a call that applies an action to the path's route.
+func (s *Server) order(c *call, action record.ControlAction, which wire.Selection) error {
+	route, err := s.route(c)
+	if err != nil {
 		return err
 	}
-	done, err := s.control(c.ctx, order)
+	done, err := s.control(c.ctx, controlsFor(action, route, which)...)
 	if err != nil {
 		return err
 	}
 	return answer(c, statusOf(done), done)
 }
 
-func (s *Server) pauseRoute(c *call) error {
-	return s.order(c, record.Control{Action: record.ControlPause})
-}
+func (s *Server) pauseRoute(c *call) error { return s.order(c, record.ControlPause, wire.Selection{}) }
 
 func (s *Server) resumeRoute(c *call) error {
-	return s.order(c, record.Control{Action: record.ControlResume})
+	return s.order(c, record.ControlResume, wire.Selection{})
 }
 
-func (s *Server) cancelTag(c *call) error {
-	tag := c.query.Get("tag")
-	if tag == "" {
-		return problem.Field(wire.CodeInvalid, "tag", "is required, unless the path ends in a message's id")
-	}
-	if err := wire.CheckText("tag", tag); err != nil {
+func (s *Server) enableRoute(c *call) error {
+	return s.order(c, record.ControlEnable, wire.Selection{})
+}
+
+func (s *Server) cancelMessages(c *call) error {
+	which, err := c.querySelection()
+	if err != nil {
 		return err
 	}
-	return s.order(c, record.Control{Action: record.ControlCancel, Tag: tag})
+	return s.order(c, record.ControlCancel, which)
 }
 
 func (s *Server) cancelMessage(c *call) error {
@@ -113,63 +145,53 @@ func (s *Server) cancelMessage(c *call) error {
 	return answer(c, statusOf(cancelled.Done), cancelled)
 }
 
-func (s *Server) replayDead(c *call) error { return s.orderDead(c, record.ControlReplay) }
+func (s *Server) retryNow(c *call) error { return s.orderSelected(c, record.ControlRetry) }
 
-func (s *Server) dropDead(c *call) error { return s.orderDead(c, record.ControlDrop) }
+func (s *Server) replayDead(c *call) error { return s.orderSelected(c, record.ControlReplay) }
 
-func (s *Server) orderDead(c *call, action record.ControlAction) error {
+func (s *Server) dropDead(c *call) error { return s.orderSelected(c, record.ControlDrop) }
+
+// orderSelected answers a call whose body is a selection. No body means all, except for a drop, which cannot be undone.
+func (s *Server) orderSelected(c *call, action record.ControlAction) error {
 	body, err := c.body(maxSelection)
 	if err != nil {
 		return err
 	}
-	selection := wire.Selection{All: true}
-	if len(body) > 0 || action != record.ControlReplay {
-		if selection, err = parseSelection(body); err != nil {
+	which := wire.Selection{All: true}
+	if len(body) > 0 || action == record.ControlDrop {
+		if which, err = parseSelection(body); err != nil {
 			return err
 		}
 	}
-	return s.order(c, record.Control{Action: action, All: selection.All, Tag: selection.Tag, Refs: selection.Messages})
+	return s.order(c, action, which)
 }
 
-// parseSelection is strict, so that a slip never selects more than was meant.
-func parseSelection(body []byte) (wire.Selection, error) {
-	const forms = `send one of {"all": true}, {"tag": "..."} and {"messages": [{"id": "...", "to": "..."}]}`
-	var given struct {
-		All      *bool       `json:"all"`
-		Tag      *string     `json:"tag"`
-		Messages *[]wire.Ref `json:"messages"`
+// replayRoutes replays the dead letters of every route in the config whose name matches a pattern.
+func (s *Server) replayRoutes(c *call) error {
+	body, err := c.body(maxSelection)
+	if err != nil {
+		return err
 	}
-	body = intake.TrimBOM(body)
-	err := wire.CheckJSON(body)
-	if err == nil {
-		decoder := json.NewDecoder(bytes.NewReader(body))
-		decoder.DisallowUnknownFields()
-		err = decoder.Decode(&given)
+	which, err := parseRoutesSelection(body)
+	if err != nil {
+		return err
 	}
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		err = fmt.Errorf("a JSON %s is out of place", strings.Fields(wrong.Value)[0])
+	if err := s.env.Config.Sync(c.ctx); err != nil {
+		return err
 	}
-	switch all, tag, messages := given.All != nil && *given.All, given.Tag != nil, given.Messages != nil; {
-	case err != nil && len(body) > 0:
-		return wire.Selection{}, problem.New(wire.CodeInvalid, "%s; %s", wire.Clip(strings.TrimPrefix(err.Error(), "json: "), 200), forms)
-	case all && !tag && !messages:
-		return wire.Selection{All: true}, nil
-	case tag && !all && !messages && *given.Tag != "":
-		return wire.Selection{Tag: *given.Tag}, wire.CheckText("tag", *given.Tag)
-	case messages && !all && !tag && len(*given.Messages) > 0:
-		return wire.Selection{Messages: *given.Messages}, checkRefs(*given.Messages)
-	}
-	return wire.Selection{}, problem.New(wire.CodeInvalid, "the body does not say which dead letters; %s", forms)
-}
-
-func checkRefs(refs []wire.Ref) error {
-	if len(refs) > wire.MaxPage {
-		return problem.Field(wire.CodeInvalid, "messages", "may name %d at most", wire.MaxPage)
-	}
-	for i, ref := range refs {
-		if wrong, ok := errors.AsType[*wire.FieldError](checkRef(ref)); ok {
-			return problem.Field(wire.CodeInvalid, fmt.Sprintf("messages[%d].%s", i, wrong.Field), "%s", wrong.Reason)
+	var controls []record.Control
+	var replayed wire.Replayed
+	for route := range s.env.Config.Current().Routes() {
+		if matches, _ := path.Match(which.Routes, route); matches { // a pattern whose only wildcard is * is well formed
+			controls = append(controls, controlsFor(record.ControlReplay, route, which.Selection)...)
+			replayed.Routes++
 		}
 	}
-	return nil
+	if replayed.Routes == 0 {
+		return problem.Field(wire.CodeUnknownRoute, "routes", "no route matches %q", which.Routes)
+	}
+	if replayed.Done, err = s.control(c.ctx, controls...); err != nil {
+		return err
+	}
+	return answer(c, statusOf(replayed.Done), replayed)
 }

@@ -150,7 +150,7 @@ func (s *Server) askMessage(c *call, req wire.MessageRequest) (*wire.MessageStat
 	}
 	hint := ""
 	if strings.Contains(req.To, " ") && strings.Contains(c.r.URL.RawQuery, "+") {
-		hint = "; in a query + stands for a space, so write a plus as %2B"
+		hint = "; " + plusHint
 	}
 	return nil, problem.New(wire.CodeNotFound, "the route %s knows no message %q to %q%s", req.Route, req.ID, req.To, hint)
 }

@@ -39,7 +39,7 @@ export async function order({ ask, send, done }) {
   toast("quiet", "Sending the order…");
   try {
     const answer = await send();
-    if (answer.confirmed === false) toast("warn", "The order is stored. It will be carried out when the dispatcher is back.");
+    if (answer.confirmed === false) toast("warn", "The order is stored and will be carried out, but no dispatcher has finished it yet.");
     else toast("good", done(answer));
     return true;
   } catch (error) {

@@ -7,8 +7,10 @@ import { links } from "../links.js";
 import { order } from "../orders.js";
 import { Pager } from "../pager.js";
 import { badge, button, empty, failure, heading, json, relative, table, text } from "../parts.js";
+import { describe, selectionForm } from "./selection.js";
 
 const letters = (n) => counted(n, "dead letter");
+const sayDone = (verb) => ({ affected }) => `${verb === "drop" ? "Dropped" : "Replayed"} ${letters(affected)}.`;
 const keyOf = ({ id, to }) => JSON.stringify([id, to]);
 
 /** Replays or drops the route's messages, or with none given all of its dead letters. */
@@ -18,9 +20,17 @@ export function orderLetters(route, verb, messages) {
   return order({
     ask: (verb === "drop" || !messages) && { title: `${capital(verb)} ${which} of ${route}?`, detail, verb: capital(verb) },
     send: () => orderDead(route, verb, messages ? { messages: messages.map(({ id, to }) => ({ id, to })) } : { all: true }),
-    done: ({ affected }) => `${verb === "drop" ? "Dropped" : "Replayed"} ${letters(affected)}.`,
+    done: sayDone(verb),
   });
 }
+
+const orderMatching = (route, verb, selection) => order({
+  ask: {
+    title: `${capital(verb)} dead letters of ${route}?`, verb: capital(verb),
+    detail: [describe(selection, "died"), verb === "drop" && " What is dropped is gone for good."],
+  },
+  send: () => orderDead(route, verb, selection), done: sayDone(verb),
+});
 
 const identity = (m) => [h("a.name", { href: links.message(m) }, text(m.id, "clamp")), m.to && h("div.soft", null, "to ", text(m.to, "clamp"))];
 
@@ -47,6 +57,14 @@ export function deadView({ route = "" }, { refresh, draw }) {
   });
 
   const give = (verb, messages) => () => orderLetters(route, verb, messages).then(refresh);
+
+  const matching = () => selectionForm({
+    title: "Replay or drop by recipient, tag or time", times: "Died",
+    orders: [
+      { label: "Replay matching", give: (selection) => orderMatching(route, "replay", selection).then(refresh) },
+      { label: "Drop matching", kind: "danger", give: (selection) => orderMatching(route, "drop", selection).then(refresh) },
+    ],
+  });
 
   const columns = [
     { label: "Select", kind: "pick", cell: (m) => checkbox([m], `Select ${visible(m.id)}`) },
@@ -81,6 +99,7 @@ export function deadView({ route = "" }, { refresh, draw }) {
         actions: page?.total > 0 && [button("Replay all", give("replay")), button("Drop all", give("drop"), { kind: "danger" })],
       }),
       page && [
+        page.total > 0 && matching(),
         page.dead.length > 0 ? list(page.dead) : empty("No dead letters here", "A message that cannot be delivered is kept until you replay or drop it."),
         pager.render(page),
       ],

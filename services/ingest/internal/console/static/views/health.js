@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { capital, duration } from "../format.js";
 import { notice } from "../parts.js";
 
-const connectorTones = { up: "good", failing: "warn", throttled: "warn", out_of_quota: "warn", down: "bad", standby: "quiet" };
+const connectorTones = { up: "good", failing: "warn", throttled: "warn", out_of_quota: "warn", down: "bad", disabled: "bad", standby: "quiet" };
 
 export const connectorState = ({ state }) => ({ label: capital(state.replaceAll("_", " ")), tone: connectorTones[state] ?? "quiet" });
 
@@ -15,7 +15,8 @@ export function routeState(route) {
   const why = route.blocked ? capital(route.blocked) : ailments;
   if (route.removed) return { label: "Removed", tone: "warn", why: why || "The route is not in the config" };
   if (route.paused) return { label: "Paused", tone: "warn", why: "The route is paused" };
-  if (ailing.length > 0 && route.connectors.every((c) => c.state === "down")) return { label: "Down", tone: "bad", why };
+  if (ailing.length > 0 && route.connectors.every((c) => c.state === "disabled")) return { label: "Disabled", tone: "bad", why };
+  if (ailing.length > 0 && route.connectors.every((c) => connectorTones[c.state] === "bad")) return { label: "Down", tone: "bad", why };
   if (route.blocked) return { label: "Waiting", tone: ailing.length > 0 ? "warn" : "info", why };
   if (ailing.length > 0) return { label: "Degraded", tone: "warn", why };
   return route.waiting > 0 || route.rate > 0 ? { label: "Sending", tone: "good" } : { label: "Idle", tone: "quiet" };

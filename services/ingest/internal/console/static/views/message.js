@@ -1,6 +1,6 @@
 // One message's story.
 
-import { cancelMessage, getMessage, getRoute } from "../api.js";
+import { cancelMessage, getMessage, getRoute, retryNow } from "../api.js";
 import { h } from "../dom.js";
 import { capital, count } from "../format.js";
 import { links } from "../links.js";
@@ -33,11 +33,15 @@ export function messageView({ route = "", id = "", to }, { refresh }) {
     ask: { title: "Cancel this message?", detail: [text(id, "clamp"), " will not be sent."], verb: "Cancel message" },
     send: () => cancelMessage(ref), done: cancelled,
   }).then(refresh);
+  const retry = () => order({
+    send: () => retryNow(route, { messages: [{ id, to }] }),
+    done: ({ affected }) => (affected > 0 ? "Retrying the message now." : "The message no longer waits for a retry."),
+  }).then(refresh);
   const give = (verb) => () => orderLetters(route, verb, [ref]).then(refresh);
-  const actions = {
-    waiting: button("Cancel message", cancel, { kind: "danger" }),
+  const actions = (m) => ({
+    waiting: [m.last_failure && m.next_attempt_at && button("Retry now", retry), button("Cancel message", cancel, { kind: "danger" })],
     dead: [button("Replay", give("replay")), button("Drop", give("drop"), { kind: "danger" })],
-  };
+  })[m.state];
 
   return {
     title: `Message ${id}`, section: "routes", every: 3000,
@@ -48,7 +52,7 @@ export function messageView({ route = "", id = "", to }, { refresh }) {
     render: (m) => [
       heading({
         trail: [["Routes", links.routes()], [route, links.route(route)]], title: text(id, "clamp"),
-        state: m && badge(m.in_flight ? "In flight" : capital(m.state), tones[m.state]), actions: m && actions[m.state],
+        state: m && badge(m.in_flight ? "In flight" : capital(m.state), tones[m.state]), actions: m && actions(m),
       }),
       m?.blocked && notSending(m.blocked, "info"),
       m && h("div.grid", null,

@@ -1,19 +1,21 @@
 // One route: its backlog, and each connector against its limit.
 
-import { getRoute, orderRoute } from "../api.js";
+import { cancelMessages, getRoute, orderRoute, retryNow } from "../api.js";
 import { chart } from "../chart.js";
 import { h } from "../dom.js";
-import { bytes, count, duration, rate } from "../format.js";
+import { bytes, count, counted, duration, rate } from "../format.js";
 import { links } from "../links.js";
 import { order } from "../orders.js";
 import { badge, button, card, countdown, facts, failure, field, figures, form, heading, json, relative } from "../parts.js";
 import { record, series } from "../samples.js";
 import { connectorState, drainTime, notSending, routeState } from "./health.js";
+import { describe, selectionForm } from "./selection.js";
 
-function connector(route, c) {
+function connector(route, c, enable) {
   const { label, tone } = connectorState(c);
   return h("section.card.connector", { key: c.name, class: tone },
     h("header", null, h("h3", null, c.name), badge(label, tone)),
+    c.state === "disabled" && h("div.remedy", null, h("p.soft", null, "It sends nothing until it is enabled or edited."), button("Enable", enable, { kind: "primary" })),
     h("p.reading", null, h("strong", null, rate(c.rate)), c.limit ? h("span.key", null, `limit ${c.limit}`) : h("span", null, "no limit")),
     chart(series(route.name, (s) => s.connectors.get(c.name)), { label: `The rate of ${c.name} against its limit`, format: rate, limit: c.limit_per_second }),
     facts(
@@ -40,8 +42,11 @@ const lookup = (route) => card("Find a message", null,
 
 const particulars = (route) => card("Details", null,
   facts(["Expired", count(route.expired)], ["Cancelled", count(route.cancelled)], ["Dead letters dropped", count(route.dropped)],
-    ["Repeats ignored", count(route.repeats)], ["Shard", route.shard]),
+    ["Repeats ignored", count(route.repeats)], ["Remembers ids since", route.remembers_since && relative(route.remembers_since)], ["Shard", route.shard]),
   route.config && h("details", null, h("summary", null, route.from_api ? "Config, made through the API" : "Config"), json(route.config)));
+
+const cancelled = ({ affected, underway }) =>
+  `Cancelled ${counted(affected, "message")}.${underway ? ` For ${count(underway)} more a request is under way, and may arrive.` : ""}`;
 
 export function routeView({ route: name = "" }, { refresh }) {
   const pause = () => order({
@@ -49,6 +54,18 @@ export function routeView({ route: name = "" }, { refresh }) {
     send: () => orderRoute(name, "pause"), done: () => `Paused ${name}.`,
   }).then(refresh);
   const resume = () => order({ send: () => orderRoute(name, "resume"), done: () => `Resumed ${name}.` }).then(refresh);
+  const enable = () => order({ send: () => orderRoute(name, "enable"), done: ({ affected }) => `Enabled ${counted(affected, "connector")}.` }).then(refresh);
+  const retry = (selection) => order({
+    ask: {
+      title: `Retry messages of ${name} now?`, verb: "Retry",
+      detail: ["This is for messages that wait for a retry, and uses one of their attempts. ", describe(selection, "were accepted")],
+    },
+    send: () => retryNow(name, selection), done: ({ affected }) => `Retrying ${counted(affected, "message")} now.`,
+  }).then(refresh);
+  const cancel = (selection) => order({
+    ask: { title: `Cancel waiting messages of ${name}?`, detail: [describe(selection, "were accepted"), " They will not be sent."], verb: "Cancel messages" },
+    send: () => cancelMessages(name, selection), done: cancelled,
+  }).then(refresh);
 
   return {
     title: name, section: "routes", every: 1000,
@@ -64,15 +81,22 @@ export function routeView({ route: name = "" }, { refresh }) {
         heading({
           trail: [["Routes", links.routes()]], title: name,
           state: state && [badge(state.label, state.tone), !stopped && h("span.soft", null, state.why)],
-          actions: route && (route.paused ? button("Resume", resume, { kind: "primary" }) : button("Pause", pause)),
+          actions: route && [
+            route.delayed > 0 && button("Retry now", () => retry({ all: true })),
+            route.paused ? button("Resume", resume, { kind: "primary" }) : button("Pause", pause),
+          ],
         }),
         route && [
           stopped && notSending(state.why, state.tone),
           totals(route),
           h("h2.unseen", null, "Connectors"),
-          h("div.grid", null, route.connectors.map((c) => connector(route, c))),
+          h("div.grid", null, route.connectors.map((c) => connector(route, c, enable))),
           backlog(route),
           h("div.grid", null, lookup(route), particulars(route)),
+          selectionForm({
+            title: "Retry or cancel by recipient, tag or time", times: "Accepted",
+            orders: [{ label: "Retry matching", give: retry }, { label: "Cancel matching", kind: "danger", give: cancel }],
+          }),
         ],
       ];
     },

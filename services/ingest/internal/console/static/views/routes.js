@@ -1,14 +1,16 @@
 // The list of routes, a page at a time.
 
-import { listRoutes } from "../api.js";
+import { listRoutes, replayRoutes } from "../api.js";
 import { sparkline } from "../chart.js";
 import { h } from "../dom.js";
-import { count, rate } from "../format.js";
+import { count, counted, rate } from "../format.js";
 import { links } from "../links.js";
+import { order } from "../orders.js";
 import { Pager } from "../pager.js";
-import { badge, empty, heading, table } from "../parts.js";
+import { badge, empty, field, heading, table, text } from "../parts.js";
 import { record, series } from "../samples.js";
 import { drainTime, routeState } from "./health.js";
+import { describe, selectionForm } from "./selection.js";
 
 const typingPause = 200;
 
@@ -50,6 +52,16 @@ export function routesView(params, { refresh }) {
     typing = setTimeout(() => target.isConnected && narrow({ name: target.value.trim() }), typingPause);
   }
 
+  const replay = (selection) => order({
+    ask: { title: ["Replay dead letters of the routes ", text(selection.routes), "?"], detail: describe(selection, "died"), verb: "Replay" },
+    send: () => replayRoutes(selection), done: ({ affected, routes }) => `Replayed ${counted(affected, "dead letter")} of ${counted(routes, "route")}.`,
+  }).then(refresh);
+
+  const replayForm = () => selectionForm({
+    title: "Replay the dead letters of several routes", times: "Died", orders: [{ label: "Replay matching", give: replay }],
+    first: field("Routes; * is any text", { name: "routes", required: true, placeholder: "mail-*", maxlength: 64 }),
+  });
+
   function nothing() {
     if (filter.trouble) {
       return empty(filter.name ? "No such route is in trouble" : "No route is in trouble", "None is blocked, has dead letters or has an ailing connector.");
@@ -79,6 +91,7 @@ export function routesView(params, { refresh }) {
         ],
       }),
       page && [page.routes.length > 0 ? table("routes", columns, page.routes, (r) => r.name) : nothing(), pager.render(page)],
+      page?.routes.some((r) => r.dead > 0) && replayForm(),
     ],
   };
 }
