@@ -8,6 +8,7 @@ import (
 	"crypto/sha256"
 	"encoding/base32"
 	"encoding/binary"
+	"hash"
 	"hash/crc32"
 	"strings"
 
@@ -43,27 +44,38 @@ type Claim struct {
 // PersonID stands for a person's name in a link. It is 0 for the empty name.
 func PersonID(name string) uint32 { return crc32.ChecksumIEEE([]byte(name)) }
 
-func mac(secret []byte, purpose string, message []byte) []byte {
-	h := hmac.New(sha256.New, secret)
-	h.Write([]byte(purpose))
-	h.Write(message)
-	return h.Sum(nil)[:macSize]
+// Signer makes links with the deployment's key. It is for one goroutine, which saves setting the key up for each.
+type Signer struct {
+	hmac hash.Hash
+	buf  []byte
+}
+
+// NewSigner returns a signer with that key.
+func NewSigner(secret []byte) *Signer { return &Signer{hmac: hmac.New(sha256.New, secret)} }
+
+// mac is valid until the next call.
+func (s *Signer) mac(purpose string, message []byte) []byte {
+	s.buf = append(append(s.buf[:0], purpose...), message...)
+	s.hmac.Reset()
+	s.hmac.Write(s.buf)
+	s.buf = s.hmac.Sum(s.buf[:0])
+	return s.buf[:macSize]
 }
 
 // Sign returns the token for c, of 29 or 36 characters. It is the base 32 of
 //
 //	ticket (8 bytes) | person (4 bytes, unless 0) | HMAC-SHA256, cut to 10 bytes
-func Sign(secret []byte, c Claim) string {
+func (s *Signer) Sign(c Claim) string {
 	b := binary.BigEndian.AppendUint64(make([]byte, 0, ticketSize+personSize+macSize), uint64(c.Ticket))
 	if c.Person != 0 {
 		b = binary.BigEndian.AppendUint32(b, c.Person)
 	}
-	return alphabet.EncodeToString(append(b, mac(secret, ackPurpose, b)...))
+	return alphabet.EncodeToString(append(b, s.mac(ackPurpose, b)...))
 }
 
 // URL returns the link for c under base, the address at which people reach ingest.
-func URL(base string, secret []byte, c Claim) string {
-	return strings.TrimRight(base, "/") + Path + Sign(secret, c)
+func (s *Signer) URL(base string, c Claim) string {
+	return strings.TrimRight(base, "/") + Path + s.Sign(c)
 }
 
 // Verify returns the claim of a token that Sign made with the same secret. An empty secret verifies nothing.
@@ -80,7 +92,7 @@ func Verify(secret []byte, token string) (c Claim, ok bool) {
 		c.Person = binary.BigEndian.Uint32(b[ticketSize:])
 	}
 	// Signing again also refuses other spellings of the same bytes.
-	return c, hmac.Equal([]byte(Sign(secret, c)), []byte(token))
+	return c, hmac.Equal([]byte(NewSigner(secret).Sign(c)), []byte(token))
 }
 
 // CalendarURL returns the link to a person's shifts under base.
@@ -94,5 +106,5 @@ func VerifyCalendar(secret []byte, person, file string) bool {
 }
 
 func calendarFile(secret []byte, person string) string {
-	return alphabet.EncodeToString(mac(secret, calendarPurpose, []byte(person))) + ".ics"
+	return alphabet.EncodeToString(NewSigner(secret).mac(calendarPurpose, []byte(person))) + ".ics"
 }

@@ -15,7 +15,7 @@ var (
 
 func TestALinkVerifiesAndIsShort(t *testing.T) {
 	for claim, length := range map[Claim]int{usual: 36, {Ticket: usual.Ticket}: 29} {
-		token, _ := strings.CutPrefix(URL("https://sluice.example/", secret, claim), "https://sluice.example/ack/")
+		token, _ := strings.CutPrefix(NewSigner(secret).URL("https://sluice.example/", claim), "https://sluice.example/ack/")
 		if got, ok := Verify(secret, token); !ok || got != claim || len(token) != length {
 			t.Errorf("%q gives %+v, %v", token, got, ok)
 		}
@@ -23,8 +23,8 @@ func TestALinkVerifiesAndIsShort(t *testing.T) {
 }
 
 func TestADamagedTokenIsRefused(t *testing.T) {
-	token := Sign(secret, usual)
-	bad := []string{token + "a", token + "\n", Sign([]byte("another deployment"), usual), strings.Repeat("a", 1<<20)}
+	token := NewSigner(secret).Sign(usual)
+	bad := []string{token + "a", token + "\n", NewSigner([]byte("another deployment")).Sign(usual), strings.Repeat("a", 1<<20)}
 	for i := range token {
 		bad = append(bad, token[:i])
 		for _, c := range "ab7" {
@@ -38,7 +38,7 @@ func TestADamagedTokenIsRefused(t *testing.T) {
 			t.Errorf("%.80q verified", b)
 		}
 	}
-	if _, ok := Verify(nil, Sign(nil, usual)); ok {
+	if _, ok := Verify(nil, NewSigner(nil).Sign(usual)); ok {
 		t.Error("a token verified without a secret")
 	}
 }
@@ -51,13 +51,13 @@ func TestACalendarLinkIsOnePersons(t *testing.T) {
 }
 
 func FuzzVerify(f *testing.F) {
-	f.Add(Sign(secret, usual), uint64(1), uint32(0))
+	f.Add(NewSigner(secret).Sign(usual), uint64(1), uint32(0))
 	f.Fuzz(func(t *testing.T, token string, ticket uint64, person uint32) {
-		if c, ok := Verify(secret, token); ok && Sign(secret, c) != token {
+		if c, ok := Verify(secret, token); ok && NewSigner(secret).Sign(c) != token {
 			t.Errorf("%q verified as %+v, whose token is another", token, c)
 		}
 		want := Claim{wire.TicketLink(ticket), person}
-		if got, ok := Verify(secret, Sign(secret, want)); !ok || got != want {
+		if got, ok := Verify(secret, NewSigner(secret).Sign(want)); !ok || got != want {
 			t.Errorf("Verify(Sign(%+v)) = %+v, %v", want, got, ok)
 		}
 	})

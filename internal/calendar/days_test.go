@@ -11,7 +11,7 @@ import (
 var weekdays = map[string][]string{"mon-fri": {"09:00-17:00"}}
 
 func TestHolidaysAndExceptions(t *testing.T) {
-	for region, days := range map[string]map[string]time.Duration{
+	for region, days := range map[string]map[string]float64{
 		"de-by": {
 			"2027-01-05": 8, "2027-01-06": 0, "2027-03-26": 0, "2027-05-27": 0, // Epiphany, Good Friday, Corpus Christi
 			"2027-08-02": 0, "2027-08-04": 1, "2027-08-13": 0, "2027-08-16": 8, // a range, with an exception in it
@@ -32,8 +32,8 @@ func TestHolidaysAndExceptions(t *testing.T) {
 		}
 		for date, hours := range days {
 			day, _ := time.Parse(time.DateOnly, date)
-			if got := c.Between(day, day.AddDate(0, 0, 1)); got != hours*time.Hour {
-				t.Errorf("%s is open for %v on %s, want %d hours", region, got, date, hours)
+			if got := c.Between(day, day.AddDate(0, 0, 1)); got.Hours() != hours {
+				t.Errorf("%s is open for %v on %s, want %v hours", region, got, date, hours)
 			}
 		}
 	}

@@ -175,8 +175,12 @@ func (o *Outbox) move(e *entry, seq uint64) {
 }
 
 // Dispatch starts a batch on each idle lane that has items whose commit is on disk. Call it in each Step.
-func (o *Outbox) Dispatch() {
+// The side lanes in held start none this time.
+func (o *Outbox) Dispatch(held ...int) {
 	for i := range o.lanes {
+		if l := &o.lanes[i]; l.side && slices.Contains(held, l.target) {
+			continue
+		}
 		if b := o.lanes[i].take(o.config.Journal.Committed()); b != nil {
 			o.config.Send(b)
 		}

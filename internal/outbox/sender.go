@@ -2,6 +2,7 @@ package outbox
 
 import (
 	"context"
+	"sync"
 
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/record"
@@ -19,19 +20,23 @@ type Sender struct {
 	Encode func(e *record.Encoder, item Item)
 }
 
+var encoders = sync.Pool{New: func() any { return new([2]record.Encoder) }}
+
 // Publish returns once all of a batch for a main log is stored, or ctx has ended.
 func (s *Sender) Publish(ctx context.Context, b *Batch) error {
-	var pack, next record.Encoder
+	buffers := encoders.Get().(*[2]record.Encoder)
+	defer encoders.Put(buffers)
+	pack, next := &buffers[0], &buffers[1]
 	begin := func(number uint64) {
-		pack.Reset(nil)
-		record.Pack{Writer: journal.LastingWriter(s.Writer), Number: number}.EncodeTo(&pack)
+		pack.Reset(pack.Encoded())
+		record.Pack{Writer: journal.LastingWriter(s.Writer), Number: number}.EncodeTo(pack)
 	}
 	begin(b.First)
 	for i, item := range b.Items {
 		r := item.Body
 		if s.Encode != nil {
 			next.Reset(next.Encoded())
-			s.Encode(&next, item)
+			s.Encode(next, item)
 			r = next.Encoded()
 		}
 		if i > 0 && pack.Len()+len(r) > record.MaxRecords {

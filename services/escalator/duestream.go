@@ -52,7 +52,7 @@ func newNATSDue(b *broker.Broker, share int64, leased func() bool, log *slog.Log
 	}
 	return &natsDue{
 		broker: b, js: js, leased: leased, log: log,
-		share: share, trimEvery: share / 16 / int64(b.Shards), atomic: b.DueConfig.AllowAtomicPublish,
+		share: share, trimEvery: share / 8 / int64(b.Shards), atomic: b.DueConfig.AllowAtomicPublish,
 	}, err
 }
 
@@ -75,7 +75,7 @@ func (d *natsDue) publish(ctx context.Context, events []*wire.DueEvent) (last ui
 		var window []*nats.Msg
 		for size := int64(0); len(events) > 0 && size <= min(d.trimEvery, maxWindowBytes); events = events[1:] {
 			e := events[0]
-			msg := &nats.Msg{Subject: d.broker.Namespace.Due(e.Policy), Header: nats.Header{jetstream.MsgIDHeader: {e.ID}}, Data: ladder.EventJSON(e)}
+			msg := &nats.Msg{Subject: d.broker.Namespace.Due(e.Policy), Header: nats.Header{jetstream.MsgIDHeader: {e.ID}}, Data: ladder.AppendEvent(nil, e)}
 			window, size = append(window, msg), size+int64(len(msg.Data))
 			d.untrimmed += int64(len(msg.Data))
 		}

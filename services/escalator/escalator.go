@@ -78,8 +78,9 @@ func (t *tenure) run(ctx context.Context) error {
 	if t.shard.Index == 0 { // --max-store may have been lowered
 		sending.Go(func() { due.trim(ctx) })
 	}
+	signer := acklink.NewSigner(b.Key)
 	tickets := ladder.New(ladder.Options{
-		AckURL:           func(c acklink.Claim) string { return acklink.URL(t.env.PublicURL(), b.Key, c) },
+		AckURL:           func(c acklink.Claim) string { return signer.URL(t.env.PublicURL(), c) },
 		MaxUnopenedBytes: t.share(unopenedPart, maxUnopenedBytes), MaxArchiveBytes: t.share(archivePart, maxArchiveBytes),
 	})
 
@@ -110,7 +111,7 @@ func (t *tenure) Step(now time.Time) (time.Time, error) {
 	wake, err := t.stage.Step(now)
 	dueWaiting, _ := t.outbox.SideBacklog(dueLane)
 	t.metrics.recount(&t.counted, gauges{t.tickets.Totals(), dueWaiting})
-	// Ingest counts the whole tickets log, and half of the due events, against the capacity.
+	// Ingest takes more tickets only while as much is free as they hold, and counts half of the due events against the capacity.
 	t.routeShares.reserve(2*t.journal.Own.Live()*int64(t.shards) + t.env.MaxStore/dueStreamPart/2)
 	return wake, err
 }

@@ -16,7 +16,10 @@ import (
 func TestTheReportOnARealHelpDeskAgreesWithAMinuteByMinuteTwin(t *testing.T) {
 	lines := helpDeskLog(t)
 	dates := map[string]map[wire.Action]time.Time{}
-	for c := range parseLines(lines) {
+	for c, err := range parseLines(lines) {
+		if err != nil {
+			t.Fatal(err)
+		}
 		if dates[c.Key] == nil {
 			dates[c.Key] = map[wire.Action]time.Time{}
 		}

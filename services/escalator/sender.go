@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -49,7 +50,13 @@ func mainSender(shard int, main []journal.Log) outbox.Sender {
 }
 
 // outgoingOf decodes the body of an outbox entry, which was checked as it was restored.
-func outgoingOf(body []byte) *ladder.Outgoing { return ladder.DecodeOutgoing(record.NewDecoder(body)) }
+func outgoingOf(body []byte) *ladder.Outgoing {
+	d := decoders.Get().(*record.Decoder)
+	defer decoders.Put(d)
+	return ladder.DecodeOutgoing(d.Reset(body))
+}
+
+var decoders = sync.Pool{New: func() any { return new(record.Decoder) }}
 
 // deliver returns once all of the batch is done, or ctx has ended.
 func (s *sender) deliver(ctx context.Context, d *delivery) (err error) {

@@ -61,6 +61,7 @@ type stage struct {
 	// Once mark is reached, every command accepted before horizon has been applied. Both are 0 between bursts.
 	mark     journal.Mark
 	horizon  delayq.Instant
+	behind   bool // the last burst left some of what was due by its horizon
 	draining bool
 
 	decoder record.Decoder
@@ -184,7 +185,11 @@ func (s *stage) Step(now time.Time) (time.Time, error) {
 	if !s.draining {
 		s.fire(now)
 		s.incidents.droppedDueEvents(now, s.outbox.DropOldest(dueLane, s.maxDueBacklog))
-		s.outbox.Dispatch()
+		if s.inWave(at) && s.outbox.SideBytes(dueLane) < s.maxDueBacklog/2 {
+			s.outbox.Dispatch(dueLane) // the notices get the CPU and the disk first
+		} else {
+			s.outbox.Dispatch()
+		}
 	}
 	next := s.tickets.Next(false)
 	writing := s.journal.Written() == s.journal.Seq()
@@ -229,12 +234,15 @@ func (s *stage) fire(now time.Time) {
 			s.commit(now, change)
 			s.journal.Advance(s.read) // forgetting may write nothing, yet only a commit cuts the log
 		}
-		s.mark, s.horizon = 0, 0
+		s.mark, s.horizon, s.behind = 0, 0, s.tickets.Next(false) <= horizon
 	}
 	if s.tickets.Next(s.urgentOnly()) <= at && s.outbox.MainBytes() < maxUnsentUrgent {
 		s.mark, s.horizon = s.journal.Mark(), at
 	}
 }
+
+// inWave reports whether more was due than the last burst could serve, and still is.
+func (s *stage) inWave(now delayq.Instant) bool { return s.behind && s.tickets.Next(false) <= now }
 
 func (s *stage) hasRoom() bool {
 	return !s.journal.Backlogged() && s.outbox.MainBytes() < maxUnsentUrgent
@@ -270,7 +278,8 @@ func (s *stage) settled(now time.Time) bool {
 }
 
 func (s *stage) status(now time.Time) wire.EscalatorStatus {
-	status := wire.EscalatorStatus{Problems: s.incidents.recent(now)}
+	status := wire.EscalatorStatus{Problems: s.incidents.recent(now), DueBytes: int64(s.outbox.SideBytes(dueLane))}
+	status.TicketBytes = s.journal.Own.Live() - status.DueBytes
 	if waiting, oldest := s.outbox.SideBacklog(dueLane); waiting > 0 {
 		status.Due = wire.DueStatus{Waiting: waiting, LagSeconds: max(now.Sub(outgoingOf(oldest).Event.At), 0).Seconds()}
 	}

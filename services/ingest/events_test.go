@@ -90,14 +90,14 @@ func TestOnlyAPostToAnAckLinkAcks(t *testing.T) {
 	})
 	r := startOn(t, env, ingest.Options{Token: "operator"})
 	claim := acklink.Claim{Ticket: wire.NewTicketLink("T-1", 7)}
-	link := acklink.URL("", env.Broker.Key, claim)
+	link := acklink.NewSigner(env.Broker.Key).URL("", claim)
 	long := func(opening uint64) string { // as the first release sent them
 		return acklink.Path + format1.SignAckLink(env.Broker.Key, format1.AckLink{Policy: "since-removed", Key: "T-1", Opening: opening})
 	}
 	r.do("GET "+link+"?utm_source=mail", "").want(200, `<form method="post">`, "&lt;script&gt;")
 	r.do("HEAD "+link, "").want(200)
 	r.do("POST "+link[:len(link)-1], "").want(404, "does not work")
-	r.do("POST "+acklink.URL("", []byte("another key"), claim), "").want(404)
+	r.do("POST "+acklink.NewSigner([]byte("another key")).URL("", claim), "").want(404)
 	if page := r.do("GET "+long(6), "").want(200, "out of date").body; strings.Contains(page, "script") || strings.Contains(page, "<form") {
 		t.Errorf("a link shows a later opening: %s", page)
 	}

@@ -28,7 +28,7 @@ func TestWithTheOtherServicesDown(t *testing.T) {
 			t.Parallel()
 			r := start(t)
 			if call == "POST /ack/" {
-				call += acklink.Sign(r.env.Broker.Key, acklink.Claim{Ticket: wire.NewTicketLink("T-1", 1)})
+				call += acklink.NewSigner(r.env.Broker.Key).Sign(acklink.Claim{Ticket: wire.NewTicketLink("T-1", 1)})
 			}
 			r.do(call, "{}").want(want.status, want.says)
 		})

@@ -18,11 +18,9 @@ func (s *Set) Apply(c *wire.Command) (change Change) {
 	if (t == nil || t.state == unopened) && !c.Action.Opens() && (c.At.IsZero() || s.unopenedBytes >= s.options.MaxUnopenedBytes) {
 		return Change{Dropped: true}
 	}
-	state := &ticketState{home: c.Policy, key: c.Key}
+	state := s.edit(t)
 	if t == nil {
-		t = new(ticket)
-	} else {
-		state = s.load(t)
+		t, state.home, state.key = new(ticket), c.Policy, c.Key
 	}
 	if state.source.Covers(c.Source) {
 		return change

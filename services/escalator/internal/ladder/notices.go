@@ -54,7 +54,7 @@ func (s *Set) fire(t *ticketState, p *policy, horizon delayq.Instant, change *Ch
 		}
 	}
 
-	w := noticeWriter{config: s.config, event: e, room: maxTexts, ackURL: func(person string) string {
+	w := noticeWriter{config: s.config, event: e, json: &s.eventJSON, room: maxTexts, ackURL: func(person string) string {
 		return s.options.AckURL(acklink.Claim{Ticket: t.link, Person: acklink.PersonID(person)})
 	}}
 	for _, l := range slices.Backward(reached) {
@@ -106,9 +106,10 @@ type noticeWriter struct {
 
 	notices []Notice
 	room    int // for their texts
-	// data is the event as dataFor's notices have it. It is made only if a template needs it.
-	data    *render.Data
-	dataFor string
+	// json is the event as the notices of the person jsonFor have it. It is made only if a template needs it.
+	json    *[]byte
+	hasJSON bool
+	jsonFor string
 }
 
 // writeLevel adds a level's notices, and returns a schedule of its that has nobody on call, if there is one.
@@ -190,8 +191,10 @@ func (w *noticeWriter) fill(notice *Notice, n notifier, copies int) (wanted bool
 }
 
 func (w *noticeWriter) render(t *render.Template, n *Notice) (string, error) {
-	if w.data == nil || w.dataFor != n.Person {
-		w.data, w.dataFor = new(render.Object(EventJSON(n.personalize(*w.event)))), n.Person
+	if !w.hasJSON || w.jsonFor != n.Person {
+		event := n.personalize(*w.event)
+		*w.json = AppendEvent((*w.json)[:0], &event)
+		w.hasJSON, w.jsonFor = true, n.Person
 	}
-	return t.Render(*w.data)
+	return t.Render(render.Object(*w.json))
 }

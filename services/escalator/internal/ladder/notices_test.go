@@ -44,7 +44,7 @@ func TestALevelWithThreeRecipientsIsOneEvent(t *testing.T) {
 	got, event := d.lastRecords(), d.sent[0].Event
 	d.same("records", outline(got), []string{"mail:ann", "mail:boss", "chat:", "crm:k"})
 	d.same("the event's text", event.Text, "disk <full> [page] p k "+event.AckURL)
-	d.same("a plain notice", string(got[0].Payload), string(EventJSON(&event)))
+	d.same("a plain notice", string(got[0].Payload), string(AppendEvent(nil, &event)))
 	d.same("a notice's own text", payloadOf(d, got[2]).Text, "disk\r\n<full> "+event.AckURL)
 	d.same("a notice's priority", got[0].Priority, 2)
 	d.same("on_due's tag", got[3].Tag, "")

@@ -159,9 +159,9 @@ func TestALateResolveBetweenTwoOpensStartsTheLadderAgain(t *testing.T) {
 func TestPastWhatItRemembersATicketTakesOnlyAResolve(t *testing.T) {
 	d := newDesk(t, usualLevels)
 	d.at(0, wire.ActionOpen)
-	for i := range time.Duration(MaxCommands) {
-		d.at(i*time.Minute+time.Second, wire.ActionPause)
-		d.at(i*time.Minute+2*time.Second, wire.ActionResume)
+	for i := range MaxCommands {
+		d.at(time.Duration(i)*time.Minute+time.Second, wire.ActionPause)
+		d.at(time.Duration(i)*time.Minute+2*time.Second, wire.ActionResume)
 	}
 	d.do(dated(wire.ActionPause, time.Second))
 	got := d.ticket()

@@ -1,12 +1,11 @@
 package ladder
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/sluice/sluice/internal/format1"
@@ -53,12 +52,12 @@ type Notice struct {
 }
 
 // personalize returns the event with the person's name and link.
-func (n *Notice) personalize(e wire.DueEvent) *wire.DueEvent {
+func (n *Notice) personalize(e wire.DueEvent) wire.DueEvent {
 	if n.Person != "" {
 		e.Text = strings.TrimSuffix(e.Text, e.AckURL) + n.AckURL
 		e.Person, e.AckURL = n.Person, n.AckURL
 	}
-	return &e
+	return e
 }
 
 // IsDue reports whether Event is a due event, which belongs in the stream of those.
@@ -98,6 +97,8 @@ func (o *Outgoing) Routes() []string {
 	return routes
 }
 
+var payloads = sync.Pool{New: func() any { return new([]byte) }}
+
 // EncodeRecord appends the record that has that index in [Outgoing.Routes].
 func (o *Outgoing) EncodeRecord(e *record.Encoder, index int) {
 	if index < len(o.Withdraw) {
@@ -107,26 +108,30 @@ func (o *Outgoing) EncodeRecord(e *record.Encoder, index int) {
 	index -= len(o.Withdraw)
 	for i, route := range o.messageRoutes {
 		if index--; index < 0 {
-			m := o.message(i)
+			buf := payloads.Get().(*[]byte)
+			m := o.message(i, (*buf)[:0])
 			m.Route, m.AcceptedAt = *route, o.Event.At
 			record.EncodeMessage(e, &m)
+			*buf = m.Payload
+			payloads.Put(buf)
 			return
 		}
 	}
 }
 
-func (o *Outgoing) message(i int) wire.Message {
+// message makes its payload in buf.
+func (o *Outgoing) message(i int, buf []byte) wire.Message {
 	if i == len(o.Notices)+len(o.Changes) {
-		return wire.Message{To: o.Event.Key, ID: o.Event.ID, Payload: EventJSON(&o.Event)}
+		return wire.Message{To: o.Event.Key, ID: o.Event.ID, Payload: AppendEvent(buf, &o.Event)}
 	}
 	if i >= len(o.Notices) {
 		event := o.changeEvent(&o.Changes[i-len(o.Notices)])
-		return wire.Message{To: event.Key, ID: event.ID, Payload: EventJSON(event)}
+		return wire.Message{To: event.Key, ID: event.ID, Payload: appendJSON(buf, event)}
 	}
 	n := &o.Notices[i]
 	event := n.personalize(o.Event)
 	event.Text = cmp.Or(n.Text, event.Text)
-	m := wire.Message{To: n.To, ID: o.noticeID(i), Fault: n.Fault, Priority: event.Priority, Payload: EventJSON(event)}
+	m := wire.Message{To: n.To, ID: o.noticeID(i), Fault: n.Fault, Priority: event.Priority, Payload: AppendEvent(buf, &event)}
 	if n.After > 0 {
 		m.SendAt = event.At.Add(n.After)
 	}
@@ -139,15 +144,6 @@ func (o *Outgoing) message(i int) wire.Message {
 }
 
 func (o *Outgoing) noticeID(i int) string { return o.Event.ID + "-" + strconv.Itoa(i+1) }
-
-// EventJSON returns an event as one line of JSON. HTML is not escaped, as that would let data grow sixfold.
-func EventJSON[E wire.DueEvent | wire.ChangeEvent](event *E) []byte {
-	var buf bytes.Buffer
-	enc := json.NewEncoder(&buf)
-	enc.SetEscapeHTML(false)
-	_ = enc.Encode(event) // cannot fail: Data was checked as its command was read, and times are Unix nanoseconds
-	return bytes.TrimSpace(buf.Bytes())
-}
 
 func (o *Outgoing) fields(c record.Codec) {
 	v := &o.Event
@@ -189,14 +185,10 @@ func (o *Outgoing) Encode(e *record.Encoder) { o.fields(record.Writing(e)) }
 
 // DecodeOutgoing reads the body of an outbox entry, of which its texts are slices. The caller checks d.Err.
 func DecodeOutgoing(d *record.Decoder) *Outgoing {
-	o := new(Outgoing)
 	if format1.IsOutgoing(d.Rest()) {
-		o = upgradeOutgoing(format1.DecodeOutgoing(d))
-	} else {
-		o.fields(record.Reading(d))
+		return upgradeOutgoing(format1.DecodeOutgoing(d))
 	}
-	if o.Event.Skipped == nil {
-		o.Event.Skipped = []string{} // which is not null in JSON
-	}
+	o := new(Outgoing)
+	o.fields(record.Reading(d))
 	return o
 }

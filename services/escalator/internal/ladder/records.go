@@ -53,6 +53,15 @@ func (s *Set) load(t *ticket) *ticketState {
 	return state
 }
 
+// edit is [Set.load] for the one ticket that a step works on, or with nil for a new one. It reuses the memory of the last.
+func (s *Set) edit(t *ticket) *ticketState {
+	s.working = ticketState{timeline: timeline{entries: s.working.entries[:0]}}
+	if t != nil {
+		s.working.fields(record.Reading(s.decoder.Reset(bytesOf(t.Body))))
+	}
+	return &s.working
+}
+
 // Restore takes in a record during recovery. The owner notes where the change's Written lie, in place of writing them.
 // After the last record it calls [Set.Resume].
 func (s *Set) Restore(r record.Record) (change Change, _ error) {
@@ -60,14 +69,14 @@ func (s *Set) Restore(r record.Record) (change Change, _ error) {
 	d := s.decoder.Reset(bytesOf(body))
 	switch r.Kind() {
 	case kindTicket:
-		var state ticketState
+		state := s.edit(nil)
 		if state.fields(record.Reading(d)); d.Err() == nil && !state.hasName(state.policyOrHome()) {
 			d.Fail(fmt.Errorf("a ticket under %q, which is not one of its names", state.policyOrHome()))
 		}
 		if d.Err() != nil {
 			return change, d.Err()
 		}
-		s.replace(&state, body, &change)
+		s.replace(state, body, &change)
 	case format1.KindTicket:
 		old, err := format1.DecodeTicket(d)
 		if err != nil {

@@ -47,8 +47,11 @@ type Set struct {
 	totals        Totals
 	unopenedBytes int
 
-	encoder record.Encoder
-	decoder record.Decoder
+	// These are reused from one step to the next.
+	working   ticketState
+	eventJSON []byte
+	encoder   record.Encoder
+	decoder   record.Decoder
 }
 
 // Totals counts tickets, in the order of [wire.TicketStates].
@@ -119,7 +122,7 @@ func (s *Set) setPolicy(g *group, p *policy) {
 		g.policy = p
 		for _, t := range g.tickets {
 			if t.group == g && t.state < resolved {
-				s.schedule(t, s.load(t))
+				s.schedule(t, s.edit(t))
 			}
 		}
 	}

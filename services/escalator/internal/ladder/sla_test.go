@@ -148,9 +148,9 @@ func TestAReopenGoesOnWithTheTimeLevelAndData(t *testing.T) {
 
 func TestAFlappingAlertStillEscalates(t *testing.T) {
 	d := newDesk(t, "reopen_within: 10m, levels: [{after: 0s, name: page}, {after: 10m, name: all}]")
-	for i := range time.Duration(3) {
-		d.at(i*10*time.Minute, wire.ActionOpen)
-		d.at((i*10+4)*time.Minute, wire.ActionResolve)
+	for i := range 3 {
+		d.at(time.Duration(i*10)*time.Minute, wire.ActionOpen)
+		d.at(time.Duration(i*10+4)*time.Minute, wire.ActionResolve)
 	}
 	d.at(35*time.Minute, wire.ActionOpen)
 	d.runTo(36 * time.Minute)
@@ -159,8 +159,8 @@ func TestAFlappingAlertStillEscalates(t *testing.T) {
 
 func TestATouchIsAHeartbeat(t *testing.T) {
 	d := newDesk(t, "levels: [{after: 2h, name: silent, notify: [{route: chat}]}]")
-	for i := range time.Duration(2 * MaxCommands) {
-		d.at(i*h, wire.ActionTouch)
+	for i := range 2 * MaxCommands {
+		d.at(time.Duration(i)*h, wire.ActionTouch)
 	}
 	d.at(70*h, wire.ActionAck)
 	d.at(71*h, wire.ActionTouch)
@@ -201,10 +201,10 @@ func TestOnChangeHearsOfEachCommandThatTakesEffect(t *testing.T) {
 func TestEachOpeningIsInTheReportOnceForItsTime(t *testing.T) {
 	d := deskWith(t, helpDesk)
 	const openings = 2 * MaxCommands
-	for i := range time.Duration(openings) {
-		d.runTo(i * 10 * h)
+	for i := range openings {
+		d.runTo(time.Duration(i*10) * h)
 		d.do(wire.Command{Action: wire.ActionOpen, Data: fmt.Appendf(nil, `{"odd":%v}`, i%2 == 1)})
-		d.runTo((i*10 + 1 + i%2*8) * h)
+		d.runTo(time.Duration(i*10+1+i%2*8) * h)
 		d.do(wire.Command{Action: wire.ActionResolve})
 	}
 	want, end := []string{"false 32 0 1h0m0s", "true 32 32 9h0m0s"}, d.now.Sub(monday)
@@ -224,8 +224,8 @@ func TestEachOpeningIsInTheReportOnceForItsTime(t *testing.T) {
 func TestTheOldestOutcomesMakeRoom(t *testing.T) {
 	d := deskWith(t, helpDesk)
 	d.set.archive.maxBytes = 1000
-	for i := range time.Duration(100) {
-		d.runTo(i * 24 * h)
+	for i := range 100 {
+		d.runTo(time.Duration(i*24) * h)
 		d.do(wire.Command{Action: wire.ActionOpen, Key: fmt.Sprint(i)})
 		d.do(wire.Command{Action: wire.ActionResolve, Key: fmt.Sprint(i)})
 	}

@@ -110,7 +110,7 @@ func (s *Set) Step(horizon, now delayq.Instant, urgentOnly bool) (change Change,
 		s.forget(t, &change)
 		return change, true
 	}
-	state := s.load(t)
+	state := s.edit(t)
 	if until := state.current(t.group.policy).until; until != 0 && until <= horizon {
 		state.timedOutTo = horizon
 	} else {

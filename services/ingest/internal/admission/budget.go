@@ -44,6 +44,8 @@ type shardReading struct {
 	// messages that it has yet to be told of.
 	usage   *wire.Usage
 	bundled int64
+	// escalator is nil if it was not asked, or did not answer. Then the garbage in tickets cannot be told from the rest.
+	escalator *wire.EscalatorStatus
 }
 
 // unread is the messages that are on their way to the dispatcher.
@@ -122,7 +124,11 @@ func (b *budget) update(r reading) {
 			b.settled += max(s.messages-2*b.slack, 0)
 		}
 		shrink(shard.pending, unreported)
-		b.tickets += max(s.tickets-b.slack, 0)
+		if e := s.escalator; e != nil {
+			b.tickets, b.settled = b.tickets+e.TicketBytes, b.settled+e.DueBytes
+		} else {
+			b.tickets += max(s.tickets-b.slack, 0)
+		}
 		if b.lag += s.input(); s.input() > r.shards[b.slowest].input() {
 			b.slowest = i
 		}

@@ -18,9 +18,11 @@ import (
 
 const (
 	infoTimeout = 2 * time.Second
-	// A dispatcher that missed the last question is given less time, so that readings stay quick while it is down.
+	// An owner that missed the last question is given less time, so that readings stay quick while it is down.
 	usageTimeout       = 500 * time.Millisecond
 	silentUsageTimeout = 100 * time.Millisecond
+	// fewTickets is the size of a tickets log that is not worth asking its escalator about.
+	fewTickets = 256 << 10
 )
 
 // meter takes readings, one at a time.
@@ -35,6 +37,7 @@ type shardMeter struct {
 	main                logSizes
 	bundler, dispatcher stageProgress
 	silent              bool // its dispatcher did not answer last time
+	escalatorSilent     bool
 }
 
 // stageProgress is how far a stage has read, going by the last commit of its journal.
@@ -61,7 +64,7 @@ func (p *stageProgress) update(ctx context.Context, log journal.Log) error {
 	return nil
 }
 
-// read fills in r. It asks the dispatchers only if the streams hold more than askAbove.
+// read fills in r. It asks the dispatchers and escalators only if the streams hold more than askAbove.
 func (m *meter) read(ctx context.Context, r *reading, askAbove int64) error {
 	r.shards, r.freeDisk = make([]shardReading, m.broker.Shards), math.MaxInt64
 	bounded, cancel := context.WithTimeout(ctx, infoTimeout)
@@ -77,6 +80,9 @@ func (m *meter) read(ctx context.Context, r *reading, askAbove int64) error {
 	var asking sync.WaitGroup
 	for shard := range r.shards {
 		asking.Go(func() { m.askDispatcher(ctx, shard, &r.shards[shard]) })
+		if r.shards[shard].tickets > fewTickets {
+			asking.Go(func() { m.askEscalator(ctx, shard, &r.shards[shard]) })
+		}
 	}
 	asking.Wait()
 	return nil
@@ -133,5 +139,19 @@ func (m *meter) askDispatcher(ctx context.Context, shard int, s *shardReading) {
 	}
 	if known.silent = err != nil; err == nil {
 		s.usage, s.bundled = &usage, max(known.main.from(known.dispatcher.Upstream)-s.main, 0)
+	}
+}
+
+// askEscalator finds out how much of the tickets log is live. Levels that repeat make garbage faster than it is cut.
+func (m *meter) askEscalator(ctx context.Context, shard int, s *shardReading) {
+	known, timeout := &m.shards[shard], usageTimeout
+	if known.escalatorSilent {
+		timeout = silentUsageTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	status, err := query.Ask(ctx, m.broker, wire.QueryEscalatorStatus, shard, wire.None{})
+	if known.escalatorSilent = err != nil; err == nil {
+		s.escalator = &status
 	}
 }
