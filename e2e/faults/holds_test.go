@@ -26,6 +26,7 @@ func TestOnlyTheRecipientThatTheURLNamesWaits(t *testing.T) {
 	used := rateUsed(r.Requests(), rate, start, time.Now())
 
 	outcome(t, delivered == len(others) && used >= 95, "all, at 95% or more", "%d of the %d others arrived, at %.1f%% of the rate", delivered, len(others), used)
+	time.Sleep(time.Second) // after its hold it waits its turn, which may be the last
 	refused := harness.Arrivals(r.Requests(), "/user-200")
 	if len(refused) < 2 {
 		t.Fatalf("the throttled recipient had %d requests, and should have had another after its hold", len(refused))
