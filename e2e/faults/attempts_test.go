@@ -83,8 +83,10 @@ func TestRetriesHaveJitter(t *testing.T) {
 
 	// A success after each failure keeps the circuit breaker out of it.
 	for n := range 2 * failures {
-		harness.Accept(t, s.API, harness.Message{Route: "hook", ID: fmt.Sprint([]string{"bad", "good"}[n%2], n)})
-		waitRequests(t, r, n+1)
+		id := fmt.Sprint([]string{"bad", "good"}[n%2], n)
+		harness.Accept(t, s.API, harness.Message{Route: "hook", ID: id})
+		_, err := r.Wait(harness.Patience(t), func(requests []harness.Request) bool { return len(arrivalsByID(requests)[id]) > 0 })
+		harness.Must(t, err)
 	}
 	r.Script(nil)
 	waitRequests(t, r, 3*failures)
