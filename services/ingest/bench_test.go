@@ -20,8 +20,8 @@ func startRoomy(b *testing.B) *replica {
 	return startOn(b, env, ingest.Options{})
 }
 
-func benchmarkPosts(b *testing.B, lines, senders int) {
-	r, body := startRoomy(b), bulk("sms", lines, 254)
+func benchmarkPosts(b *testing.B, lines, size, senders int) {
+	r, body := startRoomy(b), bulk("sms", lines, size)
 	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 1024}}
 	defer client.CloseIdleConnections()
 	b.SetParallelism(senders)
@@ -41,9 +41,11 @@ func benchmarkPosts(b *testing.B, lines, senders int) {
 	b.ReportMetric(float64(b.N*lines)/b.Elapsed().Seconds(), "messages/s")
 }
 
-func BenchmarkBodiesOf1000(b *testing.B) { benchmarkPosts(b, 1000, 2) }
+func BenchmarkBodiesOf1000(b *testing.B) { benchmarkPosts(b, 1000, 254, 2) }
 
-func BenchmarkSinglePosts(b *testing.B) { benchmarkPosts(b, 1, 32) }
+func BenchmarkBodiesOf1000At4KiB(b *testing.B) { benchmarkPosts(b, 1000, 4094, 2) }
+
+func BenchmarkSinglePosts(b *testing.B) { benchmarkPosts(b, 1, 254, 32) }
 
 func BenchmarkPublishes(b *testing.B) {
 	js, err := jetstream.New(startRoomy(b).env.Broker.Conn, jetstream.WithPublishAsyncMaxPending(256),

@@ -37,6 +37,7 @@ func accept[T any](s *Server, c *call, door *intake.Door, parse func([]byte) (T,
 	}
 	batch := door.Batch()
 	defer batch.Release()
+	batch.Expect(len(body))
 
 	var item T
 	var lines []int32 // of each item, if partial

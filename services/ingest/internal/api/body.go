@@ -7,13 +7,13 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/services/ingest/internal/buffers"
 	"github.com/sluice/sluice/services/ingest/internal/problem"
 )
 
@@ -35,14 +35,10 @@ func stepOf(size int) int { return max(size/16, smallBody) }
 // bodies is the memory that request bodies share.
 type bodies struct {
 	medium, large *budget
-	buffers       sync.Pool // for medium bodies, the usual size of a bulk sender's
 }
 
 func newBodies() *bodies {
-	return &bodies{
-		medium: newBudget(mediumBudget), large: newBudget(largeBudget),
-		buffers: sync.Pool{New: func() any { return new([]byte) }},
-	}
+	return &bodies{medium: newBudget(mediumBudget), large: newBudget(largeBudget)}
 }
 
 // body reads the whole body, of at most limit bytes. It is valid until the call ends.
@@ -111,13 +107,9 @@ func (c *call) reserve(size int) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.holds = append(c.holds, h); size > mediumBody {
-		return make([]byte, 0, size), nil
-	}
-	if c.buffer = c.bodies.buffers.Get().(*[]byte); cap(*c.buffer) < size || cap(*c.buffer) > 2*size {
-		*c.buffer = make([]byte, 0, size+size/8)
-	}
-	return (*c.buffer)[:0:size], nil
+	buf := buffers.Get(size)
+	c.holds, c.buffers = append(c.holds, h), append(c.buffers, buf)
+	return buf[:0:size], nil
 }
 
 // awaitClient records since when the call has been waiting for its client's next step; zero if it is not.
@@ -134,11 +126,11 @@ func (c *call) cutOff() {
 }
 
 func (c *call) release() {
+	for _, buf := range c.buffers {
+		buffers.Put(buf)
+	}
 	for _, h := range c.holds {
 		h.release()
-	}
-	if c.buffer != nil {
-		c.bodies.buffers.Put(c.buffer)
 	}
 }
 

@@ -23,9 +23,9 @@ type call struct {
 	ctx    context.Context
 	query  url.Values
 	bodies *bodies
-	// The body has these until the call ends: a buffer from the pool, if it took one, and its reservations.
-	buffer *[]byte
-	holds  []*hold
+	// The body has these until the call ends: the buffers that it borrowed, and its reservations.
+	buffers [][]byte
+	holds   []*hold
 }
 
 // parseQuery refuses what it does not know, as a misspelt dry_run must not be taken for a real one.

@@ -19,8 +19,7 @@ import (
 const (
 	// maxSuggestions is how many unknown names in a batch are told the nearest, which costs a pass over all names.
 	maxSuggestions = 4
-	// A batch that grew past these gives up its buffers when released.
-	keptBytes = 2 << 20
+	// A batch that grew past keptItems is not used again.
 	keptItems = 16 << 10
 	// noClaim marks an item that always passes.
 	noClaim = -1
@@ -39,6 +38,8 @@ type Batch struct {
 	parts   []part // by shard
 	claims  []admission.Claim
 	claimOf map[string]int32 // by route
+
+	expected, encoded int // bytes; see [Batch.Expect]
 
 	synced    bool
 	syncErr   error
@@ -86,14 +87,11 @@ func newBatch(d *Door) *Batch {
 
 // Release hands the batch back for reuse.
 func (b *Batch) Release() {
-	size := 0
+	b.emptyBuffers()
 	for i := range b.parts {
-		p := &b.parts[i]
-		size += cap(p.records.Encoded())
-		p.records.Reset(p.records.Encoded())
-		p.err = nil
+		b.parts[i].err = nil
 	}
-	if size > keptBytes || cap(b.Items) > keptItems {
+	if cap(b.Items) > keptItems {
 		return
 	}
 	clear(b.Items)
@@ -123,6 +121,7 @@ func (b *Batch) Message(ctx context.Context, m *wire.Message) error {
 	}
 	m.AcceptedAt = b.now
 	shard := b.claims[claim].Shard
+	b.makeRoom(shard, len(m.Payload))
 	records := &b.parts[shard].records
 	start := records.Len()
 	record.EncodeMessage(records, m)
@@ -149,6 +148,7 @@ func (b *Batch) Command(ctx context.Context, c *wire.Command) error {
 			b.newClaim(admission.Tickets, shard)
 		}
 	}
+	b.makeRoom(shard, len(c.Data))
 	records := &b.parts[shard].records
 	start := records.Len()
 	record.EncodeCommand(records, c)
@@ -173,6 +173,7 @@ func (b *Batch) newClaim(route string, shard int) int32 {
 
 func (b *Batch) add(id string, shard int, claim int32, size int) {
 	b.Items = append(b.Items, Item{ID: id, shard: int32(shard), claim: claim, size: int32(size)})
+	b.encoded += size
 	if claim != noClaim {
 		b.claims[claim].Bytes += int64(size)
 	}

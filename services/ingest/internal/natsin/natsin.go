@@ -145,6 +145,7 @@ func lostHeaders(msg *nats.Msg) bool {
 func (l *Listener) commit() {
 	l.places <- struct{}{}
 	p := published{l.door.Batch(), l.gathered}
+	p.batch.Expect(l.bytes)
 	l.gathered, l.bytes = make([]*nats.Msg, 0, len(p.msgs)), 0
 	for _, msg := range p.msgs {
 		if lostHeaders(msg) {
