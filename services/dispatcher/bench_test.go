@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
-	"github.com/sluice/sluice/services/dispatcher/internal/connector"
 	"github.com/sluice/sluice/services/dispatcher/internal/route"
 )
 
@@ -40,14 +40,43 @@ func BenchmarkDecide(b *testing.B) {
 			}
 			b.ResetTimer()
 			for done := 0; done < b.N; {
-				now, n := r.shard.at(r.sim.Now), len(r.flights)
-				for _, f := range r.flights {
-					r.shard.routeOf(r.sim.Now, f.attempt).Finish(f.attempt, route.Result{Outcome: connector.Outcome{Kind: connector.Delivered}, Wrote: now})
-				}
-				r.flights, r.told, r.sim.Now = r.flights[:0], nil, r.sim.Now.Add(5*time.Millisecond)
+				n := len(r.flights)
+				r.deliverAll()
 				accept(n)
 				done += n
 			}
 		})
 	}
+}
+
+// BenchmarkBundles is the cost of one message, from its admission to its delivery in a bundle of 100, behind a backlog.
+func BenchmarkBundles(b *testing.B) {
+	const backlog, destinations, pack = 100_000, 100, 3000
+	r := newRig(b, routeWith("bundle: {}", "a"))
+	r.sim.Input.Rand, r.sim.Journal.Rand, r.sim.Shard.Slack = nil, nil, 1<<40
+	batch := make([]wire.Message, pack)
+	for sent := 0; sent < b.N; {
+		r.control(only(record.ControlPause))
+		for end := sent + backlog; sent < min(end, b.N); sent += pack {
+			b.StopTimer()
+			for i := range batch {
+				batch[i] = to(fmt.Sprint(i * destinations / pack))
+			}
+			r.accept(batch...)
+			b.StartTimer()
+			r.sim.Settle()
+		}
+		for r.control(only(record.ControlResume)); len(r.flights) > 0; r.sim.Settle() {
+			r.deliverAll()
+		}
+	}
+}
+
+// deliverAll has every request succeed at once, without loading its bodies.
+func (r *rig) deliverAll() {
+	now := r.shard.at(r.sim.Now)
+	for _, f := range r.flights {
+		r.shard.routeOf(r.sim.Now, f.attempt).Finish(f.attempt, route.Result{Outcome: delivered.Outcome, Wrote: now})
+	}
+	r.flights, r.told, r.sim.Now = r.flights[:0], nil, r.sim.Now.Add(5*time.Millisecond)
 }

@@ -86,10 +86,7 @@ func (x *Index) Remember(route string, keys []event.Key, ending Ending) {
 	}
 	x.newest = max(x.newest, ending.Home)
 	for _, key := range keys {
-		if e := w.find(key); e != nil {
-			x.account(w, w.ending(e, x.newest), -1)
-		}
-		w.put(key, ending)
+		w.put(key, ending, func(e *entry) { x.account(w, w.ending(e, x.newest), -1) })
 	}
 	x.account(w, ending, len(keys))
 	x.rank(w)

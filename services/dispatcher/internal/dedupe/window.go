@@ -2,7 +2,6 @@ package dedupe
 
 import (
 	"cmp"
-	"hash/maphash"
 	"math"
 	"slices"
 	"time"
@@ -28,9 +27,7 @@ type window struct {
 // shortKey is enough of a key that no two of 100 million are alike, but once in 10^13 such sets.
 type shortKey [12]byte
 
-var keySeed = maphash.MakeSeed()
-
-func (k shortKey) hash() uint32 { return uint32(maphash.Bytes(keySeed, k[:])) }
+func (k shortKey) hash() uint32 { return slab.HashOfDigest(k[:]) }
 
 // entry takes 24 bytes.
 type entry struct {
@@ -66,15 +63,18 @@ func (w *window) find(key event.Key) *entry {
 	return e
 }
 
-func (w *window) put(key event.Key, ending Ending) {
+// put remembers an ending, and first hands over the entry of any that it replaces.
+func (w *window) put(key event.Key, ending Ending, replaced func(*entry)) {
 	millis := uint64(max(ending.At, 0)) / uint64(time.Millisecond)
 	next := entry{shortKey(key[:]), uint32(ending.Home), millis<<16 | uint64(min(ending.Attempts, math.MaxUint8))<<8 | uint64(ending.State)}
 	switch position, e := w.locate(next.key); {
 	case e == nil:
 		w.push(next)
 	case e.at() == next.at():
+		replaced(e)
 		*e = next
 	default: // it was forgotten, and has been sent and ended again
+		replaced(e)
 		w.remove(position, e)
 		w.push(next)
 	}

@@ -2,7 +2,6 @@ package route
 
 import (
 	"cmp"
-	"hash/maphash"
 	"slices"
 	"strings"
 	"unique"
@@ -40,13 +39,12 @@ type numbered struct {
 }
 
 var (
-	keySeed = maphash.MakeSeed()
 	// These are returned for messages that have none, and never change.
 	noExtra    extra
 	noProgress progress
 )
 
-func hash(key event.Key) uint32 { return uint32(maphash.Bytes(keySeed, key[:])) }
+func hash(key event.Key) uint32 { return slab.HashOfDigest(key[:]) }
 
 func (x *index) at(id slab.ID) *message            { return x.messages.At(id) }
 func (x *index) arrivalLink(id slab.ID) *slab.Link { return &x.at(id).arrival }

@@ -1,5 +1,17 @@
 package slab
 
+import (
+	"encoding/binary"
+	"math/rand/v2"
+)
+
+var digestSeed = rand.Uint64() | 1
+
+// HashOfDigest is a hash for a key that is a cryptographic hash already, of eight bytes or more.
+func HashOfDigest(key []byte) uint32 {
+	return uint32(binary.LittleEndian.Uint64(key) * digestSeed >> 32)
+}
+
 // Index finds a number by the hash of a key that is kept elsewhere. It holds four bytes of each hash, so a
 // lookup is about one cache miss, and an entry takes 11 to 16 bytes while the index grows. Hashes must be
 // seeded, as keys may come from anyone.
