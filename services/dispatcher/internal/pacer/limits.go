@@ -33,6 +33,8 @@ type Limit struct {
 	*delayq.Limit
 	key event.Limit
 	set *Limits
+	// dropped means that a successor has its grants, which stand as they are.
+	dropped bool
 }
 
 func (l *Limit) long() bool { return l.Rate().Per > shortWindow }
@@ -80,10 +82,10 @@ func (ls *Limits) Get(now delayq.Instant, key event.Limit, rate delayq.Rate) *Li
 }
 
 func (ls *Limits) restore(now delayq.Instant, key event.Limit, rate delayq.Rate) *Limit {
-	l := &Limit{delayq.NewRate(rate), key, ls}
+	l := &Limit{Limit: delayq.NewRate(rate), key: key, set: ls}
 	if key.Scope == event.ConnectorQuota {
 		l.Limit = delayq.NewQuota(rate)
-		if ls.spending.History(key) == nil {
+		if h := ls.spending.History(key); h == nil || len(h.Spent) == 0 {
 			ls.inheritQuota(l)
 		}
 	}
@@ -107,7 +109,7 @@ func (ls *Limits) inheritQuota(l *Limit) {
 
 func (ls *Limits) longestQuota(connector string) (longest event.History) {
 	for _, h := range ls.spending.Histories(connector) {
-		if h.Limit.Per > longest.Limit.Per {
+		if h.Limit.Per > longest.Limit.Per && len(h.Spent) > 0 {
 			longest = *h
 		}
 	}
@@ -122,10 +124,23 @@ func (ls *Limits) MoveQuota(now delayq.Instant, connector string, to []Quota) {
 			q.Restore(min(spent.At, now), spent.Amount)
 		}
 	}
+	ls.DropQuotas(connector, nil)
+}
+
+// DropQuotas forgets a connector's quotas but those kept, which have inherited what they spent. One that came back would lack what was spent meanwhile.
+func (ls *Limits) DropQuotas(connector string, kept []Quota) {
+	dropped := func(key event.Limit) bool {
+		return key.Scope == event.ConnectorQuota && key.Name == connector && !slices.ContainsFunc(kept, func(q Quota) bool { return q.key == key })
+	}
 	for _, h := range ls.spending.Histories(connector) {
-		if h.Limit.Scope == event.ConnectorQuota {
+		if dropped(h.Limit) {
 			ls.refund(h)
-			delete(ls.limits, h.Limit)
+		}
+	}
+	for key, l := range ls.limits {
+		if dropped(key) {
+			l.dropped = true
+			delete(ls.limits, key)
 		}
 	}
 }
@@ -227,7 +242,7 @@ func (c Charge) Settle(wrote delayq.Instant) {
 		change = c.limit.spentBy(wrote, c.amount)
 	}
 	// With no grant, the window was made a long one while the reservation was open.
-	if change.From = c.grant; c.Granted() || wrote != 0 && c.limit.long() {
+	if change.From = c.grant; !c.limit.dropped && (c.Granted() || wrote != 0 && c.limit.long()) {
 		c.limit.set.spending.Spend(change)
 	}
 }

@@ -58,7 +58,7 @@ type Queue[S any] struct {
 	lanes                [wire.PriorityLow + 1]slab.List // by priority
 	parked               slab.List
 	recipientsWithQueued int
-	yielding             yielding
+	laneTurns            laneTurns
 }
 
 // New returns an empty queue, which finds its entries through entry.

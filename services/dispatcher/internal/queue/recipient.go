@@ -81,6 +81,11 @@ func (q *Queue[S]) Hold(id slab.ID, until delayq.Instant) {
 	r := q.Recipient(id)
 	q.setTimer(id, max(until, q.HeldUntil(id)))
 	r.held = true
+	for _, l := range r.lines {
+		if l != 0 {
+			q.move(l, away)
+		}
+	}
 }
 
 // HeldUntil returns when a recipient's hold ends, or 0 if it has none.

@@ -6,10 +6,10 @@ import (
 	"github.com/sluice/sluice/services/dispatcher/internal/slab"
 )
 
-// yieldEvery is the one turn in so many that goes to a less urgent lane, so that none starves.
-const yieldEvery = 20
+// lessUrgentEvery is the one turn in so many that goes to a less urgent lane, so that none starves.
+const lessUrgentEvery = 20
 
-type yielding struct {
+type laneTurns struct {
 	streak int // turns that the most urgent lane has had while another waited
 	last   int // the priority that last got a turn that way
 }
@@ -31,12 +31,12 @@ func (q *Queue[S]) find(lowest int, pick func() slab.ID) (Turn, bool) {
 	for id := pick(); id != 0; id = pick() {
 		l := q.lines.At(id)
 		r, t := q.Recipient(l.recipient), Turn{Entry: l.entries.Front(), Recipient: l.recipient, line: id}
-		blocked := r.held
+		blocked := false
 		if q.Ordered {
 			// An urgent entry hurries those ahead of it, but cannot take them through a shut window.
 			var priority int
 			t.Entry, priority = q.Head(l.recipient)
-			blocked = blocked || r.inFlight > 0 || priority > lowest
+			blocked = r.inFlight > 0 || priority > lowest
 		}
 		if !blocked {
 			return t, true
@@ -64,10 +64,10 @@ func (q *Queue[S]) MostUrgent() int {
 
 func (q *Queue[S]) nextPriority(lowest int) int {
 	most, least := q.waitingPriorities(lowest)
-	if most == least || q.yielding.streak < yieldEvery-1 {
+	if most == least || q.laneTurns.streak < lessUrgentEvery-1 {
 		return most
 	}
-	for priority := q.yielding.last; ; {
+	for priority := q.laneTurns.last; ; {
 		if priority = priority%least + 1; priority > most && q.lanes[priority].Len() > 0 {
 			return priority
 		}
@@ -80,10 +80,10 @@ func (q *Queue[S]) Start(t Turn) {
 	switch most, least := q.waitingPriorities(wire.PriorityLow); int(q.lines.At(t.line).priority) {
 	case most:
 		if most != least {
-			q.yielding.streak++
+			q.laneTurns.streak++
 		}
 	default:
-		q.yielding = yielding{last: int(q.lines.At(t.line).priority)}
+		q.laneTurns = laneTurns{last: int(q.lines.At(t.line).priority)}
 	}
 	q.move(t.line, inLane)
 	q.Recipient(t.Recipient).inFlight++

@@ -22,7 +22,11 @@ func (r *Route) covers(j *job, id slab.ID) bool {
 		return m.place != sending && p.RetryAt > r.tx.Wall && p.Failure != nil && p.Failure.At <= j.At && p.Failure.At >= j.FailedSince &&
 			(j.Connector == "" || j.Connector == p.Failure.Connector) && r.selects(j, id, m.accepted)
 	case event.GiveUp:
-		return m.place != dead && m.place != sending && r.selects(j, id, r.index.arrived(id))
+		youngest := id
+		if b := r.index.bundle(id); b != nil && !b.neverReceived { // which is repeated whole
+			youngest = b.members[len(b.members)-1]
+		}
+		return m.place != dead && m.place != sending && r.selects(j, id, r.index.arrived(youngest))
 	}
 	return false
 }
@@ -68,7 +72,7 @@ func (r *Route) cancel(j *job, members []slab.ID, chosen func(slab.ID) bool) {
 			marked++
 		}
 	}
-	if r.review(members) {
+	if r.endUnwanted(members) {
 		j.result.Affected += marked
 	} else {
 		j.result.Underway += marked
@@ -97,10 +101,11 @@ func (r *Route) replay(j *job, id slab.ID) {
 
 // giveUpOn makes dead letters of members, as of when the job began, so that a replay or drop that was ordered since finds them.
 func (r *Route) giveUpOn(j *job, members []slab.ID) {
+	whole := r.index.bundle(members[0]) == nil || !r.index.bundle(members[0]).neverReceived
 	r.bind(members, 0)
-	for _, id := range members {
-		if p := r.index.progress(id); p.Cancelling {
-			r.dissolve([]slab.ID{id})
+	for _, id := range slices.Backward(members) {
+		if p := r.index.progress(id); p.Cancelling || !whole && !r.covers(j, id) {
+			r.place([]slab.ID{id}, queue.Front)
 		} else {
 			r.announce(&event.Ended{
 				Keys: r.keysOf([]slab.ID{id}), State: event.Dead, At: j.At, Attempts: p.Attempts, Failure: cmp.Or(j.Failure, p.Failure), Reason: j.Reason,

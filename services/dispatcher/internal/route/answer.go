@@ -34,6 +34,9 @@ func (r *Route) Finish(a *Attempt, res Result) {
 	if res.Wrote != 0 {
 		f.lastReply = r.tx.Now.Sub(res.Wrote)
 	}
+	for i := 0; i < len(a.members) && !a.settled && len(r.jobs.pending) > 0; i++ {
+		r.applyJobs(a.members[i]) // which may take back one that was never written
+	}
 	if !a.settled {
 		r.settle(a, res)
 	}
@@ -181,7 +184,9 @@ func (r *Route) judge(a *Attempt, res Result, failure *event.Failure) verdict {
 	case res.Kind == connector.Throttled && (res.Status < http.StatusInternalServerError || r.excuse(a)):
 		return r.throttled(a, res)
 	case !written, res.Kind == connector.Fault && r.excuse(a):
-		c.breaker.Trip(r.tx.Now)
+		if c.breaker.Trip(r.tx.Now); written && a.To != "" {
+			troubleOf(r.queue.Recipient(a.recipient)).failed = true // so that probes try another
+		}
 	default:
 		return r.blame(a, res, c)
 	}

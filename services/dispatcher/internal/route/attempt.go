@@ -59,6 +59,11 @@ func (a *Attempt) limiters(yield func(*pacer.Limiter) bool) {
 	}
 }
 
+// inSlowStart reports whether the attempt may be all that its connector, or a limit that it shares, allows.
+func (a *Attempt) inSlowStart() bool {
+	return a.pooled.Slots.Ramping() || a.shared != nil && a.shared.Slots.Ramping()
+}
+
 // The states of an attempt's gate. It leaves the first once, so a request is either written or taken back.
 const (
 	gateOpen = iota

@@ -51,8 +51,8 @@ func (r *Route) Busy() bool { return r.flights.launched+r.flights.awaiting.Len()
 // LastReply is how long the route's last request waited for its answer.
 func (r *Route) LastReply() time.Duration { return r.flights.lastReply }
 
-// awaitsGrant is what stage returns for a request that waits its turn at a shared limit, which will have the route stepped.
-const awaitsGrant = delayq.Never
+// awaitsPermit is what stage returns for a request that waits its turn at a shared limit, which will have the route stepped.
+const awaitsPermit = delayq.Never
 
 // stage begins an attempt: it reserves a time, no earlier than at, in every limit, and takes a slot. It is launched once all
 // that the next owner would need to know is committed: who is in its bundle, and what it spends of long windows.
@@ -67,7 +67,7 @@ func (r *Route) stage(t queue.Turn, c *pooled, at delayq.Instant, lowest int) de
 	members, shared := r.index.travelsWith(t.Entry), c.Value.shared
 	need, sharedAt := r.needOf(members), delayq.Instant(0)
 	if shared != nil {
-		sharedAt = min(shared.Next(need), now.Add(f.lead())) // it grants nothing that is further off
+		sharedAt = min(shared.Next(need), now.Add(f.lead())) // it permits nothing that is further off
 	}
 	at = max(at, routeAt, destinationAt, sharedAt)
 	if shuts := r.tx.steady(r.window.shutsFor(r.priorityOf(members))); at >= shuts {
@@ -77,7 +77,7 @@ func (r *Route) stage(t queue.Turn, c *pooled, at delayq.Instant, lowest int) de
 		return now.Add(recheckEvery)
 	}
 	if shared != nil && !shared.acquire(r, c, need, r.queue.MostUrgent()) {
-		return awaitsGrant
+		return awaitsPermit
 	}
 
 	r.queue.Start(t)
@@ -185,7 +185,7 @@ func (r *Route) stepFlights() {
 		case !a.launched:
 			a.staged = r.tx.Now
 			r.proceed(a)
-		case r.turns.several || a.pooled.Value.succeededSince(a.number):
+		case r.turns.several || a.pooled.Value.succeededSince(a.number) || a.inSlowStart():
 			r.markOverdue(a)
 		default: // the connector itself may hang, and more requests would not help
 			setTimer(&f.timers, &a.timer, a, r.tx.Now.Add(recheckEvery))

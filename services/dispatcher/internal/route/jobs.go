@@ -21,8 +21,8 @@ type job struct {
 	result wire.ControlResult
 }
 
-// jobs are those under way, oldest first. Any message that is about to be sent, or that one of them comes to,
-// is first put through all of them in turn. So each acts as if it had been done at once.
+// jobs are those under way, oldest first. A message is put through all of them in turn before it is sent, settled or
+// given a new serial, and when any of them comes to it. So each acts as if it had been done at once.
 type jobs struct {
 	pending []*job
 	number  uint64 // the highest given out
@@ -141,9 +141,10 @@ func (r *Route) runJob(j *job, most int) (left int) {
 			if members, place := x.travelsWith(id), x.at(id).place; id == members[0] && place != sending && place != dead {
 				r.place(members, queue.Back)
 			}
-		case r.covers(j, id):
-			most -= len(x.travelsWith(id)) - 1
-			r.applyJobs(id)
+		case j.To == "" || j.To == r.recipientOf(id).Name: // an earlier job may yet bring it under this one
+			if members := len(x.travelsWith(id)); r.applyJobs(id) {
+				most -= members - 1
+			}
 		}
 	}
 	x.endWalk(j.walk)

@@ -121,7 +121,7 @@ func (r *Route) fireTimers() {
 		m, members := r.index.at(id), r.index.travelsWith(id)
 		m.timer = 0
 		switch {
-		case r.review(members):
+		case r.endUnwanted(members), m.place == scheduled && r.applyJobs(id): // a new serial would take it past them
 		case m.place == scheduled && r.index.extra(id).SendAt <= r.tx.Wall:
 			if r.rules.ordered {
 				r.update(id, func(state *event.Message) { state.Serial, state.Joined = r.index.serial+1, true })
@@ -156,8 +156,8 @@ func (r *Route) hasUnwanted(members []slab.ID) bool {
 	return !slices.ContainsFunc(members, r.wanted)
 }
 
-// review ends what is unwanted of members, wherever they are, unless they have been written. It reports whether it did.
-func (r *Route) review(members []slab.ID) bool {
+// endUnwanted ends what is unwanted of members, wherever they are, unless they have been written. It reports whether it did.
+func (r *Route) endUnwanted(members []slab.ID) bool {
 	switch {
 	case !r.hasUnwanted(members):
 		return false

@@ -160,6 +160,9 @@ func (r *Route) limitsOf(name string, cfg *config.Limit) pacer.Settings {
 	for _, quota := range slices.CompactFunc(quotas, func(a, b config.Rate) bool { return a.Per == b.Per }) {
 		s.Quotas = append(s.Quotas, pacer.Quota{Limit: get(event.ConnectorQuota, quota.Per, quota), Reserved: cfg.Reserve.Of(quota)})
 	}
+	if len(s.Quotas) > 0 {
+		r.limits.DropQuotas(name, s.Quotas)
+	}
 	return s
 }
 

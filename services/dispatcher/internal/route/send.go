@@ -17,12 +17,10 @@ func (r *Route) send(allowed bool) delayq.Instant {
 	next := delayq.Never
 	if allowed && (!r.queue.Empty() || r.turns.yielding != nil) {
 		lowest := r.window.lowest(r.tx.Wall)
-		for n := 0; ; n++ {
-			if n == stepRequests {
+		r.turns.passedOver, next = 0, r.tx.Now
+		for n := 0; next <= r.tx.Now; n++ {
+			if next = r.sendOne(lowest); n == stepRequests || r.turns.passedOver >= stepTurns {
 				return r.tx.Now
-			}
-			if next = r.sendOne(lowest); next > r.tx.Now {
-				break
 			}
 		}
 		next = min(next, r.tx.steady(r.window.until))
@@ -57,14 +55,15 @@ func (r *Route) sendInTurn(lowest int) delayq.Instant {
 	t, ok := r.nextTurn(func() (queue.Turn, bool) { return r.inTurn(lowest) })
 	if !ok {
 		r.flights.backlog = false
-		if r.turns.yielding == nil || lowest < r.window.lowest(r.tx.Wall) {
+		urgent := slices.ContainsFunc(r.turns.yielding, func(y yielder) bool { return y.urgent })
+		if r.turns.yielding == nil || !urgent && lowest < r.window.lowest(r.tx.Wall) {
 			return delayq.Never
 		}
-		_, at := r.pool.Pick(now, now, pacer.Need{Cost: 1, Urgent: slices.ContainsFunc(r.turns.yielding, func(y yielder) bool { return y.urgent })})
+		_, at := r.pool.Pick(now, now, pacer.Need{Cost: 1, Urgent: urgent})
 		return r.endYieldingAt(at)
 	}
 	members := r.index.travelsWith(t.Entry)
-	if r.catchUp(members) {
+	if r.applyPending(members) {
 		return now
 	}
 	if at := r.routeRateAt(); at > now.Add(lead) {
@@ -77,7 +76,7 @@ func (r *Route) sendInTurn(lowest int) delayq.Instant {
 	need := r.needOf(members)
 	c, at := r.pool.Pick(now, now.Add(lead), need)
 	for ; at <= now.Add(lead); c, at = r.pool.Pick(now, now.Add(lead), need) {
-		if next := r.stage(t, c, at, lowest); next != awaitsGrant {
+		if next := r.stage(t, c, at, lowest); next != awaitsPermit {
 			return next
 		}
 		need.Avoid = append(need.Avoid, c.Name)
@@ -107,8 +106,9 @@ func (r *Route) routeRateAt() delayq.Instant {
 	return max(r.tx.Now, r.rate.Next(1))
 }
 
-// catchUp applies what jobs, cancels, expiry and edits have in store for members whose turn has come. It reports whether any had anything.
-func (r *Route) catchUp(members []slab.ID) bool {
+// applyPending applies what jobs, cancels, expiry and edits have in store for members whose turn has come. It reports whether any
+// had anything, after which they may be gone.
+func (r *Route) applyPending(members []slab.ID) bool {
 	for _, id := range members {
 		if r.applyJobs(id) {
 			return true
@@ -118,23 +118,26 @@ func (r *Route) catchUp(members []slab.ID) bool {
 		r.dissolve(members)
 		return true
 	}
-	return r.review(members)
+	return r.endUnwanted(members)
 }
 
-// detour has a retry go by a connector that has not failed it, if one can take it soon. If none can, ok is false.
+// detour has a retry go by a connector that has not failed it, if one can take it soon. It reports whether it has dealt with the turn.
 func (r *Route) detour(t queue.Turn, members []slab.ID, lowest int) (next delayq.Instant, ok bool) {
 	now, lead, p := r.tx.Now, r.flights.lead(), r.index.progress(members[0])
 	if p.FailedBy == "" || len(r.pool.All()) == 1 {
 		return 0, false
 	}
 	c, at := r.otherConnector(members, p.FailedBy)
+	patience := r.tx.steady(max(p.RetryAt, p.Failure.At)).Add(maxDetour)
 	switch {
 	case c == nil:
 		return 0, false
 	case at <= now.Add(lead) || r.rate == nil && c.Shared == nil:
-		next = r.stage(t, c, at, lowest)
-		return next, next == now || next == awaitsGrant
-	case at <= r.tx.steady(max(p.RetryAt, p.Failure.At)).Add(maxDetour):
+		if next = r.stage(t, c, at, lowest); next == awaitsPermit {
+			return patience, now < patience
+		}
+		return next, next == now
+	case at <= patience:
 		// A request takes up room in a limit from when it is staged, so under one that others use it waits aside.
 		r.postpone(t, members, at.Add(-lead))
 		return now, true
@@ -173,7 +176,7 @@ func (r *Route) probe(c *pooled, lowest int) delayq.Instant {
 		return delayq.Never
 	}
 	members := r.index.travelsWith(t.Entry)
-	if r.catchUp(members) {
+	if r.applyPending(members) {
 		return now
 	}
 	if failedBy := r.index.progress(members[0]).FailedBy; withName(failedBy, c.Name) == failedBy {

@@ -18,18 +18,18 @@ import (
 // has no messages: that stores what it has spent and its hold, and steps it.
 //
 // A route that could send but for the limit makes a claim. When the limit allows a request, the claim whose turn it is
-// gets a grant, and its route is stepped. So priority holds across routes, and equal priorities take turns.
+// gets a permit, and its route is stepped. So priority holds across routes, and equal priorities take turns.
 type sharedLimit struct {
 	pacer.Limiter
 	host  *Route
 	cfg   *config.Limit
 	users map[string]*Route
 
-	waiting *queue.Queue[struct{}] // whose recipients are the routes
-	claims  slab.Slab[claim]
-	claimOf map[*pooled]slab.ID
-	granted *pooled // until its route has been stepped
-	backlog bool
+	waiting   *queue.Queue[struct{}] // whose recipients are the routes
+	claims    slab.Slab[claim]
+	claimOf   map[*pooled]slab.ID
+	permitted *pooled // until its route has been stepped
+	backlog   bool
 }
 
 type claim struct {
@@ -38,6 +38,8 @@ type claim struct {
 	connector *pooled
 	need      pacer.Need
 	priority  int
+	// outOfQuota means that the route has been told so, and could turn to a standby.
+	outOfQuota bool
 }
 
 // hostPrefix starts the name of a limit's host. No route of the config can have it, and it sorts first, so hosts start first.
@@ -86,8 +88,8 @@ func (s *sharedLimit) readyAt(need pacer.Need) delayq.Instant {
 
 // acquire reports whether a connector may stage a request now. If not, its route is stepped when it may.
 func (s *sharedLimit) acquire(r *Route, c *pooled, need pacer.Need, priority int) bool {
-	if s.granted == c && s.readyAt(need) <= r.tx.Now.Add(r.flights.lead()) {
-		s.granted = nil
+	if s.permitted == c && s.readyAt(need) <= r.tx.Now.Add(r.flights.lead()) {
+		s.permitted = nil
 		return true
 	}
 	id := s.claimOf[c]
@@ -108,13 +110,13 @@ func (s *sharedLimit) acquire(r *Route, c *pooled, need pacer.Need, priority int
 	return false
 }
 
-// step gives one grant if it can, and returns when it next may; Never for nil.
+// step gives one permit if it can, and returns when it next may; Never for nil.
 func (s *sharedLimit) step() delayq.Instant {
 	if s == nil {
 		return delayq.Never
 	}
 	now := s.host.tx.Now
-	s.granted = nil
+	s.permitted = nil
 	s.waiting.Advance(now, stepTimers)
 	for {
 		t, ok := s.waiting.Next(wire.PriorityLow)
@@ -127,7 +129,10 @@ func (s *sharedLimit) step() delayq.Instant {
 			if at == delayq.Never {
 				at = now.Add(recheckEvery)
 			}
-			s.waiting.Defer(t, at)
+			if s.waiting.Defer(t, at); !claim.outOfQuota {
+				s.claims.At(t.Entry).outOfQuota = true
+				s.host.env.Route(claim.route.name)
+			}
 			continue
 		}
 		if at := s.readyAt(claim.need).Add(-claim.route.flights.lead()); at > now {
@@ -141,7 +146,7 @@ func (s *sharedLimit) step() delayq.Instant {
 		s.claims.Free(t.Entry)
 		delete(s.claimOf, claim.connector)
 		if s.users[claim.route.name] == claim.route {
-			s.granted = claim.connector
+			s.permitted = claim.connector
 			s.host.env.Route(claim.route.name)
 			s.wake() // which comes after the route's step
 			return delayq.Never

@@ -40,20 +40,20 @@ func (r *Route) Apply(commit uint64, e event.Event, size int) {
 		if id := x.find(e.Key); id == 0 {
 			r.add(commit, e.To, &e.Message)
 		} else {
-			r.hold(id, -1)
+			r.account(id, -1)
 			x.update(id, &e.Message)
 			x.at(id).home = commit
-			r.hold(id, +1)
+			r.account(id, +1)
 		}
 	case *event.Bound:
 		r.each(e.Keys, func(id slab.ID) { x.bind(id, e.Bundle) })
 	case *event.Attempted:
 		failedBy, failure := intern(e.FailedBy), internFailure(e.Failure)
 		r.each(e.Keys, func(id slab.ID) {
-			r.hold(id, -1)
+			r.account(id, -1)
 			p := x.editProgress(id)
 			p.Attempts, p.RetryAt, p.FailedBy, p.Failure = e.Attempts, e.RetryAt, failedBy, failure
-			r.hold(id, +1)
+			r.account(id, +1)
 		})
 	case *event.Ended:
 		r.applyEnded(commit, e)
@@ -88,7 +88,7 @@ func (r *Route) add(commit uint64, to string, state *event.Message) {
 	r.queue.Refer(recipient, +1)
 	id := r.index.add(recipient, state)
 	r.index.at(id).home = commit
-	r.hold(id, +1)
+	r.account(id, +1)
 }
 
 func (r *Route) applyEnded(commit uint64, e *event.Ended) {
@@ -99,7 +99,7 @@ func (r *Route) applyEnded(commit uint64, e *event.Ended) {
 		}
 		r.move(id, unplaced)
 		r.setTimer(id, delayq.Never)
-		r.hold(id, -1)
+		r.account(id, -1)
 		if e.State != event.Dead {
 			recipient := x.at(id).Recipient
 			x.remove(id)
@@ -110,7 +110,7 @@ func (r *Route) applyEnded(commit uint64, e *event.Ended) {
 		state.Bundle = 0
 		state.Progress = event.Progress{Joined: state.Joined, Attempts: e.Attempts, Failure: failure, DiedAt: e.At, Reason: e.Reason}
 		x.update(id, &state)
-		r.hold(id, +1)
+		r.account(id, +1)
 	})
 	if e.State == event.Dead {
 		return
@@ -130,8 +130,8 @@ func (r *Route) storedSize(id slab.ID) int {
 	return size
 }
 
-// hold counts a message's home and body as needed, or with -1 as no longer.
-func (r *Route) hold(id slab.ID, sign int) {
+// account counts a message's home and body as needed, or with -1 as no longer.
+func (r *Route) account(id slab.ID, sign int) {
 	m, size := r.index.at(id), r.storedSize(id)
 	r.bytes += int64(sign * (size + int(m.bodySize)))
 	r.tx.journal.Own.Hold(m.home, sign*size)

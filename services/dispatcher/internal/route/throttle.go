@@ -89,7 +89,9 @@ func (r *Route) throttled(a *Attempt, res Result) verdict {
 
 // holdConnector stops an attempt's connector, and any limit that it shares, until then.
 func (r *Route) holdConnector(a *Attempt, until delayq.Instant) {
-	a.pooled.Hold(until)
+	if a.pooled.Hold(until); a.pooled.Value.settings != 0 {
+		r.syncHealth(a.pooled)
+	}
 	if r.revokeOn(a.pooled); a.shared != nil {
 		a.shared.hold(until)
 	}
@@ -127,6 +129,5 @@ func (r *Route) heedAllowance(a *Attempt, res Result) {
 	}
 	if spent {
 		r.holdConnector(a, reading.Until)
-		r.syncHealth(a.pooled)
 	}
 }

@@ -7,6 +7,7 @@ const (
 	stepTimers   = 1024 // of each kind
 	stepJob      = 2048 // messages that a job looks at
 	stepRequests = 64
+	stepTurns    = 2048 // that are passed over
 )
 
 // Bounds on what is written.

@@ -53,8 +53,10 @@ func hanging(to *recipient) bool {
 
 // turns is what the route knows of whose turn it is, beyond the queue.
 type turns struct {
-	// several means that more than one recipient has had work at once.
+	// several means that more than one recipient has had work at once, at some time under this owner: others may come again.
 	several bool
+	// passedOver counts the turns that this Step has deferred or parked.
+	passedOver int
 	// tests counts the holds for which a run of throttled recipients was taken to show a limit of the account's, since the last success.
 	tests int
 	// yielding are those who caused a hold, and wait for another to go first.
@@ -91,7 +93,7 @@ func (r *Route) nextTurn(next func() (queue.Turn, bool)) (queue.Turn, bool) {
 	if r.queue.HasParked() && r.hangingMayGo(nobodyElse) {
 		r.queue.Unpark()
 	}
-	for {
+	for ; r.turns.passedOver < stepTurns; r.turns.passedOver++ {
 		t, ok := next()
 		if !ok {
 			if nobodyElse = true; !r.queue.HasParked() || !r.hangingMayGo(nobodyElse) {
@@ -110,6 +112,7 @@ func (r *Route) nextTurn(next func() (queue.Turn, bool)) (queue.Turn, bool) {
 			return t, true
 		}
 	}
+	return queue.Turn{}, false
 }
 
 // hangingMayGo keeps slots for the rest where more recipients hang than there are slots, and during a slow start, when there are few.
