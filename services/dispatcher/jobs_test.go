@@ -205,3 +205,45 @@ func TestWithEveryConnectorDisabledGivingUpNeedsNoFailure(t *testing.T) {
 	r.run(30 * time.Minute)
 	equal(t, "dead and requests later", fmt.Sprint(r.route("r").Dead, len(r.seen)), "2 1")
 }
+
+func TestACancelCoversAMessageWhoseSendAtComesMeanwhile(t *testing.T) {
+	r := newRig(t, routeWith("ordered: true", "a"))
+	r.control(only(record.ControlPause))
+	r.send(12000, wire.Message{Route: "r", To: "x", SendAt: r.sim.Now.Add(time.Hour)})
+	r.send(5, wire.Message{Route: "r", To: "y", SendAt: r.sim.Now.Add(time.Minute)})
+	r.run(time.Minute - time.Millisecond)
+	r.order(all(record.ControlCancel), only(record.ControlResume))
+	r.stepUntil(func() bool { return r.route("r").Cancelled > 0 })
+	r.sim.Now = r.sim.Now.Add(time.Millisecond)
+	r.run(time.Second)
+	equal(t, "sent after cancel all", len(r.seen), 0)
+}
+
+func TestACancelByTagCoversWhatAnEarlierReplayBringsBack(t *testing.T) {
+	r := newRig(t, routeWith("", "a"))
+	r.control(only(record.ControlPause))
+	r.configure(routeWith("", "a, counts: cost, quota: 1/h"))
+	r.send(6000, wire.Message{Route: "r", Cost: 2})
+	r.send(5, wire.Message{Route: "r", Cost: 2, Tag: "t"})
+	r.run(time.Second)
+	equal(t, "dead", r.route("r").Dead, 6005)
+	r.configure(routeWith("", "a"))
+	r.run(time.Second)
+	r.order(all(record.ControlReplay), record.Control{Action: record.ControlCancel, Route: "r", Tag: "t"})
+	r.run(time.Second)
+	equal(t, "cancelled", r.route("r").Cancelled, 5)
+}
+
+func TestAMessageThatIsRefusedDuringItsCancelIsNotDead(t *testing.T) {
+	r := newRig(t, routeWith("", "a"))
+	r.send(12000, wire.Message{Route: "r", SendAt: r.sim.Now.Add(time.Hour)})
+	r.answer = func(*request) reply { return refused.taking(time.Second) }
+	r.send(1, plain)
+	r.run(time.Second - time.Millisecond)
+	r.order(all(record.ControlCancel))
+	r.stepUntil(func() bool { return r.route("r").Cancelled > 0 })
+	r.sim.Now = r.sim.Now.Add(time.Millisecond)
+	r.fly()
+	r.run(time.Second)
+	equal(t, "dead", r.route("r").Dead, 0)
+}

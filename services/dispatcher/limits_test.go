@@ -322,3 +322,26 @@ func TestTheTimeToDrainAllowsForQuotasAndWindows(t *testing.T) {
 	r.run(5 * time.Second)
 	within(t, "days under a window", r.route("r").DrainSeconds/day, 3, 3.1)
 }
+
+func TestAnUrgentMessageThatCausedAHoldUsesTheReserve(t *testing.T) {
+	r := newRig(t, routeWith("", "a, quota: 10/h, reserve: 5"))
+	r.send(8, plain)
+	r.run(time.Second)
+	r.answer = func(*request) reply { r.answer = func(*request) reply { return delivered }; return throttled(time.Second) }
+	id := r.send(1, wire.Message{Route: "r", To: "u", Priority: 1})[0]
+	r.run(2 * time.Hour)
+	within(t, "urgent resent at", r.holding(id)[1].at, 0, 5*time.Second)
+}
+
+func TestAQuotaHoldsWhenItsPeriodIsEditedAndRestored(t *testing.T) {
+	r := newRig(t, routeWith("", "a, quota: 10/24h"))
+	r.send(1, plain)
+	r.run(time.Second)
+	r.configure(routeWith("", "a, quota: 10/12h"))
+	r.send(30, plain)
+	r.run(time.Second)
+	r.configure(routeWith("", "a, quota: 10/24h"))
+	r.send(1, plain)
+	r.run(time.Second)
+	equal(t, "sent", len(r.seen), 10)
+}

@@ -301,3 +301,48 @@ func TestARequestThatMayHaveArrivedKeepsItsIDWhenBundlingIsEdited(t *testing.T) 
 		}
 	}
 }
+
+func TestAnUrgentMessageThatCausedAHoldTakesTheStandby(t *testing.T) {
+	r := newRig(t, routeWith("", "a, max_in_flight: 1", "b, standby: true"))
+	r.answer = func(q *request) reply {
+		if q.connector == "a" {
+			return throttled(10 * time.Minute).taking(100 * time.Millisecond)
+		}
+		return delivered
+	}
+	r.send(1, wire.Message{Route: "r", To: "u", Priority: 1})
+	r.run(50 * time.Millisecond)
+	r.send(1, wire.Message{Route: "r", To: "n"})
+	r.run(5 * time.Minute)
+	equal(t, "urgent by standby", len(r.via("b")), 1)
+}
+
+func TestAHoldThatComesAfterAnEditSurvivesAHandOver(t *testing.T) {
+	r := newRig(t, routeWith("", "a"))
+	r.answer = func(*request) reply { return throttled(10 * time.Minute).taking(time.Second) }
+	r.send(1, plain)
+	r.run(100 * time.Millisecond)
+	r.configure(routeWith("", "a, throttles: connector, max_in_flight: 7, rate: 50/s"))
+	r.send(1, wire.Message{Route: "r", SendAt: r.sim.Now.Add(time.Hour)})
+	r.run(5 * time.Second)
+	equal(t, "before", len(r.seen), 1)
+	r.handOver()
+	r.run(time.Minute)
+	equal(t, "requests in the hold", len(r.seen), 1)
+}
+
+func TestAHangingMessageDoesNotHoldUpASlowStart(t *testing.T) {
+	r := newRig(t, routeWith("", "a, rate: 50/s"))
+	r.answer = func(q *request) reply {
+		switch {
+		case len(r.seen) == 0:
+			return throttled(time.Second)
+		case len(r.seen) == 1:
+			return hanging
+		}
+		return delivered
+	}
+	r.send(500, plain)
+	r.run(14 * time.Second)
+	within(t, "delivered", r.route("r").Delivered, 400, 500)
+}

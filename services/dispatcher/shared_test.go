@@ -144,3 +144,35 @@ func TestRateLimitHeadersAreHeededBeforeAnythingIsRefused(t *testing.T) {
 		equal(t, fmt.Sprint("refusals and deliveries, per recipient ", perRecipient), fmt.Sprint(refusals, r.route("r").Delivered), "0 400")
 	}
 }
+
+func TestAStandbyTakesOverWhenAnotherRouteSpendsTheSharedQuota(t *testing.T) {
+	r := newRig(t, `
+limits: { l: { rate: 1/s, quota: 3/h } }
+routes:
+  r: { connectors: [{ name: a, limit: l, stdout: {} }, { name: b, standby: true, stdout: {} }] }
+  s: { connectors: [{ name: c, limit: l, stdout: {} }] }
+`)
+	r.send(5, wire.Message{Route: "s", Priority: 2})
+	r.run(100 * time.Millisecond)
+	r.send(5, plain)
+	r.run(10 * time.Minute)
+	equal(t, "delivered on r", r.route("r").Delivered, 5)
+}
+
+func TestAHangingRouteDoesNotHoldUpASharedSlowStart(t *testing.T) {
+	r := newRig(t, sharing("rate: 100/s", "a", "b"))
+	r.answer = func(q *request) reply {
+		switch {
+		case len(r.seen) == 0:
+			return throttled(time.Second)
+		case q.route == "a":
+			return hanging
+		}
+		return delivered
+	}
+	r.send(50, on("a", 3))
+	r.run(1100 * time.Millisecond)
+	r.send(500, on("b", 3))
+	r.run(10 * time.Second)
+	equal(t, "b delivered in 10 s", r.route("b").Delivered, 500)
+}
