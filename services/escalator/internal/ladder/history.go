@@ -59,7 +59,7 @@ var refusalNotes = [...]string{
 	afterResolve:  "the ticket is resolved",
 	otherOpening:  "its link is for an earlier opening",
 	whilePaused:   "the ticket is paused",
-	targetTaken:   "that policy has an unresolved ticket with this key",
+	targetTaken:   "that policy has had another ticket with this key beside this one",
 }
 
 type historyEntry struct {

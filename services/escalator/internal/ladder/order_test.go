@@ -20,9 +20,9 @@ policies:
 `
 
 // story returns dated commands for one ticket, many of which share a date. With renamed, those after a move
-// name the policy to which it led, and the ticket is opened only once.
+// name the policy to which it led, as a source would that knows each ticket's priority.
 func story(r *rand.Rand, renamed bool) (commands []wire.Command) {
-	at, policy, ahead := monday, "p", []string{"q", "r"}
+	at, policy := monday, "p"
 	if renamed {
 		commands = append(commands, wire.Command{Action: wire.ActionOpen, Policy: "p", At: at})
 	}
@@ -39,11 +39,9 @@ func story(r *rand.Rand, renamed bool) (commands []wire.Command) {
 				c.Until = at.Add(time.Duration(1+r.IntN(5)) * h)
 			}
 		case wire.ActionMove:
-			if c.ToPolicy = []string{"p", "q", "r"}[r.IntN(3)]; renamed && len(ahead) == 0 {
-				continue
-			} else if renamed {
+			if c.ToPolicy = []string{"p", "q", "r"}[r.IntN(3)]; renamed {
 				at = at.Add(h)
-				c.At, c.ToPolicy, policy, ahead = at, ahead[0], ahead[0], ahead[1:]
+				c.At, policy = at, c.ToPolicy
 			}
 		default:
 		}

@@ -114,18 +114,30 @@ func TestWhatIsOverdueFiresAsOfTheMoveAndABreachStands(t *testing.T) {
 	d.clock(4, 0, true)
 }
 
-func TestAMoveLeavesAnotherUnresolvedTicketAlone(t *testing.T) {
+func TestAMoveLeavesATicketBesideItAlone(t *testing.T) {
 	d := deskWith(t, helpDesk)
 	d.at(0, wire.ActionOpen)
 	d.do(wire.Command{Action: wire.ActionOpen, Policy: "slow"})
 	d.move(1*h, "slow")
 	d.history("open", "ignored")
-	d.do(wire.Command{Action: wire.ActionResolve, Policy: "slow"})
-	d.move(2*h, "slow")
-	d.same("counts", d.set.Counts(), map[string]wire.TicketCounts{"slow": {Open: 1}})
-	d.same("counts after a restart", d.restored.Counts(), d.set.Counts())
-	d.same("the report", d.report(""), []string{"slow 1 0 1h0m0s"})
-	d.clock(2, 22, false)
+	d.same("counts", d.set.Counts(), map[string]wire.TicketCounts{"p": {Open: 1}, "slow": {Open: 1}})
+}
+
+func TestAMoveTakesOverFromATicketThatEndedEarlier(t *testing.T) {
+	for _, commands := range []int{1, 2 * MaxCommands} {
+		d := deskWith(t, helpDesk)
+		for range commands {
+			d.do(wire.Command{Action: wire.ActionTouch, Policy: "slow"})
+		}
+		d.runTo(1 * h)
+		d.do(wire.Command{Action: wire.ActionResolve, Policy: "slow"})
+		d.at(2*h, wire.ActionOpen)
+		d.move(4*h, "slow")
+		d.same("counts", d.set.Counts(), map[string]wire.TicketCounts{"slow": {Open: 1}})
+		d.same("counts after a restart", d.restored.Counts(), d.set.Counts())
+		d.same("the report", d.report(""), []string{"slow 1 0 1h0m0s"})
+		d.clock(2, 22, false)
+	}
 }
 
 func TestAMoveOfAnUnknownTicketTouchesNoOther(t *testing.T) {

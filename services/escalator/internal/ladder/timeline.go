@@ -206,10 +206,15 @@ func (l *timeline) outcomes() []outcome {
 	return l.earlierOutcomes()
 }
 
-// openedBefore reports whether the ticket had been opened before a date.
-func (l *timeline) openedBefore(date delayq.Instant) bool {
-	return l.base.opened() && l.base.openedAt < date ||
-		slices.ContainsFunc(l.entries, func(e entry) bool { return !e.note && e.effect == didOpen && e.date < date })
+// statusBefore is the status after the commands that are dated before a time, or else the base.
+func (l *timeline) statusBefore(date delayq.Instant, find policies) status {
+	s := l.base
+	for _, e := range l.entries {
+		if !e.note && e.date < date {
+			s.apply(&e, find)
+		}
+	}
+	return s
 }
 
 // latestTexts returns the last summary and the last data that any command gave.
