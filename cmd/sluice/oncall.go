@@ -2,13 +2,10 @@ package main
 
 import (
 	"cmp"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/records"
 	"github.com/sluice/sluice/pkg/wire"
 )
@@ -135,77 +132,6 @@ func (c *cli) shiftsCommand() *cobra.Command {
 	return c.talks(cmd)
 }
 
-func (c *cli) addOverrideCommand() *cobra.Command {
-	var period periodFlags
-	cmd := &cobra.Command{
-		Use:               "add SCHEDULE PERSON",
-		Short:             "Put a person on call, in place of whoever is",
-		Example:           "  sluice oncall override add primary bo --until 8h\n  sluice oncall override add primary bo --from '2027-12-24 12:00' --until 2d",
-		Args:              takes(2, 2),
-		ValidArgsFunction: c.completeSchedule,
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			o := wire.Override{Person: args[1]}
-			if o.From, o.Until, err = period.read(); err != nil {
-				return err
-			} else if o.Until.IsZero() {
-				return misuse("say when the override ends, as in --until 8h")
-			}
-			if o, err = c.api.AddOverride(cmd.Context(), args[0], o); err != nil {
-				return err
-			}
-			return result(c.terminal, o, func() {
-				c.linef("%s is on call for %s from %s until %s.", o.Person, args[0], localTime(o.From), localTime(o.Until))
-				c.notef("Undo it with: sluice oncall override delete %s %s", shellWord(args[0]), o.ID)
-			})
-		},
-	}
-	period.add(cmd, "")
-	return c.talks(cmd)
-}
-
-func (c *cli) listOverridesCommand() *cobra.Command {
-	return c.talks(&cobra.Command{
-		Use:               "list SCHEDULE",
-		Short:             "List a schedule's overrides, of which a later one wins",
-		Example:           "  sluice oncall override list primary",
-		Args:              takes(1, 1),
-		ValidArgsFunction: c.completeSchedule,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			list, err := c.api.Overrides(cmd.Context(), args[0])
-			if err != nil {
-				return err
-			}
-			return result(c.terminal, list, func() {
-				if len(list.Overrides) == 0 {
-					c.notef("No overrides.")
-				}
-				t := c.table("ID", "PERSON", "FROM", "UNTIL")
-				for _, o := range list.Overrides {
-					t.row(o.ID, o.Person, localTime(o.From), localTime(o.Until))
-				}
-				t.end()
-			})
-		},
-	})
-}
-
-func (c *cli) deleteOverrideCommand() *cobra.Command {
-	return c.talks(&cobra.Command{
-		Use:               "delete SCHEDULE ID",
-		Short:             "Remove an override",
-		Example:           "  sluice oncall override delete primary 5f0c2a9e41d7",
-		Args:              takes(2, 2),
-		ValidArgsFunction: c.completeSchedule,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			o, err := c.api.DeleteOverride(cmd.Context(), args[0], args[1])
-			if err != nil {
-				return err
-			}
-			return result(c.terminal, o, func() { c.linef("Removed the override for %s, from %s.", o.Person, localTime(o.From)) })
-		},
-	})
-}
-
 func (c *cli) peopleCommand() *cobra.Command {
 	return c.talks(&cobra.Command{
 		Use:     "people",
@@ -240,49 +166,4 @@ func (c *cli) completeSchedule(cmd *cobra.Command, args []string, _ string) (nam
 		}
 	}
 	return names, cobra.ShellCompDirectiveNoFileComp
-}
-
-// gapDays is how far ahead `sluice check` looks for gaps.
-const gapDays = 90
-
-// gap is a time for which a schedule's layers have nobody on call.
-type gap struct {
-	Schedule string    `json:"schedule"`
-	From     time.Time `json:"from"`
-	Until    time.Time `json:"until"`
-}
-
-// findGaps gives their times in each schedule's own zone.
-func findGaps(cfg *config.Config, now time.Time) (gaps []gap, _ error) {
-	snapshot, err := config.NewSnapshot(cfg)
-	if err != nil {
-		return nil, err
-	}
-	for _, name := range slices.Sorted(maps.Keys(cfg.Schedules)) {
-		schedule := snapshot.OnCall(name)
-		for shift := range schedule.Shifts(now, now.AddDate(0, 0, gapDays)) {
-			if zone := schedule.Layers[0].Zone; shift.Person == "" {
-				gaps = append(gaps, gap{name, shift.From.In(zone), shift.Until.In(zone)})
-			}
-		}
-	}
-	return gaps, nil
-}
-
-func (c *cli) showGaps(gaps []gap) {
-	const listed, layout = 5, "Mon 2006-01-02 15:04 MST"
-	for len(gaps) > 0 {
-		name, n := gaps[0].Schedule, 1
-		for n < len(gaps) && gaps[n].Schedule == name {
-			n++
-		}
-		c.linef("The schedule %s has %s in the next %d days, with nobody on call:", name, counted(n, "gap"), gapDays)
-		for _, g := range gaps[:min(n, listed)] {
-			c.linef("  %s to %s", g.From.Format(layout), g.Until.Format(layout))
-		}
-		if n > listed {
-			c.linef("  and %s more, which --json lists", count(n-listed))
-		}
-		gaps = gaps[n:]
-	}
 }

@@ -63,8 +63,8 @@ func (m *metrics) recount(share *gauges, now gauges) {
 }
 
 func (m *metrics) stored(d *delivery, now time.Time) {
-	m.due.Add(float64(len(d.owed)))
-	for _, owed := range d.owed {
-		m.lateness.Observe(max(now.Sub(owed), 0).Seconds())
+	m.due.Add(float64(len(d.lateFrom)))
+	for _, lateFrom := range d.lateFrom {
+		m.lateness.Observe(max(now.Sub(lateFrom), 0).Seconds())
 	}
 }

@@ -30,7 +30,7 @@ type delivery struct {
 	*outbox.Batch
 	// For due events, the sender moves position on, and notes when each could first have fired.
 	position duePosition
-	owed     []time.Time
+	lateFrom []time.Time
 	// For follow-ups, it makes each item's notices.
 	followUps []*ladder.Outgoing
 }
@@ -70,7 +70,7 @@ func (s *sender) deliver(ctx context.Context, d *delivery) (err error) {
 	events := make([]*wire.DueEvent, len(d.Items))
 	for i, item := range d.Items {
 		out := outgoingOf(item.Body)
-		events[i], d.owed = &out.Event, append(d.owed, out.Owed)
+		events[i], d.lateFrom = &out.Event, append(d.lateFrom, out.LateFrom)
 	}
 	d.position, err = storeEvents(ctx, s.due, events, d.position)
 	return err

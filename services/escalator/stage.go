@@ -21,10 +21,10 @@ const (
 	maxUnsent       = 2 << 20
 	maxUnsentUrgent = 16 << 20
 	// A commit costs an fsync, and delays the next. So the cursor passes up to maxIdleInput bare
-	// markers without one, and the outbox's progress waits for a timer that is due within ridesAlong.
+	// markers without one, and the outbox's progress waits for a timer that is due within progressDelay.
 	// Recovery repeats either harmlessly.
-	maxIdleInput = 256
-	ridesAlong   = 100 * time.Millisecond
+	maxIdleInput  = 256
+	progressDelay = 100 * time.Millisecond
 )
 
 // stageConfig is what a stage works with.
@@ -193,7 +193,7 @@ func (s *stage) Step(now time.Time) (time.Time, error) {
 	}
 	next := s.tickets.Next(false)
 	writing := s.journal.Written() == s.journal.Seq()
-	if s.outbox.Progressed() && (writing || s.draining || next > at.Add(ridesAlong)) {
+	if s.outbox.Progressed() && (writing || s.draining || next > at.Add(progressDelay)) {
 		s.saveProgress()
 	}
 	if writing || s.read.Seq > s.journal.Cursor().Seq+maxIdleInput {

@@ -18,9 +18,9 @@ func (s *Set) Apply(c *wire.Command) (change Change) {
 	if (t == nil || t.state == unopened) && !c.Action.Opens() && (c.At.IsZero() || s.unopenedBytes >= s.options.MaxUnopenedBytes) {
 		return Change{Dropped: true}
 	}
-	state := s.edit(t)
+	state := s.loadForStep(t)
 	if t == nil {
-		t, state.home, state.key = new(ticket), c.Policy, c.Key
+		t, state.firstPolicy, state.key = new(ticket), c.Policy, c.Key
 	}
 	if state.source.Covers(c.Source) {
 		return change
@@ -43,7 +43,7 @@ func (s *Set) Apply(c *wire.Command) (change Change) {
 			state.offerTexts(c.Summary, string(c.Data))
 		}
 		s.takeNames(state, &change)
-		s.follow(t, state, transition{before, placed == placedLast, accepted, c.Quiet}, &change)
+		s.followStatus(t, state, transition{before, placed == placedLast, accepted, c.Quiet}, &change)
 	default:
 	}
 	s.save(t, state, &change)
@@ -67,11 +67,11 @@ type transition struct {
 	quiet    bool
 }
 
-// follow brings what the ticket has fired and sent in line with its new status.
+// followStatus brings what the ticket has fired and sent in line with its new status.
 //
 // An opening or a ladder counts as new if it starts later than the one before. If a late command makes it start
 // earlier, it is the same one, and its levels and links stand.
-func (s *Set) follow(t *ticket, state *ticketState, tr transition, change *Change) {
+func (s *Set) followStatus(t *ticket, state *ticketState, tr transition, change *Change) {
 	if !state.status.opened() {
 		state.forgetAt = tr.accepted.Add(UnopenedRetention)
 		return

@@ -67,7 +67,7 @@ func (s *Set) announce(t *ticketState, now delayq.Instant, change *Change) {
 	if notices == nil {
 		return
 	}
-	v, p := s.brief(t, now), s.policy(t.status.policy)
+	v, p := s.listView(t, now), s.policy(t.status.policy)
 	for i := range notices {
 		n := &notices[i]
 		n.State, n.Until, n.Elapsed, n.Breached = v.State, v.Until, new(t.current(p)).reading(p, now), v.Breached

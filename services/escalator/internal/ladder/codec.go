@@ -13,7 +13,7 @@ import (
 
 // headFields is the start of the record, which is all that a report needs of most tickets.
 func (t *ticketState) headFields(c record.Codec) {
-	c.Text(&t.home)
+	c.Text(&t.firstPolicy)
 	c.Text(&t.key)
 	t.status.fields(c)
 	record.Number(c, &t.forgetAt)
@@ -27,7 +27,7 @@ func (t *ticketState) fields(c record.Codec) {
 	t.base.fields(c)
 	origin := t.status.openedAt
 	record.List(c, &t.aliases, textField)
-	record.List(c, &t.entries, func(e *entry, c record.Codec) { e.fields(c, origin, t.home) })
+	record.List(c, &t.entries, func(e *entry, c record.Codec) { e.fields(c, origin, t.firstPolicy) })
 	record.List(c, &t.past, func(e *historyEntry, c record.Codec) { e.fields(c, origin) })
 	record.List(c, &t.oldLabels, func(l *labels, c record.Codec) {
 		record.Number(c, &l.data)
@@ -35,16 +35,16 @@ func (t *ticketState) fields(c record.Codec) {
 	})
 	record.List(c, &t.told.list, (*Recipient).fields)
 
-	optionalInstant(c, 1, &t.horizon, origin)
-	r := rungOf(t.level)
+	optionalInstant(c, 1, &t.remembersFrom, origin)
+	r := levelInfoOf(t.level)
 	c.OptionalText(2, &r.name)
 	record.OptionalNumber(c, 3, &r.after)
 	record.OptionalNumber(c, 4, &r.priority)
 	c.Check(r.priority >= 0 && r.priority <= wire.PriorityLow, "an unknown priority")
-	if r != rungOf(t.level) {
+	if r != levelInfoOf(t.level) {
 		t.level = unique.Make(r)
 	}
-	record.OptionalNumber(c, 5, &t.mark)
+	record.OptionalNumber(c, 5, &t.firedReading)
 	optionalInstant(c, 6, &t.firedAt, origin)
 	c.OptionalBool(7, &t.uncovered)
 	record.OptionalNumber(c, 8, &t.link)
@@ -78,7 +78,7 @@ func (s *status) fields(c record.Codec) {
 	c.End()
 }
 
-func (e *entry) fields(c record.Codec, origin delayq.Instant, home string) {
+func (e *entry) fields(c record.Codec, origin delayq.Instant, firstPolicy string) {
 	enum(c, &e.event, noEvent)
 	enum(c, &e.effect, noEvent+1)
 	enum(c, &e.refusal, refusal(len(refusalNotes)))
@@ -90,10 +90,10 @@ func (e *entry) fields(c record.Codec, origin delayq.Instant, home string) {
 	optionalInstant(c, 4, &e.until, e.at)
 	c.OptionalText(5, &e.by)
 	if e.namesPolicy() {
-		if c.Optional(6, e.policy != home) {
+		if c.Optional(6, e.policy != firstPolicy) {
 			c.Text(&e.policy)
 		} else {
-			e.policy = home
+			e.policy = firstPolicy
 		}
 	}
 	record.OptionalNumber(c, 7, &e.summary)

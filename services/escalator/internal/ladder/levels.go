@@ -11,20 +11,20 @@ import (
 // beyond it fire next.
 const maxNotices = 200
 
-// climber is a ticket on its ladder. policy is nil while the config lacks it.
-type climber struct {
+// ladderPosition is a ticket on its ladder. policy is nil while the config lacks it.
+type ladderPosition struct {
 	policy *policy
 	status status
 	*progress
 }
 
-func (c climber) dueAt(reading time.Duration) delayq.Instant {
+func (c ladderPosition) dueAt(reading time.Duration) delayq.Instant {
 	return c.status.dueAt(c.policy, reading)
 }
 
 // next says which level the ticket fires next, and when. That is Never while its clock is stopped, at the top
 // of a ladder that does not repeat, and while the config has no such policy.
-func (c climber) next() (index int, due delayq.Instant) {
+func (c ladderPosition) next() (index int, due delayq.Instant) {
 	p := c.policy
 	if p == nil || !c.status.running() {
 		return 0, delayq.Never
@@ -37,7 +37,7 @@ func (c climber) next() (index int, due delayq.Instant) {
 		}
 		return i, due
 	case p.Repeat > 0:
-		next := delayq.Instant(p.lastRepeat(c.mark)).Add(p.Repeat.Std()) // saturates
+		next := delayq.Instant(p.lastRepeat(c.firedReading)).Add(p.Repeat.Std()) // saturates
 		return i - 1, c.dueAt(time.Duration(next))
 	case c.status.ackEndedAt > c.firedAt:
 		// Whoever acked has let it run out, and no later level would tell anyone.
@@ -47,7 +47,7 @@ func (c climber) next() (index int, due delayq.Instant) {
 }
 
 // priority is that of the next level, or of a more urgent one that is overdue too at now.
-func (c climber) priority(now delayq.Instant) int {
+func (c ladderPosition) priority(now delayq.Instant) int {
 	p := c.policy
 	if p == nil {
 		return wire.PriorityLow
@@ -71,7 +71,7 @@ type dueLevel struct {
 
 // climb takes a ticket that is due to the highest level due by horizon, and returns the levels on the way, that
 // one last. Repeats that were missed are not made up for.
-func (c climber) climb(horizon, now delayq.Instant) (reached []dueLevel, repeat bool) {
+func (c ladderPosition) climb(horizon, now delayq.Instant) (reached []dueLevel, repeat bool) {
 	p := c.policy
 	repeat = p.above(c.level) == len(p.levels) && p.Repeat > 0
 	index, due := c.next()
@@ -84,12 +84,12 @@ func (c climber) climb(horizon, now delayq.Instant) (reached []dueLevel, repeat 
 		}
 		reached = append(reached, dueLevel{next, due})
 	}
-	*c.progress = progress{level: p.levels[index].level, mark: p.levels[index].after, firedAt: now}
+	*c.progress = progress{level: p.levels[index].level, firedReading: p.levels[index].after, firedAt: now}
 	if index == len(p.levels)-1 {
-		c.mark = p.lastRepeat(c.status.reading(p, horizon))
+		c.firedReading = p.lastRepeat(c.status.reading(p, horizon))
 	}
 	if repeat {
-		reached[0].due = c.dueAt(c.mark)
+		reached[0].due = c.dueAt(c.firedReading)
 	}
 	return reached, repeat
 }
@@ -110,7 +110,7 @@ func (s *Set) TopAt() (last delayq.Instant) {
 		for _, t := range g.tickets {
 			if p := g.policy; t.group == g && t.state < resolved && p != nil {
 				state := s.load(t)
-				c := climber{p, state.status, &state.progress}
+				c := ladderPosition{p, state.status, &state.progress}
 				c.status.timeOut(p, delayq.Never)
 				last = max(last, c.topAt())
 			}
@@ -119,7 +119,7 @@ func (s *Set) TopAt() (last delayq.Instant) {
 	return last
 }
 
-func (c climber) topAt() delayq.Instant {
+func (c ladderPosition) topAt() delayq.Instant {
 	p := c.policy
 	_, at := c.next()
 	switch atTop := p.above(c.level) == len(p.levels); {

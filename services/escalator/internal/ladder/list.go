@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	shelfDegree = 32
+	listDegree = 32
 	// unopenedOverhead is about the memory that a ticket takes beyond its record.
 	unopenedOverhead = 128
 	// A page stops growing at maxPageBytes, which leaves room in a reply for its last ticket.
@@ -20,51 +20,51 @@ const (
 	listedBytes, escapedBytes = 560, 6
 )
 
-// shelf is what a list can filter by, beside the policy.
-type shelf struct {
+// listKey is what a request can filter by, beside the policy.
+type listKey struct {
 	state state
 	level level
 }
 
-func (t *ticket) shelf() shelf { return shelf{t.state, t.level} }
+func (t *ticket) listKey() listKey { return listKey{t.state, t.level} }
 
 func (t *ticket) rank() wire.TicketRank {
-	return wire.TicketRank{Resolved: t.state == resolved, Priority: rungOf(t.level).priority,
+	return wire.TicketRank{Resolved: t.state == resolved, Priority: levelInfoOf(t.level).priority,
 		OpenedAt: timeOf(t.openedAt), Key: t.key, Policy: t.group.name}
 }
 
-// shelves index a policy's tickets. Those on one shelf are equally urgent and lie oldest first, so
-// a page costs by its size and the number of shelves, however many tickets there are. No shelf is empty.
-type shelves map[shelf]*btree.BTreeG[*ticket]
+// lists index a policy's tickets. Those in one list are equally urgent and lie oldest first, so
+// a page costs by its size and the number of lists, however many tickets there are. No list is empty.
+type lists map[listKey]*btree.BTreeG[*ticket]
 
 func older(a, b *ticket) bool {
 	return a.openedAt < b.openedAt || a.openedAt == b.openedAt && a.key < b.key
 }
 
-// shelve counts a ticket, and lists it if it has been opened.
-func (s *Set) shelve(t *ticket) {
+// addToList counts a ticket, and lists it if it has been opened.
+func (s *Set) addToList(t *ticket) {
 	if t.state == unopened {
 		s.unopenedBytes += unopenedOverhead + len(t.Body)
 		return
 	}
 	s.totals[t.state]++
-	tree := t.group.shelves[t.shelf()]
+	tree := t.group.lists[t.listKey()]
 	if tree == nil {
-		tree = btree.NewG(shelfDegree, older)
-		t.group.shelves[t.shelf()] = tree
+		tree = btree.NewG(listDegree, older)
+		t.group.lists[t.listKey()] = tree
 	}
 	tree.ReplaceOrInsert(t)
 }
 
-func (s *Set) unshelve(t *ticket) {
+func (s *Set) removeFromList(t *ticket) {
 	if t.state == unopened {
 		s.unopenedBytes -= unopenedOverhead + len(t.Body)
 		return
 	}
 	s.totals[t.state]--
-	tree := t.group.shelves[t.shelf()]
+	tree := t.group.lists[t.listKey()]
 	if tree.Delete(t); tree.Len() == 0 {
-		delete(t.group.shelves, t.shelf())
+		delete(t.group.lists, t.listKey())
 	}
 }
 
@@ -73,10 +73,10 @@ func (s *Set) Counts() map[string]wire.TicketCounts {
 	counts := map[string]wire.TicketCounts{}
 	for name, g := range s.groups {
 		var n Totals
-		for shelf, tree := range g.shelves {
-			n[shelf.state] += tree.Len()
+		for key, tree := range g.lists {
+			n[key.state] += tree.Len()
 		}
-		if len(g.shelves) > 0 {
+		if len(g.lists) > 0 {
 			counts[name] = wire.TicketCounts{Open: n[open], Acked: n[acked], Paused: n[paused], Resolved: n[resolved]}
 		}
 	}
@@ -86,13 +86,13 @@ func (s *Set) Counts() map[string]wire.TicketCounts {
 // List returns a page of tickets, most urgent first.
 func (s *Set) List(req wire.TicketsRequest, now delayq.Instant) wire.TicketsPage {
 	limit := min(cmp.Or(max(req.Limit, 0), wire.MaxTicketsPage), wire.MaxTicketsPage)
-	best := shortlist{size: limit + 1} // one over, to know whether more follow
+	best := mostUrgent{size: limit + 1} // one over, to know whether more follow
 	for name, g := range s.groups {
 		if !matches(req.Policy, name) {
 			continue
 		}
-		for shelf, tree := range g.shelves {
-			if matches(req.State, wire.TicketStates[shelf.state]) && matches(req.Level, rungOf(shelf.level).name) {
+		for key, tree := range g.lists {
+			if matches(req.State, wire.TicketStates[key.state]) && matches(req.Level, levelInfoOf(key.level).name) {
 				best.takeFrom(tree, req.After)
 			}
 		}
@@ -104,7 +104,7 @@ func (s *Set) List(req wire.TicketsRequest, now delayq.Instant) wire.TicketsPage
 		if page.More = len(page.Tickets) == limit || size > maxPageBytes; page.More {
 			break
 		}
-		t := s.brief(s.load(found.ticket), now)
+		t := s.listView(s.load(found.ticket), now)
 		page.Tickets = append(page.Tickets, t)
 		size += listedBytes + escapedBytes*(len(t.Key)+len(t.Summary)+len(t.Level)+len(t.NextLevel))
 	}
@@ -113,8 +113,8 @@ func (s *Set) List(req wire.TicketsRequest, now delayq.Instant) wire.TicketsPage
 
 func matches[T ~string](filter, value T) bool { return filter == "" || filter == value }
 
-// shortlist keeps the most urgent of the tickets that it is shown.
-type shortlist struct {
+// mostUrgent keeps the most urgent of the tickets that it is shown.
+type mostUrgent struct {
 	size  int
 	found []ranked
 	// worst is set once size tickets are known: none that ranks after it is needed.
@@ -126,8 +126,8 @@ type ranked struct {
 	ticket *ticket
 }
 
-// takeFrom looks at the tickets of one shelf that rank after the cursor, for as long as they may be needed.
-func (l *shortlist) takeFrom(tree *btree.BTreeG[*ticket], after *wire.TicketRank) {
+// takeFrom looks at the tickets of one list that rank after the cursor, for as long as they may be needed.
+func (l *mostUrgent) takeFrom(tree *btree.BTreeG[*ticket], after *wire.TicketRank) {
 	visit := func(t *ticket) bool {
 		rank := t.rank()
 		if l.worst != nil && rank.Compare(*l.worst) > 0 {
@@ -148,7 +148,7 @@ func (l *shortlist) takeFrom(tree *btree.BTreeG[*ticket], after *wire.TicketRank
 	}
 }
 
-func (l *shortlist) trim() {
+func (l *mostUrgent) trim() {
 	slices.SortFunc(l.found, func(a, b ranked) int { return a.rank.Compare(b.rank) })
 	if len(l.found) >= l.size {
 		l.found, l.worst = l.found[:l.size], new(l.found[l.size-1].rank)

@@ -24,7 +24,7 @@ func TestPagesAgreeWithASortOfAllTickets(t *testing.T) {
 	var all []wire.Ticket
 	for _, g := range d.set.groups {
 		for _, t := range g.tickets {
-			all = append(all, d.set.brief(d.set.load(t), 0))
+			all = append(all, d.set.listView(d.set.load(t), 0))
 		}
 	}
 	slices.SortFunc(all, func(a, b wire.Ticket) int { return a.Rank().Compare(b.Rank()) })

@@ -42,7 +42,7 @@ func (s *Set) absorb(t, other *ticketState, openedAt delayq.Instant, change *Cha
 
 	// Once either has forgotten commands, the other's earlier openings cannot be played again, and only their outcomes stay.
 	var from delayq.Instant
-	if t.horizon != 0 || other.horizon != 0 {
+	if t.remembersFrom != 0 || other.remembersFrom != 0 {
 		from = openedAt
 	}
 	for _, o := range other.outcomes() {

@@ -36,7 +36,7 @@ const (
 
 // fire raises a ticket that is due, and says what to send.
 func (s *Set) fire(t *ticketState, p *policy, horizon delayq.Instant, change *Change) {
-	c := climber{p, t.current(p), &t.progress}
+	c := ladderPosition{p, t.current(p), &t.progress}
 	reached, repeat := c.climb(horizon, s.now)
 	top, id := reached[len(reached)-1], t.identity()
 	t.seq++
@@ -44,7 +44,7 @@ func (s *Set) fire(t *ticketState, p *policy, horizon delayq.Instant, change *Ch
 	t.addNote(entry{event: didReach, at: s.now, level: top.name})
 
 	out := t.outgoing(id.tag(), s.now)
-	out.OnDue, out.Repeat, out.Owed = p.OnDue, repeat, timeOf(max(top.due, instant(time.UnixMilli(int64(t.opening)))))
+	out.OnDue, out.Repeat, out.LateFrom = p.OnDue, repeat, timeOf(max(top.due, instant(time.UnixMilli(int64(t.opening)))))
 	e := &out.Event
 	e.DueAt, e.AckURL = timeOf(top.due), s.options.AckURL(acklink.Claim{Ticket: t.link})
 	e.Text = strings.TrimSpace(headline(e, e.Level) + " " + e.AckURL)
@@ -72,7 +72,7 @@ func (s *Set) fire(t *ticketState, p *policy, horizon delayq.Instant, change *Ch
 
 // outgoing starts an event about the ticket as it stands.
 func (t *ticketState) outgoing(tag string, now delayq.Instant) *Outgoing {
-	reached := rungOf(t.level)
+	reached := levelInfoOf(t.level)
 	summary, data := t.texts()
 	return &Outgoing{Tag: tag, Event: wire.DueEvent{
 		ID: tag[len(tagPrefix):] + "-" + strconv.FormatUint(t.seq, 10), Seq: t.seq,

@@ -94,7 +94,7 @@ func TestAQuietOpenSetsTheLevelWithoutNotices(t *testing.T) {
 	d.do(wire.Command{Action: wire.ActionOpen, At: monday.Add(-1 * h), Quiet: true})
 	d.runTo(0)
 	d.same("for the overdue level", outline(d.lastRecords()), []string{"crm:k"})
-	d.same("lateness counts from", d.sent[0].Owed, monday)
+	d.same("lateness counts from", d.sent[0].LateFrom, monday)
 	d.runTo(1 * h)
 	d.same("for the next", outline(d.lastRecords()), []string{"mail:boss", "crm:k"})
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice/internal/format1"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -186,4 +187,15 @@ func TestASourcesCommandsCountOnce(t *testing.T) {
 	d.history("open", "resolve")
 	d.do(wire.Command{Action: wire.ActionOpen, Source: wire.SourcePosition{Stream: 7, Seq: 1, Stored: 200}}) // the stream was made again
 	d.history("open", "resolve", "open")
+}
+
+func TestARepeatedOpenLeavesAFormat1TicketResolvedThatEndedOnTheSameDate(t *testing.T) {
+	d := newDesk(t, usualLevels)
+	at := int64(instant(monday))
+	state := upgradeTicket(&format1.Ticket{Policy: "p", Key: "k", State: uint8(resolved), OpenedAt: at, ChangedAt: at, Since: at, Until: at + int64(Retention)}, nil)
+	var restored Change
+	d.set.replace(state, d.set.encode(state.fields), &restored)
+	d.record(restored)
+	d.do(dated(wire.ActionOpen, 0))
+	d.same("the state", d.ticket().State, wire.TicketResolved)
 }

@@ -21,9 +21,9 @@ type Outgoing struct {
 	// Tag marks the notices of this opening of the ticket, by which they are withdrawn.
 	Tag string
 
-	// Owed is the earliest that a due event could have fired: its DueAt, unless the ticket was opened
+	// LateFrom is the earliest that a due event could have fired: its DueAt, unless the ticket was opened
 	// later than that with an earlier date. Lateness counts from it.
-	Owed time.Time
+	LateFrom time.Time
 	// Repeat says that the last level is firing again. It is not stored.
 	Repeat bool
 
@@ -152,7 +152,7 @@ func (o *Outgoing) fields(c record.Codec) {
 		c.Text(s)
 	}
 	record.Number(c, &v.Priority)
-	for _, t := range [...]*time.Time{&v.OpenedAt, &v.DueAt, &v.At, &o.Owed} {
+	for _, t := range [...]*time.Time{&v.OpenedAt, &v.DueAt, &v.At, &o.LateFrom} {
 		c.Time(t)
 	}
 	c.Bytes((*[]byte)(&v.Data))

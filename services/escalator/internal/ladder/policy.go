@@ -12,19 +12,19 @@ import (
 	"github.com/sluice/sluice/internal/render"
 )
 
-// rung is what a ticket remembers of a level. It outlives edits of the policy.
-type rung struct {
+// levelInfo is what a ticket remembers of a level. It outlives edits of the policy.
+type levelInfo struct {
 	name     string
 	after    time.Duration
 	priority int
 }
 
-// level is an interned rung, so that a million tickets share a few. The zero level is "none yet".
-type level = unique.Handle[rung]
+// level is an interned levelInfo, so that a million tickets share a few. The zero level is "none yet".
+type level = unique.Handle[levelInfo]
 
-func rungOf(l level) rung {
+func levelInfoOf(l level) levelInfo {
 	if l == (level{}) {
-		return rung{}
+		return levelInfo{}
 	}
 	return l.Value()
 }
@@ -38,7 +38,7 @@ type policy struct {
 }
 
 type policyLevel struct {
-	rung
+	levelInfo
 	level       level
 	breach      bool
 	notify      []notifier
@@ -55,8 +55,8 @@ func compile(source *config.Policy, cal *calendar.Calendar) (*policy, error) {
 	p := &policy{Policy: source, calendar: cal, levels: make([]policyLevel, len(source.Levels))}
 	for i, given := range source.Levels {
 		l := &p.levels[i]
-		l.rung, l.breach = rung{given.Name, given.After.Std(), given.Priority}, given.Breach
-		if l.level = unique.Make(l.rung); l.breach {
+		l.levelInfo, l.breach = levelInfo{given.Name, given.After.Std(), given.Priority}, given.Breach
+		if l.level = unique.Make(l.levelInfo); l.breach {
 			p.breach = l
 		}
 		for _, n := range given.Notify {

@@ -53,8 +53,8 @@ func (s *Set) load(t *ticket) *ticketState {
 	return state
 }
 
-// edit is [Set.load] for the one ticket that a step works on, or with nil for a new one. It reuses the memory of the last.
-func (s *Set) edit(t *ticket) *ticketState {
+// loadForStep is [Set.load] for the one ticket that a step works on, or with nil for a new one. It reuses the memory of the last.
+func (s *Set) loadForStep(t *ticket) *ticketState {
 	s.working = ticketState{timeline: timeline{entries: s.working.entries[:0]}}
 	if t != nil {
 		s.working.fields(record.Reading(s.decoder.Reset(bytesOf(t.Body))))
@@ -69,9 +69,9 @@ func (s *Set) Restore(r record.Record) (change Change, _ error) {
 	d := s.decoder.Reset(bytesOf(body))
 	switch r.Kind() {
 	case kindTicket:
-		state := s.edit(nil)
-		if state.fields(record.Reading(d)); d.Err() == nil && !state.hasName(state.policyOrHome()) {
-			d.Fail(fmt.Errorf("a ticket under %q, which is not one of its names", state.policyOrHome()))
+		state := s.loadForStep(nil)
+		if state.fields(record.Reading(d)); d.Err() == nil && !state.hasName(state.currentPolicy()) {
+			d.Fail(fmt.Errorf("a ticket under %q, which is not one of its names", state.currentPolicy()))
 		}
 		if d.Err() != nil {
 			return change, d.Err()

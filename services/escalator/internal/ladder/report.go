@@ -14,8 +14,8 @@ type Outcomes struct{ resolved, reopened, archived []string }
 func (s *Set) Outcomes(now delayq.Instant) Outcomes {
 	o := Outcomes{resolved: make([]string, 0, s.totals[resolved]), archived: make([]string, 0, len(s.archive.outcomes))}
 	for _, g := range s.groups {
-		for shelf, tree := range g.shelves {
-			if shelf.state == resolved {
+		for key, tree := range g.lists {
+			if key.state == resolved {
 				tree.Ascend(func(t *ticket) bool {
 					o.resolved = append(o.resolved, t.Body)
 					return true

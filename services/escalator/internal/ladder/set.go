@@ -68,7 +68,7 @@ type group struct {
 	policy *policy
 	// tickets also has those that have been moved on to another policy.
 	tickets map[string]*ticket
-	shelves shelves
+	lists   lists
 	queues  [classes]timerQueue
 }
 
@@ -122,7 +122,7 @@ func (s *Set) setPolicy(g *group, p *policy) {
 		g.policy = p
 		for _, t := range g.tickets {
 			if t.group == g && t.state < resolved {
-				s.schedule(t, s.edit(t))
+				s.schedule(t, s.loadForStep(t))
 			}
 		}
 	}
@@ -140,7 +140,7 @@ func (s *Set) policy(name string) *policy {
 func (s *Set) group(name string) *group {
 	g := s.groups[name]
 	if g == nil {
-		g = &group{name: strings.Clone(name), tickets: map[string]*ticket{}, shelves: shelves{}}
+		g = &group{name: strings.Clone(name), tickets: map[string]*ticket{}, lists: lists{}}
 		s.groups[g.name] = g
 	}
 	return g
@@ -166,7 +166,7 @@ func (s *Set) lookUp(name wire.TicketRequest) *ticket {
 	return s.find(name.Policy, name.Key)
 }
 
-func (t *ticketState) policyOrHome() string { return cmp.Or(t.status.policy, t.home) }
+func (t *ticketState) currentPolicy() string { return cmp.Or(t.status.policy, t.firstPolicy) }
 
 // save gives a ticket, which may be new, its state.
 func (s *Set) save(t *ticket, state *ticketState, change *Change) {
@@ -179,7 +179,7 @@ func (s *Set) save(t *ticket, state *ticketState, change *Change) {
 
 // index gives a ticket its record, and puts it in every index. Running and recovering both end here.
 func (s *Set) index(t *ticket, state *ticketState, body string, change *Change) {
-	g := s.group(state.policyOrHome())
+	g := s.group(state.currentPolicy())
 	next := ticket{Record: t.Record, group: g, level: state.level, openedAt: state.status.openedAt, state: unopened}
 	if state.status.opened() {
 		next.state = state.current(g.policy).state
@@ -188,19 +188,19 @@ func (s *Set) index(t *ticket, state *ticketState, body string, change *Change) 
 	d := s.decoder.Reset(bytesOf(body))
 	next.Kind, next.Body, _, next.key = kindTicket, body, d.Text(), d.Text()
 
-	reshelve := t.group != g || t.shelf() != next.shelf() || t.openedAt != next.openedAt || t.state == unopened
-	if t.group != nil && reshelve {
-		s.unshelve(t)
+	changesList := t.group != g || t.listKey() != next.listKey() || t.openedAt != next.openedAt || t.state == unopened
+	if t.group != nil && changesList {
+		s.removeFromList(t)
 	}
 	if t.group == g {
 		next.timer, next.class = t.timer, t.class
 	} else {
 		s.timers.cancel(t)
 	}
-	if *t = next; reshelve {
-		s.shelve(t)
+	if *t = next; changesList {
+		s.addToList(t)
 	}
-	s.group(state.home).tickets[t.key] = t
+	s.group(state.firstPolicy).tickets[t.key] = t
 	for _, name := range state.aliases {
 		s.group(name).tickets[t.key] = t
 	}
@@ -220,7 +220,7 @@ func (s *Set) index(t *ticket, state *ticketState, body string, change *Change) 
 func (s *Set) remove(t *ticket, change *Change) *ticketState {
 	state := s.load(t)
 	s.timers.cancel(t)
-	s.unshelve(t)
+	s.removeFromList(t)
 	s.dropLink(t, state)
 	delete(s.reopened, t)
 	for _, name := range state.names() {
@@ -247,7 +247,7 @@ func (s *Set) forget(t *ticket, change *Change) {
 		return // its own record says when it goes
 	}
 	change.Written = append(change.Written, &Record{Kind: kindForgotten, Body: s.encode(func(c record.Codec) {
-		c.Text(&state.home)
+		c.Text(&state.firstPolicy)
 		c.Text(&state.key)
 	})})
 	for _, o := range outcomes {

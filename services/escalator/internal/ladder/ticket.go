@@ -36,10 +36,10 @@ type ticket struct {
 
 // ticketState is all that a ticket's record holds. Its texts are slices of that record, or of a command.
 type ticketState struct {
-	// home is the policy under which the ticket was first named. It and each of aliases, which are the policies
-	// to which it has been moved, lead to it.
-	home, key string
-	aliases   []string
+	// firstPolicy is the one that the first command named. It and each of aliases, which are the policies
+	// to which the ticket has been moved, lead to it.
+	firstPolicy, key string
+	aliases          []string
 
 	timeline
 	// summary and data are the latest that any command gave. They are the ticket's if the status has their digests.
@@ -66,9 +66,9 @@ type ticketState struct {
 // progress is how far the ticket has climbed. No command takes it back, unless it starts the ladder again.
 type progress struct {
 	level level
-	// mark is the reading of the clock that the last due event accounts for. Repeats come after it.
-	mark    time.Duration
-	firedAt delayq.Instant
+	// firedReading is the reading of the clock that the last due event accounts for. Repeats come after it.
+	firedReading time.Duration
+	firedAt      delayq.Instant
 	// uncovered says that the last level found nobody on call, so that the next is due at once.
 	uncovered bool
 }
@@ -89,10 +89,10 @@ func timeOf(i delayq.Instant) time.Time {
 }
 
 // names lists the policies under which the ticket is found.
-func (t *ticketState) names() []string { return append([]string{t.home}, t.aliases...) }
+func (t *ticketState) names() []string { return append([]string{t.firstPolicy}, t.aliases...) }
 
 func (t *ticketState) hasName(policy string) bool {
-	return policy == t.home || slices.Contains(t.aliases, policy)
+	return policy == t.firstPolicy || slices.Contains(t.aliases, policy)
 }
 
 // current is the status, with an ack or pause ended if its timer has been served.
@@ -156,7 +156,7 @@ const tagPrefix = "ticket-"
 type identity [sha256.Size]byte
 
 func (t *ticketState) identity() identity {
-	text := append(append(make([]byte, 0, 128), t.home...), ' ')
+	text := append(append(make([]byte, 0, 128), t.firstPolicy...), ' ')
 	text = append(strconv.AppendUint(text, t.opening, 10), ' ')
 	return sha256.Sum256(append(text, t.key...))
 }

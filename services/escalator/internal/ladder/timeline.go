@@ -70,10 +70,10 @@ func (e *entry) compare(o *entry) int {
 // timeline is a ticket's commands in the order in which they count, and the status to which they lead.
 type timeline struct {
 	// base is the status after the commands that are no longer remembered, and past is their history.
-	// They were all dated before horizon.
-	base    status
-	past    []historyEntry
-	horizon delayq.Instant
+	// They were all dated before remembersFrom.
+	base          status
+	past          []historyEntry
+	remembersFrom delayq.Instant
 
 	entries []entry
 	status  status
@@ -95,7 +95,7 @@ func (l *timeline) add(c entry, find policies) placement {
 	switch {
 	case l.has(&c):
 		return needless
-	case c.dated && c.date < l.horizon && !l.endsForgottenOpening(&c):
+	case c.dated && c.date < l.remembersFrom && !l.endsForgottenOpening(&c):
 		l.addNote(entry{event: c.event, at: c.at, by: c.by, result: result{refusal: tooOld}})
 		return noted
 	case !isLast:
@@ -183,7 +183,7 @@ func (l *timeline) trim(find policies) (final []outcome) {
 			final = append(final, oldest.ended)
 		}
 		l.base.apply(&oldest, find)
-		l.horizon, commands = max(l.horizon, oldest.date+1), commands-1
+		l.remembersFrom, commands = max(l.remembersFrom, oldest.date+1), commands-1
 	}
 	return final
 }

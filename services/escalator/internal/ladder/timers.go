@@ -110,7 +110,7 @@ func (s *Set) Step(horizon, now delayq.Instant, urgentOnly bool) (change Change,
 		s.forget(t, &change)
 		return change, true
 	}
-	state := s.edit(t)
+	state := s.loadForStep(t)
 	if until := state.current(t.group.policy).until; until != 0 && until <= horizon {
 		state.timedOutTo = horizon
 	} else {
@@ -127,7 +127,7 @@ func (s *Set) schedule(t *ticket, state *ticketState) {
 		return
 	}
 	p := t.group.policy
-	c := climber{p, state.current(p), &state.progress}
+	c := ladderPosition{p, state.current(p), &state.progress}
 	_, at := c.next()
 	if until := c.status.until; until != 0 {
 		at = min(at, until)

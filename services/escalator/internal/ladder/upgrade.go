@@ -10,15 +10,16 @@ import (
 // upgradeTicket makes a ticket that remembers none of its commands, and so takes none dated before the last.
 func upgradeTicket(old *format1.Ticket, p *policy) *ticketState {
 	t := &ticketState{
-		home: old.Policy, key: old.Key, summary: old.Summary, data: old.Data, opening: old.Opening, seq: old.Seq,
-		quietTo: delayq.Instant(old.QuietTo), progress: progress{mark: old.Mark}, told: recipients{mayWait: old.Unwithdrawn},
+		firstPolicy: old.Policy, key: old.Key, summary: old.Summary, data: old.Data, opening: old.Opening, seq: old.Seq,
+		quietTo: delayq.Instant(old.QuietTo), progress: progress{firedReading: old.Mark}, told: recipients{mayWait: old.Unwithdrawn},
 	}
 	if old.Level.Name != "" {
-		t.level = unique.Make(rung{old.Level.Name, old.Level.After, old.Level.Priority})
+		t.level = unique.Make(levelInfo{old.Level.Name, old.Level.After, old.Level.Priority})
 	}
 	for _, r := range old.Told {
 		t.told.list = append(t.told.list, Recipient{Route: r.Route, To: r.To})
 	}
+	t.remembersFrom = delayq.Instant(old.ChangedAt)
 	var runningSince delayq.Instant
 	for _, e := range old.History {
 		h := historyEntry{at: delayq.Instant(e.At), repeats: e.Repeats, event: event(e.Event), refusal: refusal(e.Refusal), level: e.Level.Name}
@@ -41,13 +42,14 @@ func upgradeTicket(old *format1.Ticket, p *policy) *ticketState {
 			s.spent += p.hours().Between(timeOf(runningSince), timeOf(s.resolvedAt))
 		}
 		s.breached = p.breachedBy(s.spent)
+		t.remembersFrom++ // a resolve is the last of its date, so a repeat of an open of that date must not undo it
 	}
-	t.base, t.status, t.horizon = s, s, delayq.Instant(old.ChangedAt)
+	t.base, t.status = s, s
 	return t
 }
 
 func upgradeOutgoing(old format1.Outgoing) *Outgoing {
-	o := &Outgoing{Event: old.Event, Tag: old.Tag, Owed: old.Owed, Withdraw: old.Withdraw, OnDue: old.OnDue}
+	o := &Outgoing{Event: old.Event, Tag: old.Tag, LateFrom: old.Owed, Withdraw: old.Withdraw, OnDue: old.OnDue}
 	for _, n := range old.Notices {
 		o.Notices = append(o.Notices, Notice{Route: n.Route, To: n.To, Text: n.Text, Fault: n.Fault})
 	}

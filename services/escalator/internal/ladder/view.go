@@ -15,7 +15,7 @@ func (s *Set) Ticket(name wire.TicketRequest, now delayq.Instant) *wire.Ticket {
 		return nil
 	}
 	state := s.load(t)
-	v := s.brief(state, now)
+	v := s.listView(state, now)
 	if _, data := state.texts(); data != "" {
 		v.Data = json.RawMessage(data)
 	}
@@ -23,10 +23,16 @@ func (s *Set) Ticket(name wire.TicketRequest, now delayq.Instant) *wire.Ticket {
 	return &v
 }
 
-// brief is an opened ticket as a list shows it.
-func (s *Set) brief(t *ticketState, now delayq.Instant) wire.Ticket {
-	p, reached := s.policy(t.status.policy), rungOf(t.level)
-	c := climber{p, t.current(p), &t.progress}
+// Opened reports whether there is such a ticket, in whatever state.
+func (s *Set) Opened(policy, key string) bool {
+	t := s.find(policy, key)
+	return t != nil && t.state != unopened
+}
+
+// listView is an opened ticket as a list shows it.
+func (s *Set) listView(t *ticketState, now delayq.Instant) wire.Ticket {
+	p, reached := s.policy(t.status.policy), levelInfoOf(t.level)
+	c := ladderPosition{p, t.current(p), &t.progress}
 	elapsed := c.status.reading(p, now)
 	v := wire.Ticket{
 		Policy: c.status.policy, Key: t.key, State: wire.TicketStates[c.status.state], Level: reached.name, Priority: reached.priority,

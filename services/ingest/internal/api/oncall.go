@@ -3,14 +3,10 @@ package api
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"net/http"
 	"strings"
 	"time"
 
-	ics "github.com/arran4/golang-ical"
-
-	"github.com/sluice/sluice/internal/acklink"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/oncall"
 	"github.com/sluice/sluice/pkg/wire"
@@ -21,10 +17,8 @@ import (
 const (
 	day = 24 * time.Hour
 	// defaultShifts is how far a list of shifts reaches unless it is told.
-	defaultShifts = 28 * day
-	// A person's calendar reaches this far back and ahead.
-	calendarBack, calendarAhead = 30 * day, 180 * day
-	maxOverrideBody             = 4 << 10
+	defaultShifts   = 28 * day
+	maxOverrideBody = 4 << 10
 )
 
 // time reads a parameter in RFC 3339, or a date, which is its start in UTC. It is the zero time if absent.
@@ -154,44 +148,4 @@ func (s *Server) deleteOverride(c *call) error {
 		return err
 	}
 	return answer(c, http.StatusOK, removed)
-}
-
-func (s *Server) listPeople(c *call) error {
-	list := wire.PersonList{People: []wire.Person{}}
-	for _, name := range s.env.Config.Current().PersonNames() {
-		list.People = append(list.People, wire.Person{Name: name, CalendarURL: acklink.CalendarURL(s.env.PublicURL(), s.env.Broker.Key, name)})
-	}
-	return answer(c, http.StatusOK, list)
-}
-
-// getCalendar gives a person's shifts in every schedule, as iCalendar.
-func (s *Server) getCalendar(c *call) error {
-	person, cfg := c.r.PathValue("person"), s.env.Config.Current()
-	if !acklink.VerifyCalendar(s.env.Broker.Key, person, c.r.PathValue("file")) || cfg.Person(person) == nil {
-		return problem.New(wire.CodeNotFound, "this link is incomplete, or its person has been removed")
-	}
-	calendar := ics.NewCalendarFor("Sluice")
-	calendar.SetMethod(ics.MethodPublish)
-	calendar.SetName("On call: " + person)
-	calendar.SetRefreshInterval("PT1H")
-	now, events := s.env.Clock.Now(), 0
-	today := now.Truncate(day)
-	for name := range cfg.Schedules() {
-		for shift := range cfg.OnCall(name).Shifts(today.Add(-calendarBack), today.Add(calendarAhead)) {
-			if shift.Person != person {
-				continue
-			}
-			if events++; events > wire.MaxShifts {
-				break
-			}
-			event := calendar.AddEvent(fmt.Sprintf("%s.%s.%d@%s", person, name, shift.From.Unix(), s.env.Broker.Namespace))
-			event.SetDtStampTime(now)
-			event.SetStartAt(shift.From)
-			event.SetEndAt(shift.Until)
-			event.SetSummary("On call: " + name)
-			event.SetTimeTransparency(ics.TransparencyTransparent)
-		}
-	}
-	c.send(http.StatusOK, "text/calendar; charset=utf-8", []byte(calendar.Serialize(ics.WithNewLineWindows)))
-	return nil
 }
