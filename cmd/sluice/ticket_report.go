@@ -57,7 +57,11 @@ Given a file of commands, as for "sluice ticket import", it reports on that unde
 			}
 			if err != nil {
 				return err
-			} else if asCSV {
+			}
+			if len(report.Rows) == 1 && report.Rows[0].Group == "" {
+				c.notef("None of these tickets has a value for %s. Check how their data spells it, capitals included.", request.By)
+			}
+			if asCSV {
 				return c.writeReportCSV(report)
 			}
 			return result(c.terminal, report, func() { c.showReport(report, request.By) })
@@ -91,7 +95,11 @@ func (c *cli) reportOnFile(ctx context.Context, configFile, path string, file fi
 		if request.Policy != "" && cfg.Policies[request.Policy] == nil {
 			return unknownName("policy", request.Policy, slices.Sorted(maps.Keys(cfg.Policies)))
 		}
-		report, err = escalator.Report(cfg, commands, request)
+		var unopened []*wire.Command
+		if report, unopened, err = escalator.Report(cfg, commands, request); len(unopened) > 0 {
+			first := unopened[0]
+			c.notef("Left out %s for tickets that the file never opens, such as the %s of %q under %s.", counted(len(unopened), "command"), first.Action, first.Key, first.Policy)
+		}
 		return err
 	})
 	return report, err

@@ -55,19 +55,21 @@ func Simulate(cfg *config.Config, commands iter.Seq2[wire.Command, error], emit 
 }
 
 // Report runs commands through the service's own core, as [Simulate] does, and returns the SLA report over them.
-func Report(cfg *config.Config, commands iter.Seq2[wire.Command, error], req wire.SLARequest) (wire.SLAReport, error) {
+// unopened has the commands that count for nothing, as none opens their ticket.
+func Report(cfg *config.Config, commands iter.Seq2[wire.Command, error], req wire.SLARequest) (report wire.SLAReport, unopened []*wire.Command, err error) {
 	tickets, arrivals, err := prepare(cfg, commands)
 	if err != nil {
-		return wire.SLAReport{}, err
+		return report, nil, err
 	}
 	for _, c := range arrivals {
 		tickets.Apply(c)
 	}
+	unopened = slices.DeleteFunc(arrivals, func(c *wire.Command) bool { return tickets.Opened(c.Policy, c.Key) })
 	all, err := tally(tickets.Outcomes(0), req)
-	if err != nil {
-		return wire.SLAReport{}, err
+	if err == nil {
+		report, err = sla.Merge(all)
 	}
-	return sla.Merge(all)
+	return report, unopened, err
 }
 
 // prepare returns an empty set, and the commands in the order of their arrival.
