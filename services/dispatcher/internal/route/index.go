@@ -24,13 +24,19 @@ type index struct {
 	serial   uint64 // the highest given out
 
 	arrivals slab.List
-	tags     map[string]*slab.List
+	tags     map[string]*tagList
 	unsorted bool // during recovery, as the cleaner disturbs the order
 	walks    []*walk
 	dead     *btree.BTreeG[numbered]
 
 	bundles slab.Slab[bundle]
 	numbers map[uint64]slab.ID // of bundles
+}
+
+// tagList is the messages that have one tag. They share its copy of the text.
+type tagList struct {
+	slab.List
+	tag string
 }
 
 type numbered struct {
@@ -129,7 +135,7 @@ func (x *index) set(id slab.ID, state *event.Message) {
 	if m.extra == 0 && state.Options != noExtra.Options {
 		var e *extra
 		m.extra, e = x.extras.New()
-		e.Tag = intern(state.Tag) // which never changes
+		e.Tag = state.Tag // which never changes, and which link copies
 	}
 	if m.extra != 0 {
 		e := x.extra(id)
@@ -205,12 +211,15 @@ func (x *index) link(id slab.ID) {
 	x.arrivals.PushBack(x.arrivalLink, id)
 	if tag := x.extra(id).Tag; tag != "" {
 		if x.tags == nil {
-			x.tags = map[string]*slab.List{}
+			x.tags = map[string]*tagList{}
 		}
-		if x.tags[tag] == nil {
-			x.tags[strings.Clone(tag)] = new(slab.List)
+		tagged := x.tags[tag]
+		if tagged == nil {
+			tagged = &tagList{tag: strings.Clone(tag)}
+			x.tags[tagged.tag] = tagged
 		}
-		x.tags[tag].PushBack(x.tagLink, id)
+		x.extra(id).Tag = tagged.tag
+		tagged.PushBack(x.tagLink, id)
 	}
 }
 
