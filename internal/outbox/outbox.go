@@ -80,10 +80,9 @@ type Item struct {
 type Outbox struct {
 	config Config
 	lanes  []lane // the first side lane, one for each shard, and then the other side lanes
-	// entries holds each entry whose record is needed, by its first slot.
-	entries map[slot]*entry
-	// finished holds those sent in full, until that has been recorded.
-	finished   []*entry
+	// unqueued holds, by its first slot, each entry whose record is needed and that is on no lane: those sent in
+	// full, until that has been recorded, and during recovery all.
+	unqueued   map[slot]*entry
 	progressed bool
 
 	slots   []slot // scratch
@@ -102,7 +101,7 @@ type entry struct {
 
 // New returns an empty outbox. Feed it the journal with [Outbox.Restore], and then call [Outbox.Resume].
 func New(c Config) *Outbox {
-	o := &Outbox{config: c, lanes: make([]lane, c.SideLanes+c.Shards), entries: map[slot]*entry{}}
+	o := &Outbox{config: c, lanes: make([]lane, c.SideLanes+c.Shards), unqueued: map[slot]*entry{}}
 	for shard := range c.Shards {
 		o.lanes[o.laneOf(false, shard)].target = shard
 	}
@@ -142,7 +141,6 @@ func (o *Outbox) Add(w *record.Encoder, e Entry) {
 	w.End(start)
 
 	added := newEntry(w.Encoded()[start:], len(e.Body), o.slots[0])
-	o.entries[added.first] = added
 	o.move(added, o.config.Journal.Seq())
 	o.enqueue(added, o.slots)
 }
@@ -162,7 +160,7 @@ func (o *Outbox) enqueue(e *entry, slots []slot) {
 		}
 	}
 	if e.unsent == 0 {
-		o.finished = append(o.finished, e)
+		o.unqueued[e.first] = e
 	}
 }
 
@@ -210,7 +208,7 @@ func (o *Outbox) DropOldest(side, keep int) (dropped int) {
 func (o *Outbox) finishFirst(l *lane) {
 	e := l.pop()
 	if e.unsent--; e.unsent == 0 {
-		o.finished = append(o.finished, e)
+		o.unqueued[e.first] = e
 	}
 	o.progressed = true
 }
@@ -230,11 +228,12 @@ func (o *Outbox) SaveProgress(w *record.Encoder) {
 }
 
 func (o *Outbox) releaseFinished() {
-	for _, e := range o.finished {
-		delete(o.entries, e.first)
+	for _, e := range o.unqueued {
 		o.move(e, 0)
 	}
-	o.finished = nil
+	if len(o.unqueued) > 0 {
+		o.unqueued = map[slot]*entry{} // gives back the memory of a long run
+	}
 }
 
 // MainBytes is the size of what waits for the main logs. An entry counts once for each of its items.
@@ -257,7 +256,9 @@ func (o *Outbox) SideBacklog(side int) (items int, oldest []byte) {
 }
 
 // Empty reports whether all has been sent.
-func (o *Outbox) Empty() bool { return len(o.entries) == len(o.finished) }
+func (o *Outbox) Empty() bool {
+	return !slices.ContainsFunc(o.lanes, func(l lane) bool { return len(l.queue) > 0 })
+}
 
 // Busy reports whether a batch is under way.
 func (o *Outbox) Busy() bool {

@@ -15,10 +15,10 @@ func (o *Outbox) Restore(seq uint64, r record.Record) (body []byte, err error) {
 	if err != nil {
 		return nil, err
 	}
-	e := o.entries[o.slots[0]]
+	e := o.unqueued[o.slots[0]]
 	if e == nil { // otherwise the cleaner has written it again
 		e = newEntry(r, bodySize, o.slots[0])
-		o.entries[e.first] = e
+		o.unqueued[e.first] = e
 	}
 	o.move(e, seq)
 	return e.body, nil
@@ -45,7 +45,9 @@ func (o *Outbox) Resume(progress *record.Decoder) error {
 	if err := progress.Err(); err != nil {
 		return fmt.Errorf("the outbox's progress: %w", err)
 	}
-	for _, e := range o.entries {
+	restored := o.unqueued
+	o.unqueued = map[slot]*entry{}
+	for _, e := range restored {
 		if _, err := o.readSlots(e.record); err != nil {
 			return err
 		}
@@ -70,9 +72,19 @@ func (o *Outbox) Relocate(seq uint64, r record.Record) error {
 	if _, err := o.readSlots(r); err != nil {
 		return err
 	}
-	if e := o.entries[o.slots[0]]; e != nil && e.storedIn == seq {
+	if e := o.find(o.slots); e != nil && e.storedIn == seq {
 		o.config.Journal.Write(len(e.record)).Raw(e.record)
 		o.move(e, o.config.Journal.Seq())
 	}
 	return nil
+}
+
+// find returns the entry that has those slots, or nil if its record is no longer needed.
+func (o *Outbox) find(slots []slot) *entry {
+	for _, s := range slots {
+		if l := &o.lanes[s.lane]; s.number > l.sent && s.number <= l.last {
+			return l.queue[s.number-l.sent-1].entry
+		}
+	}
+	return o.unqueued[slots[0]]
 }

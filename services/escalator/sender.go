@@ -45,18 +45,30 @@ type sender struct {
 }
 
 func mainSender(shard int, main []journal.Log) outbox.Sender {
-	return outbox.Sender{Writer: "e" + strconv.Itoa(shard), Main: main,
-		Encode: func(e *record.Encoder, item outbox.Item) { outgoingOf(item.Body).EncodeRecord(e, item.Index) }}
+	return outbox.Sender{Writer: "e" + strconv.Itoa(shard), Main: main, Encode: encodeItem}
+}
+
+// entryReader is the memory for reading an outbox entry. A wave of tickets reads a million.
+type entryReader struct {
+	decoder record.Decoder
+	out     ladder.Outgoing
+}
+
+var entryReaders = sync.Pool{New: func() any { return new(entryReader) }}
+
+func encodeItem(e *record.Encoder, item outbox.Item) {
+	r := entryReaders.Get().(*entryReader)
+	defer entryReaders.Put(r)
+	r.out.Decode(r.decoder.Reset(item.Body))
+	r.out.EncodeRecord(e, item.Index)
 }
 
 // outgoingOf decodes the body of an outbox entry, which was checked as it was restored.
 func outgoingOf(body []byte) *ladder.Outgoing {
-	d := decoders.Get().(*record.Decoder)
-	defer decoders.Put(d)
-	return ladder.DecodeOutgoing(d.Reset(body))
+	r := entryReaders.Get().(*entryReader)
+	defer entryReaders.Put(r)
+	return ladder.DecodeOutgoing(r.decoder.Reset(body))
 }
-
-var decoders = sync.Pool{New: func() any { return new(record.Decoder) }}
 
 // deliver returns once all of the batch is done, or ctx has ended.
 func (s *sender) deliver(ctx context.Context, d *delivery) (err error) {

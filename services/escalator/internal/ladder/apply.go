@@ -14,7 +14,7 @@ func (s *Set) Apply(c *wire.Command) (change Change) {
 	accepted := cmp.Or(instant(c.AcceptedAt), instant(c.At))
 	s.now = max(s.now, accepted)
 
-	t := s.lookUp(wire.TicketRequest{Policy: c.Policy, Key: c.Key, Link: c.Link})
+	t := s.directory.lookUp(wire.TicketRequest{Policy: c.Policy, Key: c.Key, Link: c.Link})
 	if (t == nil || t.state == unopened) && !c.Action.Opens() && (c.At.IsZero() || s.unopenedBytes >= s.options.MaxUnopenedBytes) {
 		return Change{Dropped: true}
 	}
@@ -83,7 +83,7 @@ func (s *Set) followStatus(t *ticket, state *ticketState, tr transition, change 
 	switch {
 	case !before.opened() || after.openedAt > before.openedAt || justDid(didOpen):
 		state.withdraw(true, change)
-		s.dropLink(t, state)
+		s.directory.dropLink(t, state)
 		state.opening = max(state.opening+1, uint64(time.Duration(tr.accepted).Milliseconds()))
 		state.progress, state.told, state.quietTo = progress{}, recipients{}, 0
 	case after.state != resolved && (after.ladderAt > before.ladderAt || justDid(didTouch)) || after.policy != before.policy:

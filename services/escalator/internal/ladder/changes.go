@@ -72,7 +72,7 @@ func (s *Set) announce(t *ticketState, now delayq.Instant, change *Change) {
 		n := &notices[i]
 		n.State, n.Until, n.Elapsed, n.Breached = v.State, v.Until, new(t.current(p)).reading(p, now), v.Breached
 	}
-	out := t.outgoing(t.identity().tag(), now)
+	out := new(t.outgoing(t.identity().tag(), now))
 	out.Event.ID, out.Changes = "", notices
 	change.Outgoing = append(change.Outgoing, out)
 }

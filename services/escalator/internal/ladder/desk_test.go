@@ -111,7 +111,7 @@ func (d *desk) record(c Change) {
 			fields := record.NewDecoder(r.Bytes())
 			name := wire.TicketRequest{Policy: fields.Text(), Key: fields.Text()}
 			d.same("the restored ticket", d.restored.Ticket(name, instant(d.now)), d.set.Ticket(name, instant(d.now)))
-			d.same("its timer", timerOf(d.restored.lookUp(name)), timerOf(d.set.lookUp(name)))
+			d.same("its timer", timerOf(d.restored.directory.lookUp(name)), timerOf(d.set.directory.lookUp(name)))
 		}
 	}
 	for _, out := range c.Outgoing {
@@ -241,4 +241,4 @@ func (d *desk) report(by string) (rows []string) {
 }
 
 // link is what the ticket's ack links carry.
-func (d *desk) link() wire.TicketLink { return d.set.load(d.set.find("p", "k")).link }
+func (d *desk) link() wire.TicketLink { return d.set.load(d.set.directory.find("p", "k")).link }

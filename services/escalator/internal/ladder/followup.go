@@ -90,7 +90,7 @@ func (s *Set) stopNotifying(t *ticketState, p *policy, current *status, now dela
 	t.told.mayWait = t.told.mayWait && !followUp
 	t.withdraw(!current.muted, change)
 	if followUp {
-		out := t.outgoing(t.identity().tag(), now)
+		out := new(t.outgoing(t.identity().tag(), now))
 		out.Withdraw, out.FollowUps = t.told.routes(), t.told.list
 		e := &out.Event
 		e.FollowUp, e.DueAt = wire.TicketStates[current.state], e.At

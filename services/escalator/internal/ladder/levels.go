@@ -107,8 +107,8 @@ func (p *policy) lastRepeat(upTo time.Duration) time.Duration {
 // 0 if none is climbing. It looks at every ticket.
 func (s *Set) TopAt() (last delayq.Instant) {
 	for _, g := range s.groups {
-		for _, t := range g.tickets {
-			if p := g.policy; t.group == g && t.state < resolved && p != nil {
+		for t := range g.unresolved {
+			if p := g.policy; p != nil {
 				state := s.load(t)
 				c := ladderPosition{p, state.status, &state.progress}
 				c.status.timeOut(p, delayq.Never)

@@ -41,6 +41,19 @@ func older(a, b *ticket) bool {
 	return a.openedAt < b.openedAt || a.openedAt == b.openedAt && a.key < b.key
 }
 
+// unresolved yields each list of unresolved tickets in turn, oldest first.
+func (g *group) unresolved(yield func(*ticket) bool) {
+	more := true
+	for key, tree := range g.lists {
+		if key.state != resolved && more {
+			tree.Ascend(func(t *ticket) bool {
+				more = yield(t)
+				return more
+			})
+		}
+	}
+}
+
 // addToList counts a ticket, and lists it if it has been opened.
 func (s *Set) addToList(t *ticket) {
 	if t.state == unopened {

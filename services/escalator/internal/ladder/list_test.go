@@ -22,10 +22,8 @@ func TestPagesAgreeWithASortOfAllTickets(t *testing.T) {
 		d.set.Apply(&c)
 	}
 	var all []wire.Ticket
-	for _, g := range d.set.groups {
-		for _, t := range g.tickets {
-			all = append(all, d.set.listView(d.set.load(t), 0))
-		}
+	for _, t := range d.set.directory.tickets {
+		all = append(all, d.set.listView(d.set.load(t), 0))
 	}
 	slices.SortFunc(all, func(a, b wire.Ticket) int { return a.Rank().Compare(b.Rank()) })
 

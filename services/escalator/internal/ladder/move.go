@@ -18,7 +18,7 @@ func (s *Set) takeNames(t *ticketState, change *Change) {
 			return
 		}
 		move := &t.entries[i]
-		holder := s.find(move.policy, t.key)
+		holder := s.directory.find(move.policy, t.key)
 		if holder == nil {
 			t.aliases = append(t.aliases, move.policy)
 			continue

@@ -43,7 +43,8 @@ func (s *Set) fire(t *ticketState, p *policy, horizon delayq.Instant, change *Ch
 	t.link = id.link(t.key)
 	t.addNote(entry{event: didReach, at: s.now, level: top.name})
 
-	out := t.outgoing(id.tag(), s.now)
+	out, notices := &s.fired, s.fired.Notices[:0]
+	*out = t.outgoing(id.tag(), s.now)
 	out.OnDue, out.Repeat, out.LateFrom = p.OnDue, repeat, timeOf(max(top.due, instant(time.UnixMilli(int64(t.opening)))))
 	e := &out.Event
 	e.DueAt, e.AckURL = timeOf(top.due), s.options.AckURL(acklink.Claim{Ticket: t.link})
@@ -54,7 +55,7 @@ func (s *Set) fire(t *ticketState, p *policy, horizon delayq.Instant, change *Ch
 		}
 	}
 
-	w := noticeWriter{config: s.config, event: e, json: &s.eventJSON, room: maxTexts, ackURL: func(person string) string {
+	w := noticeWriter{config: s.config, event: e, json: &s.eventJSON, notices: notices, room: maxTexts, ackURL: func(person string) string {
 		return s.options.AckURL(acklink.Claim{Ticket: t.link, Person: acklink.PersonID(person)})
 	}}
 	for _, l := range slices.Backward(reached) {
@@ -71,10 +72,10 @@ func (s *Set) fire(t *ticketState, p *policy, horizon delayq.Instant, change *Ch
 }
 
 // outgoing starts an event about the ticket as it stands.
-func (t *ticketState) outgoing(tag string, now delayq.Instant) *Outgoing {
+func (t *ticketState) outgoing(tag string, now delayq.Instant) Outgoing {
 	reached := levelInfoOf(t.level)
 	summary, data := t.texts()
-	return &Outgoing{Tag: tag, Event: wire.DueEvent{
+	return Outgoing{Tag: tag, Event: wire.DueEvent{
 		ID: tag[len(tagPrefix):] + "-" + strconv.FormatUint(t.seq, 10), Seq: t.seq,
 		Policy: t.status.policy, Key: t.key, Level: reached.name, Priority: reached.priority, Skipped: []string{},
 		OpenedAt: timeOf(t.status.openedAt), At: timeOf(now),

@@ -185,10 +185,17 @@ func (o *Outgoing) Encode(e *record.Encoder) { o.fields(record.Writing(e)) }
 
 // DecodeOutgoing reads the body of an outbox entry, of which its texts are slices. The caller checks d.Err.
 func DecodeOutgoing(d *record.Decoder) *Outgoing {
-	if format1.IsOutgoing(d.Rest()) {
-		return upgradeOutgoing(format1.DecodeOutgoing(d))
-	}
 	o := new(Outgoing)
-	o.fields(record.Reading(d))
+	o.Decode(d)
 	return o
+}
+
+// Decode is [DecodeOutgoing] into an Outgoing whose memory is to be used again.
+func (o *Outgoing) Decode(d *record.Decoder) {
+	if format1.IsOutgoing(d.Rest()) {
+		*o = *upgradeOutgoing(format1.DecodeOutgoing(d))
+		return
+	}
+	*o = Outgoing{Notices: o.Notices}
+	o.fields(record.Reading(d))
 }

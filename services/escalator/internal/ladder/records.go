@@ -85,7 +85,7 @@ func (s *Set) Restore(r record.Record) (change Change, _ error) {
 		state := upgradeTicket(&old, s.policy(old.Policy))
 		s.replace(state, s.encode(state.fields), &change)
 	case kindForgotten:
-		if t := s.find(d.Text(), d.Text()); t != nil {
+		if t := s.directory.find(d.Text(), d.Text()); t != nil {
 			s.remove(t, &change)
 		}
 	case kindOutcome:
@@ -98,7 +98,7 @@ func (s *Set) Restore(r record.Record) (change Change, _ error) {
 
 func (s *Set) replace(state *ticketState, body string, change *Change) {
 	for _, name := range state.names() {
-		if old := s.find(name, state.key); old != nil {
+		if old := s.directory.find(name, state.key); old != nil {
 			s.remove(old, change)
 		}
 	}
@@ -115,7 +115,7 @@ func (s *Set) Resume() (change Change) {
 func (s *Set) Lookup(r record.Record) *Record {
 	switch d := s.decoder.Reset(r.Body()); r.Kind() {
 	case kindTicket, format1.KindTicket:
-		if t := s.find(d.Text(), d.Text()); t != nil {
+		if t := s.directory.find(d.Text(), d.Text()); t != nil {
 			return &t.Record
 		}
 	case kindOutcome:

@@ -37,8 +37,8 @@ type Set struct {
 	// now is the latest time of which the set has been told. It decides only how urgent a timer is.
 	now delayq.Instant
 
-	groups map[string]*group
-	links  map[wire.TicketLink]*ticket
+	groups    map[string]*group
+	directory directory
 	// reopened holds the tickets that remember the outcome of an earlier opening.
 	reopened map[*ticket]struct{}
 	timers   timers
@@ -49,6 +49,7 @@ type Set struct {
 
 	// These are reused from one step to the next.
 	working   ticketState
+	fired     Outgoing
 	eventJSON []byte
 	encoder   record.Encoder
 	decoder   record.Decoder
@@ -66,13 +67,14 @@ type group struct {
 	// policy is nil while the config lacks it. Ingest may learn of a new policy first, so its
 	// tickets are kept, and start to climb when it arrives.
 	policy *policy
-	// tickets also has those that have been moved on to another policy.
-	tickets map[string]*ticket
+	// tickets counts those under the policy, opened or not.
+	tickets int
 	lists   lists
 	queues  [classes]timerQueue
 }
 
-// Change is the effect of one command or timer. Its parts must be stored together or not at all.
+// Change is the effect of one command or timer. Its parts must be stored together or not at all, and
+// before the set is next used.
 type Change struct {
 	// Written replace their own earlier copies, and Released are no longer needed.
 	Written, Released []*Record
@@ -87,7 +89,7 @@ type Change struct {
 // New returns an empty set. Call [Set.Configure] before anything else.
 func New(o Options) *Set {
 	return &Set{
-		options: o, groups: map[string]*group{}, links: map[wire.TicketLink]*ticket{}, reopened: map[*ticket]struct{}{},
+		options: o, groups: map[string]*group{}, directory: newDirectory(), reopened: map[*ticket]struct{}{},
 		archive: archive{maxBytes: o.MaxArchiveBytes},
 	}
 }
@@ -120,10 +122,8 @@ func (s *Set) Configure(snapshot *config.Snapshot, now delayq.Instant) error {
 func (s *Set) setPolicy(g *group, p *policy) {
 	if g.policy != p {
 		g.policy = p
-		for _, t := range g.tickets {
-			if t.group == g && t.state < resolved {
-				s.schedule(t, s.loadForStep(t))
-			}
+		for t := range g.unresolved { // of those that now fall due together, the oldest then fire first
+			s.schedule(t, s.loadForStep(t))
 		}
 	}
 	s.dropIfUnused(g)
@@ -140,30 +140,16 @@ func (s *Set) policy(name string) *policy {
 func (s *Set) group(name string) *group {
 	g := s.groups[name]
 	if g == nil {
-		g = &group{name: strings.Clone(name), tickets: map[string]*ticket{}, lists: lists{}}
+		g = &group{name: strings.Clone(name), lists: lists{}}
 		s.groups[g.name] = g
 	}
 	return g
 }
 
 func (s *Set) dropIfUnused(g *group) {
-	if g.policy == nil && len(g.tickets) == 0 {
+	if g.policy == nil && g.tickets == 0 {
 		delete(s.groups, g.name)
 	}
-}
-
-func (s *Set) find(policy, key string) *ticket {
-	if g := s.groups[policy]; g != nil {
-		return g.tickets[key]
-	}
-	return nil
-}
-
-func (s *Set) lookUp(name wire.TicketRequest) *ticket {
-	if name.Link != 0 {
-		return s.links[name.Link]
-	}
-	return s.find(name.Policy, name.Key)
 }
 
 func (t *ticketState) currentPolicy() string { return cmp.Or(t.status.policy, t.firstPolicy) }
@@ -184,7 +170,7 @@ func (s *Set) index(t *ticket, state *ticketState, body string, change *Change) 
 	if state.status.opened() {
 		next.state = state.current(g.policy).state
 	}
-	// The key is taken from the new record, here and in the maps, so that nothing keeps the old one in memory.
+	// The key is taken from the new record, so that nothing keeps the old one in memory.
 	d := s.decoder.Reset(bytesOf(body))
 	next.Kind, next.Body, _, next.key = kindTicket, body, d.Text(), d.Text()
 
@@ -195,18 +181,13 @@ func (s *Set) index(t *ticket, state *ticketState, body string, change *Change) 
 	if t.group == g {
 		next.timer, next.class = t.timer, t.class
 	} else {
-		s.timers.cancel(t)
+		s.leaveGroup(t)
+		g.tickets++
 	}
 	if *t = next; changesList {
 		s.addToList(t)
 	}
-	s.group(state.firstPolicy).tickets[t.key] = t
-	for _, name := range state.aliases {
-		s.group(name).tickets[t.key] = t
-	}
-	if state.link != 0 {
-		s.links[state.link] = t
-	}
+	s.directory.put(t, state)
 	if state.earlierOutcomes() != nil {
 		s.reopened[t] = struct{}{}
 	} else {
@@ -219,24 +200,21 @@ func (s *Set) index(t *ticket, state *ticketState, body string, change *Change) 
 // remove takes a ticket out of every index, and returns its state.
 func (s *Set) remove(t *ticket, change *Change) *ticketState {
 	state := s.load(t)
-	s.timers.cancel(t)
 	s.removeFromList(t)
-	s.dropLink(t, state)
+	s.leaveGroup(t)
+	s.directory.remove(t, state)
 	delete(s.reopened, t)
-	for _, name := range state.names() {
-		g := s.group(name)
-		delete(g.tickets, t.key)
-		s.dropIfUnused(g)
-	}
 	change.Released = append(change.Released, &t.Record)
 	return state
 }
 
-func (s *Set) dropLink(t *ticket, state *ticketState) {
-	if s.links[state.link] == t {
-		delete(s.links, state.link)
+// leaveGroup cancels a ticket's timer, and takes it out of its group's count. A new ticket has neither.
+func (s *Set) leaveGroup(t *ticket) {
+	if t.group != nil {
+		s.timers.cancel(t)
+		t.group.tickets--
+		s.dropIfUnused(t.group)
 	}
-	state.link = 0
 }
 
 // forget removes a ticket whose time is up, and keeps its outcomes.

@@ -10,7 +10,7 @@ import (
 
 // Ticket returns one ticket in full, as it stands at now, or nil.
 func (s *Set) Ticket(name wire.TicketRequest, now delayq.Instant) *wire.Ticket {
-	t := s.lookUp(name)
+	t := s.directory.lookUp(name)
 	if t == nil || t.state == unopened {
 		return nil
 	}
@@ -25,7 +25,7 @@ func (s *Set) Ticket(name wire.TicketRequest, now delayq.Instant) *wire.Ticket {
 
 // Opened reports whether there is such a ticket, in whatever state.
 func (s *Set) Opened(policy, key string) bool {
-	t := s.find(policy, key)
+	t := s.directory.find(policy, key)
 	return t != nil && t.state != unopened
 }
 
