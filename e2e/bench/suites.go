@@ -121,16 +121,20 @@ func wideRows(b *bench) (rows []row) {
 // scaleRows hold Sluice to its bounds at large sizes.
 func scaleRows(b *bench) []row {
 	var (
-		million = b.count(1_000_000)
-		backlog = &trial{name: "A million waiting", run: b.backlog(usual(million).withDestinations(million))}
-		routes  = &trial{name: "10,000 routes", run: b.manyRoutes(usual(b.count(100_000)).withRoutes(b.count(10_000)))}
+		million  = b.count(1_000_000)
+		slowDisk = b.slowDisk(5 * time.Millisecond)
+		backlog  = &trial{name: "A million waiting", run: b.backlog(usual(million).withDestinations(million))}
+		routes   = &trial{name: "10,000 routes", run: b.manyRoutes(usual(b.count(100_000)).withRoutes(b.count(10_000)))}
 		// At full scale this outlasts the hanging requests' time-out of 15 s.
 		hanging = &trial{name: "Beside hanging routes", run: b.latency(200, b.span(20*time.Second, 2*time.Second),
 			usual(b.count(120_000)).withRoutes(24).withPrefix("stuck"))}
 		urgent   = &trial{name: "Urgent messages", run: b.urgent(usual(b.count(50_000)))}
 		tickets  = &trial{name: "A million tickets", run: b.escalation(usual(million))}
 		wave     = &trial{name: "A million due at once", run: b.wave(usual(million), b.oneProcess)}
-		slowWave = &trial{name: "A million due at once, with an fsync of 5 ms", run: b.wave(usual(million), b.slowDisk(5*time.Millisecond)), skipped: slowDiskAbsence()}
+		slowWave = &trial{name: "A million due at once, with an fsync of 5 ms", run: b.wave(usual(million), slowDisk), skipped: slowDiskAbsence()}
+		small    = usual(b.count(10_000))
+		batched  = &trial{name: "10,000 due at once, with an fsync of 5 ms", run: b.wave(small, slowDisk), skipped: slowDiskAbsence()}
+		oneByOne = &trial{name: "Those 10,000, without atomic batches", run: b.wave(small, withoutBatches(slowDisk)), skipped: slowDiskAbsence()}
 		report   = &trial{name: "A million resolved", run: b.report(usual(million))}
 		soak     = &trial{name: "Ten minutes of load", run: b.soak(b.span(10*time.Minute, 15*time.Second))}
 	)
@@ -146,8 +150,10 @@ func scaleRows(b *bench) []row {
 		{"tickets-idle", "A million tickets open, and none due", tickets, nil, idleCPU, atMost(2)},
 		{"tickets-wave", "A million due at once, until the dispatcher has every notice", wave, nil, waveSeconds, atMost(20)},
 		{"tickets-wave-page", "A priority 1 page in that wave", wave, nil, worstPage, atMost(1000)},
+		{"tickets-wave-lag", "How far SLUICE_DUE falls behind in that wave", wave, nil, dueLag, target{}},
 		{"tickets-slow-wave", "That wave, with an fsync of 5 ms", slowWave, nil, waveSeconds, atMost(20)},
 		{"tickets-slow-wave-page", "A priority 1 page in that wave", slowWave, nil, worstPage, atMost(1000)},
+		{"tickets-due-batches", "Time to store 10,000 due events with that fsync, one by one against in batches", oneByOne, batched, dueSeconds, target{}},
 		{"tickets-report", "The SLA report over a million resolved tickets", report, nil, reportSeconds, atMost(2)},
 		{"soak-disk", "Full load beside a stuck route: last third against middle", soak, nil, diskGrowth, atMost(1.2)},
 		{"soak-memory", "Full load beside a stuck route: last third against middle", soak, nil, memoryGrowth, atMost(1.2)},

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/e2e/internal/harness"
@@ -18,6 +20,8 @@ import (
 const (
 	waveSeconds   unit = "s for the notices"
 	worstPage     unit = "ms for the slowest page"
+	dueSeconds    unit = "s for the due events"
+	dueLag        unit = "s of lag in status"
 	reportSeconds unit = "s for the report"
 
 	pageEvery = 250 * time.Millisecond
@@ -54,6 +58,37 @@ func (b *bench) slowDisk(delay time.Duration) layout {
 		sluice.Path, sluice.Args = strace, slices.Concat([]string{"-D", "-f", "--seccomp-bpf", "-qq", "-o", os.DevNull, "-e", "trace=fsync,fdatasync",
 			"-e", fmt.Sprintf("inject=fsync,fdatasync:delay_enter=%d", delay.Microseconds()), sluice.Path}, sluice.Args)
 		return sluice.Restart(ctx)
+	}
+}
+
+// withoutBatches is a layout whose stream of due events takes no atomic batches, like one that an older NATS made.
+func withoutBatches(start layout) layout {
+	return func(ctx context.Context, s *system, config string) error {
+		if err := start(ctx, s, config); err != nil {
+			return err
+		}
+		conn, err := nats.Connect(s.api().NATSURL)
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		js, err := jetstream.New(conn)
+		if err != nil {
+			return err
+		}
+		stream, err := js.Stream(ctx, wire.DefaultNamespace.DueStream())
+		if err != nil {
+			return err
+		}
+		settings := stream.CachedInfo().Config
+		settings.AllowAtomicPublish = false
+		if _, err := js.UpdateStream(ctx, settings); err != nil {
+			return err
+		}
+		if err := s.api().Stop(); err != nil {
+			return err
+		}
+		return s.api().Restart(ctx)
 	}
 }
 
@@ -98,7 +133,12 @@ func (b *bench) wave(w work, start layout) measurement {
 			return nil, err
 		}
 		notified := time.Since(due)
-		if err := api.Await(ctx, func() error { return dueStreamHasCaughtUp(ctx, api) }); err != nil {
+		between, err := s.usage()
+		if err != nil {
+			return nil, err
+		}
+		lag, err := awaitDueStream(ctx, api)
+		if err != nil {
 			return nil, err
 		}
 		stored := time.Since(due)
@@ -108,8 +148,8 @@ func (b *bench) wave(w work, start layout) measurement {
 		}
 		after, err := s.usage()
 		return figures{
-			{notified.Seconds(), waveSeconds}, {slices.Max(delays), worstPage}, {stored.Seconds(), "s for the due events"},
-			{float64((after.CPU - before.CPU).Microseconds()) / float64(w.messages), "µs of CPU a ticket"}, {megabytes(after.PeakRSS), peakMB},
+			{notified.Seconds(), waveSeconds}, {(between.CPU - before.CPU).Seconds(), "s of CPU for them"}, {slices.Max(delays), worstPage},
+			{stored.Seconds(), dueSeconds}, {(after.CPU - between.CPU).Seconds(), "s more of CPU"}, {lag, dueLag}, {megabytes(after.PeakRSS), peakMB},
 		}, err
 	}
 }
@@ -135,12 +175,19 @@ func pageUntilNotified(ctx context.Context, api *harness.Sluice, notices int) (p
 	})
 }
 
-func dueStreamHasCaughtUp(ctx context.Context, api *harness.Sluice) error {
-	status, err := api.Status(ctx)
-	if err == nil && (len(status.Problems) > 0 || status.Due != nil && status.Due.Waiting > 0) {
-		err = fmt.Errorf("the due events stand at %+v, with the problems %q", status.Due, status.Problems)
-	}
-	return err
+// awaitDueStream returns once no due event waits for its stream, with the most seconds of lag that status showed.
+func awaitDueStream(ctx context.Context, api *harness.Sluice) (lag float64, err error) {
+	err = api.Await(ctx, func() error {
+		status, err := api.Status(ctx)
+		if status.Due != nil {
+			lag = max(lag, status.Due.LagSeconds)
+		}
+		if err == nil && (len(status.Problems) > 0 || status.Due != nil && status.Due.Waiting > 0) {
+			err = fmt.Errorf("the due events stand at %+v, with the problems %q", status.Due, status.Problems)
+		}
+		return err
+	})
+	return lag, err
 }
 
 func pageDelays(ctx context.Context, receiver *harness.Receiver, pages map[string]time.Time) (delays []float64, err error) {
