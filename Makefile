@@ -35,7 +35,7 @@ bench:
 
 # The long simulations, and then real processes that are killed and frozen.
 SEEDS ?= 2000
-chaos: test-upgrade
+chaos: test-upgrade test-move
 	go test ./internal/journal ./services/bundler ./services/dispatcher ./services/escalator -run Simulat -timeout 30m -seeds $(SEEDS)
 	go test -tags chaos -count 1 -timeout 30m -v ./e2e/chaos
 
@@ -43,6 +43,11 @@ chaos: test-upgrade
 .PHONY: test-upgrade
 test-upgrade:
 	go test -tags chaos -count 1 -timeout 20m -v -run Upgrade ./e2e/operations
+
+# Exports and imports stores of both formats, stopped cleanly or killed, embedded or on a cluster.
+.PHONY: test-move
+test-move:
+	go test -tags chaos -count 1 -timeout 20m -v -run '^Test(Move|Salvage|Export|Import)' ./e2e/operations
 
 # The real binary against receivers that fail in part, in real time. FAULTS holds more flags, such as -skip Heavy,
 # and SLUICE_BIN is the absolute path of another binary to test.

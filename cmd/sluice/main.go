@@ -50,7 +50,7 @@ func (c *cli) root() *cobra.Command {
 		}
 		root.AddCommand(commands...)
 	}
-	section("Run:", c.serveCommand(), c.demoCommand())
+	section("Run:", c.serveCommand(), c.demoCommand(), c.exportCommand(), c.importCommand())
 	section("Configure:", c.initCommand(), c.checkCommand(), c.applyCommand())
 	section("Messages:", c.sendCommand(), c.statusCommand(), c.routeCommand(), c.cancelCommand(), c.retryCommand(), c.deadCommand())
 	section("Tickets:", c.ticketCommand(), c.onCallCommand())

@@ -172,8 +172,9 @@ func (w *work) fill(s *harness.Sluice) {
 // check starts Sluice without its config file, finds everything as fill left it, and lets it finish.
 func (w *work) check(s *harness.Sluice) {
 	t, ctx := w.t, w.ctx
-	flag := slices.Index(s.Args, "--config")
-	s.Args = slices.Delete(s.Args, flag, flag+2)
+	if flag := slices.Index(s.Args, "--config"); flag >= 0 {
+		s.Args = slices.Delete(s.Args, flag, flag+2)
+	}
 	harness.Must(t, s.Restart(ctx))
 
 	route, err := s.WaitRoute(ctx, "hook", func(r wire.RouteStatus) bool { return r.Waiting == int64(len(w.waiting))+1 })

@@ -36,6 +36,8 @@ type Options struct {
 	// Replicas is for new streams. 0 means as many as the deployment has; at first start, 3 on a cluster and otherwise 1.
 	Replicas int
 	Log      *slog.Logger
+
+	importKey []byte // see [OpenForImport]
 }
 
 // Broker is an open deployment.
@@ -64,6 +66,8 @@ type Broker struct {
 	format   uint64
 	log      *slog.Logger
 
+	importKey []byte
+
 	stopWatching context.CancelFunc
 	watchers     sync.WaitGroup
 }
@@ -72,6 +76,7 @@ type Broker struct {
 func Open(ctx context.Context, o Options) (_ *Broker, err error) {
 	watching, stop := context.WithCancel(context.WithoutCancel(ctx))
 	b := &Broker{Namespace: o.Namespace, Packs: packcache.New(cacheBytes), embedded: o.Target.embedded, log: o.Log, stopWatching: stop}
+	b.importKey = o.importKey
 	defer func() {
 		if err != nil {
 			b.Close()

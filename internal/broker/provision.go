@@ -3,7 +3,6 @@ package broker
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -33,6 +32,8 @@ type deployment struct {
 	Version uint64 `json:"version"`
 	Shards  int    `json:"shards"`
 	Key     []byte `json:"key"`
+	// Importing is set until an import has finished, and nothing else opens the store meanwhile.
+	Importing bool `json:"importing,omitempty"`
 }
 
 // provision finds or makes every stream and bucket. Any number of replicas may run it at once.
@@ -123,7 +124,7 @@ func (b *Broker) openState(ctx context.Context, wanted int) (p provisioner, err 
 func (b *Broker) settleDeployment(ctx context.Context, shards int) error {
 	d, _, err := b.readDeployment(ctx)
 	if errors.Is(err, jetstream.ErrKeyNotFound) {
-		fresh, _ := json.Marshal(deployment{record.FormatVersion, cmp.Or(shards, DefaultShards), []byte(rand.Text())})
+		fresh, _ := json.Marshal(b.newDeployment(cmp.Or(shards, DefaultShards)))
 		// If another replica gets there first, its entry is read instead.
 		if _, err = b.State.Create(ctx, deploymentKey, fresh); err == nil || errors.Is(err, jetstream.ErrKeyExists) {
 			d, _, err = b.readDeployment(ctx)
@@ -149,6 +150,8 @@ func (b *Broker) readDeployment(ctx context.Context) (d deployment, revision uin
 		return d, 0, refusal{&record.VersionError{Version: d.Version}}
 	case err != nil || d.Version < 1 || d.Shards < 1 || d.Shards > MaxShards:
 		return d, 0, refusal{fmt.Errorf("the key %q of the bucket %s is not Sluice's", deploymentKey, b.State.Bucket())}
+	case d.Importing != (b.importKey != nil):
+		return d, 0, refusal{d.whyClosed()}
 	}
 	return d, entry.Revision(), nil
 }

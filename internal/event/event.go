@@ -82,11 +82,16 @@ func Decode(rec record.Record, d *record.Decoder) (route string, event Event, er
 
 // Clock begins each commit, and belongs to no route. It gives the steady and the wall-clock time at which the commit was
 // begun. A new owner carries the timeline on from the last one, by the time that the store says has passed since that commit.
-type Clock struct{ Now, Wall delayq.Instant }
+type Clock struct {
+	Now, Wall delayq.Instant
+	// BundleBase is above the number of every bundle of the store from which this one was imported; 0 if it was not.
+	BundleBase uint64
+}
 
 func (*Clock) kind() record.Kind { return kindClock }
 
 func (e *Clock) fields(c record.Codec) {
 	record.Number(c, &e.Now)
 	record.Number(c, &e.Wall)
+	record.OptionalNumber(c, 1, &e.BundleBase)
 }

@@ -21,6 +21,8 @@ import (
 
 var reasons = [...]bundleq.Reason{bundleq.Full, bundleq.Flipped, bundleq.Dry, bundleq.Old}
 
+var role = service.Role{Service: wire.Bundler, Input: wire.LogMain, Journal: wire.LogBundles, Stateless: true, Rests: true}
+
 // Run bundles this replica's share of the shards until ctx ends.
 func Run(ctx context.Context, env *service.Env) error {
 	closed := promauto.With(env.Metrics).NewCounterVec(prometheus.CounterOpts{
@@ -33,7 +35,6 @@ func Run(ctx context.Context, env *service.Env) error {
 	count := func(why bundleq.Reason, bundles int) { counters[why].Add(float64(bundles)) }
 	route := func(name string) *config.Route { return env.Config.Current().Route(name) }
 
-	role := service.Role{Service: wire.Bundler, Input: wire.LogMain, Journal: wire.LogBundles, Stateless: true, Rests: true}
 	return env.Own(ctx, role, func(ctx context.Context, shard *service.Shard) error {
 		return shard.Run(ctx, func(j *journal.Journal) journal.Stage { return newStage(j, route, count) })
 	})

@@ -37,6 +37,7 @@ func (s *shard) restore(seq uint64, stored time.Time, rec record.Record) error {
 	switch e := e.(type) {
 	case *event.Clock:
 		s.timeline.saw(*e, stored)
+		s.env.Tx.BundleBase = e.BundleBase
 		return err
 	case *event.Admitted:
 		messages = e.Messages

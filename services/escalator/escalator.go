@@ -20,10 +20,11 @@ import (
 	"github.com/sluice/sluice/services/escalator/internal/ladder"
 )
 
+var role = service.Role{Service: wire.Escalator, Input: wire.LogCommands, Journal: wire.LogTickets}
+
 // Run is one replica of the escalator. When ctx ends it hands its shards over, and returns.
 func Run(ctx context.Context, env *service.Env) error {
 	m := newMetrics(env.Metrics)
-	role := service.Role{Service: wire.Escalator, Input: wire.LogCommands, Journal: wire.LogTickets}
 	return env.Own(ctx, role, func(ctx context.Context, s *service.Shard) error {
 		return (&tenure{env: env, shard: s, metrics: m}).run(ctx)
 	})

@@ -14,6 +14,8 @@ import (
 type Tx struct {
 	// Now and Wall are the steady and the wall-clock time of the step under way. The shard sets them.
 	Now, Wall delayq.Instant
+	// BundleBase is that of the journal's last [event.Clock]. Recovery sets it.
+	BundleBase uint64
 
 	journal *journal.Journal
 	scratch record.Encoder
@@ -33,11 +35,11 @@ func NewTx(j *journal.Journal) *Tx { return &Tx{journal: j} }
 
 // open returns the encoder of a commit that has room for size more bytes.
 func (tx *Tx) open(size int) *record.Encoder {
-	const clockSize = 32
+	const clockSize = 40
 	out := tx.journal.Write(size + clockSize)
 	if tx.stamped != tx.journal.Seq() {
 		tx.stamped = tx.journal.Seq()
-		event.Encode(out, "", &event.Clock{Now: tx.Now, Wall: tx.Wall})
+		event.Encode(out, "", &event.Clock{Now: tx.Now, Wall: tx.Wall, BundleBase: tx.BundleBase})
 	}
 	return out
 }
@@ -73,7 +75,7 @@ func (tx *Tx) Committed(told func(route string, e event.Event)) {
 // newBundle returns a number that no committed bundle of the shard has had, as it holds the commit's sequence.
 func (tx *Tx) newBundle() uint64 {
 	const perCommit = 1 << 16 // more than fit in one
-	tx.bundle = max(tx.bundle+1, tx.journal.Seq()*perCommit)
+	tx.bundle = max(tx.bundle+1, tx.BundleBase+tx.journal.Seq()*perCommit)
 	return tx.bundle
 }
 

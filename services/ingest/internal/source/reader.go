@@ -131,8 +131,8 @@ func (r *reader) consumer(ctx context.Context) (jetstream.Consumer, error) {
 		AckPolicy: jetstream.AckExplicitPolicy, AckWait: ackWait, MaxAckPending: 4 * pullMessages,
 	}
 	// A work queue holds only what is still to be done, and lets no consumer skip any of it.
-	if r.source.Start != config.StartAll && stream.CachedInfo().Config.Retention != jetstream.WorkQueuePolicy {
-		c.DeliverPolicy, c.OptStartTime = jetstream.DeliverByStartTimePolicy, new(note.Created())
+	if start := startOf(note, &r.source); !start.IsZero() && stream.CachedInfo().Config.Retention != jetstream.WorkQueuePolicy {
+		c.DeliverPolicy, c.OptStartTime = jetstream.DeliverByStartTimePolicy, &start
 	}
 	return stream.CreateConsumer(ctx, c)
 }

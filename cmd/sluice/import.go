@@ -1,0 +1,75 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/internal/app"
+)
+
+func (c *cli) importCommand() *cobra.Command {
+	o := app.Defaults()
+	var configFile string
+	cmd := &cobra.Command{
+		Use:   "import FILE",
+		Short: "Load an exported file into an empty store",
+		Long: `Load what ` + "`sluice export`" + ` wrote into an empty store, which may have another number of shards, or be
+in another NATS. With --config it also applies that file, and puts routes that share a limit on one shard.
+No service starts on the store until the import has finished. If it is cut short, run it again.`,
+		Example: `  sluice import --data /var/lib/sluice-new --shards 16 store.sluice
+  sluice import --nats nats://nats-1:4222 --nats-creds sluice.creds store.sluice
+  sluice import --config sluice.yaml store.sluice`,
+		Args: takes(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if err := c.prepareTransfer(cmd, &o); err != nil {
+				return err
+			}
+			if configFile != "" {
+				if o.Config, err = loadConfig(configFile); err != nil {
+					return err
+				}
+			}
+			imported, err := c.importFile(cmd.Context(), o, args[0])
+			if err != nil {
+				return err
+			}
+			return result(c.terminal, imported, func() {
+				c.linef("Imported into %s:", counted(imported.Shards, "shard"))
+				c.showSummary(imported.Summary)
+				if configFile != "" {
+					c.linef("Applied %s from %s.", counted(len(imported.Changes), "change"), configFile)
+				}
+				for _, note := range imported.Notes {
+					c.linef("%s", note)
+				}
+				c.linef("Start Sluice on this store, and never again on the old one, which would send the same messages.")
+			})
+		},
+	}
+	cmd.Flags().StringVarP(&configFile, "config", "c", "", "a config `file` to apply, by whose limits the routes are placed")
+	storeFlags(cmd, &o, "shards")
+	cmd.Flags().Lookup("shards").Usage = "the `number` of shards (default: as many as the exported store had) [$SLUICE_SHARDS]"
+	return c.prints(cmd)
+}
+
+func (c *cli) importFile(ctx context.Context, o app.Options, path string) (app.Imported, error) {
+	info, err := os.Stat(path)
+	if path == "-" || err == nil && !info.Mode().IsRegular() {
+		return app.Imported{}, misuse("an import checks its file before it loads it, so it needs a plain file, which %s is not", path)
+	}
+	in, err := os.Open(path)
+	if err != nil {
+		return app.Imported{}, err
+	}
+	defer in.Close()
+	progress, done := c.percentBar("Importing")
+	defer done()
+	f, err := app.OpenExport(ctx, in, info.Size())
+	if err != nil {
+		return app.Imported{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return app.Import(ctx, o, f, progress)
+}

@@ -1,0 +1,126 @@
+//go:build chaos
+
+package operations
+
+import (
+	"bytes"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/sluice/sluice/e2e/internal/harness"
+	"github.com/sluice/sluice/pkg/wire"
+)
+
+// editStream changes the one file in which an embedded store keeps a small stream.
+func editStream(t *testing.T, s *harness.Sluice, stream string, edit func([]byte) []byte) {
+	t.Helper()
+	files, err := filepath.Glob(filepath.Join(s.Data, "jetstream", "*", "streams", stream, "msgs", "*.blk"))
+	if err != nil || len(files) != 1 {
+		t.Fatalf("%s has the files %q, with the error %v", stream, files, err)
+	}
+	data, err := os.ReadFile(files[0])
+	harness.Must(t, err)
+	harness.Must(t, os.WriteFile(files[0], edit(data), 0o600))
+}
+
+// flipIn flips one bit of the first place at which a file has that text.
+func flipIn(text string) func([]byte) []byte {
+	return func(data []byte) []byte {
+		data[bytes.Index(data, []byte(text))] ^= 1
+		return data
+	}
+}
+
+func TestSalvageKeepsAllThatCanBeRead(t *testing.T) {
+	all := []string{"ingest", "bundler", "dispatcher"}
+	for name, c := range map[string]struct {
+		services []string
+		stream   string
+		edit     func([]byte) []byte
+		saying   string
+		lost     []string
+	}{
+		"unread input":         {all[:1], "SLUICE_MAIN_0", flipIn("id-3"), "SLUICE_MAIN_0: entry", []string{"id-3"}},
+		"a bundled payload":    {all[:2], "SLUICE_MAIN_0", flipIn("id-3"), `the payload of the message "id-3" of the route hook is gone`, []string{"id-3"}},
+		"a waiting payload":    {all, "SLUICE_MAIN_0", flipIn("id-3"), "the payloads of 1 of the messages of the route hook are gone", []string{"id-3"}},
+		"the bundler's log":    {all[:2], "SLUICE_BUNDLES_0", flipIn("id-3"), "what became of 1 of its messages is unknown", nil},
+		"a journal's commit":   {all, "SLUICE_PROGRESS_0", flipIn("to-3"), "what became of 1 of its messages is unknown", nil},
+		"a journal's tail":     {all, "SLUICE_PROGRESS_0", func(data []byte) []byte { return data[:len(data)-20] }, "", nil},
+		"an entry of a config": {all, "KV_SLUICE_CONFIG", flipIn("/spare"), "KV_SLUICE_CONFIG", nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := harness.Receive(t)
+			s := harness.Serve(t, harness.Options{Config: routes(r, map[string]string{"hook": "", "spare": ""}), Args: []string{"--shards", "1"}})
+			call(t, s, http.MethodPost, "/v1/routes/hook/pause", "")
+			harness.Must(t, s.Stop())
+			relaunch(t, s, s.Path, c.services...)
+			harness.Must(t, s.WaitReady(t.Context()))
+			var ids []string
+			for n := range 8 { // each in a pack, and in commits, of its own
+				ids = append(ids, harness.Accept(t, s.API, harness.Message{Route: "hook", To: fmt.Sprint("to-", n), ID: fmt.Sprint("id-", n)})...)
+				if len(c.services) > 1 {
+					awaitStored(t, s, wire.LogBundles, ids[n])
+				}
+				if len(c.services) > 2 {
+					awaitStored(t, s, wire.LogProgress, fmt.Sprint("to-", n))
+				}
+			}
+			harness.Must(t, s.Stop())
+			editStream(t, s, c.stream, c.edit)
+
+			file, to := filepath.Join(t.TempDir(), "store.sluice"), newFolder(t)
+			if c.saying != "" {
+				fails(t, command(t, "export", storeOf(s), file), "the store is damaged", "--salvage")
+			}
+			succeeds(t, command(t, "export", storeOf(s), "--salvage", file), c.saying)
+			succeeds(t, command(t, "import", to, file), c.saying)
+			repoint(t, s, to)
+			harness.Must(t, s.Restart(t.Context()))
+			call(t, s, http.MethodPost, "/v1/routes/hook/resume", "")
+			harness.Drained(t, s.API, "hook", r, slices.DeleteFunc(ids, func(id string) bool { return slices.Contains(c.lost, id) }))
+			harness.CheckRepeats(t, r.Requests(), 0)
+		})
+	}
+}
+
+// awaitStored waits until the last entry of shard 0's log has that text.
+func awaitStored(t *testing.T, s *harness.Sluice, log wire.Log, text string) {
+	t.Helper()
+	ctx := harness.Patience(t)
+	stream, err := harness.Connect(t, s.NATSURL).Stream(ctx, wire.DefaultNamespace.LogStream(log, 0))
+	harness.Must(t, err)
+	harness.Must(t, s.Await(ctx, func() error {
+		last, err := stream.GetLastMsgForSubject(ctx, ">")
+		if err == nil && !bytes.Contains(last.Data, []byte(text)) {
+			err = fmt.Errorf("the last entry of the %s log lacks %q", log, text)
+		}
+		return err
+	}))
+}
+
+func TestSalvageRescuesAHaltedShard(t *testing.T) {
+	r := harness.Receive(t)
+	s := harness.Serve(t, harness.Options{Config: routes(r, map[string]string{"hook": ""}), Args: []string{"--shards", "1"}})
+	ids := harness.Accept(t, s.API, harness.Numbered("hook", "sent-", 10)...)
+	harness.Drained(t, s.API, "hook", r, ids)
+	call(t, s, http.MethodPost, "/v1/routes/hook/pause", "")
+	_, err := harness.Connect(t, s.NATSURL).Publish(t.Context(), wire.DefaultNamespace.Log(wire.LogProgress, 0), []byte("not a commit"))
+	harness.Must(t, err)
+	ids = append(ids, harness.Accept(t, s.API, harness.Numbered("hook", "stuck-", 10)...)...)
+	harness.Unready(t, s, "halted")
+	harness.Must(t, s.Stop())
+
+	file, to := filepath.Join(t.TempDir(), "store.sluice"), newFolder(t)
+	fails(t, command(t, "export", storeOf(s), file), "SLUICE_PROGRESS_0", "--salvage")
+	succeeds(t, command(t, "export", storeOf(s), "--salvage", file), "SLUICE_PROGRESS_0: commit")
+	succeeds(t, command(t, "import", to, file))
+	repoint(t, s, to)
+	harness.Must(t, s.Restart(t.Context()))
+	call(t, s, http.MethodPost, "/v1/routes/hook/resume", "")
+	harness.Drained(t, s.API, "hook", r, ids)
+	harness.CheckRepeats(t, r.Requests(), 0)
+}

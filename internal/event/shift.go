@@ -1,0 +1,29 @@
+package event
+
+import (
+	"time"
+
+	"github.com/sluice/sluice/pkg/delayq"
+)
+
+// Shift moves a fact's steady times by d, which puts it on another timeline. It leaves other events alone:
+// a [Spend] is only ever read on the timeline that it was written on, and the rest have wall-clock times.
+func Shift(e Event, d time.Duration) {
+	shift := func(at *delayq.Instant) {
+		if *at != 0 {
+			*at = at.Add(d)
+		}
+	}
+	switch e := e.(type) {
+	case *Health:
+		shift(&e.DownSince)
+		shift(&e.HeldUntil)
+	case *Hold:
+		shift(&e.Until)
+	case *History:
+		shift(&e.Until)
+		for i := range e.Spent {
+			shift(&e.Spent[i].At)
+		}
+	}
+}

@@ -1,0 +1,101 @@
+package transfer
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/sluice/sluice/internal/broker"
+	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/pkg/wire"
+)
+
+// maxDamage is how many findings of a salvage are listed. The rest are counted.
+const maxDamage = 1000
+
+// Source is a store that is being exported, and the file that it goes to. It belongs to one goroutine.
+type Source struct {
+	Broker *broker.Broker
+	// Config is set by the first part.
+	Config *config.Snapshot
+	// Now is when the export began.
+	Now time.Time
+
+	options     ExportOptions
+	file        fileWriter
+	logs        map[wire.Log][]*Log
+	summary     Summary
+	unlisted    int
+	done, total int64
+}
+
+func newSource(ctx context.Context, b *broker.Broker, out io.Writer, o ExportOptions) (*Source, error) {
+	s := &Source{
+		Broker: b, Now: o.Clock.Now(), options: o, file: fileWriter{out: out},
+		logs: map[wire.Log][]*Log{}, summary: Summary{Counts: map[string]int64{}},
+	}
+	for _, kind := range wire.Logs() {
+		for shard := range b.Shards {
+			l := &Log{source: s, stream: b.Log(kind, shard), name: b.Namespace.LogStream(kind, shard)}
+			var err error
+			if l.extent, err = l.currentExtent(ctx); err != nil {
+				return nil, err
+			}
+			s.logs[kind], s.total = append(s.logs[kind], l), s.total+l.extent.Bytes
+		}
+	}
+	return s, nil
+}
+
+// Log returns one shard's log.
+func (s *Source) Log(kind wire.Log, shard int) *Log { return s.logs[kind][shard] }
+
+// Write adds whole records to a part. An error in writing ends the next read of a log, and the export.
+func (s *Source) Write(part string, records []byte) { s.file.write(part, records) }
+
+// Count adds to the summary's count of the things that a singular noun names.
+func (s *Source) Count(noun string, n int) {
+	if n > 0 {
+		s.summary.Counts[noun] += int64(n)
+	}
+}
+
+// Salvaging reports whether the export goes on past damage.
+func (s *Source) Salvaging() bool { return s.options.Salvage }
+
+// Damage reports something that cannot be read. It returns nil if the export is a salvage, and is to go on.
+func (s *Source) Damage(format string, args ...any) error {
+	switch finding := fmt.Sprintf(format, args...); {
+	case !s.options.Salvage:
+		return fmt.Errorf("%w: %s", ErrDamaged, finding)
+	case len(s.summary.Damage) == maxDamage:
+		s.unlisted++
+	default:
+		s.summary.Damage = append(s.summary.Damage, finding)
+	}
+	return nil
+}
+
+func (s *Source) finishSummary() Summary {
+	if s.unlisted > 0 {
+		s.summary.Damage = append(s.summary.Damage, fmt.Sprintf("and %d more", s.unlisted))
+	}
+	return s.summary
+}
+
+// checkUnchanged fails if a service was started after all. One that takes a shard writes to its journal at once.
+func (s *Source) checkUnchanged(ctx context.Context) error {
+	for _, logs := range s.logs {
+		for _, l := range logs {
+			x, err := l.currentExtent(ctx)
+			if err != nil {
+				return err
+			}
+			if x.Last > l.extent.Last {
+				return fmt.Errorf("%s was written during the export: stop every Sluice process on this store, and export again", l.name)
+			}
+		}
+	}
+	return nil
+}

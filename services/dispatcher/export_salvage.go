@@ -1,0 +1,70 @@
+package dispatcher
+
+import (
+	"context"
+
+	"github.com/sluice/sluice/internal/event"
+	"github.com/sluice/sluice/internal/format1"
+	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/pkg/wire"
+)
+
+// exportOrphans acts if a salvage has lost commits of the dispatcher, or of the bundler. A message that was
+// bundled, and of which nothing else is known, may have been admitted by one of them, so it is queued again.
+// It may also have ended, but a repeat is better than a loss.
+func (e *exporter) exportOrphans(ctx context.Context, cursor journal.Cursor) error {
+	bundles := e.src.Log(wire.LogBundles, e.index)
+	if whole, err := bundles.WholeFrom(ctx, cursor.Seq); err != nil || whole && !e.src.Log(wire.LogProgress, e.index).Damaged() {
+		return err
+	}
+	bundler, err := bundles.Progress(ctx)
+	if err != nil {
+		return err
+	}
+	var (
+		m       wire.Message
+		bundle  record.Bundle
+		orphans int
+		queued  = map[event.Key]bool{} // those that the input has, or will
+	)
+	unread := func(seq uint64, offset int) bool {
+		return seq > cursor.Seq || seq == cursor.Seq && offset >= cursor.Offset
+	}
+	adopt := func(rec record.Record, isUnread bool) {
+		if isMessage, err := format1.Message(rec, &e.decoder, &m); isMessage && err == nil {
+			if key := event.KeyOf(m.Route, m.To, m.ID); !queued[key] && !e.knows(m.Route, key) {
+				if queued[key] = true; !isUnread {
+					orphans++
+					e.writeInput(rec)
+				}
+			}
+		}
+	}
+	err = bundles.Packs(ctx, func(seq uint64, records record.Records) error {
+		for offset, rec := range records.From(0) {
+			adopt(rec, unread(seq, offset)) // format 1 kept its bodies here
+			if rec.Kind() == record.KindBundle && unread(seq, offset) && bundle.Decode(e.decoder.Reset(rec.Body())) == nil {
+				for i := range bundle.Members {
+					queued[event.KeyOf(bundle.Route, bundle.To, bundle.Members[i].ID)] = true
+				}
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	err = e.src.Log(wire.LogMain, e.index).Packs(ctx, func(seq uint64, records record.Records) error {
+		for _, rec := range records.From(0) {
+			if seq < bundler.Input {
+				adopt(rec, false)
+			}
+		}
+		return nil
+	})
+	if err != nil || orphans == 0 {
+		return err
+	}
+	return e.src.Damage("shard %d: what became of %d of its messages is unknown, so they wait again, and may be sent twice or out of order", e.index, orphans)
+}
