@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -98,11 +99,15 @@ func serveFlags(cmd *cobra.Command, o *app.Options) {
 	})
 	flags.IntVar(&o.Shards, "shards", 0, "the `number` of shards, which is fixed at the first start (default 4)")
 	flags.StringVar((*string)(&o.Namespace), "namespace", string(o.Namespace), "the `prefix` of every subject, stream and bucket")
-	flags.Func("remember-for", "know an ended message, and drop its repeats, for this `duration` (default "+config.Duration(o.RememberFor).String()+")", func(text string) error {
-		d, err := config.ParseDuration(text)
-		o.RememberFor = d.Std()
-		return err
-	})
+	duration := func(value *time.Duration, name, usage string) {
+		flags.Func(name, usage+" (default "+config.Duration(*value).String()+")", func(text string) error {
+			d, err := config.ParseDuration(text)
+			*value = d.Std()
+			return err
+		})
+	}
+	duration(&o.KeepHistory, "keep-history", "keep history for this `duration`, in a tenth of --max-store at most")
+	duration(&o.RememberFor, "remember-for", "know an ended message, and drop its repeats, for this `duration`")
 	flags.IntVar(&o.RememberCount, "remember-count", o.RememberCount, "know at most this `number` of ended messages on a shard (default: 4 million over all shards)")
 
 	flags.StringVar(&o.NATS, "nats", "", "join the NATS at these `URLs`, and embed none")

@@ -162,7 +162,7 @@ func (a *App) run(s wire.Service) {
 			err = bundler.Run(a.ctx, &a.env)
 		case wire.Dispatcher:
 			err = dispatcher.Run(a.ctx, &a.env, dispatcher.Options{
-				RememberFor: o.RememberFor, RememberCount: o.RememberCount, Guard: addresses, Stdout: o.Stdout, Capture: o.Capture,
+				RememberFor: o.RememberFor, RememberCount: o.RememberCount, KeepHistory: o.KeepHistory, Guard: addresses, Stdout: o.Stdout, Capture: o.Capture,
 			})
 		case wire.Escalator:
 			err = escalator.Run(a.ctx, &a.env)

@@ -59,6 +59,8 @@ type Options struct {
 	// RememberFor and RememberCount bound how long an ended message is known: its repeats, and its status.
 	RememberFor   time.Duration
 	RememberCount int // for each shard; 0 for as many as memory allows
+	// KeepHistory is how long history is kept, if its share of the store allows.
+	KeepHistory time.Duration
 
 	// The rest are not for operators.
 	Version string
@@ -77,7 +79,7 @@ type Options struct {
 func Defaults() Options {
 	return Options{
 		HTTP: "127.0.0.1:8420", Data: "./sluice-data", NATSListen: "127.0.0.1:4222", Namespace: wire.DefaultNamespace,
-		RememberFor: dispatcher.DefaultRememberFor, Log: slog.Default(), Clock: clock.System{},
+		RememberFor: dispatcher.DefaultRememberFor, KeepHistory: dispatcher.DefaultKeepHistory, Log: slog.Default(), Clock: clock.System{},
 	}
 }
 
@@ -101,8 +103,8 @@ func (o *Options) Validate() error {
 		return fmt.Errorf("--shards must be from 1 to %d", broker.MaxShards)
 	case o.Replicas < 0 || o.Replicas > 5:
 		return errors.New("--replicas must be from 1 to 5")
-	case o.MaxStore < 0 || o.RememberFor <= 0 || o.RememberCount < 0:
-		return errors.New("--max-store, --remember-for and --remember-count must be above 0")
+	case o.MaxStore < 0 || o.RememberFor <= 0 || o.RememberCount < 0 || o.KeepHistory <= 0:
+		return errors.New("--max-store, --remember-for, --remember-count and --keep-history must be above 0")
 	case (o.NATSCert == "") != (o.NATSKey == ""):
 		return errors.New("--nats-cert and --nats-key go together")
 	case o.NATS == "" && (o.NATSCreds+o.NATSCA+o.NATSCert+o.JSDomain+o.NATSSystem != "" || len(o.NATSMonitor) > 0 || o.Replicas > 1 || o.AcceptNoFsync):

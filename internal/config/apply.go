@@ -190,6 +190,11 @@ func filePart(snapshot *Snapshot, keys map[string]keyState, cfg *Config) (*Confi
 					clashes = append(clashes, fmt.Sprintf("the route %s, made through the API, needs the limit %s", name, limit))
 				}
 			}
+			for _, target := range route.targets() {
+				if cfg.Routes[target] == nil && !keys[entryKey(KindRoute, target)].api {
+					clashes = append(clashes, fmt.Sprintf("the route %s, made through the API, needs the route %s", name, target))
+				}
+			}
 		case state.api:
 		case kind == KindLimit:
 			stored.Limits[name] = readable(snapshot.limits.byName[name], state)
@@ -244,11 +249,12 @@ func (s *Store) PutRoute(ctx context.Context, name string, route *Route) (create
 	if err != nil {
 		return false, err
 	}
-	if route.Window == nil && len(maps.Collect(route.Limits())) == 0 { // it names nothing, so one conditional write is safe
+	if route.Window == nil && route.OnEnd == nil && route.OnHealth == nil && len(maps.Collect(route.Limits())) == 0 { // it names nothing, so one conditional write is safe
 		return s.putRoute(ctx, name, value)
 	}
 	err = s.locked(ctx, func(l *lock) error {
 		c, snapshot := s.checker(), s.Current()
+		c.referToRoutes("", name, route, snapshot.Route, func(yield func(string) bool) { slices.Values(snapshot.RouteNames())(yield) })
 		if c.referToLimits("", route, snapshot.limits.byName); route.Window != nil {
 			refer(c, "window.calendar", "calendar", route.Window.Calendar, snapshot.calendars.byName)
 		}
@@ -288,7 +294,7 @@ func (s *Store) putRoute(ctx context.Context, name string, value []byte) (create
 	}
 }
 
-// DeleteRoute removes a route, unless a policy or a person names it. A route of the config
+// DeleteRoute removes a route, unless a policy, a person or another route names it. A route of the config
 // file comes back when the file is next applied.
 func (s *Store) DeleteRoute(ctx context.Context, name string) error {
 	key := entryKey(KindRoute, name)
@@ -301,6 +307,13 @@ func (s *Store) DeleteRoute(ctx context.Context, name string) error {
 			for field, route := range p.routes() {
 				if route == name {
 					return conflict("the policy %s names the route %s in %s: change the policy first", policy, name, field)
+				}
+			}
+		}
+		for other, r := range s.Current().Routes() {
+			for field, target := range r.targets() {
+				if target == name && other != name {
+					return conflict("the route %s names the route %s in %s: change that first", other, name, field)
 				}
 			}
 		}

@@ -51,6 +51,7 @@ func (c checker) config(cfg *Config) {
 		path := child("routes", name)
 		c.route(path, r)
 		c.referToLimits(path, r, cfg.Limits)
+		c.referToRoutes(path, name, r, func(name string) *Route { return cfg.Routes[name] }, maps.Keys(cfg.Routes))
 		if r.Window != nil {
 			refer(c, child(path, "window.calendar"), "calendar", r.Window.Calendar, cfg.Calendars)
 		}
@@ -201,6 +202,7 @@ func (c checker) route(path string, r *Route) {
 	if r.Source != nil {
 		c.source(child(path, "source"), r.Source)
 	}
+	c.history(child(path, "history"), r.History)
 	names, active := map[string]bool{}, false
 	for i := range r.Connectors {
 		conn, at := &r.Connectors[i], item(child(path, "connectors"), i)

@@ -93,6 +93,11 @@ func (d *decoder) distinct(n *node, path string) []*node {
 }
 
 func (d *decoder) object(n *node, v reflect.Value, path string) {
+	if f, ok := shortField(v.Type()); ok && n.shape == scalar {
+		d.lines[child(path, f.key)] = n.line
+		d.decode(n, v.Field(f.index), path, f.rule)
+		return
+	}
 	if n.shape != mapping {
 		d.add(path, "", "must be %s, with the keys {%s}, not %s", mapping, strings.Join(keysOf(v.Type()), ", "), n.shape)
 		return

@@ -33,13 +33,14 @@ type rule struct {
 	operator bool // not for a route made through the API
 	url      bool // only the scheme and host may be shown
 	hide     bool // the values may not be shown
+	short    bool // its value alone may be written for the whole struct
 	// min and max bound a number, or the length of text, a list or a map. 0 is no bound.
 	min, max int
 	enum     []string
 }
 
 // ofMembers returns the part of a list's or map's rule that binds each member.
-func (r rule) ofMembers() rule { return rule{hide: r.hide, blank: r.blank} }
+func (r rule) ofMembers() rule { return rule{hide: r.hide, blank: r.blank, enum: r.enum} }
 
 var fieldCache sync.Map // reflect.Type to []field
 
@@ -58,6 +59,16 @@ func fieldsOf(t reflect.Type) []field {
 	return fields
 }
 
+// shortField returns the field of a struct whose value alone may be written for it.
+func shortField(t reflect.Type) (field, bool) {
+	for _, f := range fieldsOf(t) {
+		if f.rule.short {
+			return f, true
+		}
+	}
+	return field{}, false
+}
+
 func keysOf(t reflect.Type) []string {
 	var keys []string
 	for _, f := range fieldsOf(t) {
@@ -70,7 +81,7 @@ func parseRule(tag string) rule {
 	var r rule
 	flags := map[string]*bool{
 		"required": &r.required, "positive": &r.positive, "blank": &r.blank, "name": &r.name, "names": &r.names,
-		"kind": &r.kind, "operator": &r.operator, "url": &r.url, "hide": &r.hide,
+		"kind": &r.kind, "operator": &r.operator, "url": &r.url, "hide": &r.hide, "short": &r.short,
 	}
 	for part := range strings.SplitSeq(tag, ",") {
 		switch word, arg, _ := strings.Cut(part, "="); word {

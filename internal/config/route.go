@@ -15,6 +15,9 @@ type Route struct {
 	Ordered     bool        `json:"ordered,omitzero" doc:"One request at a time for each destination; a retry holds the rest back."`
 	Retry       *Retry      `json:"retry,omitzero" doc:"When to try a failed message again."`
 	GiveUpAfter Duration    `json:"give_up_after,omitzero" rule:"positive" doc:"How long messages wait while the route delivers nothing. Default: 5d."`
+	OnEnd       *OnEnd      `json:"on_end,omitzero" doc:"A route that gets a message for each message that ends here."`
+	OnHealth    *OnHealth   `json:"on_health,omitzero" doc:"A route that is told when a connector goes down, comes back, is disabled or runs out of quota."`
+	History     *History    `json:"history,omitzero" doc:"What history keeps of the route; false for nothing. Default: each request, without its payload."`
 
 	// FromAPI marks a route made through the API. Its author is not the
 	// operator, so its connectors must stay behind the address guard.

@@ -76,6 +76,9 @@ func (defs definitions) of(t reflect.Type, r rule) *schema {
 	}
 	if t.Kind() == reflect.Struct && defs[t.Name()] == nil {
 		defs[t.Name()] = defs.object(t)
+		if f, ok := shortField(t); ok {
+			defs[t.Name()] = &schema{AnyOf: []*schema{defs[t.Name()], defs.of(t.Field(f.index).Type, f.rule)}}
+		}
 	}
 	switch {
 	case defs[t.Name()] != nil:
@@ -89,7 +92,7 @@ func (defs definitions) of(t reflect.Type, r rule) *schema {
 		}
 		return s
 	case t.Kind() == reflect.Slice:
-		s := &schema{Type: []string{"array"}, Items: defs.of(t.Elem(), rule{}), MinItems: r.min, MaxItems: r.max}
+		s := &schema{Type: []string{"array"}, Items: defs.of(t.Elem(), rule{enum: r.enum}), MinItems: r.min, MaxItems: r.max}
 		if standsAlone(t.Elem()) {
 			return &schema{AnyOf: []*schema{s, s.Items}}
 		}

@@ -1,8 +1,6 @@
 package event
 
 import (
-	"time"
-
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/delayq"
 )
@@ -56,7 +54,6 @@ type Attempted struct {
 	RetryAt  delayq.Instant
 	FailedBy string
 	Failure  *Failure
-	Request  *Request
 }
 
 func (*Attempted) kind() record.Kind { return kindAttempted }
@@ -82,8 +79,6 @@ type Ended struct {
 	// Reason is why they died.
 	Reason  string
 	Failure *Failure
-	// Request is the one that ended them, if one did.
-	Request *Request
 }
 
 func (*Ended) kind() record.Kind { return kindEnded }
@@ -97,31 +92,4 @@ func (e *Ended) fields(c record.Codec) {
 	c.OptionalText(2, &e.Reason)
 	failureFields(c, 3, &e.Failure)
 	c.Check(e.State >= Dead && e.State <= Dropped && e.Attempts >= 0, "the state or the attempts are out of range")
-}
-
-// Outcome is what became of a request's messages, as users are told.
-type Outcome string
-
-// The outcomes.
-const (
-	OutcomeDelivered Outcome = "delivered"
-	OutcomeThrottled Outcome = "throttled"
-	OutcomeRetry     Outcome = "retry"
-	OutcomeDead      Outcome = "dead"
-	OutcomeCancelled Outcome = "cancelled" // it failed, and its messages had been cancelled meanwhile
-)
-
-// Request describes a request to those who are told of committed events. Recovery has no use for it, so it is not stored.
-type Request struct {
-	Outcome                  Outcome
-	To, Connector, WebhookID string
-	IDs                      []string
-	Status                   int
-	Answer                   string
-	At                       delayq.Instant
-	// Written says that it reached the wire, and Took how long its answer then took.
-	Written bool
-	Took    time.Duration
-	// Waited is from when its first message could have left.
-	Waited time.Duration
 }

@@ -29,6 +29,8 @@ const (
 	kindJob
 	kindHistory
 	kindSpend
+	kindReport
+	kindHealthReport
 )
 
 // Event is one record of the journal.
@@ -72,12 +74,21 @@ func Decode(rec record.Record, d *record.Decoder) (route string, event Event, er
 		event = new(History)
 	case kindSpend:
 		event = new(Spend)
+	case kindReport:
+		event = new(Report)
+	case kindHealthReport:
+		event = new(HealthReport)
 	default:
 		return "", nil, fmt.Errorf("%w: unknown kind %d", record.ErrCorrupt, rec.Kind())
 	}
+	route, err = decodeInto(event, rec, d)
+	return route, event, err
+}
+
+func decodeInto(event Event, rec record.Record, d *record.Decoder) (route string, err error) {
 	route = d.Reset(rec.Body()).Text()
 	event.fields(record.Reading(d))
-	return route, event, d.Err()
+	return route, d.Err()
 }
 
 // Clock begins each commit, and belongs to no route. It gives the steady and the wall-clock time at which the commit was

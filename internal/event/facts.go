@@ -6,6 +6,7 @@ import (
 
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/delayq"
+	"github.com/sluice/sluice/pkg/wire"
 )
 
 // Fact is an event that states something whole about a route, other than a message, and is its home. It replaces
@@ -39,7 +40,8 @@ type Totals struct {
 	// Failing is how long the route has been free to send and has had only failures.
 	Failing time.Duration
 	// Removed means that the route has left the config and is empty.
-	Removed bool
+	Removed   bool
+	Reporting Reporting
 }
 
 func (*Totals) kind() record.Kind         { return kindTotals }
@@ -53,6 +55,10 @@ func (e *Totals) fields(c record.Codec) {
 	c.OptionalBool(1, &e.Paused)
 	record.OptionalNumber(c, 2, &e.Failing)
 	c.OptionalBool(3, &e.Removed)
+	record.OptionalNumber(c, 4, &e.Reporting.Keep)
+	c.OptionalText(5, &e.Reporting.Route)
+	c.OptionalText(6, &e.Reporting.To)
+	record.OptionalNumber(c, 7, &e.Reporting.States)
 }
 
 // Health is what a new owner must know of a connector.
@@ -67,13 +73,26 @@ type Health struct {
 	HeldUntil delayq.Instant
 	// Failure is the answer that led to this.
 	Failure *Failure
+	// QuotaReportedUntil is the time before which it is not reported again to be out of quota.
+	QuotaReportedUntil delayq.Instant
+}
+
+// State is disabled, down or up.
+func (e *Health) State() wire.ConnectorState {
+	switch {
+	case e.Disabled:
+		return wire.ConnectorDisabled
+	case e.DownSince != 0:
+		return wire.ConnectorDown
+	}
+	return wire.ConnectorUp
 }
 
 func (*Health) kind() record.Kind { return kindHealth }
 func (e *Health) Name() Name      { return named(kindHealth, e.Connector) }
 
 func (e *Health) Expires() delayq.Instant {
-	return max(e.HeldUntil, expiresIf(e.Target == 0 && !e.Disabled && e.DownSince == 0))
+	return max(e.HeldUntil, e.QuotaReportedUntil, expiresIf(e.Target == 0 && !e.Disabled && e.DownSince == 0))
 }
 
 func (e *Health) fields(c record.Codec) {
@@ -84,6 +103,7 @@ func (e *Health) fields(c record.Codec) {
 	record.OptionalNumber(c, 3, &e.DownSince)
 	record.OptionalNumber(c, 4, &e.HeldUntil)
 	failureFields(c, 5, &e.Failure)
+	record.OptionalNumber(c, 9, &e.QuotaReportedUntil)
 }
 
 // Hold says that a recipient was throttled.

@@ -45,6 +45,14 @@ func (s State) Public() wire.MessageState {
 	}[s]
 }
 
+// Outcome is that of a report which tells that messages have ended in this state.
+func (s State) Outcome() wire.Outcome {
+	if s == Dropped {
+		return wire.OutcomeDropped
+	}
+	return wire.Outcome(s.Public())
+}
+
 // Message is the whole state of a waiting or dead message.
 type Message struct {
 	Key Key
@@ -66,6 +74,8 @@ type Options struct {
 	Tag               string
 	Cost              int64 // 0 means 1
 	SendAt, ExpiresAt delayq.Instant
+	// Origin is the route that the message tells of, and whose share of the store it counts against.
+	Origin string
 }
 
 // Progress is what has happened to a message since it was admitted.
@@ -107,13 +117,16 @@ func (m *Message) fields(c record.Codec) {
 	record.OptionalNumber(c, 11, &m.DiedAt)
 	c.OptionalText(12, &m.Reason)
 	failureFields(c, 13, &m.Failure)
+	c.OptionalText(17, &m.Origin)
 	c.End()
 	c.Check(m.Valid(), "a message's field is out of range")
 }
 
+// sides is how many logs a body can lie in.
+const sides = 3
+
 // Valid reports whether the fields that are used as indexes and sizes are in range.
 func (m *Message) Valid() bool {
-	const sides = 3
 	return m.Side < sides && m.Priority >= wire.PriorityUrgent && m.Priority <= wire.PriorityLow && m.Attempts >= 0 &&
 		uint(m.Body.Offset) <= math.MaxInt32 && uint(m.Body.Size) <= math.MaxInt32
 }

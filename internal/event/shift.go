@@ -18,6 +18,7 @@ func Shift(e Event, d time.Duration) {
 	case *Health:
 		shift(&e.DownSince)
 		shift(&e.HeldUntil)
+		shift(&e.QuotaReportedUntil)
 	case *Hold:
 		shift(&e.Until)
 	case *History:

@@ -36,7 +36,8 @@ type Commit struct {
 	Data []byte
 	Cuts Cuts
 
-	crowded bool
+	crowded     bool
+	recordBytes int // at the end of Data
 }
 
 // Space returns the account of one log.
@@ -129,7 +130,7 @@ func (j *Journal) Seal() {
 	if !j.stateless {
 		j.Own.stored(seq, len(data))
 	}
-	j.sealed = append(j.sealed, Commit{Seq: seq, Data: data, Cuts: j.cuts(), crowded: j.crowded()})
+	j.sealed = append(j.sealed, Commit{Seq: seq, Data: data, Cuts: j.cuts(), crowded: j.crowded(), recordBytes: j.open.Len()})
 	j.open.Reset(j.open.Encoded())
 	j.moved = false
 }

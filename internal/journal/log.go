@@ -54,6 +54,9 @@ type Extent struct {
 	Bytes   int64
 }
 
+// First is the oldest entry, or the one after Last if there is none.
+func (x Extent) First() uint64 { return x.Last + 1 - x.Entries }
+
 var (
 	// ErrNotFound means that an entry was cut, or never stored.
 	ErrNotFound = errors.New("no such entry")
@@ -62,6 +65,27 @@ var (
 	// ErrFenced means that another owner has written to the journal.
 	ErrFenced = errors.New("another owner has taken the journal")
 )
+
+// Fetch is [Log.Get], tried until it is answered or ctx ends.
+func Fetch(ctx context.Context, log Log, seq uint64) (Entry, error) {
+	return persist(ctx, func() (Entry, error) { return log.Get(ctx, seq) })
+}
+
+// FetchLast is [Log.Last], likewise.
+func FetchLast(ctx context.Context, log Log) (Entry, error) {
+	return persist(ctx, func() (Entry, error) { return log.Last(ctx) })
+}
+
+// Measure is [Log.Extent], likewise.
+func Measure(ctx context.Context, log Log) (Extent, error) {
+	return persist(ctx, func() (Extent, error) { return log.Extent(ctx) })
+}
+
+// Cut is [Log.Cut], likewise.
+func Cut(ctx context.Context, log Log, before uint64) error {
+	_, err := persist(ctx, func() (struct{}, error) { return struct{}{}, log.Cut(ctx, before) })
+	return err
+}
 
 // persist calls try until it succeeds, it is certain that there is no such entry, or ctx ends.
 func persist[T any](ctx context.Context, try func() (T, error)) (T, error) {

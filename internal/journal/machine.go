@@ -108,6 +108,7 @@ func (m *Machine) TakeCommit(now time.Time) (Commit, bool) {
 func (m *Machine) Stored() {
 	j := m.journal
 	j.committed, m.cuts, m.inFlight = j.sealed[0].Seq, j.sealed[0].Cuts, false
+	m.shard.Tail.add(j.sealed[0])
 	if len(j.spare) <= maxSealed {
 		j.spare = append(j.spare, j.sealed[0].Data)
 	}
@@ -115,7 +116,7 @@ func (m *Machine) Stored() {
 	clear(j.sealed[len(j.sealed):cap(j.sealed)])
 }
 
-// Cuts says how far the logs may be cut, going by what is on disk.
+// Cuts says how far the logs may be cut, going by what is on disk. A [Tail] may hold that back.
 func (m *Machine) Cuts() Cuts { return m.cuts }
 
 // TakeMarker returns the log on which to [PublishMarker], if one is wanted and none is in flight.
@@ -162,7 +163,7 @@ func (m *Machine) TakeCleaning() (*Cleaning, bool) {
 // Fetch reads the entries. It may run on any goroutine.
 func (c *Cleaning) Fetch(ctx context.Context) error {
 	for _, seq := range c.seqs {
-		e, err := persist(ctx, func() (Entry, error) { return c.log.Get(ctx, seq) })
+		e, err := Fetch(ctx, c.log, seq)
 		if errors.Is(err, ErrNotFound) {
 			e = Entry{Seq: seq} // fine if it was released and cut meanwhile, which Clean checks
 		} else if err != nil {

@@ -22,6 +22,8 @@ type Shard struct {
 	// Rests has the commit after a crowded one put off a little, unless it is full or hurried. Under load
 	// that saves fsyncs, behind which the senders' own commits would have to queue.
 	Rests bool
+	// Tail, if set, is given each commit, and its reader decides when the logs are cut. Each owner needs its own.
+	Tail *Tail
 	// Owner must differ from that of every other claim on this journal, ever.
 	Owner string
 	// Leased reports whether the owner holds the shard's lease at this moment.
@@ -49,6 +51,7 @@ func Recover(ctx context.Context, s Shard, now func() time.Time, newStage func(*
 			return nil, err
 		}
 	}
+	s.Tail.add(Commit{Seq: j.committed, Cuts: m.cuts})
 	return m, m.stage.Start(now())
 }
 
@@ -56,7 +59,7 @@ func Recover(ctx context.Context, s Shard, now func() time.Time, newStage func(*
 // commit and appending after it, so a claimant that was frozen cannot fence its successor.
 func claim(ctx context.Context, s Shard) (*Journal, error) {
 	for {
-		last, err := persist(ctx, func() (Entry, error) { return s.Journal.Last(ctx) })
+		last, err := FetchLast(ctx, s.Journal)
 		if err != nil {
 			return nil, err
 		}
@@ -85,7 +88,7 @@ const maxStaleEntries = 1 << 20
 // sizeInput notes how far the input reached at recovery. The entries behind the cursor are not read
 // again, so each is taken to be of average size.
 func (m *Machine) sizeInput(ctx context.Context) error {
-	x, err := persist(ctx, func() (Extent, error) { return m.shard.Input.Extent(ctx) })
+	x, err := Measure(ctx, m.shard.Input)
 	if err != nil {
 		return err
 	}
@@ -104,7 +107,7 @@ func (m *Machine) sizeUpstream(ctx context.Context) error {
 	if m.shard.Upstream == nil {
 		return nil
 	}
-	x, err := persist(ctx, func() (Extent, error) { return m.shard.Upstream.Extent(ctx) })
+	x, err := Measure(ctx, m.shard.Upstream)
 	if err != nil {
 		return err
 	}

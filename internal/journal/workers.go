@@ -21,9 +21,13 @@ func (o *Owner) start(ctx context.Context) channels {
 	input, commits, cuts := make(chan Entry), make(chan Commit, 1), make(chan Cuts, 1)
 	from := o.machine.NextInput()
 	cuts <- o.machine.Cuts()
+	allowed := cuts
+	if o.shard.Tail != nil {
+		allowed = o.shard.Tail.cuts
+	}
 	o.workers.Go(func() { o.read(ctx, from, input) })
 	o.workers.Go(func() { o.commit(ctx, commits, cuts) })
-	o.workers.Go(func() { o.cut(ctx, cuts) })
+	o.workers.Go(func() { o.cut(ctx, allowed) })
 	return channels{input, commits}
 }
 
@@ -62,13 +66,18 @@ func (o *Owner) commit(ctx context.Context, commits <-chan Commit, cuts chan Cut
 			}
 			o.Post(stored)
 			o.hooks.Committed(len(c.Data), time.Since(began))
-			select {
-			case <-cuts: // only the newest matter
-			default:
-			}
-			cuts <- c.Cuts
+			offerCuts(cuts, c.Cuts)
 		}
 	}
+}
+
+// offerCuts replaces what a channel of one sender holds, as only the newest cuts matter.
+func offerCuts(to chan Cuts, cuts Cuts) {
+	select {
+	case <-to:
+	default:
+	}
+	to <- cuts
 }
 
 // cut carries out the cuts that commits on disk allow, so it is safe even for an owner that has been fenced.

@@ -30,14 +30,15 @@ type Member struct {
 	Tag               string
 	Cost              int64
 	SendAt, ExpiresAt time.Time
-	Fault             string
+	Fault, Origin     string
+	Resend            bool
 }
 
 // MemberOf describes the message whose record lies at body. It shares m's strings.
 func MemberOf(m *wire.Message, body Location) Member {
 	return Member{
 		ID: m.ID, AcceptedAt: m.AcceptedAt, Body: body,
-		Priority: m.Priority, Tag: m.Tag, Cost: m.Cost, SendAt: m.SendAt, ExpiresAt: m.ExpiresAt, Fault: m.Fault,
+		Priority: m.Priority, Tag: m.Tag, Cost: m.Cost, SendAt: m.SendAt, ExpiresAt: m.ExpiresAt, Fault: m.Fault, Origin: m.Origin, Resend: m.Resend,
 	}
 }
 
@@ -55,6 +56,7 @@ func (m *Member) fields(c Codec) {
 	Number(c, &m.Body.Size)
 	c.Check(m.Body.valid(), "a body's location is out of range")
 	optionFields(c, &m.Priority, &m.Tag, &m.Cost, &m.SendAt, &m.ExpiresAt, &m.Fault)
+	originFields(c, &m.Origin, &m.Resend)
 	c.End()
 }
 

@@ -27,6 +27,13 @@ func messageFields(m *wire.Message, c Codec) {
 	c.Time(&m.AcceptedAt)
 	c.Bytes((*[]byte)(&m.Payload))
 	optionFields(c, &m.Priority, &m.Tag, &m.Cost, &m.SendAt, &m.ExpiresAt, &m.Fault)
+	originFields(c, &m.Origin, &m.Resend)
+}
+
+// originFields are tags 20 and 21 of both a message and a [Member].
+func originFields(c Codec, origin *string, resend *bool) {
+	c.OptionalText(20, origin)
+	c.OptionalBool(21, resend)
 }
 
 // optionFields are tags 1 to 6 of both a message and a [Member].

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/lease"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -16,6 +17,8 @@ type Role struct {
 	Service                  wire.Service
 	Input, Journal, Upstream wire.Log
 	Stateless, Rests         bool
+	// Followed, if set, gives each shard a Tail with the records of those kinds.
+	Followed func(record.Kind) bool
 }
 
 // ErrRestart, from a stage's Step, has the shard recovered from its journal at once, and is no fault.

@@ -24,6 +24,8 @@ type Shard struct {
 	Owner *journal.Owner
 	// Queries takes the stage's answers, before Run.
 	Queries *query.Server
+	// Tail is nil unless the role is Followed. The logs are then cut only as far as its reader allows.
+	Tail *journal.Tail
 
 	env  *Env
 	role Role
@@ -43,6 +45,10 @@ func newShard(e *Env, role Role, l *lease.Lease, m *shardMetrics) *Shard {
 	}
 	if role.Upstream != "" {
 		logs.Upstream = e.Broker.Log(role.Upstream, s.Index)
+	}
+	if role.Followed != nil {
+		s.Tail = journal.NewTail(logs.Journal, role.Followed)
+		logs.Tail = s.Tail
 	}
 	began := time.Now()
 	s.Owner = journal.NewOwner(logs, e.Clock, journal.Hooks{

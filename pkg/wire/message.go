@@ -38,6 +38,10 @@ type Message struct {
 	AcceptedAt time.Time `json:"-"`
 	// Fault makes the message a dead letter from the start, for this reason.
 	Fault string `json:"-"`
+	// Origin is the route that a message of on_end or on_health tells of.
+	Origin string `json:"-"`
+	// Resend has the message sent although its id is remembered.
+	Resend bool `json:"-"`
 }
 
 // Ref names a message within its route.

@@ -1,5 +1,7 @@
 package wire
 
+import "time"
+
 // Query is a question that the owner of a shard answers, in JSON, on [Namespace.Query].
 type Query[Req, Resp any] struct {
 	Service Service
@@ -17,6 +19,10 @@ var (
 	QueryRoutes = Query[RoutesRequest, RoutesPage]{Service: Dispatcher, Op: "routes"}
 	// QueryMessage tells one message's story; nil if it is unknown or forgotten.
 	QueryMessage = Query[MessageRequest, *MessageStatus]{Service: Dispatcher, Op: "message", Fresh: true}
+	// QueryBody gives a waiting or dead message whole, or else the latest copy that history has kept; nil if there is none.
+	QueryBody = Query[MessageRequest, []byte]{Service: Dispatcher, Op: "body"}
+	// QueryHistory searches the shard's history, once that has all that has been committed.
+	QueryHistory = Query[HistoryRequest, HistoryPage]{Service: Dispatcher, Op: "history"}
 	// QueryDead lists a route's dead letters, in the order in which they were accepted.
 	QueryDead = Query[DeadRequest, DeadPage]{Service: Dispatcher, Op: "dead"}
 	// QueryControl takes the token of a pause, a cancel or the like, and says what it did once it is done.
@@ -60,6 +66,33 @@ type DeadRequest struct {
 type DeadPage struct {
 	Dead []MessageStatus `json:"dead"`
 	Next uint64          `json:"next,omitempty"`
+}
+
+// HistoryRequest asks for up to Limit entries whose places in the shard's history are From or more, and less than Before.
+type HistoryRequest struct {
+	HistoryFilter
+	From   uint64 `json:"from,omitempty"`
+	Before uint64 `json:"before"`
+	Limit  int    `json:"limit"`
+}
+
+// HistoryPage has one shard's entries, newest first. It may be short, or empty, though more follow.
+type HistoryPage struct {
+	Entries []PlacedEntry `json:"entries"`
+	// Rest is the Before with which to go on, or 0 if nothing is left. Nothing that is left is later than Reached.
+	Rest    uint64    `json:"rest,omitempty"`
+	Reached time.Time `json:"reached,omitzero"`
+	// End is the least place that a later entry can have.
+	End uint64 `json:"end"`
+	// Oldest is the time of the shard's first entry, and Trimmed says that there were earlier ones.
+	Oldest  time.Time `json:"oldest,omitzero"`
+	Trimmed bool      `json:"trimmed,omitempty"`
+}
+
+// PlacedEntry is an entry with its place in its shard's history.
+type PlacedEntry struct {
+	Place uint64 `json:"place"`
+	HistoryEntry
 }
 
 // ControlResult says what a control did. Known is false if another owner applied it.

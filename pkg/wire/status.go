@@ -133,16 +133,19 @@ type QuotaStatus struct {
 	Shared   string `json:"shared,omitempty"`
 }
 
-// OutcomeEvent announces, on [Namespace.Events], how one request ended.
+// OutcomeEvent announces, on [Namespace.Events], how one request ended, or that messages ended without one.
 type OutcomeEvent struct {
-	// Outcome is delivered, throttled, retry or dead.
-	Outcome   string    `json:"outcome"`
-	Route     string    `json:"route"`
-	To        string    `json:"to,omitempty"`
-	Connector string    `json:"connector"`
-	WebhookID string    `json:"webhook_id"`
-	IDs       []string  `json:"ids"`
-	Status    int       `json:"status,omitempty"`
-	Answer    string    `json:"answer,omitempty"`
-	At        time.Time `json:"at"`
+	// Outcome is an [Outcome]. Connector and WebhookID are empty if there was no request.
+	Outcome   string   `json:"outcome"`
+	Route     string   `json:"route"`
+	To        string   `json:"to,omitempty"`
+	Connector string   `json:"connector"`
+	WebhookID string   `json:"webhook_id"`
+	IDs       []string `json:"ids"`
+	Status    int      `json:"status,omitempty"`
+	Answer    string   `json:"answer,omitempty"`
+	// Reason says why the messages died, and Captured is what the connector's capture took from the answer.
+	Reason   string          `json:"reason,omitempty"`
+	Captured json.RawMessage `json:"captured,omitempty"`
+	At       time.Time       `json:"at"`
 }

@@ -36,12 +36,15 @@ const (
 	LogMain     Log = "main"     // accepted messages, with their payloads, and controls; many writers
 	LogBundles  Log = "bundles"  // the bundler's journal, which points into main
 	LogProgress Log = "progress" // the dispatcher's journal
+	LogHistory  Log = "history"  // what the dispatcher has done, for people to search
 	LogCommands Log = "commands" // accepted ticket commands; many writers
 	LogTickets  Log = "tickets"  // the escalator's journal
 )
 
 // Logs lists every kind of log.
-func Logs() []Log { return []Log{LogMain, LogBundles, LogProgress, LogCommands, LogTickets} }
+func Logs() []Log {
+	return []Log{LogMain, LogBundles, LogProgress, LogHistory, LogCommands, LogTickets}
+}
 
 // Send is the subject that takes messages for a route.
 func (n Namespace) Send(route string) string { return string(n) + ".send." + route }

@@ -2,6 +2,7 @@ package dispatcher
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -72,11 +73,13 @@ func BenchmarkBundles(b *testing.B) {
 	}
 }
 
+var ids = slices.Repeat([]string{"01JGQ4Z8X3K9V2M7N5P6R8T0WY"}, 100)
+
 // deliverAll has every request succeed at once, without loading its bodies.
 func (r *rig) deliverAll() {
 	now := r.shard.at(r.sim.Now)
 	for _, f := range r.flights {
-		r.shard.routeOf(r.sim.Now, f.attempt).Finish(f.attempt, route.Result{Outcome: delivered.Outcome, Wrote: now})
+		r.shard.routeOf(r.sim.Now, f.attempt).Finish(f.attempt, route.Result{Outcome: delivered.Outcome, Wrote: now, IDs: ids[:len(f.attempt.Bodies)]})
 	}
-	r.flights, r.told, r.sim.Now = r.flights[:0], nil, r.sim.Now.Add(5*time.Millisecond)
+	r.flights, r.sim.Now = r.flights[:0], r.sim.Now.Add(5*time.Millisecond)
 }

@@ -8,25 +8,34 @@ import (
 	"io"
 	"math"
 	"math/rand/v2"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/sluice/sluice/internal/broker"
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/event"
 	"github.com/sluice/sluice/internal/guard"
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/outbox"
 	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/internal/sockets"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/bodies"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector"
 	"github.com/sluice/sluice/services/dispatcher/internal/dedupe"
+	"github.com/sluice/sluice/services/dispatcher/internal/history"
+	"github.com/sluice/sluice/services/dispatcher/internal/reporter"
 	"github.com/sluice/sluice/services/dispatcher/internal/route"
 )
 
-// DefaultRememberFor is how long an ended message is remembered.
-const DefaultRememberFor = 24 * time.Hour
+// These are how long an ended message is remembered, and history kept.
+const (
+	DefaultRememberFor = 24 * time.Hour
+	DefaultKeepHistory = 7 * 24 * time.Hour
+)
 
 const (
 	// requestBytes is the process's budget for the bodies of requests in flight.
@@ -41,6 +50,8 @@ type Options struct {
 	// RememberFor and RememberCount bound a shard's remembered ids. A count of 0 leaves that to memory.
 	RememberFor   time.Duration
 	RememberCount int
+	// KeepHistory is how long history is kept, if its share of the store allows.
+	KeepHistory time.Duration
 	// Guard limits the addresses that routes made through the API may reach.
 	Guard *guard.Guard
 	// Stdout takes the lines of stdout connectors.
@@ -57,7 +68,18 @@ func (o Options) rememberLimits(shards int, maxStore int64) dedupe.Limits {
 	}
 }
 
-var role = service.Role{Service: wire.Dispatcher, Input: wire.LogBundles, Journal: wire.LogProgress, Upstream: wire.LogMain, Rests: true}
+var role = service.Role{
+	Service: wire.Dispatcher, Input: wire.LogBundles, Journal: wire.LogProgress, Upstream: wire.LogMain, Rests: true, Followed: event.IsReport,
+}
+
+// noticeSender publishes the messages that a shard has for on_end and on_health.
+func noticeSender(b *broker.Broker, shard int) *outbox.Sender {
+	sender := &outbox.Sender{Writer: "dispatcher." + strconv.Itoa(shard)}
+	for target := range b.Shards {
+		sender.Main = append(sender.Main, b.Log(wire.LogMain, target))
+	}
+	return sender
+}
 
 // Run dispatches this replica's share of the shards until ctx ends.
 func Run(ctx context.Context, env *service.Env, o Options) error {
@@ -78,15 +100,21 @@ func Run(ctx context.Context, env *service.Env, o Options) error {
 
 		index := tenure.Index
 		store := bodies.New(b.Packs, b.Log(wire.LogBundles, index), b.Log(wire.LogProgress, index), b.Log(wire.LogMain, index))
-		events := newAnnouncer(b, metrics, tenure.Log)
-		workers.Go(func() { events.run(ctx) })
-		s := &shard{index: index, shards: b.Shards, remember: remember, config: env.Config.Current, leased: tenure.Lease.Valid, told: events.told}
+		s := &shard{index: index, shards: b.Shards, remember: remember, config: env.Config.Current, leased: tenure.Lease.Valid}
 		s.timeline.injected = env.Clock != clock.System{}
 		out := &sender{
 			ctx: ctx, workers: &workers, idle: make(chan *route.Attempt), shard: s, tenure: tenure, sockets: freeSockets, clock: env.Clock, bodies: store,
 		}
 		s.env = route.Env{Budget: budget, Random: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())), Connect: connect, Launch: out.launch}
 		s.answer(tenure.Queries, store)
+
+		past := history.New(b.Log(wire.LogHistory, index), history.Limits{For: o.KeepHistory, Bytes: env.MaxStore / 10 / int64(b.Shards)})
+		reports := reporter.New(reporter.Config{
+			Tail: tenure.Tail, Bodies: store, History: past, Notices: noticeSender(b, index), Listener: newAnnouncer(b, metrics, tenure.Log), Log: tenure.Log,
+		}, env.Clock)
+		(&historyQueries{s, tenure.Queries, store, past, reports}).register()
+		defer reports.Start(ctx)()
+
 		defer metrics.watch(s, tenure.Queries)()
 		defer s.close()
 		return tenure.Run(ctx, func(j *journal.Journal) journal.Stage { return s.open(j, env.Clock.Now()) })

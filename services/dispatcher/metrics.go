@@ -37,7 +37,7 @@ var (
 
 // metrics counts requests as they end, and asks the shards for the rest when it is scraped.
 type metrics struct {
-	requests       map[event.Outcome]prometheus.Counter
+	requests       map[wire.Outcome]prometheus.Counter
 	requestSeconds prometheus.Histogram
 	waitSeconds    prometheus.Histogram
 
@@ -48,7 +48,7 @@ type metrics struct {
 func newMetrics(r prometheus.Registerer) *metrics {
 	with := promauto.With(r)
 	m := &metrics{
-		requests: map[event.Outcome]prometheus.Counter{}, shards: map[*shard]*query.Server{},
+		requests: map[wire.Outcome]prometheus.Counter{}, shards: map[*shard]*query.Server{},
 		requestSeconds: with.NewHistogram(prometheus.HistogramOpts{
 			Name: "sluice_request_seconds", Help: "Time from writing a request to its outcome.", Buckets: prometheus.ExponentialBuckets(0.001, 3, 10),
 		}),
@@ -57,19 +57,19 @@ func newMetrics(r prometheus.Registerer) *metrics {
 		}),
 	}
 	requests := with.NewCounterVec(prometheus.CounterOpts{Name: "sluice_requests_total", Help: "Requests, by outcome."}, []string{"outcome"})
-	for _, o := range []event.Outcome{event.OutcomeDelivered, event.OutcomeThrottled, event.OutcomeRetry, event.OutcomeDead, event.OutcomeCancelled} {
+	for _, o := range []wire.Outcome{wire.OutcomeDelivered, wire.OutcomeThrottled, wire.OutcomeRetry, wire.OutcomeDead, wire.OutcomeCancelled} {
 		m.requests[o] = requests.WithLabelValues(string(o))
 	}
 	r.MustRegister(m)
 	return m
 }
 
-func (m *metrics) finished(r *event.Request) {
+func (m *metrics) finished(r *event.Report) {
 	m.requests[r.Outcome].Inc()
 	if r.Written {
 		m.requestSeconds.Observe(r.Took.Seconds())
 	}
-	if r.Outcome == event.OutcomeDelivered {
+	if r.Outcome == wire.OutcomeDelivered {
 		m.waitSeconds.Observe(r.Waited.Seconds())
 	}
 }

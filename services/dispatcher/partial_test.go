@@ -285,7 +285,7 @@ func TestACancelledMessageThatIsThenRefusedIsAnnouncedAsCancelled(t *testing.T) 
 	r.run(0)
 	equal(t, "under way", r.control(cancelOf(ids...)).Underway, 1)
 	r.run(time.Minute)
-	equal(t, "outcome and state", fmt.Sprint(r.told[0].Outcome, r.message("r", "", ids[0]).State), "cancelledcancelled")
+	equal(t, "outcome and state", fmt.Sprint(r.entries(wire.HistoryFilter{})[0].Outcome, r.message("r", "", ids[0]).State), "cancelledcancelled")
 }
 
 func TestARequestThatMayHaveArrivedKeepsItsIDWhenBundlingIsEdited(t *testing.T) {

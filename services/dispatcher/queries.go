@@ -41,9 +41,6 @@ func (s *shard) answer(q *query.Server, store *bodies.Shard) {
 		return s.results.get(token)
 	})
 	query.Answer(q, wire.QueryUsage, func(time.Time, wire.None) (wire.Usage, bool) { return s.usage(), true })
-	query.Answer(q, wire.QueryDispatcherSettled, func(now time.Time, _ wire.None) (wire.None, bool) {
-		return wire.None{}, s.routes.settled(s.at(now), s.journal.Committed()) && s.journal.Written() == s.journal.Committed()
-	})
 	query.Handle(q, wire.QueryDead, func(ctx context.Context, req wire.DeadRequest) (wire.DeadPage, error) {
 		for {
 			page, err := s.deadLetters(ctx, q, store, req)
@@ -123,12 +120,16 @@ func failureSize(f *wire.Failure) int {
 }
 
 func (s *shard) usage() wire.Usage {
+	held := maps.Clone(s.env.Notices)
+	for name, r := range s.routes.byName {
+		if r.Bytes() > 0 {
+			held[name] += r.Bytes()
+		}
+	}
 	usage := wire.Usage{Routes: map[string]int64{}}
-	routes := slices.DeleteFunc(slices.Collect(maps.Values(s.routes.byName)), func(r *tracked) bool { return r.Bytes() == 0 })
-	slices.SortFunc(routes, func(a, b *tracked) int { return cmp.Compare(b.Bytes(), a.Bytes()) })
-	for i, r := range routes {
-		if usage.Bytes += r.Bytes(); i < maxUsageRoutes {
-			usage.Routes[r.Name()] = r.Bytes()
+	for i, name := range slices.SortedFunc(maps.Keys(held), func(a, b string) int { return cmp.Compare(held[b], held[a]) }) {
+		if usage.Bytes += held[name]; i < maxUsageRoutes {
+			usage.Routes[name] = held[name]
 		}
 	}
 	return usage

@@ -26,8 +26,8 @@ func (s *shard) Restore(seq uint64, stored time.Time, records record.Records) er
 }
 
 func (s *shard) restore(seq uint64, stored time.Time, rec record.Record) error {
-	if format1.IsMessage(rec) {
-		return nil // a body, to which the next event points
+	if format1.IsMessage(rec) || event.IsReport(rec.Kind()) {
+		return nil // a body, to which the next event points, or a report, which changes nothing
 	}
 	if format1.IsEvent(rec) {
 		s.timeline.sawFormat1()
@@ -69,7 +69,7 @@ func (s *shard) Relocate(now time.Time, side journal.Side, seq uint64, records r
 			if r := s.routes.byName[m.Route]; r != nil && err == nil { // else it was never admitted
 				r.MoveBody(event.KeyOf(m.Route, m.To, m.ID), bodies.Ref{Side: side, Location: record.Location{Seq: seq, Offset: offset, Size: len(rec)}}, rec)
 			}
-		case side == journal.Own:
+		case side == journal.Own && !event.IsReport(rec.Kind()):
 			name, e, err := format1.Event(rec, &s.decoder)
 			if err != nil {
 				return err

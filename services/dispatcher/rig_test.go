@@ -34,8 +34,8 @@ type rig struct {
 	answer func(*request) reply
 	// seen is what reached a receiver, in order.
 	seen []*request
-	// told is the requests that were announced, in order.
-	told            []*event.Request
+	// reports stands in for all that lies beyond the shard's reporter.
+	reports         *reports
 	nextID, sockets int
 	// overshoot is how late timers ring.
 	overshoot time.Duration
@@ -96,7 +96,7 @@ func newSeededRig(t testing.TB, seed uint64, yaml string) *rig {
 	r.configure(yaml)
 	r.sim = journaltest.NewDownstream(t, seed, r.newOwner)
 	r.sim.Shard.Slack = 1 << 20
-	r.start = r.sim.Now
+	r.start, r.sim.Followed, r.reports = r.sim.Now, event.IsReport, newReports(r)
 	return r
 }
 
@@ -117,7 +117,7 @@ func (r *rig) newOwner(j *journal.Journal) journal.Stage {
 	}
 	r.flights, r.bodies = nil, bodies.New(packcache.New(1<<20), r.sim.Input, r.sim.Journal, r.sim.Upstream)
 	r.shard = &shard{
-		shards: 1, remember: r.remember, config: func() *config.Snapshot { return r.config }, leased: func() bool { return true }, told: r.tell,
+		shards: 1, remember: r.remember, config: func() *config.Snapshot { return r.config }, leased: func() bool { return true },
 		env: route.Env{
 			Budget: route.NewBudget(requestBytes, r.sockets), Random: r.sim.Rand,
 			Connect: func(string, *config.Route, *config.Connector) connector.Connector { return idleConnector{} },
@@ -125,18 +125,8 @@ func (r *rig) newOwner(j *journal.Journal) journal.Stage {
 		},
 	}
 	r.shard.open(j, r.sim.Now)
+	r.reports.reader = nil
 	return strictShard{r.shard, r}
-}
-
-func (r *rig) tell(_ string, e event.Event) {
-	switch e := e.(type) {
-	case *event.Attempted:
-		r.told = append(r.told, e.Request)
-	case *event.Ended:
-		if e.Request != nil {
-			r.told = append(r.told, e.Request)
-		}
-	}
 }
 
 // strictShard checks that a Step which asks for no other has left nothing for one to do. The simulation
@@ -226,6 +216,8 @@ func (r *rig) run(d time.Duration) {
 			r.sim.Settle()
 		}
 		if !r.sim.Now.Before(end) {
+			r.reports.catchUp()
+			r.sim.Settle()
 			return
 		}
 		next := end

@@ -25,14 +25,12 @@ const (
 	stepForgets = 4096
 )
 
-// shard is the dispatcher's [journal.Stage]. It decodes the input, calls the routes, and tells of their events once they are
-// committed. Like them it does no I/O.
+// shard is the dispatcher's [journal.Stage]. It decodes the input and calls the routes. Like them it does no I/O.
 type shard struct {
 	index, shards int
 	remember      dedupe.Limits
 	config        func() *config.Snapshot
 	leased        func() bool
-	told          func(route string, e event.Event)
 	env           route.Env
 
 	journal  *journal.Journal
@@ -57,6 +55,7 @@ func (s *shard) open(j *journal.Journal, now time.Time) journal.Stage {
 	s.env.Tx, s.env.IDs, s.env.Done = route.NewTx(j), dedupe.New(s.remember, j.Own.Hold), s.results.finish
 	s.env.Route = func(name string) *route.Route { return s.route(name).Route }
 	s.env.Limit = func(name string) *config.Limit { return s.applied.Limit(name) }
+	s.env.ShardOf, s.env.Notices = func(route string) int { return s.applied.Shard(route, s.shards) }, route.NoticeBytes{}
 	return s
 }
 
@@ -111,7 +110,7 @@ func (s *shard) Start(now time.Time) error {
 	return nil
 }
 
-func (s *shard) owns(route string) bool { return s.applied.Shard(route, s.shards) == s.index }
+func (s *shard) owns(route string) bool { return s.env.ShardOf(route) == s.index }
 
 // configOf returns a route's config. It is nil too if one of its limits cannot be read, since sending without would be wrong.
 func (s *shard) configOf(name string) *config.Route {
@@ -205,7 +204,6 @@ func (s *shard) Step(now time.Time) (time.Time, error) {
 		}
 	}
 	wake = min(wake, s.routes.step(at, s.journal.Committed(), sending))
-	s.env.Tx.Committed(s.told)
 	switch {
 	case s.env.IDs.Forget(s.env.Tx.Wall, stepForgets):
 		wake = at

@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/internal/event"
 	"github.com/sluice/sluice/internal/journal/journaltest"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
@@ -19,14 +18,14 @@ import (
 func simulatedConfig(ttl string, pick func(...string) string) string {
 	const end = ", max_in_flight: 4, stdout: {} }"
 	routes := []string{
-		`plain: { retry: { delays: [100ms, 2s] }, destination_rate: ` + pick("8/s", "3/s") +
+		`plain: { on_end: idle, on_health: idle, retry: { delays: [100ms, 2s] }, destination_rate: ` + pick("8/s", "3/s") +
 			pick("", ", ordered: true") + pick("", ", bundle: { max_messages: 4, wait: 1s }") + pick("", ", give_up_after: 2s") +
 			`, connectors: [{ name: dear, rate: ` + pick("30/5s", "20/5s", "30/10s") + `, quota: [` + pick("100/m", "100/m, 2/s") + `], counts: cost` + end +
 			pick(`, { name: fast, rate: `+pick("20/s", "10/s", "20/2s")+end, "") + `] }`,
-		`bundled: { ttl: ` + ttl + `, rate: ` + pick("12/2s", "6/2s") + `, retry: { delays: ` + pick("[100ms]", "[]") + ` }` +
+		`bundled: { on_end: idle, history: { payloads: true }, ttl: ` + ttl + `, rate: ` + pick("12/2s", "6/2s") + `, retry: { delays: ` + pick("[100ms]", "[]") + ` }` +
 			pick(", bundle: { max_messages: 5, wait: 50ms }", "") + pick("", ", give_up_after: 1s") + pick("", ", window: { calendar: late, except_priority: 1 }") +
 			`, connectors: [{ name: first` + end + pick(", { name: spare, standby: true"+end, "") + `] }`,
-		`ordered: { ordered: true, retry: { delays: ` + pick("[300ms, 300ms]", "[]") + ` }` + pick(", bundle: { max_messages: 3 }", "") +
+		`ordered: { on_end: idle, ordered: true, retry: { delays: ` + pick("[300ms, 300ms]", "[]") + ` }` + pick(", bundle: { max_messages: 3 }", "") +
 			pick("", ", give_up_after: 2s") + pick("", ", window: { calendar: late, except_priority: 2 }") +
 			`, connectors: [{ name: left` + end + pick(", { name: right"+end, "") + `] }`,
 		`idle: { connectors: [{ name: idle` + end + `] }`,
@@ -73,6 +72,7 @@ func TestSimulationKeepsThePromises(t *testing.T) {
 		w.checkRepeats()
 		w.checkAttempts()
 		w.checkOrder()
+		w.checkEndings()
 	})
 }
 
@@ -183,6 +183,10 @@ func (w *world) event() {
 	case n < 67:
 		w.crashes++
 		w.sim.Crash()
+	case n < 75:
+		w.reports.crashAfter = rand.IntN(6)
+		w.reports.catchUp()
+		w.reports.crashAfter = 0
 	case n < 250:
 		w.sim.Now = w.sim.Now.Add(time.Duration(rand.IntN(60)) * time.Millisecond)
 	case n < 500:
@@ -271,34 +275,59 @@ func (w *world) checkRepeats() {
 	}
 }
 
-// checkAttempts holds the rest of promise 5: failures follow the schedule, and dead is final. What was never
-// announced was in flight at a crash.
+// checkAttempts holds the rest of promise 5: failures follow the schedule, and dead is final. What is not in
+// history was in flight at a crash.
 func (w *world) checkAttempts() {
 	failures, deaths, written := map[string]int{}, map[string]int{}, 0
 	routeOf := map[string]string{}
 	for _, m := range w.accepted {
 		routeOf[m.ID] = m.Route
 	}
-	for _, q := range w.told {
-		if q.Written {
+	for _, q := range w.entries(wire.HistoryFilter{}) {
+		if q.Connector == "" {
+			continue
+		}
+		if q.DurationMS != nil {
 			written++
 		}
 		for _, id := range q.IDs {
 			const attempts, halvings = 3, 3
 			lives := 1 + w.replays[routeOf[id]]
-			if q.Written && (q.Status == failing.Status || q.Status == refused.Status) {
+			if q.DurationMS != nil && (q.Status == failing.Status || q.Status == refused.Status) {
 				failures[id]++
 			}
 			if failures[id] > lives*(attempts+halvings) || deaths[id] >= lives {
 				w.Fatalf("%s has %d lives, and was sent after %d failures and %d deaths", id, lives, failures[id]-1, deaths[id])
 			}
-			if q.Outcome == event.OutcomeDead {
+			if q.Outcome == wire.OutcomeDead {
 				deaths[id]++
 			}
 		}
 	}
-	answered := len(w.where(func(q *request) bool { return q.outcome != connector.Again }))
-	within(w, "requests that were not announced", answered-written, 0, w.crashes*6*simulatedInFlight)
+	within(w, "requests that are not in history", len(w.seen)-written, 0, w.crashes*6*simulatedInFlight)
+}
+
+// checkEndings holds that each ending is in history and is told to on_end, exactly once.
+func (w *world) checkEndings() {
+	kept, told := map[string][]wire.MessageState{}, map[string][]wire.MessageState{}
+	for _, e := range w.entries(wire.HistoryFilter{}) {
+		for _, id := range e.IDs {
+			if state, ended := e.Outcome.Ending(); ended {
+				kept[id] = append(kept[id], state)
+			}
+		}
+	}
+	for _, e := range w.endings() {
+		told[e.ID] = append(told[e.ID], e.State)
+	}
+	for _, m := range w.accepted {
+		states := told[m.ID]
+		if len(states) == 0 || !slices.Equal(states, kept[m.ID]) || len(states) > 1+w.replays[m.Route] ||
+			slices.ContainsFunc(states[:len(states)-1], func(s wire.MessageState) bool { return s != wire.MessageDead }) ||
+			states[len(states)-1] != w.message(m.Route, m.To, m.ID).State {
+			w.Fatalf("%s is %s; history has %v, and on_end was told %v", m.ID, w.message(m.Route, m.To, m.ID).State, kept[m.ID], states)
+		}
+	}
 }
 
 // checkOrder holds that, under order, no message is first delivered after a later one. A scheduled one has no fixed place.

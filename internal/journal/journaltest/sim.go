@@ -42,6 +42,8 @@ type Sim struct {
 	Upstream *Log
 	// Shard may be changed before the first call. Its Slack is 0, so the cleaner runs whenever it may.
 	Shard journal.Shard
+	// Followed, if set before the first call, gives each owner a Shard.Tail with records of those kinds.
+	Followed func(record.Kind) bool
 	// Wake is what the stage's last Step returned.
 	Wake time.Time
 	// Aside counts the input entries that were set aside.
@@ -130,6 +132,9 @@ func (s *Sim) Crash() {
 	s.commit, s.cleaning, s.marker = nil, nil, nil
 	s.owners++
 	s.Shard.Owner = strconv.Itoa(s.owners)
+	if s.Followed != nil {
+		s.Shard.Tail = journal.NewTail(s.Journal, s.Followed)
+	}
 	var err error
 	s.machine, err = journal.Recover(s.t.Context(), s.Shard, func() time.Time { return s.Now }, s.newStage)
 	s.must(err)
@@ -258,10 +263,14 @@ func (s *Sim) cut() bool {
 }
 
 func (s *Sim) cutFor(m *journal.Machine) {
-	s.must(s.Input.Cut(s.t.Context(), m.Cuts().Input))
-	s.must(s.Journal.Cut(s.t.Context(), m.Cuts().Journal))
+	cuts := m.Cuts()
+	if s.Shard.Tail != nil {
+		cuts, _ = s.Shard.Tail.Released()
+	}
+	s.must(s.Input.Cut(s.t.Context(), cuts.Input))
+	s.must(s.Journal.Cut(s.t.Context(), cuts.Journal))
 	if s.Upstream != nil {
-		s.must(s.Upstream.Cut(s.t.Context(), m.Cuts().Upstream))
+		s.must(s.Upstream.Cut(s.t.Context(), cuts.Upstream))
 	}
 }
 

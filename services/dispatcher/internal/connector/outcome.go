@@ -70,6 +70,8 @@ type Outcome struct {
 	// Detail is the start of the answer or of the error: at most MaxDetail bytes of valid UTF-8 on one
 	// line, with no secret in it.
 	Detail string
+	// Captured is a JSON object of what the connector's capture took from the answer, or empty.
+	Captured string
 }
 
 // Allowance is how many more requests a receiver takes, until its limit resets.

@@ -47,7 +47,7 @@ func (r *Route) carryOut(j *job, id slab.ID, chosen func(slab.ID) bool) {
 	case event.Replay:
 		r.replay(j, id)
 	case event.Drop:
-		r.end(members, event.Dropped, p.Attempts, nil)
+		r.end(members, event.Dropped, "")
 	case event.Retry:
 		r.emit(&event.Attempted{Keys: r.keysOf(members), Attempts: p.Attempts, FailedBy: p.FailedBy, Failure: p.Failure})
 		r.place(members, queue.Front)
@@ -61,7 +61,7 @@ func (r *Route) carryOut(j *job, id slab.ID, chosen func(slab.ID) bool) {
 func (r *Route) cancel(j *job, members []slab.ID, chosen func(slab.ID) bool) {
 	first := members[0]
 	if r.index.bundle(first) == nil && r.index.at(first).place != sending {
-		r.end(members, event.Cancelled, r.index.progress(first).Attempts, nil)
+		r.end(members, event.Cancelled, "")
 		j.result.Affected++
 		return
 	}
@@ -107,9 +107,7 @@ func (r *Route) giveUpOn(j *job, members []slab.ID) {
 		if p := r.index.progress(id); p.Cancelling || !whole && !r.covers(j, id) {
 			r.place([]slab.ID{id}, queue.Front)
 		} else {
-			r.announce(&event.Ended{
-				Keys: r.keysOf([]slab.ID{id}), State: event.Dead, At: j.At, Attempts: p.Attempts, Failure: cmp.Or(j.Failure, p.Failure), Reason: j.Reason,
-			})
+			r.endAs([]slab.ID{id}, &event.Ended{State: event.Dead, At: j.At, Attempts: p.Attempts, Failure: cmp.Or(j.Failure, p.Failure), Reason: j.Reason}, nil)
 		}
 	}
 }

@@ -51,14 +51,17 @@ func (r *Route) settle(a *Attempt, res Result) {
 	if r.Wrote(a, res.Wrote); a.probe {
 		a.pooled.Value.breaker.ProbeEnded(r.tx.Now)
 	}
-	switch res.Kind {
-	case connector.NotSent, connector.Again:
+	switch p := r.index.progress(members[0]); res.Kind {
+	case connector.NotSent:
+		r.place(members, queue.Front)
+	case connector.Again:
+		r.emit(r.requestReport(request{a, &res, wire.OutcomeRetry}, p.Attempts, ""))
 		r.place(members, queue.Front)
 	case connector.Oversize:
 		r.split(members, false, members[:res.Fits])
 	case connector.Delivered:
 		r.delivered.add(r.tx.Now, int64(len(members)))
-		r.end(members, event.Delivered, r.index.progress(members[0]).Attempts+1, r.describe(a, res, event.OutcomeDelivered))
+		r.endAs(members, &event.Ended{State: event.Delivered, At: r.tx.Wall, Attempts: p.Attempts + 1, Failure: p.Failure}, &request{a, &res, wire.OutcomeDelivered})
 		r.succeeded(a, res)
 	default:
 		r.notDelivered(a, res)
@@ -66,17 +69,6 @@ func (r *Route) settle(a *Attempt, res Result) {
 	if res.Wrote != 0 && res.Kind != connector.Throttled && a.current() {
 		r.heedAllowance(a, res)
 	}
-}
-
-func (r *Route) describe(a *Attempt, res Result, outcome event.Outcome) *event.Request {
-	request := &event.Request{
-		Outcome: outcome, To: a.To, Connector: a.ConnectorName, WebhookID: a.WebhookID, IDs: res.IDs, Status: res.Status, Answer: res.Detail,
-		At: r.tx.Wall, Written: res.Wrote != 0, Waited: r.tx.Wall.Sub(r.index.arrived(a.members[0])),
-	}
-	if request.Written {
-		request.Took = r.tx.Now.Sub(res.Wrote)
-	}
-	return request
 }
 
 // current reports whether an attempt's connector is as it was. If it has been edited or removed, the answer says nothing of it.
@@ -116,7 +108,7 @@ func (r *Route) succeeded(a *Attempt, res Result) {
 
 // verdict is what a request that did not succeed means for its messages.
 type verdict struct {
-	outcome event.Outcome
+	outcome wire.Outcome
 	// spent says that an attempt was, and final, if set, why there is to be no other.
 	spent bool
 	final string
@@ -129,7 +121,7 @@ func (r *Route) notDelivered(a *Attempt, res Result) {
 	failure := &event.Failure{At: r.tx.Wall, Connector: a.ConnectorName, Status: res.Status, Answer: res.Detail}
 	v, members := r.judge(a, res, failure), a.members
 	p := r.index.progress(members[0])
-	next := &event.Attempted{Keys: r.keysOf(members), Attempts: p.Attempts, FailedBy: p.FailedBy, Failure: failure, Request: r.describe(a, res, v.outcome)}
+	next := &event.Attempted{Keys: r.keysOf(members), Attempts: p.Attempts, FailedBy: p.FailedBy, Failure: failure}
 	if b := r.index.bundle(members[0]); b != nil && res.Kind == connector.Retry && res.Wrote != 0 {
 		b.neverReceived = false
 	}
@@ -146,21 +138,25 @@ func (r *Route) notDelivered(a *Attempt, res Result) {
 		r.turns.yielding = append(r.turns.yielding, yielder{a.To, next.Keys[0], r.priorityOf(members) == wire.PriorityUrgent})
 	}
 
+	wait := func(outcome wire.Outcome) {
+		r.emit(next, r.requestReport(request{a, &res, outcome}, next.Attempts, ""))
+	}
+	end := func(state event.State, reason string) {
+		r.endAs(members, &event.Ended{State: state, At: r.tx.Wall, Attempts: next.Attempts, Failure: failure, Reason: reason}, &request{a, &res, state.Outcome()})
+	}
 	switch cancelled := !slices.ContainsFunc(members, func(id slab.ID) bool { return !r.index.progress(id).Cancelling }); {
 	case cancelled:
-		next.Request.Outcome = event.OutcomeCancelled
-		r.announce(&event.Ended{Keys: next.Keys, State: event.Cancelled, At: r.tx.Wall, Attempts: next.Attempts, Failure: failure, Request: next.Request})
+		end(event.Cancelled, "")
 	case halve:
-		next.Request.Outcome = event.OutcomeRetry
-		r.announce(next)
+		wait(wire.OutcomeRetry)
 		r.split(members, true, members[:len(members)/2], members[len(members)/2:])
 	case v.final != "":
-		r.kill(members, next.Attempts, failure, v.final, next.Request)
+		end(event.Dead, v.final)
 	case v.yields && !r.isParty(a.To) && !r.hasUnwanted(members):
-		r.announce(next)
+		wait(v.outcome)
 		r.setAside(members, delayed, delayq.Never)
 	default:
-		r.announce(next)
+		wait(v.outcome)
 		r.place(members, queue.Front)
 	}
 }
@@ -169,7 +165,7 @@ func (r *Route) notDelivered(a *Attempt, res Result) {
 func (r *Route) judge(a *Attempt, res Result, failure *event.Failure) verdict {
 	written, c := res.Wrote != 0, &a.pooled.Value
 	if res.Kind == connector.Dead && !written {
-		return verdict{outcome: event.OutcomeDead, final: "it cannot be sent: " + res.Detail}
+		return verdict{outcome: wire.OutcomeDead, final: "it cannot be sent: " + res.Detail}
 	}
 	r.outage.failed(failure)
 	if a.current() {
@@ -190,7 +186,7 @@ func (r *Route) judge(a *Attempt, res Result, failure *event.Failure) verdict {
 	default:
 		return r.blame(a, res, c)
 	}
-	return verdict{outcome: event.OutcomeRetry}
+	return verdict{outcome: wire.OutcomeRetry}
 }
 
 // excuse reports whether an answer that points at the connector is to be believed. It is not if the same message drew
@@ -215,15 +211,15 @@ func (r *Route) blame(a *Attempt, res Result, c *connectorState) verdict {
 	}
 	switch {
 	case res.Kind == connector.Dead:
-		return verdict{outcome: event.OutcomeDead, spent: true, final: "the receiver refused it"}
+		return verdict{outcome: wire.OutcomeDead, spent: true, final: "the receiver refused it"}
 	case p.Attempts >= len(r.delays):
-		return verdict{outcome: event.OutcomeDead, spent: true, final: fmt.Sprintf("attempt %d failed, and it was the last", p.Attempts+1)}
+		return verdict{outcome: wire.OutcomeDead, spent: true, final: fmt.Sprintf("attempt %d failed, and it was the last", p.Attempts+1)}
 	case r.skipsDelay(a, p.FailedBy):
-		return verdict{outcome: event.OutcomeRetry, spent: true}
+		return verdict{outcome: wire.OutcomeRetry, spent: true}
 	}
 	delay := r.delays[p.Attempts]
 	delay += time.Duration(r.env.Random.Int64N(int64(delay/jitterShare) + 1))
-	return verdict{outcome: event.OutcomeRetry, spent: true, wait: max(delay, res.Hold)}
+	return verdict{outcome: wire.OutcomeRetry, spent: true, wait: max(delay, res.Hold)}
 }
 
 // skipsDelay reports whether an urgent message goes again at once, by a connector that has not failed it. It does once for each.

@@ -22,7 +22,7 @@ func Shard(cfg *config.Snapshot, name string, n int) int {
 func (r *Route) Holds(key event.Key) bool { return r.index.find(key) != 0 }
 
 // Load writes an imported event.
-func (tx *Tx) Load(route string, e event.Event) { tx.write(route, e) }
+func (tx *Tx) Load(route string, e event.Event) { tx.write(route, e, nil) }
 
 // LoadMessage writes an imported message, whose event took that many bytes, together with its record.
 func (tx *Tx) LoadMessage(route string, e *event.Updated, eventSize int, body record.Record) {

@@ -135,7 +135,7 @@ func (x *index) set(id slab.ID, state *event.Message) {
 	if m.extra == 0 && state.Options != noExtra.Options {
 		var e *extra
 		m.extra, e = x.extras.New()
-		e.Tag = state.Tag // which never changes, and which link copies
+		e.Tag, e.Origin = state.Tag, intern(state.Origin) // which never change; link copies the tag
 	}
 	if m.extra != 0 {
 		e := x.extra(id)

@@ -46,7 +46,7 @@ func (r *Route) place(members []slab.ID, end queue.End) {
 	case r.hasUnwanted(members), tooCostly && len(members) > 1:
 		r.dissolve(members)
 	case tooCostly:
-		r.kill(members, p.Attempts, p.Failure, fmt.Sprintf("its cost of %d is more than any connector's quota", x.cost(first)), nil)
+		r.end(members, event.Dead, fmt.Sprintf("its cost of %d is more than any connector's quota", x.cost(first)))
 	case r.yetToJoin(first) && (x.extra(first).SendAt > r.tx.Wall || r.rules.ordered): // under order its timer gives it its turn
 		r.setAside(members, scheduled, x.extra(first).SendAt)
 	case p.RetryAt > r.tx.Wall && !r.rules.ordered: // under order it holds the rest back
@@ -172,11 +172,11 @@ func (r *Route) endUnwanted(members []slab.ID) bool {
 func (r *Route) dissolve(members []slab.ID) {
 	r.bind(members, 0)
 	for _, id := range slices.Backward(members) {
-		switch p := r.index.progress(id); {
-		case p.Cancelling:
-			r.end([]slab.ID{id}, event.Cancelled, p.Attempts, nil)
+		switch {
+		case r.index.progress(id).Cancelling:
+			r.end([]slab.ID{id}, event.Cancelled, "")
 		case !r.wanted(id):
-			r.end([]slab.ID{id}, event.Expired, p.Attempts, nil)
+			r.end([]slab.ID{id}, event.Expired, "")
 		default:
 			r.place([]slab.ID{id}, queue.Front)
 		}
@@ -199,16 +199,17 @@ func (r *Route) keysOf(members []slab.ID) []event.Key {
 	return keys
 }
 
-// end takes members out of the index, after that many attempts, and after that request if not nil.
-func (r *Route) end(members []slab.ID, state event.State, attempts int, request *event.Request) {
-	r.announce(&event.Ended{
-		Keys: r.keysOf(members), State: state, At: r.tx.Wall, Attempts: attempts, Failure: r.index.progress(members[0]).Failure, Request: request,
-	})
+// end ends members with no request, as they stand.
+func (r *Route) end(members []slab.ID, state event.State, reason string) {
+	p := r.index.progress(members[0])
+	r.endAs(members, &event.Ended{State: state, At: r.tx.Wall, Attempts: p.Attempts, Failure: p.Failure, Reason: reason}, nil)
 }
 
-// kill makes dead letters of members.
-func (r *Route) kill(members []slab.ID, attempts int, f *event.Failure, reason string, request *event.Request) {
-	r.announce(&event.Ended{
-		Keys: r.keysOf(members), State: event.Dead, At: r.tx.Wall, Attempts: attempts, Failure: f, Reason: wire.Clip(reason, maxReason), Request: request,
-	})
+// endAs ends members as e says, after that request if it is not nil.
+func (r *Route) endAs(members []slab.ID, e *event.Ended, q *request) {
+	if e.Keys, e.Reason = r.keysOf(members), wire.Clip(e.Reason, maxReason); q != nil {
+		r.emit(e, r.requestReport(*q, e.Attempts, e.Reason))
+	} else {
+		r.emit(e, r.newReport(members, nil, e.State.Outcome(), e.Attempts, e.Reason))
+	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/event"
 	"github.com/sluice/sluice/pkg/delayq"
+	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/breaker"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector"
 	"github.com/sluice/sluice/services/dispatcher/internal/pacer"
@@ -32,6 +33,8 @@ type connectorState struct {
 	// lastGood is the highest number of an attempt that succeeded on it.
 	lastGood uint64
 	sent     gauge
+	// quotaReportedUntil is that of its stored [event.Health].
+	quotaReportedUntil delayq.Instant
 }
 
 // succeededSince reports whether a request has succeeded that was begun after the route had begun that many; never for 0.
@@ -41,6 +44,8 @@ type pool struct {
 	pacer.Pool[connectorState]
 	// unwell are the connectors that are disabled, or whose breakers are not closed.
 	unwell []*pooled
+	// withQuotas are those that have one, or share one.
+	withQuotas []*pooled
 }
 
 func (p *pool) closeTransports() {
@@ -64,7 +69,7 @@ func (r *Route) configurePool() {
 	}
 	r.pool.closeTransports()
 	r.pool.Clear()
-	r.pool.unwell = nil
+	r.pool.unwell, r.pool.withQuotas = nil, nil
 	if r.cfg != nil {
 		for _, h := range factsOf[*event.Health](&r.facts) {
 			stored[h.Connector] = h
@@ -116,6 +121,9 @@ func (r *Route) addConnector(c *pooled, cfg *config.Connector, stored *event.Hea
 		}
 	}
 	r.pool.Add(c, r.paceOf(cfg, state.shared))
+	if len(c.Quotas) > 0 || c.Shared != nil && len(c.Shared.Quotas) > 0 {
+		r.pool.withQuotas = append(r.pool.withQuotas, c)
+	}
 	state.sent.expect(cfg.EffectiveRate().PerSecond())
 	if state.target = 0; c.Rate != nil || len(c.Quotas) > 0 {
 		state.target = cfg.TargetFingerprint()
@@ -183,12 +191,38 @@ func (r *Route) syncHealth(c *pooled) {
 		health.DownSince = state.breaker.FailingSince()
 	}
 	stored := cmp.Or(factOf[*event.Health](&r.facts, health.Name()), &event.Health{Connector: c.Name, Settings: state.settings})
-	if health.Failure, health.HeldUntil = stored.Failure, stored.HeldUntil; c.OwnHold() > r.tx.Now {
+	health.Failure, health.HeldUntil, health.QuotaReportedUntil = stored.Failure, stored.HeldUntil, stored.QuotaReportedUntil
+	if c.OwnHold() > r.tx.Now {
 		health.HeldUntil = c.OwnHold()
+	}
+	var reports []event.Event
+	if health.State() != stored.State() {
+		reports = append(reports, r.healthReport(c, health.State()))
+	}
+	if state.quotaReportedUntil = health.QuotaReportedUntil; r.newlyOutOfQuota(c) {
+		health.QuotaReportedUntil = r.tx.Now.Add(quotaReportEvery)
+		if at := c.QuotaAt(pacer.Plain); at != delayq.Never {
+			health.QuotaReportedUntil = max(health.QuotaReportedUntil, at)
+		}
+		state.quotaReportedUntil, reports = health.QuotaReportedUntil, append(reports, r.healthReport(c, wire.ConnectorOutOfQuota))
 	}
 	if health != *stored {
 		health.Failure = state.lastFailure
-		r.announce(&health)
+		r.emit(&health, reports...)
+	}
+}
+
+// newlyOutOfQuota reports whether a connector is out of quota, and that has not been reported lately.
+func (r *Route) newlyOutOfQuota(c *pooled) bool {
+	return r.tx.Now >= c.Value.quotaReportedUntil && c.QuotaAt(pacer.Plain) > r.tx.Now
+}
+
+// watchQuotas reports the connectors that have run out.
+func (r *Route) watchQuotas() {
+	for _, c := range r.pool.withQuotas {
+		if r.newlyOutOfQuota(c) {
+			r.syncHealth(c)
+		}
 	}
 }
 

@@ -15,8 +15,6 @@ import (
 	"github.com/sluice/sluice/internal/calendar"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/event"
-	"github.com/sluice/sluice/internal/journal"
-	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector"
@@ -32,12 +30,16 @@ type Env struct {
 	IDs    *dedupe.Index
 	Budget *Budget
 	Random *rand.Rand
+	// Notices must not be nil.
+	Notices NoticeBytes
 	// InheritedAt is the steady time at which the shard was taken from an earlier owner, or 0. It is set before any route starts.
 	InheritedAt delayq.Instant
 
 	// Route returns the shard's route of that name, and has it stepped. Limit returns a named limit of the config.
 	Route func(name string) *Route
 	Limit func(name string) *config.Limit
+	// ShardOf returns the shard of any route.
+	ShardOf func(route string) int
 	// Connect makes a connector, which the route closes when it has no more use for it.
 	Connect func(route string, r *config.Route, c *config.Connector) connector.Connector
 	// Launch has an attempt made. The caller reports back with [Route.Finish].
@@ -45,7 +47,9 @@ type Env struct {
 	// Done takes the result of the control with that token.
 	Done func(token string, result wire.ControlResult)
 
-	admitted event.Admitted // its storage is used again
+	// The storage of these is used again.
+	admitted event.Admitted
+	report   event.Report
 }
 
 // Route is one route.
@@ -135,6 +139,7 @@ func (r *Route) configure(cfg *config.Route) {
 	if r.configurePool(); cfg == nil {
 		return // the rules stand for the backlog
 	}
+	r.configureReporting()
 	r.delays = cfg.RetryDelays()
 	r.rules = rules{ordered: cfg.Ordered, ttl: cfg.TTL.Std(), wait: cfg.BundleWait(), destinationRate: cfg.DestinationRate}
 	r.rules.maxUrgentCost, r.rules.maxCost = r.pool.MaxCost(true), r.pool.MaxCost(false)
@@ -152,66 +157,6 @@ func (r *Route) SetCalendars(named func(string) *calendar.Calendar) (changed boo
 	r.Revoke()
 	r.window = window{calendar: named(r.cfg.Window.Calendar), exempt: r.cfg.Window.ExceptPriority}
 	return true
-}
-
-// Admit takes a bundle whose bodies lie on that side, less any repeats, and moves the shard's cursor to next.
-func (r *Route) Admit(b *record.Bundle, side journal.Side, next journal.Cursor) {
-	if factOf[*event.Totals](&r.facts, r.totals.Name()) == nil {
-		r.updateTotals(func(*event.Totals) {})
-	}
-	x := &r.index
-	last := x.arrivals.Back(x.arrivalLink)
-	for from := 0; from < len(b.Members); from += admitChunk {
-		r.emit(r.admission(b.To, b.Members[from:min(from+admitChunk, len(b.Members))], side))
-	}
-	// The cursor moves before anything can end, so that a successor does not take these for repeats.
-	r.tx.journal.Advance(next)
-
-	first := x.arrivals.Front()
-	if last != 0 {
-		first = x.arrivals.Next(x.arrivalLink, last)
-	}
-	if first != 0 {
-		x.at(first).startsBundle, r.bundling.transit = true, r.tx.Wall.Sub(x.at(first).accepted)
-		r.newMessageFor(x.at(first).Recipient)
-		r.placeFrom(first)
-	}
-	if r.jobs.requeueing() {
-		r.runJobs(len(b.Members)) // it covers these too, and must gain on them
-	}
-}
-
-func (r *Route) admission(to string, members []record.Member, side journal.Side) *event.Admitted {
-	e := &r.env.admitted
-	*e = event.Admitted{To: to, Messages: e.Messages[:0]}
-	for i := range members {
-		m := &members[i]
-		key := event.KeyOf(r.name, to, m.ID)
-		if id := r.index.find(key); id != 0 {
-			// One that lies in the same place is no repeat: the last owner stopped part way through this bundle.
-			if body := r.index.at(id).body(); body.Side != side || body.Location != m.Body {
-				e.Repeats++
-			}
-			continue
-		}
-		if _, ended := r.env.IDs.Find(r.tx.Wall, r.name, key); ended {
-			e.Repeats++
-			continue
-		}
-		state := event.Message{
-			Key: key, Serial: r.index.serial + 1 + uint64(i), Accepted: event.Wall(m.AcceptedAt), Body: m.Body, Side: uint8(side),
-			Priority: uint8(cmp.Or(m.Priority, wire.PriorityDefault)),
-			Options:  event.Options{Tag: m.Tag, SendAt: event.Wall(m.SendAt), ExpiresAt: event.Wall(m.ExpiresAt)},
-		}
-		if m.Cost > 1 {
-			state.Cost = m.Cost
-		}
-		if m.Fault != "" {
-			state.DiedAt, state.Reason = r.tx.Wall, wire.Clip(m.Fault, maxReason)
-		}
-		e.Messages = append(e.Messages, state)
-	}
-	return e
 }
 
 // Wake says when a route must next be stepped, if nothing else happens to it: at a steady time, or once a commit is on
@@ -232,6 +177,7 @@ func (r *Route) Step(send bool) Wake {
 	}
 	send = send && r.cfg != nil && !r.totals.Paused && !r.jobs.requeueing()
 	at = min(at, r.watchOutage(send), r.send(send), r.hosted.step(), r.retire())
+	r.watchQuotas()
 
 	at = min(at, r.limits.Forget(now, delayq.Rate(r.rules.destinationRate), stepTimers), r.facts.expire(now, stepTimers))
 	wake := Wake{min(at, r.tx.steady(r.timers.Next()), r.queue.NextAdvance(), r.flights.timers.Next()), r.flights.awaitedCommit()}

@@ -9,16 +9,10 @@ import (
 	"github.com/sluice/sluice/services/dispatcher/internal/slab"
 )
 
-// emit makes a change: it writes the event, and then applies it as recovery would.
-func (r *Route) emit(e event.Event) {
-	commit, size := r.tx.write(r.name, e)
+// emit makes a change: it writes the event, with any reports of it, and then applies it as recovery would.
+func (r *Route) emit(e event.Event, reports ...event.Event) {
+	commit, size := r.tx.write(r.name, e, reports)
 	r.Apply(commit, e, size)
-}
-
-// announce is emit for an event that the shard's readers are told of.
-func (r *Route) announce(e event.Event) {
-	r.emit(e)
-	r.tx.tell(r.name, e)
 }
 
 // Apply is the only function that changes what is stored of a route. The event lies in that commit, and takes size bytes.
@@ -125,7 +119,7 @@ func (r *Route) applyEnded(commit uint64, e *event.Ended) {
 func (r *Route) storedSize(id slab.ID) int {
 	size := 56 + len(r.name) + len(r.recipientOf(id).Name)
 	if e, p := r.index.extra(id), r.index.progress(id); e != &noExtra && (e.Options != noExtra.Options || p.Progress != noProgress.Progress) {
-		size += 40 + len(e.Tag) + len(p.FailedBy) + len(p.Reason) + p.Failure.Size()
+		size += 40 + len(e.Tag) + len(e.Origin) + len(p.FailedBy) + len(p.Reason) + p.Failure.Size()
 	}
 	return size
 }
@@ -133,7 +127,11 @@ func (r *Route) storedSize(id slab.ID) int {
 // account counts a message's home and body as needed, or with -1 as no longer.
 func (r *Route) account(id slab.ID, sign int) {
 	m, size := r.index.at(id), r.storedSize(id)
-	r.bytes += int64(sign * (size + int(m.bodySize)))
+	if bytes, origin := int64(sign*(size+int(m.bodySize))), r.index.extra(id).Origin; origin == "" {
+		r.bytes += bytes
+	} else {
+		r.env.Notices.add(origin, bytes)
+	}
 	r.tx.journal.Own.Hold(m.home, sign*size)
 	r.tx.journal.Space(m.bodySide).Hold(m.bodySeq, sign*int(m.bodySize))
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/sluice/sluice/services/dispatcher/internal/slab"
 )
 
-// Bytes is what the route's waiting and dead messages hold of the store.
+// Bytes is what the route's waiting and dead messages hold of the store, but for notices.
 func (r *Route) Bytes() int64 { return r.bytes }
 
 // Status describes the route.
@@ -149,6 +149,14 @@ func (r *Route) MessageStatus(key event.Key) *wire.MessageStatus {
 		}
 	}
 	return st
+}
+
+// Body says where the body of a waiting or dead message lies; nowhere if the route has no such message.
+func (r *Route) Body(key event.Key) []bodies.Ref {
+	if id := r.index.find(key); id != 0 {
+		return []bodies.Ref{r.index.at(id).body()}
+	}
+	return nil
 }
 
 // DeadLetters hands over those whose serials follow after, in order of arrival, until yield returns false.

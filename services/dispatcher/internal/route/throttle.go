@@ -6,6 +6,7 @@ import (
 
 	"github.com/sluice/sluice/internal/event"
 	"github.com/sluice/sluice/pkg/delayq"
+	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/pacer"
 	"github.com/sluice/sluice/services/dispatcher/internal/slab"
 )
@@ -63,7 +64,7 @@ func holdFor(told time.Duration, holds *int, inForce bool) time.Duration {
 
 // throttled holds the recipient, the connector or both.
 func (r *Route) throttled(a *Attempt, res Result) verdict {
-	now, c, v := r.tx.Now, a.pooled, verdict{outcome: event.OutcomeThrottled}
+	now, c, v := r.tx.Now, a.pooled, verdict{outcome: wire.OutcomeThrottled}
 	party := &r.index.editProgress(a.members[0]).throttled
 	if r.isParty(a.To) {
 		party = &troubleOf(r.queue.Recipient(a.recipient)).throttled

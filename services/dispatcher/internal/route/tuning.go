@@ -12,8 +12,10 @@ const (
 
 // Bounds on what is written.
 const (
-	// admitChunk is how many messages fit one event, whatever their tags and reasons.
-	admitChunk = 256
+	// admitChunk is how many messages fit one commit with their reports, whatever their tags and reasons.
+	admitChunk = 128
+	// maxMentionBytes bounds the ids and tags in a report. Past it, the report points to their bodies.
+	maxMentionBytes = 64 << 10
 	// maxReason bounds why a message is said to have died.
 	maxReason = 1024
 )
@@ -61,6 +63,8 @@ const (
 	longOutage = time.Minute
 	// Giving up looks at the whole backlog, so it is done, and its clock stored, giveUpSteps times in a give_up_after at most.
 	giveUpSteps = 100
+	// quotaReportEvery is the least time between reports that a connector is out of quota. Under a backlog it runs out again and again.
+	quotaReportEvery = time.Hour
 )
 
 // removedLinger is how long an empty route outlives its config: past any window whose spending is not stored.

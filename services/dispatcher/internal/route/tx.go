@@ -5,12 +5,10 @@ import (
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/delayq"
-	"github.com/sluice/sluice/services/dispatcher/internal/slab"
 )
 
 // Tx is the one way in which a shard's routes write to its journal. An event is written before it is applied,
-// so that no commit gives up bytes without holding the event that made them garbage, and it is told only once
-// it is committed.
+// so that no commit gives up bytes without holding the event that made them garbage, and in one commit with its reports.
 type Tx struct {
 	// Now and Wall are the steady and the wall-clock time of the step under way. The shard sets them.
 	Now, Wall delayq.Instant
@@ -21,17 +19,19 @@ type Tx struct {
 	scratch record.Encoder
 	stamped uint64 // the last commit that was given its Clock
 	bundle  uint64 // the last bundle number given out
-	untold  slab.Deque[untold]
-}
-
-type untold struct {
-	commit uint64
-	route  string
-	event  event.Event
+	// notices has the last number given out for each shard. The journal's state holds them, but for a step in which they are unsaved.
+	notices []uint64
+	unsaved bool
 }
 
 // NewTx returns a transaction on j.
-func NewTx(j *journal.Journal) *Tx { return &Tx{journal: j} }
+func NewTx(j *journal.Journal) *Tx {
+	tx := &Tx{journal: j}
+	for d := record.NewDecoder(j.State()); len(d.Rest()) > 0; {
+		tx.notices = append(tx.notices, d.Uint())
+	}
+	return tx
+}
 
 // open returns the encoder of a commit that has room for size more bytes.
 func (tx *Tx) open(size int) *record.Encoder {
@@ -44,12 +44,34 @@ func (tx *Tx) open(size int) *record.Encoder {
 	return out
 }
 
-// write adds an event, and returns its commit and its size.
-func (tx *Tx) write(route string, e event.Event) (commit uint64, size int) {
+// write adds an event and its reports, and returns their commit and the event's size.
+func (tx *Tx) write(route string, e event.Event, reports []event.Event) (commit uint64, size int) {
 	tx.scratch.Reset(tx.scratch.Encoded())
 	event.Encode(&tx.scratch, route, e)
+	size = tx.scratch.Len()
+	for _, report := range reports {
+		event.Encode(&tx.scratch, route, report)
+	}
 	tx.open(tx.scratch.Len()).Raw(tx.scratch.Encoded())
-	return tx.stamped, tx.scratch.Len()
+	if tx.unsaved {
+		tx.scratch.Reset(tx.scratch.Encoded())
+		for _, number := range tx.notices {
+			tx.scratch.Uint(number)
+		}
+		tx.journal.SetState(tx.scratch.Encoded())
+		tx.unsaved = false
+	}
+	return tx.stamped, size
+}
+
+// newNotices numbers n notices for a route on that shard, and returns the first. The report that has it must be written next.
+func (tx *Tx) newNotices(route, to string, shard, n int) event.Notice {
+	for len(tx.notices) <= shard {
+		tx.notices = append(tx.notices, 0)
+	}
+	first := event.Notice{Route: route, To: to, Shard: shard, Number: tx.notices[shard] + 1}
+	tx.notices[shard], tx.unsaved = tx.notices[shard]+uint64(n), true
+	return first
 }
 
 // writeBody copies a message's record into the journal, in one commit with the event that points to the copy.
@@ -59,17 +81,6 @@ func (tx *Tx) writeBody(route string, body record.Record, e *event.Updated, even
 	out.Raw(body)
 	event.Encode(out, route, e)
 	return tx.stamped
-}
-
-// tell has an event that was just written, and that never changes, handed out by Committed.
-func (tx *Tx) tell(route string, e event.Event) { tx.untold.Push(untold{tx.stamped, route, e}) }
-
-// Committed hands over, once each and in order, the attempts, endings and changes of health that are now on disk.
-func (tx *Tx) Committed(told func(route string, e event.Event)) {
-	for tx.untold.Len() > 0 && tx.untold.At(0).commit <= tx.journal.Committed() {
-		next := tx.untold.Pop()
-		told(next.route, next.event)
-	}
 }
 
 // newBundle returns a number that no committed bundle of the shard has had, as it holds the commit's sequence.

@@ -1,0 +1,89 @@
+package dispatcher
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/sluice/sluice/internal/event"
+	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/query"
+	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/services/dispatcher/internal/bodies"
+	"github.com/sluice/sluice/services/dispatcher/internal/history"
+	"github.com/sluice/sluice/services/dispatcher/internal/reporter"
+)
+
+// maxSyncWait is how long a search waits for history to have all that is committed. It then goes by what is there.
+const maxSyncWait = 500 * time.Millisecond
+
+// historyQueries answers the questions that concern a shard's reporter.
+type historyQueries struct {
+	shard    *shard
+	server   *query.Server
+	bodies   *bodies.Shard
+	history  *history.Log
+	reporter *reporter.Reporter
+}
+
+func (h *historyQueries) register() {
+	query.Handle(h.server, wire.QueryHistory, func(ctx context.Context, req wire.HistoryRequest) (wire.HistoryPage, error) {
+		h.sync(ctx)
+		req.Limit = pageSize(req.Limit)
+		return h.history.Search(ctx, req)
+	})
+	query.Handle(h.server, wire.QueryBody, h.body)
+	query.Handle(h.server, wire.QueryDispatcherSettled, h.settled)
+}
+
+func (h *historyQueries) sync(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, maxSyncWait)
+	defer cancel()
+	_, _ = h.reporter.Sync(ctx)
+}
+
+// body returns a message's record: from where it waits or lies dead, or else from history.
+func (h *historyQueries) body(ctx context.Context, req wire.MessageRequest) ([]byte, error) {
+	var e record.Encoder
+	for {
+		refs, err := query.OnLoop(ctx, h.server, false, func(time.Time) ([]bodies.Ref, bool) {
+			if r := h.shard.routes.byName[req.Route]; r != nil {
+				return r.Body(event.KeyOf(req.Route, req.To, req.ID)), true
+			}
+			return nil, true
+		})
+		if err != nil {
+			return nil, err
+		}
+		if len(refs) == 0 {
+			break
+		}
+		err = h.bodies.Load(ctx, refs, new(record.Decoder), func(m *wire.Message) { record.EncodeMessage(&e, m) })
+		if !errors.Is(err, journal.ErrNotFound) { // else it has been moved, or has ended, meanwhile
+			return e.Encoded(), err
+		}
+	}
+	h.sync(ctx)
+	m, err := h.history.Message(ctx, req.Route, req.Ref)
+	if m != nil {
+		record.EncodeMessage(&e, m)
+	}
+	return e.Encoded(), err
+}
+
+// settled returns once nothing is left to do before the clock moves. What has ended may lead to notices, and those to more work.
+func (h *historyQueries) settled(ctx context.Context, _ wire.None) (wire.None, error) {
+	for s := h.shard; ; {
+		before := h.reporter.Progress()
+		_, err := query.OnLoop(ctx, h.server, true, func(now time.Time) (wire.None, bool) {
+			return wire.None{}, s.routes.settled(s.at(now), s.journal.Committed()) && s.journal.Written() == s.journal.Committed()
+		})
+		if err != nil {
+			return wire.None{}, err
+		}
+		if after, err := h.reporter.Sync(ctx); err != nil || after.Notices == before.Notices {
+			return wire.None{}, err
+		}
+	}
+}

@@ -1,0 +1,84 @@
+package route
+
+import (
+	"cmp"
+
+	"github.com/sluice/sluice/internal/event"
+	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/services/dispatcher/internal/slab"
+)
+
+// Admit takes a bundle whose bodies lie on that side, less any repeats, and moves the shard's cursor to next.
+func (r *Route) Admit(b *record.Bundle, side journal.Side, next journal.Cursor) {
+	if factOf[*event.Totals](&r.facts, r.totals.Name()) == nil {
+		r.updateTotals(func(*event.Totals) {})
+	}
+	r.dropResent(b)
+	x := &r.index
+	last := x.arrivals.Back(x.arrivalLink)
+	for from := 0; from < len(b.Members); from += admitChunk {
+		e := r.admission(b.To, b.Members[from:min(from+admitChunk, len(b.Members))], side)
+		r.emit(e, r.faultReports(e)...)
+	}
+	// The cursor moves before anything can end, so that a successor does not take these for repeats.
+	r.tx.journal.Advance(next)
+
+	first := x.arrivals.Front()
+	if last != 0 {
+		first = x.arrivals.Next(x.arrivalLink, last)
+	}
+	if first != 0 {
+		x.at(first).startsBundle, r.bundling.transit = true, r.tx.Wall.Sub(x.at(first).accepted)
+		r.newMessageFor(x.at(first).Recipient)
+		r.placeFrom(first)
+	}
+	if r.jobs.requeueing() {
+		r.runJobs(len(b.Members)) // it covers these too, and must gain on them
+	}
+}
+
+// dropResent drops the dead letters of which a bundle has new copies.
+func (r *Route) dropResent(b *record.Bundle) {
+	for i := range b.Members {
+		if m := &b.Members[i]; m.Resend {
+			if id := r.index.find(event.KeyOf(r.name, b.To, m.ID)); id != 0 && r.index.at(id).place == dead && r.index.at(id).accepted != event.Wall(m.AcceptedAt) {
+				r.end([]slab.ID{id}, event.Dropped, "it was sent again")
+			}
+		}
+	}
+}
+
+func (r *Route) admission(to string, members []record.Member, side journal.Side) *event.Admitted {
+	e := &r.env.admitted
+	*e = event.Admitted{To: to, Messages: e.Messages[:0]}
+	for i := range members {
+		m := &members[i]
+		key := event.KeyOf(r.name, to, m.ID)
+		if id := r.index.find(key); id != 0 {
+			// One that lies in the same place is no repeat: the last owner stopped part way through this bundle.
+			if body := r.index.at(id).body(); body.Side != side || body.Location != m.Body {
+				e.Repeats++
+			}
+			continue
+		}
+		if _, ended := r.env.IDs.Find(r.tx.Wall, r.name, key); ended && !m.Resend {
+			e.Repeats++
+			continue
+		}
+		state := event.Message{
+			Key: key, Serial: r.index.serial + 1 + uint64(i), Accepted: event.Wall(m.AcceptedAt), Body: m.Body, Side: uint8(side),
+			Priority: uint8(cmp.Or(m.Priority, wire.PriorityDefault)),
+			Options:  event.Options{Tag: m.Tag, SendAt: event.Wall(m.SendAt), ExpiresAt: event.Wall(m.ExpiresAt), Origin: m.Origin},
+		}
+		if m.Cost > 1 {
+			state.Cost = m.Cost
+		}
+		if m.Fault != "" {
+			state.DiedAt, state.Reason = r.tx.Wall, wire.Clip(m.Fault, maxReason)
+		}
+		e.Messages = append(e.Messages, state)
+	}
+	return e
+}
