@@ -124,6 +124,7 @@ func scaleRows(b *bench) []row {
 		million  = b.count(1_000_000)
 		slowDisk = b.slowDisk(5 * time.Millisecond)
 		backlog  = &trial{name: "A million waiting", run: b.backlog(usual(million).withDestinations(million))}
+		move     = &trial{name: "Moving a million", run: b.move(usual(million).withDestinations(million))}
 		routes   = &trial{name: "10,000 routes", run: b.manyRoutes(usual(b.count(100_000)).withRoutes(b.count(10_000)))}
 		// At full scale this outlasts the hanging requests' time-out of 15 s.
 		hanging = &trial{name: "Beside hanging routes", run: b.latency(200, b.span(20*time.Second, 2*time.Second),
@@ -141,6 +142,10 @@ func scaleRows(b *bench) []row {
 	return []row{
 		{"backlog-memory", "The dispatcher, with a million waiting for a million recipients", backlog, nil, peakMB, atMost(500)},
 		{"backlog-recovery", "That dispatcher, after kill -9", backlog, nil, recovery, atMost(15)},
+		{"move-export", "sluice export of a million waiting for a million recipients", move, nil, exportSeconds, atMost(30)},
+		{"move-export-memory", "That export, with its embedded NATS", move, nil, exportMB, atMost(500)},
+		{"move-import", "sluice import of that file", move, nil, importSeconds, atMost(30)},
+		{"move-import-memory", "That import, with its embedded NATS", move, nil, importMB, atMost(200)},
 		{"routes-memory", "10,000 routes, all in use", routes, nil, peakMB, atMost(1000)},
 		{"routes-streams", "10,000 routes, all in use", routes, nil, assets, atMost(100)},
 		{"hanging", "A healthy route beside 24 that hang with 120,000 stuck", hanging, nil, p99, atMost(100)},
