@@ -72,7 +72,7 @@ const (
 	idleCPU     unit = "% of a core when idle"
 )
 
-// escalation opens many tickets, watches the system idle, and then has more fall due at 1,000 a second.
+// escalation opens many tickets, watches the escalator idle, and then has more fall due at 1,000 a second.
 // A ticket's memory is the growth of the escalator's own process, less the ticket's data.
 func (b *bench) escalation(w work) measurement {
 	return func(ctx context.Context) (_ figures, err error) {
@@ -89,7 +89,7 @@ func (b *bench) escalation(w work) measurement {
 		if err := openTickets(ctx, s.api(), w.appendOpen, 0, w.messages); err != nil {
 			return nil, err
 		}
-		idle, err := idleShare(ctx, &s, b.span(10*time.Second, 2*time.Second))
+		idle, err := idleShare(ctx, &escalator.Process, b.span(10*time.Second, 2*time.Second))
 		if err != nil {
 			return nil, err
 		}
@@ -105,13 +105,13 @@ func (b *bench) escalation(w work) measurement {
 	}
 }
 
-// idleShare lets the system settle for that long, and returns the percentage of a core that it uses for as long again.
-func idleShare(ctx context.Context, s *system, length time.Duration) (float64, error) {
+// idleShare lets a process settle for that long, and returns the percentage of a core that it uses for as long again.
+func idleShare(ctx context.Context, p *harness.Process, length time.Duration) (float64, error) {
 	var samples [2]harness.Usage
 	for i := range samples {
 		err := sleep(ctx, length)
 		if err == nil {
-			samples[i], err = s.usage()
+			samples[i], err = p.Usage()
 		}
 		if err != nil {
 			return 0, err

@@ -185,7 +185,7 @@ func (s *stage) Step(now time.Time) (time.Time, error) {
 	if !s.draining {
 		s.fire(now)
 		s.incidents.droppedDueEvents(now, s.outbox.DropOldest(dueLane, s.maxDueBacklog))
-		if s.inWave(at) && s.outbox.SideBytes(dueLane) < s.maxDueBacklog/2 {
+		if s.inWave(at) && s.outbox.SideBytes(dueLane) < s.maxDueBacklog/4*3 {
 			s.outbox.Dispatch(dueLane) // the notices get the CPU and the disk first
 		} else {
 			s.outbox.Dispatch()

@@ -33,7 +33,7 @@ function week(monday, shifts, people) {
     const [left, right] = [from, until].map((time) => across(days, Date.parse(time)));
     const name = person || "Nobody";
     const words = `${name}${override ? " (override)" : ""}: ${dayTime(from)} to ${dayTime(until)}`;
-    const kind = [person ? `hue${people.indexOf(person) % hues}` : "gap", override && "override"].filter(Boolean).join(" ");
+    const kind = [person ? `hue${people.indexOf(person) % hues}` : "gap", override && "override", right - left < 100 / 7 && "short"].filter(Boolean).join(" ");
     return right > left && h("svg.shift", { key: from, class: kind, x: `${left}%`, width: `${right - left}%`, role: "listitem", "aria-label": words },
       h("title", null, words), h("rect", { width: "100%", height: "100%", rx: 4 }), h("text", { x: 6, y: "50%" }, name));
   };
@@ -79,7 +79,8 @@ export function scheduleView({ schedule = "" }, { refresh }) {
         ["Next", onCall.until ? who(onCall.next) : "–"], ["Zone", zone.split(/(?<=\/)/).map((part) => [part, h("wbr")]), own !== zone && `Times are shown in ${own}`]),
       card("Weeks", h("div.actions", null, button("Earlier", turn(-weeksShown)), button("Later", turn(weeksShown))),
         Array.from({ length: weeksShown }, (_, i) => week(daysAfter(from, 7 * i), shifts, shown)),
-        h("div.legend.soft", { "aria-hidden": "true" }, shown.map((person, i) => h("span", { key: person, class: `hue${i % hues}` }, person)))),
+        h("div.legend.soft", { "aria-hidden": "true" }, shown.map((person, i) => h("span", { key: person, class: `hue${i % hues}` }, person)),
+          shifts.some((s) => !s.person) && h("span.gap", { key: "" }, "Nobody"))),
       card("Add an override", null, form("fields override", add,
         choice("Person", { name: "person" }, people.map((name) => [name, name])),
         field("From", { name: "from", type: "datetime-local", required: true, value: fieldTime(opened) }),
