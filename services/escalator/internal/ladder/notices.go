@@ -118,6 +118,9 @@ func (w *noticeWriter) writeLevel(l *policyLevel) (uncovered string) {
 	ofHigherLevels := len(w.notices)
 	for i, n := range l.notify {
 		notice, steps := Notice{Person: n.Person, Breach: l.breach}, config.Person{{Route: n.Route}}
+		if l.priority < w.event.Priority {
+			notice.Priority = l.priority
+		}
 		if n.Schedule != "" {
 			notice.Person = w.config.OnCall(n.Schedule).At(w.event.At).Person
 		}
@@ -152,6 +155,9 @@ func (w *noticeWriter) add(n Notice, ofHigherLevels int) {
 		sameRecipient := other.Route == n.Route && other.To == n.To && other.Fault == "" && n.Fault == ""
 		if sameRecipient && (i < ofHigherLevels && other.After <= n.After || n.Person != "" && *other == n) {
 			other.Breach = other.Breach || n.Breach
+			if n.Priority != 0 && n.Priority < cmp.Or(other.Priority, w.event.Priority) {
+				other.Priority = n.Priority
+			}
 			return
 		}
 	}

@@ -184,3 +184,15 @@ func TestAMessageWithNoRoomIsLeftOutAndTheRestKeepTheirIDs(t *testing.T) {
 	d.sent[0].Admit(func(route string, _ int) bool { return route != "mail" })
 	d.same("records", d.lastRecords(), before[2:])
 }
+
+func TestASkippedLevelsNoticesKeepItsPriority(t *testing.T) {
+	d := newDesk(t, `levels: [{after: 1h, name: page, priority: 1, notify: [{route: chat, to: ann}, {route: chat, to: bo}]},
+	  {after: 2h, name: tell, priority: 4, notify: [{route: chat, to: bo}, {route: chat, to: boss}]}]`)
+	d.at(0, wire.ActionOpen)
+	d.wakeAt(3 * h)
+	priorities := map[string]int{}
+	for _, r := range d.lastRecords() {
+		priorities[r.To] = r.Priority
+	}
+	d.same("the priorities", priorities, map[string]int{"ann": 1, "bo": 1, "boss": 4})
+}

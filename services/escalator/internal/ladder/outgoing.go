@@ -49,6 +49,8 @@ type Notice struct {
 	Person, AckURL string
 	After          time.Duration
 	Breach         bool
+	// Priority is that of a skipped level which is more urgent than the event's; otherwise 0.
+	Priority int
 }
 
 // personalize returns the event with the person's name and link.
@@ -131,7 +133,7 @@ func (o *Outgoing) message(i int, buf []byte) wire.Message {
 	n := &o.Notices[i]
 	event := n.personalize(o.Event)
 	event.Text = cmp.Or(n.Text, event.Text)
-	m := wire.Message{To: n.To, ID: o.noticeID(i), Fault: n.Fault, Priority: event.Priority, Payload: AppendEvent(buf, &event)}
+	m := wire.Message{To: n.To, ID: o.noticeID(i), Fault: n.Fault, Priority: cmp.Or(n.Priority, event.Priority), Payload: AppendEvent(buf, &event)}
 	if n.After > 0 {
 		m.SendAt = event.At.Add(n.After)
 	}
@@ -177,6 +179,8 @@ func (n *Notice) fields(c record.Codec) {
 	c.OptionalText(4, &n.AckURL)
 	record.OptionalNumber(c, 5, &n.After)
 	c.OptionalBool(6, &n.Breach)
+	record.OptionalNumber(c, 7, &n.Priority)
+	c.Check(n.Priority >= 0 && n.Priority <= wire.PriorityLow, "an unknown priority")
 	c.End()
 }
 
