@@ -27,6 +27,7 @@ type checked struct {
 func (c *cli) checkCommand() *cobra.Command {
 	var path, route, to, payload string
 	var render bool
+	var content contentFlags
 	cmd := &cobra.Command{
 		Use:   "check [FILE]",
 		Short: "Find the mistakes in a config",
@@ -40,8 +41,10 @@ With --render, also show the request that each connector would make for a sample
 		Args: takes(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			sample := wire.Message{To: to, ID: "sample"}
-			var err error
-			if sample.Payload, err = readPayload(payload, false); err != nil {
+			if err := content.describe(&sample); err != nil {
+				return err
+			}
+			if err := c.setPayload(&sample, content, payload, false); err != nil {
 				return err
 			}
 			path := configPath(path, args)
@@ -53,13 +56,14 @@ With --render, also show the request that each connector would make for a sample
 			if report.Gaps, err = findGaps(cfg, time.Now().Truncate(time.Minute)); err != nil {
 				return err
 			}
-			if render || slices.ContainsFunc([]string{"route", "to", "payload"}, cmd.Flags().Changed) {
+			if render || slices.ContainsFunc([]string{"route", "to", "payload", "payload-file", "content-type", "header"}, cmd.Flags().Changed) {
 				report.Requests, err = preview(cfg, route, sample)
 			}
 			return errors.Join(result(c.terminal, report, func() { c.showChecked(report) }), err)
 		},
 	}
 	configFlag(cmd, &path)
+	content.add(cmd)
 	flags := cmd.Flags()
 	flags.BoolVar(&render, "render", false, "show the requests that a sample message would make")
 	flags.StringVar(&route, "route", "", "render only this `route`")

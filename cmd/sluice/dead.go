@@ -24,7 +24,8 @@ func (c *cli) deadListCommand() *cobra.Command {
 		Use:   "list ROUTE",
 		Short: "List a route's dead letters, oldest first, with their reasons",
 		Example: `  sluice dead list sms
-  sluice dead list sms --json | jq '.dead[].payload'`,
+  sluice dead list sms --json | jq '.dead[].payload'
+  sluice dead list orders --json | jq -r '.dead[0].payload_base64' | base64 -d > order.pb`,
 		Args:              takes(1, 1),
 		ValidArgsFunction: c.completeRoute,
 		RunE: func(cmd *cobra.Command, args []string) error {

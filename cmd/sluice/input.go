@@ -96,13 +96,17 @@ func timeReader(dates records.Dates, base time.Time) func(string) (time.Time, er
 // fileTimeout is the default --timeout while a file is sent, which should outlast a restart or a full store.
 const fileTimeout = 10 * time.Minute
 
+func (c *cli) fileClient(cmd *cobra.Command) *client.Client {
+	if cmd.Flags().Changed("timeout") {
+		return c.api
+	}
+	return c.api.WithPatience(fileTimeout)
+}
+
 // upload submits a spool's batches one at a time, which keeps their order. noun is what it holds.
 func (c *cli) upload(cmd *cobra.Command, name string, spool *records.Spool, noun string,
 	submit func(*client.Client, context.Context, []byte) ([]string, error)) error {
-	api := c.api
-	if !cmd.Flags().Changed("timeout") {
-		api = api.WithPatience(fileTimeout)
-	}
+	api := c.fileClient(cmd)
 	advance, done := c.progress("Sending", spool.Count)
 	defer done()
 	accepted := 0
@@ -116,9 +120,7 @@ func (c *cli) upload(cmd *cobra.Command, name string, spool *records.Spool, noun
 			continue
 		}
 		problem, refused := errors.AsType[*wire.Problem](err)
-		if refused && problem.Item > 0 && problem.Item <= len(batch.Lines) {
-			err = &records.Error{File: name, Line: batch.Lines[problem.Item-1], Err: unplaced(problem)}
-		}
+		err = inFile(err, name, batch)
 		lost, unanswered := errors.AsType[*client.UnreachableError](err)
 		if accepted == 0 && (refused && problem.Status < 500 || unanswered && !lost.Sent) {
 			return unsent(cmd.Context(), err)

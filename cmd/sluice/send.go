@@ -19,6 +19,7 @@ type sendFlags struct {
 	path, run, config  string
 	text, wait, dryRun bool
 	file               fileFlags
+	content            contentFlags
 }
 
 var fieldUsage = map[records.Field]string{
@@ -37,16 +38,18 @@ func (c *cli) sendCommand() *cobra.Command {
 		Use:   "send ROUTE [PAYLOAD]",
 		Short: "Send a message, or a file of them",
 		Long: `Send one message, whose payload is JSON or plain text, or with --file one for each record.
+With --content-type the payload is any bytes, and leaves as it is.
 
 A file is JSON lines, a JSON array or CSV, and is checked whole before anything is sent. --to, --id
 and the message's other fields are then templates over the record, as in '{{.Phone}}'.
-A CSV's columns are spelled as the route reads them, and a record that lacks a field which the route
-requires is refused. With --dry-run or a send token, the route is read from --config.
+A CSV's columns are spelled as the route reads them, and a record that the route could not send is
+refused. With --dry-run, and for those spellings with a send token, the route is read from --config.
 
 Sending a file again is safe: what was accepted before is not delivered again. To deliver the
 same file again on purpose, name the occasion with --run, or give a different --id.`,
 		Example: `  sluice send hello 'Hi there'
   sluice send sms '{"text": "4711"}' --to +15550100 --priority 1 --expires-at 5m --wait
+  sluice send orders --payload-file order.pb --content-type application/protobuf -H 'X-Request-Id: 17'
   sluice send sms --file people.csv --to '{{.Phone}}' --id 'spring-{{.Phone}}' --dry-run
   sluice send sms --file people.csv --to '{{.Phone}}' --tag spring --run reminder
   my-export | sluice send orders --file -`,
@@ -58,8 +61,12 @@ same file again on purpose, name the occasion with --run, or give a different --
 				return misuse("%q is not a route's name; write: sluice send ROUTE PAYLOAD", args[0])
 			case f.wait && f.dryRun:
 				return misuse("--dry-run sends nothing to --wait for")
-			case (f.path != "") == (len(args) == 2):
+			case f.content.path != "" && (f.path != "" || len(args) == 2):
+				return misuse("--payload-file takes the place of a payload, and of --file")
+			case f.content.path == "" && (f.path != "") == (len(args) == 2):
 				return misuse("give either a payload or --file")
+			case f.path != "" && f.content.contentType != "" && !wire.IsJSONType(f.content.contentType):
+				return misuse("the records of --file are sent as JSON; to send the file itself as one message, use --payload-file")
 			case f.path != "" && f.text:
 				return misuse("--text goes with a payload, not with --file")
 			case f.run != "" && *f.fields[records.ID] != "":
@@ -69,7 +76,7 @@ same file again on purpose, name the occasion with --run, or give a different --
 			case slices.ContainsFunc([]string{"run", "format", "header-line"}, cmd.Flags().Changed):
 				return misuse("--run, --format and --header-line go with --file")
 			}
-			return c.sendOne(cmd.Context(), args[0], args[1], f)
+			return c.sendOne(cmd.Context(), args[0], strings.Join(args[1:], ""), f)
 		},
 	}
 	flags := cmd.Flags()
@@ -81,6 +88,7 @@ same file again on purpose, name the occasion with --run, or give a different --
 	flags.BoolVar(&f.wait, "wait", false, "follow the attempts, and fail unless all is delivered")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "print each message as a JSON line and send nothing; needs no server")
 	flags.StringVar(&f.run, "run", "", "a `name` for this sending of the file, so that it is not taken for an earlier one")
+	f.content.add(cmd)
 	f.file.add(cmd)
 	configFlag(cmd, &f.config)
 	return c.talks(cmd)
@@ -97,7 +105,8 @@ func (f sendFlags) message(route string, skip func(text string) bool) (wire.Mess
 			}
 		}
 	}
-	return m, nil
+	err := f.content.describe(&m)
+	return m, err
 }
 
 func isTemplate(text string) bool { return strings.Contains(text, "{{") }
@@ -110,7 +119,7 @@ func (c *cli) sendOne(ctx context.Context, route, payload string, f sendFlags) e
 	if isTemplate(m.To) && strings.HasSuffix(m.To, "}}") {
 		return misuse("--to is a template only with --file")
 	}
-	if m.Payload, err = readPayload(payload, f.text); err != nil {
+	if err := c.setPayload(&m, f.content, payload, f.text); err != nil {
 		return err
 	}
 	if err := m.Validate(); err != nil {

@@ -28,6 +28,7 @@ type fileSent struct {
 	SentBefore bool `json:"sent_before"`
 	// RememberLimit is given if the file has more messages than this, which is about how many ids the route can remember.
 	RememberLimit int64 `json:"remember_limit,omitempty"`
+	estimate
 	// Ended counts the messages by how they ended, under --wait.
 	Ended map[wire.MessageState]int `json:"ended,omitempty"`
 }
@@ -43,11 +44,10 @@ func (c *cli) sendFile(cmd *cobra.Command, route string, f sendFlags) error {
 		return err
 	}
 	defer done()
-	detail, err := c.lookUpRoute(ctx, route, f)
+	detail, err := c.lookUpRoute(ctx, &mailing, f)
 	if err != nil {
 		return err
 	}
-	mailing.Reads, mailing.Requires = detail.PayloadFields, detail.RequiredFields
 	spool, repeats, err := records.Messages(src, mailing)
 	if err != nil {
 		return unsent(ctx, err)
@@ -59,6 +59,11 @@ func (c *cli) sendFile(cmd *cobra.Command, route string, f sendFlags) error {
 	}
 	if f.dryRun {
 		return c.printSpool(spool)
+	}
+	if !detail.TakesAnyJSON {
+		if err := c.checkOnServer(cmd, src.Name, spool); err != nil {
+			return err
+		}
 	}
 
 	sent := fileSent{Route: route, Accepted: spool.Count, Repeats: repeats.Count}
@@ -73,6 +78,12 @@ func (c *cli) sendFile(cmd *cobra.Command, route string, f sendFlags) error {
 		}
 		sent.SentBefore = err == nil
 		break
+	}
+	if !sent.SentBefore { // else some of it takes nothing from the quota, and there is no telling how much
+		if sent.estimate, err = estimateFor(detail, spool, repeats.Count); err != nil {
+			return unsent(ctx, err)
+		}
+		c.noteEstimate(src.Name, detail, sent.estimate)
 	}
 	if err := c.upload(cmd, src.Name, spool, "message", (*client.Client).Send); err != nil {
 		return err

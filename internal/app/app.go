@@ -156,7 +156,7 @@ func (a *App) run(s wire.Service) {
 		case wire.Ingest:
 			err = ingest.Run(a.ctx, &a.env, ingest.Options{
 				Mount: a.web.mount, Token: o.Token, SendToken: o.SendToken, Guard: addresses, Version: o.Version,
-				FreeDisk: a.freeDisk(), Fsync: a.fsyncState, Settler: o.IngestSettler,
+				FreeDisk: a.freeDisk(), Fsync: a.fsyncState, Settler: o.IngestSettler, NewChecker: dispatcher.NewChecker,
 			})
 		case wire.Bundler:
 			err = bundler.Run(a.ctx, &a.env)

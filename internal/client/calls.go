@@ -17,6 +17,12 @@ func (c *Client) Send(ctx context.Context, lines []byte) ([]string, error) {
 	return c.submit(ctx, "/v1/messages", lines)
 }
 
+// Check finds out whether messages, as JSON lines, could be sent. It stores nothing.
+func (c *Client) Check(ctx context.Context, lines []byte) error {
+	_, err := call[wire.Checked](ctx, c, request{method: http.MethodPost, path: "/v1/messages/check", contentType: jsonLines, body: lines})
+	return err
+}
+
 // Command submits ticket commands, as JSON lines, and returns their keys once all are on disk.
 func (c *Client) Command(ctx context.Context, lines []byte) ([]string, error) {
 	return c.submit(ctx, "/v1/tickets", lines)

@@ -132,6 +132,9 @@ func (c checker) policy(path string, p *Policy) {
 	}
 	if p.Source != nil {
 		c.source(child(path, "source"), p.Source)
+		if p.Source.To != "" || p.Source.ID != "" {
+			c.add(child(path, "source"), "", "to and id are for a route's source: a command has all its fields in its body")
+		}
 	}
 	for i := range p.Levels {
 		level, at := &p.Levels[i], item(child(path, "levels"), i)
@@ -165,7 +168,8 @@ func (c checker) policy(path string, p *Policy) {
 // The top-level fields that templates can read.
 var (
 	dueFields     = keysOf(reflect.TypeFor[wire.DueEvent]())
-	requestFields = []string{"id", "to", "payload", "messages", "payloads"}
+	requestFields = []string{"id", "to", "payload", "headers", "messages", "payloads"}
+	sourceFields  = []string{"subject", "tokens", "headers", "payload"}
 )
 
 func (c checker) template(path string, compile func(string) (*render.Template, error), src string, known []string) {
@@ -203,6 +207,12 @@ func (c checker) route(path string, r *Route) {
 		c.source(child(path, "source"), r.Source)
 	}
 	c.history(child(path, "history"), r.History)
+	if r.ContentType != "" {
+		if err := wire.CheckContentType(r.ContentType); err != nil {
+			c.add(child(path, "content_type"), r.ContentType, "%v", err)
+		}
+	}
+	c.forwardHeaders(child(path, "forward_headers"), r.ForwardHeaders)
 	names, active := map[string]bool{}, false
 	for i := range r.Connectors {
 		conn, at := &r.Connectors[i], item(child(path, "connectors"), i)
@@ -226,7 +236,15 @@ func (c checker) source(path string, s *Source) {
 	if s.Subject != "" && !validSubject(s.Subject) {
 		c.add(path+".subject", s.Subject, "a subject is words joined by dots, with no spaces; * stands for a word, and a final > for the rest")
 	}
+	c.template(path+".to", render.Text, s.To, sourceFields)
+	c.template(path+".id", render.Text, s.ID, sourceFields)
+	if s.ID != "" && !IsTemplate(s.ID) {
+		c.add(path+".id", s.ID, `is the same for every message, so only the first would be delivered; write a template, such as "{{.payload.order_id}}"`)
+	}
 }
+
+// IsTemplate reports whether a setting's text has an action.
+func IsTemplate(text string) bool { return strings.Contains(text, "{{") }
 
 func hasSpace(s string) bool {
 	return strings.ContainsFunc(s, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) })

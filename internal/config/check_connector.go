@@ -17,14 +17,10 @@ var (
 	// heloName is a domain or an address literal (RFC 5321, 4.1.3).
 	heloName = regexp.MustCompile(`^([A-Za-z0-9_.-]+|\[(IPv6:)?[0-9A-Fa-f.:]+\])$`)
 	// mailFields are the top-level fields that a mail's templates can read.
-	mailFields = []string{"id", "to", "payload"}
+	mailFields = []string{"id", "to", "payload", "headers"}
 	headerName = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
 	// ownHeaders are those that frame or sign a request.
 	ownHeaders = []string{"content-length", "transfer-encoding", "connection", "upgrade", "webhook-id", "webhook-timestamp", "webhook-signature"}
-	// ownSubjects are the words that follow the namespace in Sluice's subjects.
-	ownSubjects = []string{"send", "ticket", "due", "events", "internal"}
-	// systemSubjects start the subjects by which NATS itself is controlled.
-	systemSubjects = []string{"$JS", "$JSC", "$KV", "$O", "$SYS", "$NRG", "_INBOX"}
 )
 
 func (c checker) connector(path string, conn *Connector) {
@@ -55,6 +51,7 @@ func (c checker) url(path string, s Secret) {
 
 func (c checker) http(path string, h *HTTP) {
 	c.url(path+".url", h.URL)
+	c.template(path+".method", render.Text, h.Method, requestFields)
 	c.headers(path+".headers", h)
 	c.tls(path+".tls", h.TLS)
 	if h.JSON != nil && len(h.Form) > 0 {
@@ -148,16 +145,4 @@ func (c checker) smtp(path string, s *SMTP) {
 		c.add(path+".tls", "", "has no use with tls_mode: none")
 	}
 	c.tls(path+".tls", s.TLS)
-}
-
-func (c checker) subject(path, subject string) {
-	words := strings.Split(subject, ".")
-	switch {
-	case !validSubject(subject) || strings.ContainsAny(subject, "*>") || strings.Contains(subject, "{{"):
-		c.add(path, subject, "a subject is words joined by dots, with no spaces, wildcards or templates")
-	case slices.Contains(systemSubjects, words[0]):
-		c.add(path, subject, "subjects under %s belong to NATS itself", words[0])
-	case len(words) > 1 && strings.EqualFold(words[0], string(c.namespace)) && slices.Contains(ownSubjects, words[1]):
-		c.add(path, subject, "subjects under %s.%s belong to Sluice itself", words[0], words[1])
-	}
 }

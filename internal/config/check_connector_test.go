@@ -34,3 +34,31 @@ func TestOutcomesAndMailSettingsAreChecked(t *testing.T) {
 		}
 	}
 }
+
+func TestSettingsForBytesAndHeadersAreChecked(t *testing.T) {
+	const out = ", connectors: [{ name: c, stdout: {} }]"
+	connector := func(kind string) string { return "connectors: [{ name: c, " + kind + " }]" }
+	for route, want := range map[string]string{
+		`content_type: "text/plain; charset=utf-8", forward_headers: [ce-*, X-Request-Id, "*"]` + out: "",
+		`content_type: protobuf` + out:                                               "must be a media type",
+		`forward_headers: [Authorization]` + out:                                     "is never forwarded",
+		`forward_headers: [X-Forwarded-*]` + out:                                     "is never forwarded",
+		`forward_headers: ["*-id"]` + out:                                            "a prefix such as",
+		`forward_headers: ["X-Key: SECRET"]` + out:                                   "must be a header's name",
+		`source: { stream: S, to: "{{.tokns}}" }` + out:                              "did you mean .tokens",
+		`source: { stream: S, id: order }` + out:                                     "the same for every message",
+		connector(`http: { url: "https://a.example", method: "{{.headers.verb}}" }`): "",
+		connector(`http: { url: "https://a.example", method: "{{.verb}}" }`):         "did you mean .payload.verb",
+		connector(`http: { url: "https://a.example", method: PSOT }`):                `did you mean "POST"`,
+		connector(`nats: { subject: 'out.{{index .payload "a.b"}}.{{ .to }}' }`):     "",
+		connector(`nats: { subject: "out.*.{{.to}}" }`):                              "wildcard",
+		connector(`nats: { subject: "out..{{.to}}" }`):                               "words joined by dots",
+		connector(`nats: { subject: "sluice.send.{{.to}}" }`):                        "Sluice itself",
+	} {
+		if _, err := Parse("test", []byte("routes: { r: { "+route+" } }")); want != "" {
+			wantError(t, err, want)
+		} else if err != nil {
+			t.Errorf("%s: %v", route, err)
+		}
+	}
+}

@@ -220,7 +220,7 @@ func (d *decoder) text(n *node, path string, r rule) string {
 	switch {
 	case choice >= 0:
 		return r.enum[choice]
-	case r.enum != nil:
+	case r.enum != nil && (!r.template || !IsTemplate(n.text)):
 		d.add(path, n.text, "not a valid choice; %s", suggest(n.text, r.enum))
 	case r.name && !wire.ValidName(n.text):
 		d.add(path, n.text, nameRule)

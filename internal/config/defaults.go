@@ -162,7 +162,7 @@ func (c *Connector) Outcomes() []Outcome {
 // messages' cost, rather than requests.
 func (c *Connector) CountsCost() bool { return c.Counts == CountCost }
 
-// EffectiveMethod returns the request method, in upper case.
+// EffectiveMethod returns the request method, in upper case, or its template.
 func (h *HTTP) EffectiveMethod() string { return cmp.Or(h.Method, http.MethodPost) }
 
 // Mode returns how the connection is encrypted. Unless told otherwise, only a

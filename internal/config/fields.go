@@ -34,6 +34,7 @@ type rule struct {
 	url      bool // only the scheme and host may be shown
 	hide     bool // the values may not be shown
 	short    bool // its value alone may be written for the whole struct
+	template bool // a template may stand in place of one of enum
 	// min and max bound a number, or the length of text, a list or a map. 0 is no bound.
 	min, max int
 	enum     []string
@@ -81,7 +82,7 @@ func parseRule(tag string) rule {
 	var r rule
 	flags := map[string]*bool{
 		"required": &r.required, "positive": &r.positive, "blank": &r.blank, "name": &r.name, "names": &r.names,
-		"kind": &r.kind, "operator": &r.operator, "url": &r.url, "hide": &r.hide, "short": &r.short,
+		"kind": &r.kind, "operator": &r.operator, "url": &r.url, "hide": &r.hide, "short": &r.short, "template": &r.template,
 	}
 	for part := range strings.SplitSeq(tag, ",") {
 		switch word, arg, _ := strings.Cut(part, "="); word {

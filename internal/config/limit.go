@@ -6,6 +6,8 @@ import (
 	"math"
 	"strconv"
 	"strings"
+
+	"github.com/sluice/sluice/pkg/wire"
 )
 
 // Limit is an allowance that the connectors of several routes share, such as one account's at a provider.
@@ -93,4 +95,35 @@ func (c checker) referToLimits(path string, r *Route, known map[string]*Limit) {
 	for i, name := range r.Limits() {
 		refer(c, item(child(path, "connectors"), i)+".limit", "limit", name, known)
 	}
+}
+
+// Limits finds a named limit, or returns nil.
+type Limits func(name string) *Limit
+
+// pacesOf returns all the limits that bind a connector: its own, and the one that it names.
+func (find Limits) pacesOf(c *Connector) []*Limit {
+	if shared := find(c.Limit); shared != nil {
+		return []*Limit{c.Pace(), shared}
+	}
+	return []*Limit{c.Pace()}
+}
+
+// MaxCost returns the highest cost for which the quotas of some connector of the route can ever have room.
+func (r *Route) MaxCost(limits Limits, urgent bool) (most int64) {
+	for i := range r.Connectors {
+		room := int64(wire.MaxCost)
+		for _, l := range limits.pacesOf(&r.Connectors[i]) {
+			for _, quota := range l.Quota {
+				switch {
+				case l.Counts != CountCost:
+				case urgent:
+					room = min(room, quota.N)
+				default:
+					room = min(room, quota.N-l.Reserve.Of(quota))
+				}
+			}
+		}
+		most = max(most, room)
+	}
+	return most
 }

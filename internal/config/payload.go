@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/internal/render"
+	"github.com/sluice/sluice/pkg/wire"
 )
 
 // payloadPaths lead from a request's data to a payload.
@@ -41,6 +42,13 @@ func (r *Route) PayloadFields() (read, required []string) {
 	return slices.Compact(read), slices.Compact(required)
 }
 
+// TakesAnyJSON reports whether the route can send every valid message whose payload is JSON: it fills no template
+// from a message, and has no limit that one alone could break. A template in env or a file is not looked at.
+func (r *Route) TakesAnyJSON(limits Limits) bool {
+	reads := func(c Connector) bool { return c.Slack != nil || c.SMTP != nil || len(c.paths()) > 0 }
+	return !slices.ContainsFunc(r.Connectors, reads) && (r.Bundle == nil || r.Bundle.MaxBytes == 0) && r.MaxCost(limits, false) == wire.MaxCost
+}
+
 // paths returns what the connector's templates read. They all compile, as the route has been checked.
 func (c *Connector) paths() (paths []render.Path) {
 	var texts []Secret
@@ -49,8 +57,10 @@ func (c *Connector) paths() (paths []render.Path) {
 		texts = append(texts, c.Slack.URL)
 	case c.SMTP != nil:
 		texts = append(texts, Plain(c.SMTP.Subject), Plain(c.SMTP.Text), Plain(c.SMTP.HTML))
+	case c.NATS != nil:
+		texts = append(texts, Plain(c.NATS.Subject))
 	case c.HTTP != nil:
-		texts = append(texts, c.HTTP.URL)
+		texts = append(texts, c.HTTP.URL, Plain(c.HTTP.Method))
 		for _, value := range c.HTTP.Headers {
 			texts = append(texts, value)
 		}

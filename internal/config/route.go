@@ -19,6 +19,9 @@ type Route struct {
 	OnHealth    *OnHealth   `json:"on_health,omitzero" doc:"A route that is told when a connector goes down, comes back, is disabled or runs out of quota."`
 	History     *History    `json:"history,omitzero" doc:"What history keeps of the route; false for nothing. Default: each request, without its payload."`
 
+	ContentType    string   `json:"content_type,omitzero" doc:"What the bytes are, in a publish or a raw request that has no Content-Type. Absent: JSON, text or application/octet-stream, by their look."`
+	ForwardHeaders []string `json:"forward_headers,omitzero" rule:"max=64" doc:"The headers of a message to keep and send on: names, or prefixes such as ce-*."`
+
 	// FromAPI marks a route made through the API. Its author is not the
 	// operator, so its connectors must stay behind the address guard.
 	FromAPI bool `json:"-"`
@@ -36,6 +39,8 @@ type Source struct {
 	Stream  string `json:"stream" rule:"required,max=255" doc:"The stream's name."`
 	Subject string `json:"subject,omitzero" rule:"max=255" doc:"Take only this subject; wildcards are allowed. Absent: the whole stream."`
 	Start   Start  `json:"start,omitzero" rule:"enum=new|all" doc:"'all' also takes what the stream already holds. Default: new."`
+	To      string `json:"to,omitzero" doc:"For a route: the recipient, as a template over .subject, .tokens, .headers and .payload."`
+	ID      string `json:"id,omitzero" doc:"For a route: the message's id, as such a template."`
 }
 
 // Start says where a source begins to read. The zero value means StartNew.
@@ -107,7 +112,7 @@ const (
 // [Secret.IsPlain], and otherwise is sent as it resolves.
 type HTTP struct {
 	URL       Secret            `json:"url" rule:"required,url" doc:"Where to send. The path and query are templates."`
-	Method    string            `json:"method,omitzero" rule:"enum=POST|PUT|PATCH|GET|DELETE" doc:"Default: POST."`
+	Method    string            `json:"method,omitzero" rule:"enum=POST|PUT|PATCH|GET|DELETE,template" doc:"A method, or a template that prints one. Default: POST."`
 	Headers   map[string]Secret `json:"headers,omitzero" rule:"max=64" doc:"Headers: each a template or a secret."`
 	JSON      json.RawMessage   `json:"json,omitzero" doc:"A JSON body whose strings are templates."`
 	Form      map[string]Secret `json:"form,omitzero" rule:"max=256" doc:"A form body: each value a template or a secret."`
@@ -202,7 +207,7 @@ const (
 
 // NATS is a connector that sends a request on Sluice's own NATS connection.
 type NATS struct {
-	Subject string   `json:"subject" rule:"required,max=255" doc:"The subject, without wildcards."`
+	Subject string   `json:"subject" rule:"required,max=255" doc:"The subject, without wildcards. It is a template, in which a value stays one token."`
 	Timeout Duration `json:"timeout,omitzero" rule:"positive" doc:"How long to wait for the reply. Default: 15s."`
 }
 

@@ -101,6 +101,8 @@ func (defs definitions) of(t reflect.Type, r rule) *schema {
 		return &schema{Type: []string{"integer"}, Minimum: r.min, Maximum: r.max}
 	case t.Kind() == reflect.Bool:
 		return &schema{Type: []string{"boolean"}}
+	case r.enum != nil && r.template:
+		return &schema{AnyOf: []*schema{{Enum: r.enum}, {Type: []string{"string"}, Pattern: `\{\{`}}}
 	case r.enum != nil:
 		return &schema{Enum: r.enum}
 	case r.name:

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"strings"
 	"time"
 
 	"github.com/sluice/sluice/pkg/wire"
@@ -27,6 +28,10 @@ func messageFields(m *wire.Message, c Codec) {
 	c.Time(&m.AcceptedAt)
 	c.Bytes((*[]byte)(&m.Payload))
 	optionFields(c, &m.Priority, &m.Tag, &m.Cost, &m.SendAt, &m.ExpiresAt, &m.Fault)
+	c.OptionalText(7, &m.ContentType)
+	if c.Optional(8, len(m.Headers) > 0) {
+		headersField(c, &m.Headers)
+	}
 	originFields(c, &m.Origin, &m.Resend)
 }
 
@@ -34,6 +39,24 @@ func messageFields(m *wire.Message, c Codec) {
 func originFields(c Codec, origin *string, resend *bool) {
 	c.OptionalText(20, origin)
 	c.OptionalBool(21, resend)
+}
+
+// headersField is one text with a line "name:value" for each header. Valid headers hold no line break.
+func headersField(c Codec, headers *wire.Headers) {
+	if c.e != nil {
+		var lines strings.Builder
+		for _, h := range *headers {
+			for _, part := range [...]string{h.Name, ":", h.Value, "\n"} {
+				lines.WriteString(part)
+			}
+		}
+		c.e.Text(lines.String())
+		return
+	}
+	for line := range strings.Lines(c.d.Text()) {
+		name, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), ":")
+		*headers = append(*headers, wire.Header{Name: name, Value: value})
+	}
 }
 
 // optionFields are tags 1 to 6 of both a message and a [Member].

@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/text/runes"
 	"golang.org/x/text/transform"
-	"golang.org/x/text/unicode/norm"
 
 	"github.com/sluice/sluice/pkg/wire"
 )
@@ -43,7 +42,7 @@ func newTable(src *Source, in io.Reader, start []byte, want layout) (*table, err
 	if err != nil {
 		return nil, err
 	}
-	t := &table{src: src, header: h, rows: newRows(in, h.separator, h.line)}
+	t := &table{src: src, header: h, rows: newRows(in, h.separator, h.line, true)}
 	if _, err := t.row(); err != nil {
 		return nil, err
 	}
@@ -79,7 +78,7 @@ func (s *Source) checkLines(text []byte) error {
 // row returns the next row that is not empty.
 func (t *table) row() (row, error) {
 	r, err := t.rows.next()
-	var syntax *csv.ParseError
+	var syntax *quoteError
 	switch {
 	case errors.Is(err, errRowTooLong):
 		return r, t.src.errorf(r.line, "this row has a quote that never closes, or is far over the limit of %d KiB", wire.MaxPayload>>10)
@@ -135,7 +134,7 @@ func isTotal(cell string) bool {
 	return strings.EqualFold(cell, "total") || strings.EqualFold(cell, "totals") || strings.EqualFold(cell, "grand total")
 }
 
-// row is a line of a CSV, or several if a quoted cell spans them. Its cells are trimmed.
+// row is a line of a CSV, or several if a quoted cell spans them. Its cells have been through [cleanCell].
 type row struct {
 	line  int
 	cells []string
@@ -149,10 +148,15 @@ type rows struct {
 	last    int
 }
 
-func newRows(in io.Reader, separator rune, from int) *rows {
+// newRows takes a quote within an unquoted cell as it is. If strict, a cell that starts with one must be quoted properly.
+func newRows(in io.Reader, separator rune, from int, strict bool) *rows {
 	r := &rows{in: &rationed{in: in, skip: from - 1}, skipped: from - 1, last: from - 1}
-	r.csv = csv.NewReader(r.in)
-	r.csv.Comma, r.csv.FieldsPerRecord, r.csv.ReuseRecord = separator, -1, true
+	in = r.in
+	if strict {
+		in = &quoteChecker{in: in, separator: byte(separator), line: from, rowLine: from}
+	}
+	r.csv = csv.NewReader(in)
+	r.csv.Comma, r.csv.FieldsPerRecord, r.csv.ReuseRecord, r.csv.LazyQuotes = separator, -1, true, true
 	r.csv.TrimLeadingSpace = separator != '\t' // which would count as space
 	return r
 }
@@ -162,9 +166,8 @@ func (r *rows) next() (row, error) {
 	for {
 		r.in.left = maxRecord
 		cells, err := r.csv.Read()
-		var syntax *csv.ParseError
-		if errors.As(err, &syntax) {
-			return row{line: r.skipped + syntax.StartLine}, err
+		if syntax, ok := errors.AsType[*quoteError](err); ok {
+			return row{line: syntax.line}, err
 		} else if err != nil {
 			return row{line: r.last + 1}, err
 		}
@@ -172,7 +175,7 @@ func (r *rows) next() (row, error) {
 		r.last = r.skipped + line
 		empty := true
 		for i, cell := range cells {
-			cells[i] = norm.NFC.String(strings.TrimSpace(cell))
+			cells[i] = cleanCell(cell)
 			empty = empty && cells[i] == ""
 		}
 		if !empty {

@@ -78,8 +78,7 @@ type sample struct {
 
 func takeSample(start []byte, separator rune, from int, required []string) sample {
 	s := sample{separator: separator, named: -1}
-	rows := newRows(bytes.NewReader(start), separator, from)
-	rows.csv.LazyQuotes = true // a fault is for the real reading to report
+	rows := newRows(bytes.NewReader(start), separator, from, false) // a fault is for the real reading to report
 	widths := map[int]int{}
 	for len(s.rows) < sampleRows {
 		r, err := rows.next()

@@ -1,8 +1,10 @@
 package records
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/sha256"
+	"encoding/base64"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -79,6 +81,8 @@ type Mailing struct {
 	Reads []string
 	// Requires names those without which the route cannot send a payload.
 	Requires []string
+	// Check, if set, refuses a message that the route could not send.
+	Check func(*wire.Message) error
 	// Run goes into the ids that are made up, so that the same records can be sent afresh.
 	Run string
 }
@@ -135,6 +139,11 @@ func (m *Mailing) fill(spool *Spool, src *Source) (Repeats, error) {
 		}
 		if err := m.checkRequired(r); err != nil {
 			return Repeats{}, &Error{src.Name, r.line, err}
+		}
+		if m.Check != nil {
+			if err := m.Check(&msg); err != nil {
+				return Repeats{}, &Error{src.Name, r.line, err}
+			}
 		}
 		if msg.ID == "" {
 			digest.add(r)
@@ -206,6 +215,9 @@ func (f *filler) fill(m *wire.Message, r *record, src *Source) error {
 		if text == "" && value.Raw != `""` {
 			text = value.Raw
 		}
+		if f.field == To && r.columns != nil && strings.ContainsFunc(text, isHiddenMark) && !strings.ContainsFunc(text, isRightToLeft) {
+			return fmt.Errorf("%s is %+.40q, with a character that cannot be seen; type it again", name, text)
+		}
 		if identifies {
 			if err := checkNotRounded(name, text); err != nil {
 				return err
@@ -266,7 +278,15 @@ func AppendMessage(dst []byte, m *wire.Message) []byte {
 		dst = strconv.AppendInt(append(dst, `,"cost":`...), m.Cost, 10)
 	}
 	dst = appendTime(appendTime(dst, "send_at", m.SendAt), "expires_at", m.ExpiresAt)
-	return append(append(append(dst, `,"payload":`...), m.Payload...), '}')
+	dst = appendText(dst, "content_type", m.ContentType)
+	if len(m.Headers) > 0 {
+		dst = m.Headers.AppendJSON(append(dst, `,"headers":`...))
+	}
+	// JSON with a content type leaves byte for byte, so space around it and line breaks in it must survive a line of JSON.
+	if m.IsJSON() && (m.ContentType == "" || !bytes.ContainsAny(m.Payload, "\r\n") && len(bytes.TrimSpace(m.Payload)) == len(m.Payload)) {
+		return append(append(append(dst, `,"payload":`...), m.Payload...), '}')
+	}
+	return append(base64.StdEncoding.AppendEncode(append(dst, `,"payload_base64":"`...), m.Payload), `"}`...)
 }
 
 // appendText appends a further member to an object, unless its value is empty.

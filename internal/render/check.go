@@ -143,6 +143,8 @@ func (t *Template) checkLiteral(text []byte) error {
 		return errors.New("a header cannot hold a line break or other control character")
 	case t.place == inURL:
 		return checkURLLiteral(string(text))
+	case t.place == inSubject && bytes.ContainsFunc(text, breaksSubject):
+		return errors.New("a subject cannot hold a space or a wildcard")
 	}
 	return nil
 }

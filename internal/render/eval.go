@@ -124,6 +124,8 @@ func (r *run) action(pipe *parse.PipeNode, dot value) error {
 		r.out = append(r.out, headerText(v.text)...)
 	case inURL:
 		r.appendURLValue(pipe, v.text)
+	case inSubject:
+		r.out = appendToken(r.out, v.text)
 	}
 	return r.spend(len(v.text))
 }
@@ -285,11 +287,11 @@ func (r *run) operand(node parse.Node, dot value) (value, error) {
 	case *parse.StringNode:
 		return textValue(n.Text), r.spend(0)
 	case *parse.NumberNode:
-		return value{number, n.Text}, r.spend(0)
+		return value{kind: number, text: n.Text}, r.spend(0)
 	case *parse.BoolNode:
 		return boolValue(n.True), r.spend(0)
 	}
-	return value{null, "null"}, r.spend(0)
+	return value{kind: null, text: "null"}, r.spend(0)
 }
 
 // path follows field names down from v. They are identifiers, which mean
@@ -302,7 +304,11 @@ func (r *run) path(v value, names []string) (value, error) {
 			v = r.data.field(name)
 		case object:
 			scanned += len(v.text)
-			v = valueOf(gjson.Get(v.text, name))
+			if v.anyCase {
+				v = v.member(name)
+			} else {
+				v = valueOf(gjson.Get(v.text, name))
+			}
 		default:
 			v = value{}
 		}
@@ -335,5 +341,5 @@ func (d Data) object() value {
 		}
 		out = f.value.appendJSON(append(gjson.AppendJSONString(out, f.name), ':'))
 	}
-	return value{object, string(append(out, '}'))}
+	return value{kind: object, text: string(append(out, '}'))}
 }

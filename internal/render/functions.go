@@ -146,12 +146,7 @@ func index(a []value, _ int) (value, error) {
 	for _, want := range a[1:] {
 		var found value
 		if want.kind > null && (v.kind == array || v.kind == object) {
-			v.each(func(key, member value) bool {
-				if key.text == want.text {
-					found = member
-				}
-				return found.kind == missing
-			})
+			found = v.member(want.text)
 		}
 		v = found
 	}
@@ -181,7 +176,7 @@ func slice(a []value, _ int) (value, error) {
 			i++
 			return i < bounds[1]
 		})
-		return value{array, strings.TrimSuffix(string(out), ",") + "]"}, nil
+		return value{kind: array, text: strings.TrimSuffix(string(out), ",") + "]"}, nil
 	}
 	return value{}, fmt.Errorf("needs text or a list, not %s", a[0].kind)
 }
@@ -223,12 +218,12 @@ func split(a []value, limit int) (value, error) {
 			return value{}, ErrTooLarge
 		}
 	}
-	return value{array, string(append(out, ']'))}, nil
+	return value{kind: array, text: string(append(out, ']'))}, nil
 }
 
 func toNumber(a []value, _ int) (value, error) {
 	if text := strings.TrimSpace(a[0].text); isNumber(text) {
-		return value{number, text}, nil
+		return value{kind: number, text: text}, nil
 	}
 	return value{}, fmt.Errorf("%.40q is not a number", a[0].text)
 }

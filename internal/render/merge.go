@@ -30,7 +30,7 @@ func mergeBy(a []value, _ int) (value, error) {
 		}
 		out = appendMerged(out, group)
 	}
-	return value{array, string(append(out, ']'))}, nil
+	return value{kind: array, text: string(append(out, ']'))}, nil
 }
 
 func appendMerged(out []byte, objects []value) []byte {

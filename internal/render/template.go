@@ -1,5 +1,5 @@
 // Package render fills Go templates from JSON, escaping each value for the
-// place where it goes: [Text], [HTML], [Header], [URL], [Form] or [JSON].
+// place where it goes: [Text], [HTML], [Header], [URL], [Subject], [Form] or [JSON].
 //
 // Templates are parsed by text/template/parse and evaluated here, directly on
 // the JSON text. Payloads are therefore never decoded, numbers keep their
@@ -29,9 +29,10 @@ const (
 	inHTML
 	inHeader
 	inURL
+	inSubject
 )
 
-// Template is a compiled template for text, HTML, a header value or a URL.
+// Template is a compiled template for text, HTML, a header value, a URL or a subject.
 type Template struct {
 	Reads
 	place place

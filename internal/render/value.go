@@ -35,6 +35,13 @@ func String(name, s string) Field { return Field{name, textValue(s)} }
 // Raw returns a field that holds a JSON value. With no bytes, the field is missing.
 func Raw(name string, raw []byte) Field { return Field{name, parseValue(raw)} }
 
+// Headers returns a field that holds a JSON object, whose members a template finds by their names in any case.
+func Headers(name string, object []byte) Field {
+	f := Raw(name, object)
+	f.value.anyCase = true
+	return f
+}
+
 func (d Data) size() int {
 	size := len(d.root.text)
 	for _, f := range d.fields {
@@ -76,13 +83,15 @@ func (k kind) String() string {
 // value is a JSON value, or the lack of one.
 type value struct {
 	kind kind
+	// anyCase marks an object whose names are those of headers.
+	anyCase bool
 	// text is the content of a string, and the JSON of anything else.
 	text string
 }
 
-func textValue(s string) value { return value{str, s} }
-func intValue(n int) value     { return value{number, strconv.Itoa(n)} }
-func boolValue(b bool) value   { return value{boolean, strconv.FormatBool(b)} }
+func textValue(s string) value { return value{kind: str, text: s} }
+func intValue(n int) value     { return value{kind: number, text: strconv.Itoa(n)} }
+func boolValue(b bool) value   { return value{kind: boolean, text: strconv.FormatBool(b)} }
 
 // parseValue views raw without copying it. Output and errors are always
 // copies, so the view does not outlive the call that renders it.
@@ -95,15 +104,15 @@ func valueOf(r gjson.Result) value {
 	case !r.Exists():
 		return value{}
 	case r.Type == gjson.Null:
-		return value{null, "null"}
+		return value{kind: null, text: "null"}
 	case r.Type == gjson.String:
 		return textValue(r.Str)
 	case r.Type == gjson.Number:
-		return value{number, r.Raw}
+		return value{kind: number, text: r.Raw}
 	case r.IsArray():
-		return value{array, r.Raw}
+		return value{kind: array, text: r.Raw}
 	case r.IsObject():
-		return value{object, r.Raw}
+		return value{kind: object, text: r.Raw}
 	}
 	return boolValue(r.Bool())
 }
@@ -137,6 +146,17 @@ func (v value) each(f func(key, member value) bool) {
 		}
 		return f(textValue(key.Str), valueOf(member))
 	})
+}
+
+// member returns the member of an array or object that has this index or name.
+func (v value) member(name string) (found value) {
+	v.each(func(key, member value) bool {
+		if key.text == name || v.anyCase && strings.EqualFold(key.text, name) {
+			found = member
+		}
+		return found.kind == missing
+	})
+	return found
 }
 
 func (v value) appendJSON(dst []byte) []byte {

@@ -90,8 +90,18 @@ type ConfigProblem struct {
 //
 //	POST /v1/messages    each a [Message]; IDs has their ids, in order
 //	POST /v1/tickets     each a [Command]; IDs has their keys
+//
+// It also answers POST /v1/routes/{route}/messages, whose body is one payload of any content type.
 type Accepted struct {
 	IDs []string `json:"ids"`
+}
+
+// Checked says, with 200, that none of the messages would become a dead letter without being sent. The call takes
+// what POST /v1/messages takes, and stores nothing.
+//
+//	POST /v1/messages/check
+type Checked struct {
+	Checked int `json:"checked"`
 }
 
 // Results answers the calls of [Accepted] under ?partial=true: 202, with a result for each item, in order.
@@ -160,6 +170,8 @@ type RouteDetail struct {
 	// RequiredFields are those of them without which some connector cannot send it.
 	PayloadFields  []string `json:"payload_fields,omitempty"`
 	RequiredFields []string `json:"required_fields,omitempty"`
+	// TakesAnyJSON says that it can send any valid message with a JSON payload, so POST /v1/messages/check would find nothing.
+	TakesAnyJSON bool `json:"takes_any_json,omitempty"`
 }
 
 // RouteStored answers with 201 for a new route, and otherwise 200. The request has the config's shape, as JSON.

@@ -1,7 +1,10 @@
 package wire
 
 import (
+	"bytes"
+	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
@@ -10,7 +13,7 @@ import (
 
 // Limits on a message.
 const (
-	MaxPayload = 512 << 10 // bytes of JSON
+	MaxPayload = 512 << 10 // bytes
 	MaxText    = 255       // characters in an id, to, tag or key
 	MaxCost    = 1_000_000_000
 )
@@ -24,15 +27,19 @@ const (
 
 // Message is one thing to deliver. It marshals to what POST /v1/messages takes.
 type Message struct {
-	Route     string          `json:"route"`
-	To        string          `json:"to,omitempty"`
-	ID        string          `json:"id,omitempty"`
-	Priority  int             `json:"priority,omitempty"` // 0 means PriorityDefault
-	Tag       string          `json:"tag,omitempty"`
-	Cost      int64           `json:"cost,omitempty"` // 0 means 1
-	SendAt    time.Time       `json:"send_at,omitzero"`
-	ExpiresAt time.Time       `json:"expires_at,omitzero"`
-	Payload   json.RawMessage `json:"payload"`
+	Route     string    `json:"route"`
+	To        string    `json:"to,omitempty"`
+	ID        string    `json:"id,omitempty"`
+	Priority  int       `json:"priority,omitempty"` // 0 means PriorityDefault
+	Tag       string    `json:"tag,omitempty"`
+	Cost      int64     `json:"cost,omitempty"` // 0 means 1
+	SendAt    time.Time `json:"send_at,omitzero"`
+	ExpiresAt time.Time `json:"expires_at,omitzero"`
+	// Payload is JSON, unless ContentType says that it is other bytes. Those are payload_base64 when marshalled.
+	Payload     json.RawMessage `json:"payload"`
+	ContentType string          `json:"content_type,omitempty"`
+	// Headers are kept and sent on if the route forwards them.
+	Headers Headers `json:"headers,omitempty"`
 
 	// AcceptedAt is set, like a missing ID, by whoever writes the message to the main log.
 	AcceptedAt time.Time `json:"-"`
@@ -44,6 +51,48 @@ type Message struct {
 	Resend bool `json:"-"`
 }
 
+// messageJSON is a Message as JSON has it. It lacks Message's methods, so encoding/json reads its tags.
+type messageJSON struct {
+	plainMessage
+	Payload       json.RawMessage `json:"payload,omitempty"`
+	PayloadBase64 []byte          `json:"payload_base64,omitzero"`
+}
+
+type plainMessage Message
+
+// MarshalJSON implements [json.Marshaler].
+func (m Message) MarshalJSON() ([]byte, error) {
+	out := messageJSON{plainMessage: plainMessage(m)}
+	switch {
+	case !m.IsJSON():
+		out.PayloadBase64 = append([]byte{}, m.Payload...)
+	case m.Payload == nil:
+		out.Payload = json.RawMessage("null")
+	default:
+		out.Payload = m.Payload
+	}
+	var data bytes.Buffer
+	encoder := json.NewEncoder(&data)
+	encoder.SetEscapeHTML(false) // which is the caller's choice
+	err := encoder.Encode(out)
+	return data.Bytes(), err
+}
+
+// UnmarshalJSON implements [json.Unmarshaler]. Unlike [ParseMessage], it validates nothing.
+func (m *Message) UnmarshalJSON(data []byte) error {
+	in := messageJSON{plainMessage: plainMessage(*m), Payload: m.Payload}
+	err := json.Unmarshal(data, &in)
+	*m = Message(in.plainMessage)
+	m.Payload = in.Payload
+	if in.PayloadBase64 != nil {
+		m.Payload = in.PayloadBase64
+	}
+	return err
+}
+
+// IsJSON reports whether the payload is JSON.
+func (m *Message) IsJSON() bool { return IsJSON(m.ContentType, m.Payload) }
+
 // Ref names a message within its route.
 type Ref struct {
 	To string `json:"to,omitempty"`
@@ -54,6 +103,7 @@ type Ref struct {
 // which must never change. An error is a [*FieldError].
 func ParseMessage(data []byte) (Message, error) {
 	var m Message
+	var decoded []byte
 	err := eachField(data, func(name string, v gjson.Result) (err error) {
 		switch name {
 		case "route":
@@ -76,27 +126,70 @@ func ParseMessage(data []byte) (Message, error) {
 			m.ExpiresAt, err = timeField(v)
 		case "payload":
 			m.Payload = textBytes(v.Raw) // null is a payload like any other
+		case "payload_base64":
+			decoded, err = base64Field(v)
+		case "content_type":
+			m.ContentType, err = textField(v)
+		case "headers":
+			m.Headers, err = headersField(v)
 		default:
-			err = unknownField("route, to, id, priority, tag, cost, send_at, expires_at and payload")
+			err = unknownField("route, to, id, priority, tag, cost, send_at, expires_at, payload, payload_base64, content_type and headers")
 		}
 		return err
 	})
-	if err != nil {
+	switch {
+	case err != nil:
 		return m, err
+	case decoded == nil && m.Payload == nil:
+		return m, firstError(m.Validate(), &FieldError{"payload", "is required"})
+	case decoded == nil && !m.IsJSON():
+		return m, &FieldError{"content_type", "is not JSON, so give the bytes as payload_base64, in place of payload"}
+	case decoded == nil:
+		return m, m.Validate()
+	case m.Payload != nil && string(m.Payload) != "null":
+		return m, &FieldError{"payload_base64", "takes the place of payload: keep one"}
+	case m.ContentType == "":
+		return m, &FieldError{"content_type", "is required with payload_base64"}
 	}
-	return m, m.Validate()
+	m.Payload = decoded
+	return m, firstError(m.Validate(), m.CheckPayload())
+}
+
+// base64Field returns nil only if the field is absent.
+func base64Field(v gjson.Result) ([]byte, error) {
+	if v.Type == gjson.Null {
+		return nil, nil
+	}
+	decoded, err := base64.StdEncoding.DecodeString(v.Str)
+	if v.Type != gjson.String || err != nil {
+		return nil, errors.New("must be a string in standard base64, with padding")
+	}
+	return decoded, nil
+}
+
+// CheckPayload refuses a payload that should be JSON, and is not. An error is a [*FieldError].
+func (m *Message) CheckPayload() error {
+	if !m.IsJSON() {
+		return nil
+	}
+	if err := CheckJSON(m.Payload); err != nil {
+		return &FieldError{"payload", err.Error()}
+	}
+	return nil
 }
 
 // Validate checks the fields against their limits, but not that the payload is JSON:
-// [CheckJSON] does that. An error is a [*FieldError].
+// [Message.CheckPayload] does that. An error is a [*FieldError].
 func (m *Message) Validate() error {
 	switch {
 	case m.Route == "":
 		return &FieldError{"route", "is required"}
 	case !ValidName(m.Route):
 		return &FieldError{"route", "must be 1 to 64 letters, digits, - or _"}
-	case len(m.Payload) == 0:
+	case len(m.Payload) == 0 && m.ContentType == "":
 		return &FieldError{"payload", "is required"}
+	case len(m.Payload) > MaxPayload && m.ContentType != "":
+		return &FieldError{"payload", fmt.Sprintf("is %d bytes; the limit is %d", len(m.Payload), MaxPayload)}
 	case len(m.Payload) > MaxPayload:
 		return &FieldError{"payload", fmt.Sprintf("is %d bytes as JSON; the limit is %d", len(m.Payload), MaxPayload)}
 	case m.Priority < 0 || m.Priority > PriorityLow:
@@ -106,6 +199,11 @@ func (m *Message) Validate() error {
 	case !m.ExpiresAt.IsZero() && !m.ExpiresAt.After(m.SendAt):
 		return &FieldError{"expires_at", "must be after send_at"}
 	}
+	if m.ContentType != "" {
+		if err := CheckContentType(m.ContentType); err != nil {
+			return &FieldError{"content_type", err.Error()}
+		}
+	}
 	return firstError(CheckText("to", m.To), CheckText("id", m.ID), CheckText("tag", m.Tag),
-		CheckTime("send_at", m.SendAt), CheckTime("expires_at", m.ExpiresAt))
+		CheckTime("send_at", m.SendAt), CheckTime("expires_at", m.ExpiresAt), m.Headers.Check())
 }

@@ -1,7 +1,9 @@
 package wire
 
 import (
+	"cmp"
 	"encoding/json"
+	"strings"
 	"time"
 )
 
@@ -35,8 +37,34 @@ type MessageStatus struct {
 	// Reason says why a dead letter died.
 	Reason      string   `json:"reason,omitempty"`
 	LastFailure *Failure `json:"last_failure,omitempty"`
-	// Payload is given in a list of dead letters.
+	// Content is given in a list of dead letters.
+	Content
+}
+
+// MaxShownJSON is the largest payload that [Content] holds as JSON, which escaping can make six times as long.
+const MaxShownJSON = 64 << 10
+
+// Content is what a message carries, as an answer shows it. One of Payload and PayloadBase64 is set.
+type Content struct {
 	Payload json.RawMessage `json:"payload,omitempty"`
+	// PayloadBase64 holds bytes that are not JSON, or JSON past MaxShownJSON.
+	PayloadBase64 []byte  `json:"payload_base64,omitzero"`
+	ContentType   string  `json:"content_type,omitempty"`
+	Headers       Headers `json:"headers,omitempty"`
+}
+
+// Content returns a copy of what the message carries.
+func (m *Message) Content() Content {
+	c := Content{ContentType: strings.Clone(m.ContentType)}
+	for _, h := range m.Headers {
+		c.Headers = append(c.Headers, Header{strings.Clone(h.Name), strings.Clone(h.Value)})
+	}
+	if payload := append([]byte{}, m.Payload...); m.IsJSON() && len(payload) <= MaxShownJSON && CheckJSON(payload) == nil {
+		c.Payload = payload
+	} else {
+		c.PayloadBase64, c.ContentType = payload, cmp.Or(c.ContentType, JSONType)
+	}
+	return c
 }
 
 // Failure is a request that did not succeed.
@@ -73,7 +101,7 @@ type RouteStatus struct {
 	RemembersSince time.Time `json:"remembers_since,omitzero"`
 	// RememberLimit is about how many ended messages it can remember, given what other routes hold.
 	RememberLimit int64 `json:"remember_limit,omitempty"`
-	// Blocked says, for a person, why waiting messages are not being sent.
+	// Blocked says, for a person, why messages that wait, here or in the route's source, are not being sent.
 	Blocked    string            `json:"blocked,omitempty"`
 	Connectors []ConnectorStatus `json:"connectors"`
 }
@@ -112,6 +140,8 @@ type ConnectorStatus struct {
 	// Limit is the rate as configured, such as "50/s", and LimitPerSecond the same as a number. Both are absent without one.
 	Limit          string  `json:"limit,omitempty"`
 	LimitPerSecond float64 `json:"limit_per_second,omitempty"`
+	// CountsCost says that Limit counts the messages' cost, and not requests.
+	CountsCost bool `json:"counts_cost,omitempty"`
 	// Shared names the limit that it shares with other routes. Limit is that one's rate, if it is the lower.
 	Shared string `json:"shared,omitempty"`
 	// Rate is what it sent a second, over the last few seconds, in the unit that its limit counts.
@@ -128,6 +158,8 @@ type ConnectorStatus struct {
 type QuotaStatus struct {
 	Limit string `json:"limit"`
 	Left  int64  `json:"left"`
+	// CountsCost says that it counts the messages' cost, and not requests.
+	CountsCost bool `json:"counts_cost,omitempty"`
 	// Reserved is how much of the quota is for priority 1 alone. Shared names the limit that it belongs to, if any.
 	Reserved int64  `json:"reserved,omitempty"`
 	Shared   string `json:"shared,omitempty"`

@@ -84,7 +84,7 @@ func noticeSender(b *broker.Broker, shard int) *outbox.Sender {
 // Run dispatches this replica's share of the shards until ctx ends.
 func Run(ctx context.Context, env *service.Env, o Options) error {
 	b, metrics := env.Broker, newMetrics(env.Metrics)
-	transports := connector.Options{Now: env.Clock.Now, NATS: b.Conn, Stdout: o.Stdout, Guard: o.Guard, Capture: o.Capture}
+	transports := connector.Options{Now: env.Clock.Now, NATS: b.Conn, Namespace: b.Namespace, Stdout: o.Stdout, Guard: o.Guard, Capture: o.Capture}
 	connect := func(route string, r *config.Route, c *config.Connector) connector.Connector {
 		return newConnector(route, r, c, transports)
 	}

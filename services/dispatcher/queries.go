@@ -1,7 +1,6 @@
 package dispatcher
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -135,8 +134,10 @@ func (s *shard) usage() wire.Usage {
 	return usage
 }
 
-// maxListedPayload is the largest payload that a list of dead letters shows. JSON may write it six times as long.
-const maxListedPayload = 64 << 10
+// listedSize is the most that a message takes as a [wire.Content]: six times its length as escaped JSON, or four thirds in base64.
+func listedSize(recordSize int) int {
+	return max(6*min(recordSize, wire.MaxShownJSON), recordSize*4/3) + 6*min(recordSize, wire.MaxHeaderBytes)
+}
 
 // deadLetters looks a page up in the index, and then loads the names and payloads, which only the bodies hold.
 func (s *shard) deadLetters(ctx context.Context, q *query.Server, store *bodies.Shard, req wire.DeadRequest) (wire.DeadPage, error) {
@@ -148,12 +149,12 @@ func (s *shard) deadLetters(ctx context.Context, q *query.Server, store *bodies.
 		if r := s.routes.byName[req.Route]; r != nil {
 			size, last := 0, req.After
 			r.DeadLetters(req.After, func(serial uint64, status *wire.MessageStatus, body bodies.Ref) bool {
-				if len(l.bodies) == pageSize(req.Limit) || size > maxPageBytes {
+				size += 400 + listedSize(body.Size) + len(status.Reason) + failureSize(status.LastFailure)
+				if len(l.bodies) == pageSize(req.Limit) || size > 2*maxPageBytes && len(l.bodies) > 0 {
 					l.page.Next = last
 					return false
 				}
 				l.page.Dead, l.bodies, last = append(l.page.Dead, *status), append(l.bodies, body), serial
-				size += 400 + 6*min(body.Size, maxListedPayload) + len(status.Reason) + failureSize(status.LastFailure)
 				return true
 			})
 		}
@@ -165,9 +166,7 @@ func (s *shard) deadLetters(ctx context.Context, q *query.Server, store *bodies.
 	dead := l.page.Dead
 	return l.page, store.Load(ctx, l.bodies, new(record.Decoder), func(m *wire.Message) {
 		dead[0].Route, dead[0].To, dead[0].ID = req.Route, strings.Clone(m.To), strings.Clone(m.ID)
-		if len(m.Payload) <= maxListedPayload && wire.CheckJSON(m.Payload) == nil {
-			dead[0].Payload = bytes.Clone(m.Payload)
-		}
+		dead[0].Content = m.Content()
 		dead = dead[1:]
 	})
 }

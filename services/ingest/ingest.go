@@ -38,6 +38,8 @@ type Options struct {
 	Token, SendToken string
 	// Guard checks the routes that are made through the API.
 	Guard *guard.Guard
+	// NewChecker is the dispatcher's, for finding out whether messages could be sent.
+	NewChecker api.NewChecker
 	// FreeDisk says how many bytes the store's disk has left. It is nil unless NATS is embedded.
 	FreeDisk func() (int64, error)
 	Version  string
@@ -108,7 +110,7 @@ func Run(ctx context.Context, env *service.Env, o Options) error {
 		env.Log.Warn("NATS has not confirmed the subscriptions", "error", err)
 	}
 	server := api.New(env, api.Options{
-		Intake: in, Gate: gate, Applied: sources.Note,
+		Intake: in, Gate: gate, Applied: sources.Note, SourceTroubles: sources.Troubles, NewChecker: o.NewChecker,
 		Token: o.Token, SendToken: o.SendToken, Guard: o.Guard, Version: o.Version, Fsync: o.Fsync,
 	})
 	closeLater(server)

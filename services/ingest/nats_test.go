@@ -30,7 +30,7 @@ func TestAJetStreamPublishIsAcknowledged(t *testing.T) {
 	t.Parallel()
 	r := start(t)
 	ack, err := r.env.Broker.JS.PublishMsg(t.Context(), &nats.Msg{Subject: "sluice.send.sms", Data: []byte("Hi <you>"), Header: nats.Header{
-		"Sluice-To": {"+1555"}, "sluice-tag": {"logins"}, "Sluice-Priority": {"1"}, "Sluice-Cost": {"2"}, "Traceparent": {"ignored"},
+		"Sluice-To": {"+1555"}, "sluice-tag": {"logins"}, "Sluice-Priority": {"1"}, "Sluice-Cost": {"2"}, "X-Other": {"ignored"},
 		"Sluice-Send-At": {"2027-03-01T09:00:00Z"}, "Sluice-Expires-At": {"2027-03-01T09:05:00Z"},
 	}}, jetstream.WithMsgID("otp-17"))
 	must(t, err)
@@ -79,7 +79,7 @@ func TestABadPublishIsRefusedAsJetStreamWould(t *testing.T) {
 		`did you mean "sms"`:        {Subject: "sluice.send.smss", Data: []byte("1")},
 		"route: must be":            {Subject: "sluice.send.a.b", Data: []byte("1")},
 		"payload: is required":      {Subject: "sluice.send.sms"},
-		"payload: not valid UTF-8":  {Subject: "sluice.send.sms", Data: []byte{0xff}},
+		"payload: not valid UTF-8":  {Subject: "sluice.send.sms", Data: []byte{0xff}, Header: nats.Header{"Content-Type": {"application/json"}}},
 		"payload: nested":           {Subject: "sluice.send.sms", Data: []byte(strings.Repeat("[", 501) + strings.Repeat("]", 501))},
 		"the limit is":              {Subject: "sluice.send.sms", Data: []byte(strings.Repeat("\n.", wire.MaxPayload/2))},
 		"Sluice-Too: unknown":       {Subject: "sluice.send.sms", Data: []byte("1"), Header: nats.Header{"Sluice-Too": {"x"}}},

@@ -4,11 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"testing"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluice/sluice/internal/service"
@@ -157,29 +155,4 @@ func TestWhatADeadReaderHeldComesFirstAndUnderTheSameID(t *testing.T) {
 		must(t, err)
 	}
 	startOn(t, env, ingest.Options{}).awaitFirsts(numbers(0, 10)...)
-}
-
-func TestABadMessageOfASourceBecomesADeadLetter(t *testing.T) {
-	t.Parallel()
-	env := newEnv(t, sourced("{ stream: ORDERS, start: all }"))
-	orderStream(t, env, jetstream.LimitsPolicy)
-	for _, msg := range []*nats.Msg{
-		{Data: []byte("1"), Header: nats.Header{"Sluice-Priority": {"high"}, "Sluice-To": {"ann"}, "Nats-Msg-Id": {"o-1"}}},
-		{Data: []byte("caf\xe9")},
-		{Data: []byte(strings.Repeat("x", wire.MaxPayload+1))},
-		{Data: []byte("4")},
-	} {
-		msg.Subject = "orders.paid"
-		_, err := env.Broker.JS.PublishMsg(t.Context(), msg)
-		must(t, err)
-	}
-	got := startOn(t, env, ingest.Options{}).awaitFirsts("1", `"caf"`, `"`+strings.Repeat("x", 4096)+`"`, "4")
-	for i, says := range []string{"message 1 of the stream ORDERS: Sluice-Priority", "UTF-8", "the limit is"} {
-		if !strings.Contains(got[i].Fault, says) {
-			t.Errorf("the fault is %q, want %s", got[i].Fault, says)
-		}
-	}
-	if got[0].To != "ann" || got[0].ID != "o-1" || got[3].Fault != "" {
-		t.Errorf("stored %+v and %+v", got[0], got[3])
-	}
 }

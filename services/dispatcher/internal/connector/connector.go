@@ -19,12 +19,25 @@ import (
 	"github.com/sluice/sluice/pkg/wire"
 )
 
-// Message is one member of a request.
+// Message is one member of a request. Its fields are slices of a shared pack: never changed, and not kept once rendered.
 type Message struct {
 	ID string
-	// Payload is JSON. It is a slice of a shared pack: never changed, and not kept once rendered.
-	Payload []byte
+	// Payload is JSON, unless ContentType says otherwise.
+	Payload     []byte
+	ContentType string
+	// Headers are those that the route forwards. They are valid as they are.
+	Headers  wire.Headers
+	Tag      string
+	Priority int
 }
+
+// MessageOf returns what a connector needs of m, and shares its memory.
+func MessageOf(m *wire.Message) Message {
+	return Message{ID: m.ID, Payload: m.Payload, ContentType: m.ContentType, Headers: m.Headers, Tag: m.Tag, Priority: m.Priority}
+}
+
+// IsJSON reports whether the payload is JSON.
+func (m *Message) IsJSON() bool { return wire.IsJSON(m.ContentType, m.Payload) }
 
 // Request is one or more messages for one destination.
 type Request struct {
@@ -67,6 +80,8 @@ type Options struct {
 	Now func() time.Time
 	// NATS carries the requests of nats connectors.
 	NATS *nats.Conn
+	// Namespace is that of Sluice's own subjects, to which no nats connector may publish.
+	Namespace wire.Namespace
 	// Stdout takes the lines of stdout connectors, one Write each and one at a time; nil is os.Stdout.
 	Stdout io.Writer
 	// Guard limits the addresses of routes made through the API; nil allows public ones only.

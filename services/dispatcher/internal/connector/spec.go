@@ -32,6 +32,7 @@ func NewSpec(route string, r *config.Route, c *config.Connector, o Options) *Spe
 	if o.Stdout == nil {
 		o.Stdout = os.Stdout
 	}
+	o.Namespace = cmp.Or(o.Namespace, wire.DefaultNamespace)
 	return &Spec{o, route, r, c}
 }
 

@@ -96,17 +96,17 @@ func (r *Route) connectorStatus(c *pooled, standbysInUse bool) wire.ConnectorSta
 	now, state, rate := r.tx.Now, &c.Value, c.Value.cfg.EffectiveRate()
 	st := wire.ConnectorStatus{
 		Name: c.Name, State: wire.ConnectorUp, Limit: rate.String(), LimitPerSecond: rate.PerSecond(), Rate: state.sent.perSecond(now),
-		InFlight: c.Slots.InFlight(), MaxInFlight: c.Slots.Limit(), LastFailure: state.lastFailure.Public(), Shared: state.cfg.Limit,
+		InFlight: c.Slots.InFlight(), MaxInFlight: c.Slots.Limit(), LastFailure: state.lastFailure.Public(), Shared: state.cfg.Limit, CountsCost: c.CountsCost,
 	}
-	describe := func(quotas []pacer.Quota, shared string) {
-		for _, q := range quotas {
-			st.Quotas = append(st.Quotas, wire.QuotaStatus{Limit: config.Rate(q.Rate()).String(), Left: q.Room(now), Reserved: q.Reserved, Shared: shared})
+	describe := func(l *pacer.Limiter, shared string) {
+		for _, q := range l.Quotas {
+			st.Quotas = append(st.Quotas, wire.QuotaStatus{Limit: config.Rate(q.Rate()).String(), Left: q.Room(now), Reserved: q.Reserved, Shared: shared, CountsCost: l.CountsCost})
 		}
 	}
-	if describe(c.Quotas, ""); c.Shared != nil {
-		describe(c.Shared.Quotas, state.cfg.Limit)
+	if describe(&c.Limiter, ""); c.Shared != nil {
+		describe(c.Shared, state.cfg.Limit)
 		if shared := state.shared.cfg.Rate; rate.IsZero() || !shared.IsZero() && shared.PerSecond() < rate.PerSecond() {
-			st.Limit, st.LimitPerSecond = shared.String(), shared.PerSecond()
+			st.Limit, st.LimitPerSecond, st.CountsCost = shared.String(), shared.PerSecond(), c.Shared.CountsCost
 		}
 	}
 	until := delayq.Never

@@ -17,10 +17,6 @@ import (
 // two bytes that can cause one.
 const maxInvalid = 10_000
 
-func (s *Server) postMessages(c *call) error {
-	return accept(s, c, s.messages, wire.ParseMessage, (*intake.Batch).Message)
-}
-
 func (s *Server) postCommands(c *call) error {
 	return accept(s, c, s.commands, wire.ParseCommand, (*intake.Batch).Command)
 }

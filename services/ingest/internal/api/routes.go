@@ -12,7 +12,9 @@ import (
 	"github.com/sluice/sluice/services/ingest/internal/problem"
 )
 
-func (s *Server) shardOf(name string) int { return s.env.Config.Current().Shard(name, s.env.Broker.Shards) }
+func (s *Server) shardOf(name string) int {
+	return s.env.Config.Current().Shard(name, s.env.Broker.Shards)
+}
 
 // configured reports whether the route is in the config, as of now on any replica.
 func (s *Server) configured(ctx context.Context, route string) (bool, error) {
@@ -66,10 +68,16 @@ func (s *Server) getRoute(c *call) error {
 	} else if status == nil {
 		return s.unknownRoute(name)
 	}
+	troubles, _, err := s.SourceTroubles(c.ctx)
+	if err != nil {
+		return err
+	}
+	showSource(status, troubles)
 	detail := wire.RouteDetail{RouteStatus: *status}
 	if route := s.env.Config.Current().Route(name); route != nil {
 		detail.Config, detail.FromAPI = route.Redacted(), route.FromAPI
 		detail.PayloadFields, detail.RequiredFields = route.PayloadFields()
+		detail.TakesAnyJSON = route.TakesAnyJSON(s.env.Config.Current().Limit)
 	}
 	return answer(c, http.StatusOK, detail)
 }
@@ -89,9 +97,23 @@ func (s *Server) listRoutes(c *call) (err error) {
 	if err != nil {
 		return err
 	}
+	troubles, _, err := s.SourceTroubles(c.ctx)
+	if err != nil {
+		return err
+	}
+	if req.Trouble {
+		page, err := s.troubledOnlyBySource(c.ctx, req, troubles)
+		if err != nil {
+			return err
+		}
+		pages = append(pages, page)
+	}
 	routes, more := merge(pages, req.Limit,
 		func(p wire.RoutesPage) ([]wire.RouteStatus, bool) { return p.Routes, p.More },
 		func(a, b wire.RouteStatus) int { return strings.Compare(a.Name, b.Name) })
+	for i := range routes {
+		showSource(&routes[i], troubles)
+	}
 	list := wire.RouteList{Routes: routes}
 	if more && len(routes) > 0 {
 		list.Next = routes[len(routes)-1].Name

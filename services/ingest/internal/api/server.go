@@ -34,6 +34,8 @@ type Options struct {
 	Gate   *admission.Gate
 	// Applied is called after each change of the config that may concern a source, before it is answered.
 	Applied          func(context.Context)
+	SourceTroubles   SourceTroubles
+	NewChecker       NewChecker
 	Token, SendToken string
 	Guard            *guard.Guard
 	Version          string
@@ -67,6 +69,8 @@ type endpoint struct {
 
 var endpoints = []endpoint{
 	{"POST /v1/messages", sender, []string{"partial"}, (*Server).postMessages},
+	{"POST /v1/messages/check", sender, nil, (*Server).checkMessages},
+	{"POST /v1/routes/{route}/messages", sender, nil, (*Server).postRawMessage},
 	{"POST /v1/tickets", sender, []string{"partial"}, (*Server).postCommands},
 	{"GET /v1/status", operator, nil, (*Server).getStatus},
 	{"PUT /v1/config", operator, []string{"dry_run", "file"}, (*Server).putConfig},

@@ -35,6 +35,7 @@ func (s *Server) getStatus(c *call) error {
 	asking.Go(func() { status.Due, ticketProblems = escalatorStatus(ctx, b) })
 	asking.Go(func() { status.Store, unmeasured = s.Gate.Store(ctx) })
 	status.Owners, status.Problems = s.owners(ctx)
+	status.Problems = append(status.Problems, s.sourceProblems(ctx)...)
 	asking.Wait()
 	status.Problems = append(status.Problems, ticketProblems...)
 

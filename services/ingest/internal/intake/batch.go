@@ -38,6 +38,7 @@ type Batch struct {
 	parts   []part // by shard
 	claims  []admission.Claim
 	claimOf map[string]int32 // by route
+	routes  []*config.Route  // by claim, in a batch of messages
 
 	expected, encoded int // bytes; see [Batch.Expect]
 
@@ -96,6 +97,8 @@ func (b *Batch) Release() {
 	}
 	clear(b.Items)
 	clear(b.claimOf)
+	clear(b.routes)
+	b.routes = b.routes[:0]
 	b.Items, b.claims, b.config = b.Items[:0], b.claims[:0], nil
 	b.synced, b.syncErr, b.suggested, b.admitted, b.weight, b.then = false, nil, 0, 0, 0, nil
 	b.door.batches.Put(b)
@@ -107,14 +110,32 @@ func (b *Batch) Refuse(err error) error {
 	return err
 }
 
+// Route returns a route's config, or nil if there is no such route.
+func (b *Batch) Route(ctx context.Context, name string) *config.Route {
+	if route := b.config.Route(name); route != nil {
+		return route
+	}
+	return b.sync(ctx).Route(name)
+}
+
+// Now is when the batch's items are accepted.
+func (b *Batch) Now() time.Time { return b.now }
+
 // Message adds a valid message, giving it an id if it has none. It returns the item's Err.
 func (b *Batch) Message(ctx context.Context, m *wire.Message) error {
 	claim, known := b.claimOf[m.Route]
 	if !known {
-		if b.config.Route(m.Route) == nil && b.sync(ctx).Route(m.Route) == nil {
+		route := b.Route(ctx, m.Route)
+		if route == nil {
 			return b.refuseUnknown(problem.UnknownRoute, m.Route, b.config.RouteNames)
 		}
 		claim = b.newClaim(strings.Clone(m.Route), b.config.Shard(m.Route, len(b.parts)))
+		b.routes = append(b.routes, route)
+	}
+	if len(m.Headers) > 0 {
+		if err := b.routes[claim].KeepForwarded(m); err != nil {
+			return b.Refuse(err)
+		}
 	}
 	if m.ID == "" {
 		m.ID = ulid.MustNew(ulid.Timestamp(b.now), b.entropy).String()

@@ -2,38 +2,42 @@ package intake
 
 import (
 	"bytes"
-	"encoding/json"
+	"cmp"
 	"errors"
 	"fmt"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/services/ingest/internal/problem"
 )
 
 const headerPrefix = "Sluice-"
 
-// header is one way to set a message's field on NATS.
+// header is one way to set a message's field, where the body is the payload.
 type header struct {
 	name, field string
 	set         func(m *wire.Message, value string) error
 }
 
 var headers = []header{
+	// Nats-Msg-Id wins. A nats connector sends both, and only that one is unique across routes and replays.
 	{nats.MsgIdHdr, "id", func(m *wire.Message, v string) error { m.ID = v; return nil }},
-	{"Sluice-To", "to", func(m *wire.Message, v string) error { m.To = v; return nil }},
-	{"Sluice-Tag", "tag", func(m *wire.Message, v string) error { m.Tag = v; return nil }},
-	{"Sluice-Priority", "priority", func(m *wire.Message, v string) error {
+	{wire.HeaderID, "id", func(m *wire.Message, v string) error { m.ID = cmp.Or(m.ID, v); return nil }},
+	{wire.HeaderTo, "to", func(m *wire.Message, v string) error { m.To = v; return nil }},
+	{wire.HeaderTag, "tag", func(m *wire.Message, v string) error { m.Tag = v; return nil }},
+	{wire.HeaderPriority, "priority", func(m *wire.Message, v string) error {
 		n, err := wholeNumber(v, wire.PriorityLow)
 		m.Priority = int(n)
 		return err
 	}},
-	{"Sluice-Cost", "cost", func(m *wire.Message, v string) (err error) { m.Cost, err = wholeNumber(v, wire.MaxCost); return err }},
-	{"Sluice-Send-At", "send_at", func(m *wire.Message, v string) (err error) { m.SendAt, err = wire.ParseTime(v); return err }},
-	{"Sluice-Expires-At", "expires_at", func(m *wire.Message, v string) (err error) { m.ExpiresAt, err = wire.ParseTime(v); return err }},
+	{wire.HeaderCost, "cost", func(m *wire.Message, v string) (err error) { m.Cost, err = wholeNumber(v, wire.MaxCost); return err }},
+	{wire.HeaderSendAt, "send_at", func(m *wire.Message, v string) (err error) { m.SendAt, err = wire.ParseTime(v); return err }},
+	{wire.HeaderExpiresAt, "expires_at", func(m *wire.Message, v string) (err error) { m.ExpiresAt, err = wire.ParseTime(v); return err }},
+	{"Content-Type", "content_type", func(m *wire.Message, v string) error { m.ContentType = v; return nil }},
 }
 
 func wholeNumber(s string, most int64) (int64, error) {
@@ -44,23 +48,28 @@ func wholeNumber(s string, most int64) (int64, error) {
 	return n, nil
 }
 
-// ParsePublish reads a NATS message for a route into m. Even on an error, which is a [*wire.FieldError],
-// m has what could be read.
-func ParsePublish(m *wire.Message, route string, h nats.Header, data []byte) error {
-	*m = wire.Message{Route: route}
-	wrongHeader := setHeaders(m, h)
-	payload, err := payloadOf(data)
-	m.Payload = payload
-	switch {
-	case wrongHeader != nil:
-		return wrongHeader
-	case err != nil:
-		return &wire.FieldError{Field: "payload", Reason: err.Error()}
+// Publish is a message whose body is its payload, and whose other fields are headers: a NATS message, or a raw HTTP request.
+type Publish struct {
+	Route string
+	// Header's names are read in any case, as clients differ.
+	Header map[string][]string
+	Data   []byte
+	// OverHTTP says that the names have lost their own case.
+	OverHTTP bool
+}
+
+// Parse reads the publish into m. route is its config, or nil if there is none. Even on an error, which is a
+// [*wire.FieldError], m has what could be read.
+func (p Publish) Parse(m *wire.Message, route *config.Route) error {
+	*m = wire.Message{Route: p.Route}
+	given, wrongHeader := p.setFields(m)
+	if route != nil {
+		m.ContentType, m.Headers = cmp.Or(m.ContentType, route.ContentType), p.forwarded(route)
 	}
-	err = m.Validate()
+	err := cmp.Or(wrongHeader, setPayload(m, p.Data), m.Validate(), m.Headers.CheckSize())
 	if wrong, ok := errors.AsType[*wire.FieldError](err); ok {
-		for _, known := range headers {
-			if known.field == wrong.Field {
+		for i, known := range headers {
+			if known.field == wrong.Field && given&(1<<i) != 0 {
 				wrong.Field = known.name
 			}
 		}
@@ -68,30 +77,29 @@ func ParsePublish(m *wire.Message, route string, h nats.Header, data []byte) err
 	return err
 }
 
-// setHeaders takes names in any case, as clients differ. An empty value counts as absent.
-func setHeaders(m *wire.Message, h nats.Header) (failed error) {
-	var seen uint
+// setFields returns a bit for each of headers that is given. An empty value counts as absent.
+func (p Publish) setFields(m *wire.Message) (given uint, failed error) {
 next:
-	for name, values := range h {
+	for name, values := range p.Header {
 		for i, known := range headers {
-			if !strings.EqualFold(name, known.name) || len(values) == 0 {
+			if len(name) != len(known.name) || !strings.EqualFold(name, known.name) || len(values) == 0 {
 				continue
 			}
-			if seen&(1<<i) != 0 || len(values) > 1 {
+			if given&(1<<i) != 0 || len(values) > 1 {
 				failed = &wire.FieldError{Field: known.name, Reason: "is given twice"}
 			} else if value := strings.TrimSpace(values[0]); value != "" {
 				if err := known.set(m, value); err != nil {
 					failed = &wire.FieldError{Field: known.name, Reason: err.Error()}
 				}
 			}
-			seen |= 1 << i
+			given |= 1 << i
 			continue next
 		}
 		if isOurs(name) {
 			failed = unknownHeader(name)
 		}
 	}
-	return failed
+	return given, failed
 }
 
 func isOurs(name string) bool {
@@ -99,12 +107,23 @@ func isOurs(name string) bool {
 }
 
 func unknownHeader(name string) error {
-	names := make([]string, len(headers))
-	for i, known := range headers {
-		names[i] = known.name
+	var names []string
+	for _, known := range headers {
+		if isOurs(known.name) {
+			names = append(names, known.name)
+		}
 	}
-	return &wire.FieldError{Field: wire.Clip(name, 64), Reason: "unknown header; the headers are " + strings.Join(names, ", ")}
+	return &wire.FieldError{Field: wire.Clip(name, 64), Reason: "unknown header; Sluice's headers are " + strings.Join(names, ", ")}
 }
+
+// LostHeaders reports whether the NATS client dropped headers that it could not parse, and with them perhaps the
+// recipient or the time to send. Only the size on the wire shows it.
+func LostHeaders(msg *nats.Msg) bool {
+	return msg.Header == nil && msg.Size() > len(msg.Subject)+len(msg.Reply)+len(msg.Data)
+}
+
+// ErrLostHeaders is the fault of a message that has [LostHeaders].
+var ErrLostHeaders = problem.New(wire.CodeInvalid, `the headers cannot be read: they are "NATS/1.0", a "Name: value" on each line, and an empty line`)
 
 // ParseCommandPublish reads a NATS message for a policy. An error is a [*wire.FieldError].
 func ParseCommandPublish(policy string, h nats.Header, data []byte) (wire.Command, error) {
@@ -118,26 +137,3 @@ func ParseCommandPublish(policy string, h nats.Header, data []byte) (wire.Comman
 
 // TrimBOM drops the byte-order mark that some editors put before UTF-8.
 func TrimBOM(data []byte) []byte { return bytes.TrimPrefix(data, []byte("\uFEFF")) }
-
-// payloadOf returns JSON as it is, and other text as a JSON string.
-func payloadOf(data []byte) (json.RawMessage, error) {
-	if data = TrimBOM(data); len(data) == 0 || len(data) > wire.MaxPayload {
-		return data, nil // which validation refuses
-	}
-	switch err := wire.CheckJSON(data); {
-	case err == nil:
-		return data, nil
-	case !utf8.Valid(data), wire.TooDeep(data):
-		return nil, err
-	}
-	return Quote(string(data)), nil
-}
-
-// Quote returns text as a JSON string, escaping no more than JSON needs.
-func Quote(text string) json.RawMessage {
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(text) // a string always encodes
-	return bytes.TrimSuffix(out.Bytes(), []byte("\n"))
-}

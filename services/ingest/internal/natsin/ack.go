@@ -21,17 +21,17 @@ func appendAck(out []byte, stream string, seq uint64, id string) []byte {
 	return append(gjson.AppendJSONString(append(out, `,"id":`...), id), '}')
 }
 
-// appendError writes a JetStream API error, plus the problem's code and field.
+// appendError writes a JetStream API error. The problem's code and field stand beside it, since some clients
+// fail on a key in it that they do not know.
 func appendError(out []byte, p *wire.Problem) []byte {
-	type apiError struct {
-		jetstream.APIError
-		Reason wire.ProblemCode `json:"reason"`
-		Field  string           `json:"field,omitempty"`
-	}
-	e := apiError{jetstream.APIError{Code: p.Status, ErrorCode: jetstream.JSErrCodeBadRequest, Description: p.Detail}, p.Code, p.Field}
+	refusal := struct {
+		Error  jetstream.APIError `json:"error"`
+		Reason wire.ProblemCode   `json:"reason"`
+		Field  string             `json:"field,omitempty"`
+	}{jetstream.APIError{Code: p.Status, ErrorCode: jetstream.JSErrCodeBadRequest, Description: p.Detail}, p.Code, p.Field}
 	if p.Status == http.StatusServiceUnavailable {
-		e.ErrorCode = codeInsufficientResources
+		refusal.Error.ErrorCode = codeInsufficientResources
 	}
-	data, _ := json.Marshal(map[string]apiError{"error": e}) // strings and numbers always encode
+	data, _ := json.Marshal(refusal) // strings and numbers always encode
 	return append(out, data...)
 }

@@ -98,7 +98,11 @@ func Listen(ctx context.Context, env *service.Env, in *intake.Intake, kind intak
 }
 
 func (l *Listener) addMessage(b *intake.Batch, route string, msg *nats.Msg) {
-	if err := intake.ParsePublish(&l.message, route, msg.Header, msg.Data); err != nil {
+	err := intake.Publish{Route: route, Header: msg.Header, Data: msg.Data}.Parse(&l.message, b.Route(l.ctx, route))
+	if err == nil {
+		err = l.applyJetStreamHeaders(msg.Header, &l.message, b.Now())
+	}
+	if err != nil {
 		_ = b.Refuse(err)
 		return
 	}
@@ -107,6 +111,9 @@ func (l *Listener) addMessage(b *intake.Batch, route string, msg *nats.Msg) {
 
 func (l *Listener) addCommand(b *intake.Batch, policy string, msg *nats.Msg) {
 	c, err := intake.ParseCommandPublish(policy, msg.Header, msg.Data)
+	if err == nil {
+		err = l.applyJetStreamHeaders(msg.Header, nil, b.Now())
+	}
 	if err != nil {
 		_ = b.Refuse(err)
 		return
@@ -134,22 +141,14 @@ func (l *Listener) mayReply(subject string) bool {
 	return subject != "" && !strings.HasPrefix(subject, "$") && (!strings.HasPrefix(subject, l.own) || strings.HasPrefix(subject, l.inbox))
 }
 
-var errHeaders = problem.New(wire.CodeInvalid, `the headers cannot be read: they are "NATS/1.0", a "Name: value" on each line, and an empty line`)
-
-// lostHeaders reports whether the client dropped headers that it could not parse, and with them perhaps the
-// recipient or the time to send. Only the size on the wire shows it.
-func lostHeaders(msg *nats.Msg) bool {
-	return msg.Header == nil && msg.Size() > len(msg.Subject)+len(msg.Reply)+len(msg.Data)
-}
-
 func (l *Listener) commit() {
 	l.places <- struct{}{}
 	p := published{l.door.Batch(), l.gathered}
 	p.batch.Expect(l.bytes)
 	l.gathered, l.bytes = make([]*nats.Msg, 0, len(p.msgs)), 0
 	for _, msg := range p.msgs {
-		if lostHeaders(msg) {
-			_ = p.batch.Refuse(errHeaders)
+		if intake.LostHeaders(msg) {
+			_ = p.batch.Refuse(intake.ErrLostHeaders)
 		} else {
 			l.add(l, p.batch, strings.TrimPrefix(msg.Subject, l.prefix), msg)
 		}

@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/nats-io/nats.go/jetstream"
+	"github.com/nats-io/nats.go"
 
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest/internal/intake"
@@ -40,8 +40,8 @@ func (r *reader) commitCommands(policy string, deliveries []delivery) error {
 	return b.Commit(r.working, false)
 }
 
-func (r *reader) addCommand(b *intake.Batch, policy string, msg jetstream.Msg, meta *jetstream.MsgMetadata) error {
-	c, err := wire.ParseCommandFor(policy, intake.TrimBOM(msg.Data()))
+func (r *reader) addCommand(b *intake.Batch, policy string, msg *nats.Msg, meta *nats.MsgMetadata) error {
+	c, err := wire.ParseCommandFor(policy, intake.TrimBOM(msg.Data))
 	if err != nil {
 		return err
 	}

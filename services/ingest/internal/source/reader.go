@@ -10,14 +10,11 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
-	"github.com/sluice/sluice/services/ingest/internal/intake"
 	"github.com/sluice/sluice/services/ingest/internal/problem"
 )
 
@@ -26,39 +23,43 @@ const (
 	// deliveries unacknowledged waits it out, and a margin, so that they come before anything newer.
 	ackWait       = 3 * time.Second
 	ackWaitMargin = time.Second
-	// A reader holds pullMessages at most, and asks for no more than pullBytes at once.
-	pullMessages = 512
-	pullBytes    = 4 << 20
-	// A batch ends when no message follows within gatherWait, and at gatherFor or a pack's size at the latest.
-	gatherWait = time.Millisecond
-	gatherFor  = 10 * time.Millisecond
-	heartbeat  = time.Second
-	// faultPayload is how much of a payload that cannot be delivered is kept in its dead letter.
-	faultPayload = 4 << 10
+	// leaveFor is how long until a message that was left in its stream comes again, as a repeat.
+	leaveFor = 24 * time.Hour
 )
-
-var errMissed = errors.New("a delivery went missing, or went to another replica")
 
 // reader moves one source into the logs: a route's messages, or a policy's commands.
 type reader struct {
 	*Sources
 	route    string // or policyPrefix and a policy
 	source   config.Source
+	namer    namer
 	working  context.Context
-	trouble  complaint
+	troubles *troubles
+	logged   complaint
 	refusals rate.Sometimes
+	// ackDeletes says that the stream drops a message once it is acknowledged.
+	ackDeletes bool
 }
 
 func (r *reader) run(ctx context.Context) {
-	r.trouble = complaint{log: r.env.Log.With("route", r.route, "stream", r.source.Stream), about: "cannot deliver from a source; trying again"}
+	defer r.troubles.set(r.route, nil)
+	defer r.left.forget(r.route)
+	r.logged = complaint{log: r.env.Log.With("route", r.route, "stream", r.source.Stream), about: "cannot deliver from a source; trying again"}
+	r.namer = newNamer(r.source)
 	for {
 		err := r.read(ctx)
 		if ctx.Err() != nil {
 			return
 		}
-		r.trouble.set(err)
+		r.report(err)
 		_ = clock.Pause(ctx, retryPause) // read sees the same end
 	}
+}
+
+// report says why the source is not being read, or with nil that it is.
+func (r *reader) report(err error) {
+	r.logged.set(err)
+	r.troubles.set(r.route, err)
 }
 
 // read stores deliveries for as long as each follows the last, which is what keeps their order.
@@ -73,20 +74,34 @@ func (r *reader) read(ctx context.Context) error {
 			return err
 		}
 	}
-	messages, err := consumer.Messages(jetstream.PullMaxMessagesWithBytesLimit(pullMessages, pullBytes), jetstream.PullHeartbeat(heartbeat))
+	deliveries, err := r.env.Broker.Consume(info)
 	if err != nil {
 		return err
 	}
-	defer messages.Stop()
-	// On a clean stop what has arrived is stored, so that the next reader need not wait.
-	defer context.AfterFunc(ctx, messages.Drain)()
-	r.trouble.set(nil)
-	for next := info.Delivered.Consumer + 1; ; {
-		batch, err := r.gather(messages, &next)
-		if failed := errors.Join(r.store(ctx, batch), err); failed != nil {
+	defer deliveries.Close()
+	for batch := (gathered{next: info.Delivered.Consumer + 1}); ; batch.reset() {
+		err := batch.gather(ctx, deliveries)
+		if ctx.Err() != nil && !errors.Is(err, errMissed) {
+			// On a clean stop what has arrived is stored, so that the next reader need not wait.
+			batch.drain(r.working, deliveries)
+		}
+		if failed := errors.Join(r.store(ctx, batch.deliveries), err, ctx.Err()); failed != nil {
 			return failed
 		}
+		if len(batch.deliveries) == 0 && (info.NumAckPending > 0 || r.left.count(r.route) > 0) {
+			err = stalled(ctx, consumer)
+		}
+		r.report(err)
 	}
+}
+
+// stalled returns an error if the server withholds messages because so many have been left in the stream.
+func stalled(ctx context.Context, consumer jetstream.Consumer) error {
+	info, err := consumer.Info(ctx)
+	if err == nil && info.NumAckPending >= info.Config.MaxAckPending && info.Config.MaxAckPending > 0 {
+		return fmt.Errorf("%d messages that are too large have been left in it, which is its max_ack_pending; delete those that the dead letters name", info.NumAckPending)
+	}
+	return err
 }
 
 // consumer finds or makes the route's consumer. A change of subject keeps its place in the stream.
@@ -98,6 +113,8 @@ func (r *reader) consumer(ctx context.Context) (jetstream.Consumer, error) {
 	if err != nil {
 		return nil, err
 	}
+	retention := stream.CachedInfo().Config.Retention
+	r.ackDeletes = retention != jetstream.LimitsPolicy
 	name := consumerName(b.Namespace, r.route)
 	switch consumer, err := stream.Consumer(ctx, name); {
 	case errors.Is(err, jetstream.ErrConsumerNotFound):
@@ -126,75 +143,16 @@ func (r *reader) consumer(ctx context.Context) (jetstream.Consumer, error) {
 	if err != nil {
 		return nil, err
 	}
+	// MaxAckPending is left to the server, whose default keeps within its own limits and the stream's.
 	c := jetstream.ConsumerConfig{
 		Durable: name, Description: "Sluice reads these for " + r.route, FilterSubject: r.source.Subject,
-		AckPolicy: jetstream.AckExplicitPolicy, AckWait: ackWait, MaxAckPending: 4 * pullMessages,
+		AckPolicy: jetstream.AckExplicitPolicy, AckWait: ackWait,
 	}
 	// A work queue holds only what is still to be done, and lets no consumer skip any of it.
-	if start := startOf(note, &r.source); !start.IsZero() && stream.CachedInfo().Config.Retention != jetstream.WorkQueuePolicy {
+	if start := startOf(note, &r.source); !start.IsZero() && retention != jetstream.WorkQueuePolicy {
 		c.DeliverPolicy, c.OptStartTime = jetstream.DeliverByStartTimePolicy, &start
 	}
 	return stream.CreateConsumer(ctx, c)
-}
-
-type delivery struct {
-	msg  jetstream.Msg
-	meta *jetstream.MsgMetadata
-}
-
-// gather waits for a delivery, and returns it with those that follow at once, even beside an error.
-func (r *reader) gather(messages jetstream.MessagesContext, next *uint64) (batch []delivery, err error) {
-	var began time.Time
-	for wait, size := jetstream.NextContext(r.working), 0; ; wait = jetstream.NextMaxWait(gatherWait) {
-		msg, err := messages.Next(wait)
-		if errors.Is(err, nats.ErrTimeout) {
-			return batch, nil
-		} else if err != nil {
-			return batch, err
-		}
-		meta, err := msg.Metadata()
-		if err != nil {
-			return batch, err
-		}
-		if meta.Sequence.Consumer != *next {
-			return batch, errMissed
-		}
-		if *next++; len(batch) == 0 {
-			began = time.Now()
-		}
-		batch, size = append(batch, delivery{msg, meta}), size+len(msg.Data())
-		if len(batch) == pullMessages || size >= record.PackTarget || time.Since(began) > gatherFor {
-			return batch, nil
-		}
-	}
-}
-
-// message never fails: nobody is there to be told, so what is wrong becomes a dead letter.
-func (r *reader) message(msg jetstream.Msg, meta *jetstream.MsgMetadata) wire.Message {
-	var m wire.Message
-	if err := intake.ParsePublish(&m, r.route, msg.Headers(), msg.Data()); err != nil {
-		m = deadLetter(m, msg.Data(), fmt.Sprintf("message %d of the stream %s: %v", meta.Sequence.Stream, meta.Stream, err))
-	}
-	if m.ID == "" {
-		// The time tells apart the messages of a stream that was deleted and made again.
-		m.ID = fmt.Sprintf("%s-%d-%x", wire.Clip(meta.Stream, 64), meta.Sequence.Stream, meta.Timestamp.UnixNano())
-	}
-	return m
-}
-
-// deadLetter keeps what is sound of a message that is not.
-func deadLetter(m wire.Message, data []byte, fault string) wire.Message {
-	sound := func(text string) string {
-		if wire.CheckText("", text) != nil {
-			return ""
-		}
-		return text
-	}
-	dead := wire.Message{Route: m.Route, To: sound(m.To), ID: sound(m.ID), Tag: sound(m.Tag), Payload: m.Payload, Fault: fault}
-	if dead.Validate() != nil {
-		dead.Payload = intake.Quote(wire.Clip(string(data), faultPayload))
-	}
-	return dead
 }
 
 // store acknowledges the deliveries once they are on disk, waiting for room if need be.
@@ -216,17 +174,26 @@ func (r *reader) store(ctx context.Context, deliveries []delivery) error {
 		if p.Status != http.StatusServiceUnavailable {
 			return err
 		}
-		r.trouble.set(err)
+		r.report(err)
 		if err := clock.Pause(ctx, retryPause); err != nil {
 			return err
 		}
 	}
 	for _, d := range deliveries {
-		if err := d.msg.Ack(); err != nil {
+		if err := r.acknowledge(d); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// acknowledge leaves a message that was too large to store where it is, if its stream would otherwise drop the only copy.
+func (r *reader) acknowledge(d delivery) error {
+	if !r.ackDeletes || !d.tooLarge() || strings.HasPrefix(r.route, policyPrefix) {
+		return d.msg.Ack()
+	}
+	r.left.add(r.route, d.meta.Sequence.Stream)
+	return d.msg.NakWithDelay(leaveFor)
 }
 
 func (r *reader) commit(deliveries []delivery) error {
@@ -235,8 +202,9 @@ func (r *reader) commit(deliveries []delivery) error {
 	}
 	b := r.door.Batch()
 	defer b.Release()
+	route := b.Route(r.working, r.route)
 	for _, d := range deliveries {
-		m := r.message(d.msg, d.meta)
+		m := r.message(d, route)
 		if err := b.Message(r.working, &m); err != nil {
 			return err
 		}

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -31,6 +32,9 @@ type Sources struct {
 	in       *intake.Intake
 	door     *intake.Door
 	commands *intake.Door
+	left     leftBehind
+	// configured says that the config names a source.
+	configured atomic.Bool
 
 	mu sync.Mutex
 	// noted is the config that the notes were last brought in line with.
@@ -39,7 +43,10 @@ type Sources struct {
 
 // New returns sources that are not read until Run.
 func New(env *service.Env, in *intake.Intake) *Sources {
-	return &Sources{env: env, in: in, door: in.Door(intake.Messages, intake.ViaSource), commands: in.Door(intake.Commands, intake.ViaSource)}
+	return &Sources{
+		env: env, in: in, door: in.Door(intake.Messages, intake.ViaSource), commands: in.Door(intake.Commands, intake.ViaSource),
+		left: leftBehind{byRoute: map[string]map[uint64]bool{}},
+	}
 }
 
 // Run follows the config until ctx ends, and holds leases only while it names a source.
@@ -56,6 +63,7 @@ func (s *Sources) Run(ctx, working context.Context) {
 			}
 		}
 		last = current
+		s.configured.Store(len(sourced) > 0)
 		var retry <-chan time.Time
 		if !s.note(ctx) {
 			retry = time.After(10 * retryPause)
@@ -91,7 +99,7 @@ func (s *Sources) keepLeases(ctx, working context.Context) {
 // hold runs a reader for each source of the shard's routes, until the shard is lost or asked for.
 func (s *Sources) hold(held, working context.Context, l *lease.Lease) {
 	ctx, cancel := context.WithCancel(held)
-	readers := map[string]*task{}
+	readers, troubles := map[string]*task{}, &troubles{lease: l, byName: map[string]string{}}
 	defer func() {
 		cancel()
 		for _, r := range readers {
@@ -106,7 +114,9 @@ func (s *Sources) hold(held, working context.Context, l *lease.Lease) {
 			}
 			readers[name].stop()
 			if delete(readers, name); source != nil {
-				r := &reader{Sources: s, route: name, source: *source, working: working, refusals: rate.Sometimes{First: 10, Interval: time.Second}}
+				r := &reader{
+					Sources: s, route: name, source: *source, working: working, troubles: troubles, refusals: rate.Sometimes{First: 10, Interval: time.Second},
+				}
 				readers[name] = start(ctx, r.run)
 			}
 		}

@@ -2,11 +2,14 @@
 package body
 
 import (
+	"encoding/base64"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector"
 )
 
@@ -25,42 +28,70 @@ func AppendDefault(dst []byte, s *connector.Spec, to string, messages []connecto
 }
 
 // AppendEnvelope appends an object with the route and the recipient, and then a bundle's messages, or one
-// message's id and payload.
+// message's own fields.
 func AppendEnvelope(dst []byte, s *connector.Spec, to string, messages []connector.Message) []byte {
 	dst = gjson.AppendJSONString(append(dst, `{"route":`...), s.RouteName)
 	dst = gjson.AppendJSONString(append(dst, `,"to":`...), to)
 	if !IsBundle(s, messages) {
-		return append(appendFields(append(dst, ','), messages[0]), '}')
+		return append(appendFields(append(dst, ','), &messages[0]), '}')
 	}
-	return append(AppendMessages(append(dst, `,"messages":`...), messages), '}')
+	return append(appendMessages(append(dst, `,"messages":`...), messages), '}')
 }
 
-// AppendMessages appends a JSON array with the id and payload of each message.
-func AppendMessages(dst []byte, messages []connector.Message) []byte {
-	return appendArray(dst, messages, func(dst []byte, m connector.Message) []byte {
+func appendMessages(dst []byte, messages []connector.Message) []byte {
+	return appendArray(dst, messages, func(dst []byte, m *connector.Message) []byte {
 		return append(appendFields(append(dst, '{'), m), '}')
 	})
 }
 
-// AppendPayloads appends a JSON array of the payloads.
-func AppendPayloads(dst []byte, messages []connector.Message) []byte {
-	return appendArray(dst, messages, func(dst []byte, m connector.Message) []byte { return append(dst, m.Payload...) })
+func appendPayloads(dst []byte, messages []connector.Message) []byte {
+	return appendArray(dst, messages, func(dst []byte, m *connector.Message) []byte { return append(dst, m.Payload...) })
 }
 
-func appendArray(dst []byte, messages []connector.Message, item func([]byte, connector.Message) []byte) []byte {
+func appendArray(dst []byte, messages []connector.Message, item func([]byte, *connector.Message) []byte) []byte {
 	dst = append(dst, '[')
-	for i, m := range messages {
+	for i := range messages {
 		if i > 0 {
 			dst = append(dst, ',')
 		}
-		dst = item(dst, m)
+		dst = item(dst, &messages[i])
 	}
 	return append(dst, ']')
 }
 
-func appendFields(dst []byte, m connector.Message) []byte {
+func appendFields(dst []byte, m *connector.Message) []byte {
 	dst = gjson.AppendJSONString(append(dst, `"id":`...), m.ID)
-	return append(append(dst, `,"payload":`...), m.Payload...)
+	if m.IsJSON() {
+		dst = append(append(dst, `,"payload":`...), m.Payload...)
+	} else {
+		dst = append(base64.StdEncoding.AppendEncode(append(dst, `,"payload_base64":"`...), m.Payload), '"')
+	}
+	if m.ContentType != "" {
+		dst = gjson.AppendJSONString(append(dst, `,"content_type":`...), m.ContentType)
+	}
+	if len(m.Headers) > 0 {
+		dst = m.Headers.AppendJSON(append(dst, `,"headers":`...))
+	}
+	return dst
+}
+
+// AsJSON returns the messages as templates, Slack and mail read them, with each payload of text/* as a JSON string.
+// Other bytes are an error.
+func AsJSON(messages []connector.Message) ([]connector.Message, error) {
+	if !slices.ContainsFunc(messages, func(m connector.Message) bool { return !m.IsJSON() }) {
+		return messages, nil
+	}
+	messages = slices.Clone(messages)
+	for i := range messages {
+		if m := &messages[i]; !m.IsJSON() {
+			text, err := wire.PayloadText(m.ContentType, m.Payload)
+			if err != nil {
+				return nil, err
+			}
+			m.Payload, m.ContentType = gjson.AppendJSONString(nil, text), ""
+		}
+	}
+	return messages, nil
 }
 
 // ErrNoText is the error of a payload that has nothing for a person to read.

@@ -30,7 +30,7 @@ func (c *httpConnector) compileMasked() (*requestTemplate, error) {
 		values[h.URL], _ = h.URL.Resolve()
 	}
 	h.JSON, _ = redact.MaskJSON(h.JSON)
-	t, err := compile(Service{Config: &h, Body: c.service.Body}, values)
+	t, err := compile(Service{Config: &h, Body: c.service.Body, Forwards: c.service.Forwards}, values)
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +42,7 @@ func (c *httpConnector) compileMasked() (*requestTemplate, error) {
 // capture is Send with Capture set.
 func (c *httpConnector) capture(ctx context.Context, r *connector.Request, g connector.Gate) connector.Outcome {
 	h, captured := c.service.Config, c.spec.NewCapture(r)
-	t, err := c.compileMasked()
+	t, err := c.masked()
 	if err != nil {
 		r.Messages = nil
 		return connector.Failure(connector.Fault, err, connector.NoSecrets)

@@ -4,6 +4,7 @@ package httpout
 import (
 	"context"
 	"net/http"
+	"sync"
 
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector"
@@ -19,6 +20,8 @@ type Service struct {
 	Config *config.HTTP
 	// Body serves unless the config has a template for the body.
 	Body BodyFunc
+	// Forwards says that Body is the payload or the envelope, and that a message's content type and headers are sent on.
+	Forwards bool
 	// SecretURL says that the URL is a credential, even where the config has it as plain text.
 	SecretURL bool
 }
@@ -27,11 +30,12 @@ type httpConnector struct {
 	spec     *connector.Spec
 	service  Service
 	endpoint credentials.Reloader[*endpoint]
+	masked   func() (*requestTemplate, error) // for Capture
 }
 
 // New returns the connector of a config's http section.
 func New(s *connector.Spec) connector.Connector {
-	return NewFor(s, Service{Config: s.Config.HTTP, Body: func(dst []byte, to string, messages []connector.Message) ([]byte, error) {
+	return NewFor(s, Service{Config: s.Config.HTTP, Forwards: true, Body: func(dst []byte, to string, messages []connector.Message) ([]byte, error) {
 		return body.AppendDefault(dst, s, to, messages), nil
 	}})
 }
@@ -40,6 +44,7 @@ func New(s *connector.Spec) connector.Connector {
 func NewFor(s *connector.Spec, service Service) connector.Connector {
 	c := &httpConnector{spec: s, service: service}
 	c.endpoint.Secrets, c.endpoint.Files, c.endpoint.Build = configuredSecrets(service.Config), service.Config.TLS, c.newEndpoint
+	c.masked = sync.OnceValues(c.compileMasked)
 	return c
 }
 

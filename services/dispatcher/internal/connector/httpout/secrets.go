@@ -56,7 +56,7 @@ func secretValues(service Service, u urlTemplate, d transport.Dialer, values cre
 	for name, secret := range h.Headers {
 		value := values[secret]
 		addLikely(name, value)
-		if !publicHeaders[http.CanonicalHeaderKey(name)] && !isTemplate(value) && len(value) >= minOpaque {
+		if !publicHeaders[http.CanonicalHeaderKey(name)] && !config.IsTemplate(value) && len(value) >= minOpaque {
 			all = append(all, value)
 		}
 	}

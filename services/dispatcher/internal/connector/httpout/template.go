@@ -10,7 +10,7 @@ import (
 
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/render"
-	"github.com/sluice/sluice/services/dispatcher/internal/connector"
+	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector/body"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector/credentials"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector/httpout/http1"
@@ -19,15 +19,16 @@ import (
 
 // requestTemplate is what an http connector's requests look like: its config, compiled.
 type requestTemplate struct {
-	method      string
+	method      methodTemplate
 	url         urlTemplate
 	fixed       []byte // the header lines that never change
 	headers     []headerTemplate
 	body        *render.Body // nil unless there is a json or form
-	defaultBody BodyFunc     // serves otherwise; nil if there is no body
-
-	reads  map[string]bool // the fields that some template reads
-	single bool            // the request can tell of only one message
+	defaultBody BodyFunc     // serves otherwise, but for a GET
+	// own has, in canonical form, the names of the headers that the connector sets, and no message's may join.
+	own      map[string]bool
+	forwards bool
+	inputs   body.Inputs
 }
 
 type headerTemplate struct {
@@ -38,14 +39,19 @@ type headerTemplate struct {
 // compile builds the template from the config and the values of its secrets. No error quotes one.
 func compile(service Service, values credentials.Values) (t *requestTemplate, err error) {
 	h := service.Config
-	t = &requestTemplate{method: h.EffectiveMethod(), reads: map[string]bool{}}
+	t = &requestTemplate{forwards: service.Forwards, own: map[string]bool{}}
+	if t.method, err = parseMethod(h.EffectiveMethod()); err != nil {
+		return nil, fmt.Errorf("method: %w", err)
+	}
+	t.inputs.Note(&t.method.template.Reads)
 	if t.url, err = parseURL(values[h.URL]); err != nil {
 		return nil, fmt.Errorf("url: %w", err)
 	}
-	t.note(&t.url.template.Reads)
-	defaults := map[string]string{"Host": t.url.origin.Host, "User-Agent": "Sluice", "Content-Type": "application/json"}
+	t.inputs.Note(&t.url.template.Reads)
+	defaults := map[string]string{"Host": t.url.origin.Host, "User-Agent": "Sluice"}
 	switch {
 	case h.JSON != nil:
+		defaults["Content-Type"] = wire.JSONType
 		t.body, err = render.JSON(h.JSON)
 	case h.Form != nil:
 		defaults["Content-Type"] = "application/x-www-form-urlencoded"
@@ -54,8 +60,6 @@ func compile(service Service, values credentials.Values) (t *requestTemplate, er
 			fields = append(fields, render.FormField{Name: name, Value: values[h.Form[name]], Literal: !h.Form[name].IsPlain()})
 		}
 		t.body, err = render.Form(fields)
-	case t.method == http.MethodGet:
-		delete(defaults, "Content-Type")
 	default:
 		t.defaultBody = service.Body
 	}
@@ -63,16 +67,13 @@ func compile(service Service, values credentials.Values) (t *requestTemplate, er
 		return nil, fmt.Errorf("body: %w", err)
 	}
 	if t.body != nil {
-		t.note(&t.body.Reads)
+		t.inputs.Note(&t.body.Reads)
 	}
 	if user, password, ok := basicCredentials(h, t.url, values); ok {
 		defaults["Authorization"] = transport.BasicAuth(user, password)
 	}
 	if err := t.compileHeaders(h.Headers, values, defaults); err != nil {
 		return nil, err
-	}
-	if t.body == nil && t.defaultBody == nil && !t.reads["messages"] && !t.reads["payloads"] {
-		t.single = true
 	}
 	return t, nil
 }
@@ -91,8 +92,9 @@ func (t *requestTemplate) compileHeaders(headers map[string]config.Secret, value
 	var configured []byte
 	for _, name := range slices.Sorted(maps.Keys(headers)) {
 		delete(defaults, http.CanonicalHeaderKey(name))
+		t.own[http.CanonicalHeaderKey(name)] = true
 		value := values[headers[name]]
-		if !headers[name].IsPlain() || !isTemplate(value) {
+		if !headers[name].IsPlain() || !config.IsTemplate(value) {
 			if !httpguts.ValidHeaderFieldValue(value) {
 				return fmt.Errorf("headers.%s holds a line break or another control character", name)
 			}
@@ -103,84 +105,15 @@ func (t *requestTemplate) compileHeaders(headers map[string]config.Secret, value
 		if err != nil {
 			return fmt.Errorf("headers.%s: %w", name, err)
 		}
-		t.note(&parsed.Reads)
+		t.inputs.Note(&parsed.Reads)
 		t.headers = append(t.headers, headerTemplate{name, parsed})
 	}
 	for _, name := range slices.Sorted(maps.Keys(defaults)) {
-		t.fixed = http1.AppendField(t.fixed, name, defaults[name])
+		t.fixed, t.own[name] = http1.AppendField(t.fixed, name, defaults[name]), true
 	}
 	t.fixed = append(t.fixed, configured...)
 	return nil
 }
 
-func (t *requestTemplate) note(r *render.Reads) {
-	for _, name := range []string{"id", "to", "payload", "messages", "payloads"} {
-		if r.Uses(name) {
-			t.reads[name] = true
-		}
-	}
-	// One message's payload must not stand for the others', which would then count as delivered.
-	t.single = t.single || slices.Contains(r.Fields(), "payload")
-}
-
 // addressed reports whether a request names a recipient or a record, so that an answer may be about that alone.
-func (t *requestTemplate) addressed() bool { return isTemplate(t.url.target) || t.reads["to"] }
-
-// fit renders r into req, as [body.Fit] describes.
-func (t *requestTemplate) fit(req *requestBuffer, spec *connector.Spec, r *connector.Request) (connector.Outcome, bool) {
-	return body.Fit(spec, r, func(messages []connector.Message) (int, error) {
-		err := t.render(req, r, messages, body.IsBundle(spec, messages))
-		return len(req.Body), err
-	})
-}
-
-// render fills req, all but the headers that depend on the time or on a token.
-func (t *requestTemplate) render(req *requestBuffer, r *connector.Request, messages []connector.Message, bundles bool) (err error) {
-	if t.single && len(messages) > 1 {
-		return body.TooLargeError("the request has room for one message")
-	}
-	var data render.Data
-	if len(t.reads) > 0 {
-		data = t.data(req, r, messages, bundles && !t.single)
-	}
-	req.Method, req.Fields, req.Body = t.method, append(req.Fields[:0], t.fixed...), req.Body[:0]
-	if req.Target, err = t.url.render(data); err != nil {
-		return fmt.Errorf("url: %w", err)
-	}
-	for _, h := range t.headers {
-		if req.Fields, err = h.value.Append(append(append(req.Fields, h.name...), ": "...), data); err != nil {
-			return fmt.Errorf("headers.%s: %w", h.name, err)
-		}
-		req.Fields = append(req.Fields, "\r\n"...)
-	}
-	switch {
-	case t.body != nil:
-		req.Body, err = t.body.Append(req.Body, data)
-	case t.defaultBody != nil:
-		req.Body, err = t.defaultBody(req.Body, r.To, messages)
-	}
-	return err
-}
-
-// data returns what the templates read. A bundle's id is its webhook id, however many members it has.
-func (t *requestTemplate) data(req *requestBuffer, r *connector.Request, messages []connector.Message, bundle bool) render.Data {
-	fields := make([]render.Field, 0, 5)
-	if bundle {
-		fields = append(fields, render.String("id", r.WebhookID))
-	} else {
-		fields = append(fields, render.String("id", messages[0].ID), render.Raw("payload", messages[0].Payload))
-	}
-	if r.To != "" {
-		fields = append(fields, render.String("to", r.To))
-	}
-	req.scratch = req.scratch[:0]
-	if t.reads["messages"] {
-		req.scratch = body.AppendMessages(req.scratch, messages)
-		fields = append(fields, render.Raw("messages", req.scratch))
-	}
-	if start := len(req.scratch); t.reads["payloads"] {
-		req.scratch = body.AppendPayloads(req.scratch, messages)
-		fields = append(fields, render.Raw("payloads", req.scratch[start:]))
-	}
-	return render.Fields(fields...)
-}
+func (t *requestTemplate) addressed() bool { return config.IsTemplate(t.url.target) || t.inputs.To }

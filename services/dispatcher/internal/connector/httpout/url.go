@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/render"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector/transport"
 )
@@ -47,7 +48,7 @@ func parseURL(src string) (u urlTemplate, err error) {
 // render returns the path and query for a request line.
 func (u *urlTemplate) render(data render.Data) (string, error) {
 	target := u.target
-	if isTemplate(target) {
+	if config.IsTemplate(target) {
 		whole, err := u.template.Render(data)
 		if err != nil {
 			return "", err
@@ -67,5 +68,3 @@ func (u *urlTemplate) render(data render.Data) (string, error) {
 	}
 	return string(escaped), nil
 }
-
-func isTemplate(s string) bool { return strings.Contains(s, "{{") }

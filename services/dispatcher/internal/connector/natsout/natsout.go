@@ -13,59 +13,73 @@ import (
 	"github.com/nats-io/nats.go/micro"
 	"github.com/tidwall/gjson"
 
-	"github.com/sluice/sluice/internal/render"
+	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector/answer"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector/body"
 )
 
-const (
-	// headerRoom is what the headers may take of the server's payload limit.
-	headerRoom = 2 << 10
-	toHeader   = "Sluice-To"
-	// errCodeMessageTooLarge is JetStream's err_code for a message over a stream's max_msg_size.
-	errCodeMessageTooLarge = 10054
-)
+// errCodeMessageTooLarge is JetStream's err_code for a message over a stream's max_msg_size.
+const errCodeMessageTooLarge = 10054
 
 type natsConnector struct {
-	spec    *connector.Spec
-	conn    *nats.Conn
-	subject string
-	judge   answer.Judge
+	spec     *connector.Spec
+	conn     *nats.Conn
+	composer composer
+	judge    answer.Judge
+	invalid  error // why the config cannot be used; a checked one always can
+	// unreachable is the outcome where nobody listens on the subject, or it may not be used. If messages
+	// choose the subject, that says nothing about the connector.
+	unreachable connector.Kind
 }
 
 // New returns the connector of a config's nats section.
 func New(s *connector.Spec) connector.Connector {
-	judge, _ := answer.NewJudge(nil, s.Config.Throttles, false) // only a rule can fail
-	return &natsConnector{s, s.NATS, s.Config.NATS.Subject, judge}
+	c := &natsConnector{spec: s, conn: s.NATS, unreachable: connector.Fault}
+	if c.composer, c.invalid = newComposer(s); c.composer.template != nil {
+		c.unreachable = connector.Retry
+	}
+	c.judge, _ = answer.NewJudge(nil, s.Config.Throttles, c.composer.inputs.To) // only a rule can fail
+	return c
 }
 
 func (c *natsConnector) Send(ctx context.Context, r *connector.Request, g connector.Gate) connector.Outcome {
+	if c.invalid != nil {
+		r.Messages = nil
+		return connector.Failure(connector.Fault, c.invalid, connector.NoSecrets)
+	}
 	captured := c.spec.NewCapture(r)
 	if captured == nil && (c.conn == nil || !c.conn.IsConnected()) {
 		// The client would keep the request and send it on reconnecting, long after the gate.
 		r.Messages = nil
 		return c.spec.FailedBeforeGate(ctx, connector.Fault, errors.New("not connected to NATS"), connector.NoSecrets)
 	}
-	msg := nats.NewMsg(c.subject)
-	if out, ok := body.Fit(c.spec, r, func(messages []connector.Message) (int, error) {
-		msg.Data = body.AppendDefault(msg.Data[:0], c.spec, r.To, messages)
-		if captured == nil && int64(len(msg.Data)) > c.conn.MaxPayload()-headerRoom {
-			return 0, body.TooLargeError(fmt.Sprintf("the body would be %d bytes, too large for the NATS server's max_payload", len(msg.Data)))
+	var msg *nats.Msg
+	if out, ok := body.Fit(c.spec, r, func(messages []connector.Message) (_ int, err error) {
+		if msg, err = c.composer.compose(r, messages); err != nil {
+			return 0, err
+		}
+		if size := msg.Size() - len(msg.Subject); captured == nil && int64(size) > c.conn.MaxPayload() {
+			return 0, body.TooLargeError(fmt.Sprintf("the request would be %d bytes, too large for the NATS server's max_payload", size))
 		}
 		return len(msg.Data), nil
 	}); !ok {
 		return out
 	}
-	msg.Header.Set(nats.MsgIdHdr, r.WebhookID)
-	if r.To != "" {
-		msg.Header.Set(toHeader, render.OneLine(r.To))
-	}
 	if captured != nil {
-		captured.Method, captured.URL, captured.Header, captured.Body = "REQUEST", "nats:"+c.subject, msg.Header, string(msg.Data)
+		captured.Method, captured.URL, captured.Header, captured.Body = "REQUEST", "nats:"+msg.Subject, canonical(msg.Header), string(msg.Data)
 		return c.spec.SendCapture(ctx, g, captured)
 	}
 	return c.request(ctx, g, msg)
+}
+
+func canonical(h nats.Header) http.Header {
+	header := make(http.Header, len(h))
+	for name, values := range h {
+		name = http.CanonicalHeaderKey(name)
+		header[name] = append(header[name], values...)
+	}
+	return header
 }
 
 func (c *natsConnector) request(ctx context.Context, g connector.Gate, msg *nats.Msg) connector.Outcome {
@@ -93,13 +107,13 @@ func (c *natsConnector) request(ctx context.Context, g connector.Gate, msg *nats
 	defer cancel()
 	select {
 	case reply := <-replies:
-		return c.judgeReply(reply, msg.Header.Get(toHeader) != "")
+		return c.judgeReply(reply, c.composer.template != nil || msg.Header.Get(wire.HeaderTo) != "")
 	case <-limited.Done():
 	}
 	// The server drops a publish that the account may not make, and tells only the connection.
 	if err := c.conn.LastError(); errors.Is(err, nats.ErrPermissionViolation) && !errors.Is(err, earlier) &&
-		strings.Contains(err.Error(), fmt.Sprintf("Publish to %q", c.subject)) {
-		return connector.Failure(connector.Fault, err, connector.NoSecrets)
+		strings.Contains(err.Error(), fmt.Sprintf("Publish to %q", msg.Subject)) {
+		return connector.Failure(c.unreachable, err, connector.NoSecrets)
 	}
 	return connector.Failure(connector.Retry, c.spec.Explain(ctx, limited.Err()), connector.NoSecrets)
 }
@@ -107,12 +121,9 @@ func (c *natsConnector) request(ctx context.Context, g connector.Gate, msg *nats
 // judgeReply takes any reply for success, but for those by which NATS's own conventions report a failure.
 func (c *natsConnector) judgeReply(reply *nats.Msg, addressed bool) connector.Outcome {
 	if len(reply.Data) == 0 && reply.Header.Get("Status") == "503" {
-		return connector.Failure(connector.Fault, nats.ErrNoResponders, connector.NoSecrets)
+		return connector.Failure(c.unreachable, nats.ErrNoResponders, connector.NoSecrets)
 	}
-	a := answer.Answer{Header: make(http.Header, len(reply.Header)), Body: reply.Data}
-	for name, values := range reply.Header {
-		a.Header[http.CanonicalHeaderKey(name)] = values
-	}
+	a := answer.Answer{Header: canonical(reply.Header), Body: reply.Data}
 	kind := connector.Delivered
 	text, code := reply.Header.Get(micro.ErrorHeader), reply.Header.Get(micro.ErrorCodeHeader)
 	switch refusal := gjson.GetBytes(reply.Data, "error"); {
@@ -123,6 +134,10 @@ func (c *natsConnector) judgeReply(reply *nats.Msg, addressed bool) connector.Ou
 		}
 	case refusal.Get("code").Type == gjson.Number && refusal.Get("description").Exists():
 		kind, a.Status = refusalKind(refusal.Get("err_code")), int(refusal.Get("code").Int())
+	}
+	// A service's codes need not be HTTP's, so any failure that may pass can ask for a wait.
+	if kind == connector.Retry && a.Header["Retry-After"] != nil {
+		kind = connector.Throttled
 	}
 	out, _ := c.judge.Decide(a, kind, c.spec.Now())
 	out.Detail = connector.NoSecrets.Line(a.Body, connector.MaxDetail)

@@ -30,7 +30,7 @@ func TestNATSServiceErrorsAreNotSuccess(t *testing.T) {
 	for code, want := range map[string]connector.Kind{"400": connector.Dead, "401": connector.Fault, "410": connector.Dead, "429": connector.Throttled, "500": connector.Retry, "200": connector.Retry, "true": connector.Retry} {
 		ct.Contains(t, ct.Expect(t, c, ct.Request("a\r\nNats-Rollup: all", code), want).Detail, "why")
 	}
-	if h := got.Last().Header; len(h) != 2 || h.Get("Sluice-To") != "a  Nats-Rollup: all" {
+	if h := got.Last().Header; len(h) != 4 || h.Get("Sluice-To") != "a  Nats-Rollup: all" {
 		t.Errorf("header: %v", h)
 	}
 }

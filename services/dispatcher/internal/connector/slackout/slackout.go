@@ -37,6 +37,10 @@ func New(s *connector.Spec) connector.Connector {
 
 // appendPost appends a post with each message's text on a line of its own.
 func appendPost(dst []byte, _ string, messages []connector.Message) ([]byte, error) {
+	messages, err := body.AsJSON(messages)
+	if err != nil {
+		return dst, err
+	}
 	limit := maxDigest
 	if len(messages) == 1 {
 		limit = maxText

@@ -49,6 +49,9 @@ func (c *composer) compose(r *connector.Request, messages []connector.Message, n
 	if e.to, err = parseRecipient(r.To); err != nil {
 		return nil, err
 	}
+	if messages, err = body.AsJSON(messages); err != nil {
+		return nil, err
+	}
 	contents := make([]content, len(messages))
 	for i, m := range messages {
 		payload := gjson.ParseBytes(m.Payload)
@@ -71,7 +74,7 @@ func (c *composer) compose(r *connector.Request, messages []connector.Message, n
 }
 
 func (c *composer) content(to string, m connector.Message, fields map[string]gjson.Result) (_ content, err error) {
-	data := render.Fields(render.String("id", m.ID), render.String("to", to), render.Raw("payload", m.Payload))
+	data := render.Fields(render.String("id", m.ID), render.String("to", to), render.Raw("payload", m.Payload), render.Headers("headers", m.Headers.AppendJSON(nil)))
 	part := func(name string, t *render.Template) string {
 		if t == nil {
 			return fields[name].String()

@@ -58,6 +58,9 @@ func parseRecipient(to string) (*mail.Address, error) {
 		return nil, errors.New("missing field .to: mail needs a recipient")
 	}
 	addr, err := parseMailbox(to)
+	if name, _, named := strings.Cut(to, "<"); err != nil && named && strings.ContainsAny(name, `,;:@()[]"\`) {
+		err = fmt.Errorf("%w; put a name with such punctuation in double quotes, as {{printf \"%%q\" .Name}} does in a template", err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("to %q is not one mail address: %w", to, err)
 	}

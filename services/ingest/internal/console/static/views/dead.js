@@ -6,7 +6,8 @@ import { capital, count, counted, visible } from "../format.js";
 import { links } from "../links.js";
 import { order } from "../orders.js";
 import { Pager } from "../pager.js";
-import { badge, button, empty, failure, heading, json, relative, table, text } from "../parts.js";
+import { badge, button, empty, failure, heading, relative, table, text } from "../parts.js";
+import { content } from "./content.js";
 import { describe, selectionForm } from "./selection.js";
 
 const letters = (n) => counted(n, "dead letter");
@@ -38,7 +39,7 @@ const cause = (m) => [
   text(capital(m.reason ?? ""), "clamp"), m.last_failure?.status > 0 && ` (${m.last_failure.status})`,
   h("details", null, h("summary", null, m.last_failure ? "Answer and payload" : "Payload"),
     m.last_failure && failure(m.last_failure),
-    m.payload === undefined ? h("p.soft", null, "The payload is too large to list.") : json(m.payload)),
+    content(m)),
 ];
 
 export function deadView({ route = "" }, { refresh, draw }) {

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/records"
+	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/services/dispatcher"
+)
+
+// lookUpRoute tells the mailing what its records are checked against: the fields of a payload that the route reads,
+// so that a CSV's columns can be spelled to match, and those that it requires. The config file stands in for
+// a server that cannot be asked, and the detail is then empty.
+func (c *cli) lookUpRoute(ctx context.Context, mailing *records.Mailing, f sendFlags) (wire.RouteDetail, error) {
+	name := mailing.Message.Route
+	cfg, cfgErr := loadConfig(configPath(f.config, nil))
+	if cfgErr != nil && f.config != "" {
+		return wire.RouteDetail{}, cfgErr
+	}
+	if !f.dryRun {
+		// A token that may only submit cannot look; any other trouble shows when the file is sent.
+		detail, err := c.api.WithPatience(glance).Route(ctx, name)
+		if err == nil || hasCode(err, wire.CodeUnknownRoute) {
+			mailing.Reads, mailing.Requires = detail.PayloadFields, detail.RequiredFields
+			return detail, err
+		}
+	}
+	if cfgErr != nil || cfg.Routes[name] == nil {
+		return wire.RouteDetail{}, nil
+	}
+	reads, requires := cfg.Routes[name].PayloadFields()
+	mailing.Reads = reads
+	if f.config != "" { // a file that merely lies here may be out of date, so it refuses nothing
+		mailing.Requires = requires
+	}
+	if f.config != "" && f.dryRun {
+		mailing.Check = dispatcher.NewChecker(wire.DefaultNamespace, name, cfg.Routes[name], func(name string) *config.Limit { return cfg.Limits[name] })
+	}
+	return wire.RouteDetail{}, nil
+}
+
+// checkOnServer has the server try each message on the route's connectors, whose templates only it can see.
+func (c *cli) checkOnServer(cmd *cobra.Command, file string, spool *records.Spool) error {
+	api := c.fileClient(cmd)
+	advance, done := c.progress("Checking", spool.Count)
+	defer done()
+	for batch, err := range spool.Batches() {
+		if err == nil {
+			err = inFile(api.Check(cmd.Context(), batch.Body), file, batch)
+		}
+		if err != nil {
+			return unsent(cmd.Context(), err)
+		}
+		advance(len(batch.Lines))
+	}
+	return nil
+}
+
+// inFile has a refusal of one of a batch's items name its line in the file.
+func inFile(err error, file string, batch *records.Batch) error {
+	if problem, refused := errors.AsType[*wire.Problem](err); refused && problem.Item > 0 && problem.Item <= len(batch.Lines) {
+		return &records.Error{File: file, Line: batch.Lines[problem.Item-1], Err: unplaced(problem)}
+	}
+	return err
+}

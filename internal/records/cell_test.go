@@ -1,0 +1,62 @@
+package records
+
+import (
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"testing"
+	"testing/iotest"
+
+	"github.com/tidwall/gjson"
+	"pgregory.net/rapid"
+)
+
+func TestWhatIsAddedAroundAValueIsRemoved(t *testing.T) {
+	for cell, want := range map[string]string{
+		"'+15550100": "+15550100", "'007": "007", "'-5": "-5", "'@ann": "@ann", "'=1+1": "=1+1", "'- it's on": "- it's on",
+		`="007"`: "007", `"=""+15550100"""`: "+15550100", "'ann@example.com'": "ann@example.com", "\t+15550100": "+15550100",
+		"\u202a+15550100\u202c": "+15550100", "\u200e'+15550100\u200b": "+15550100", "'\u202d+1\u00a0(555)\u00a0010\u20110100\u202c": "+1 (555) 010-0100",
+		`5'10" tall`: `5'10" tall`, `say "hi"`: `say "hi"`,
+		// These are the value's own.
+		"'90s": "'90s", "'tis": "'tis", "'+' adds": "'+' adds", "'-n'": "'-n'", "=A1": "=A1", "1\u00a0000\u00a0000": "1\u00a0000\u00a0000", "שלום!\u200f": "שלום!\u200f",
+	} {
+		got := mustMessages(t, "n,value,more\n1,"+cell+",x\n", mailing(t, "to", "{{.value}}", "tag", "{{.n}}"))
+		if len(got) != 1 || got[0].To != want || gjson.GetBytes(got[0].Payload, "value").Str != want {
+			t.Errorf("%+q became %+q, want %+q", cell, payloads(got), want)
+		}
+	}
+}
+
+func TestABadQuoteOrAHiddenCharacterIsRefusedByLine(t *testing.T) {
+	for rows, want := range map[string]string{
+		"1,5\"\n\n2,\"open\n3,b\n":    "line 4: a quote",
+		"1,\"a\nb\"\n2,\"Bob\" Roe\n": "line 4: a quote",
+		"1,\u00a0\"open\n2,\"b\"\n":   "line 2: a quote",
+		"1,a\n+1555\u200e0100,b\n":    "line 3: --to: n is",
+	} {
+		if _, err := messages(source("n,value\n"+rows), mailing(t, "to", "{{.n}}")); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%q: got %v, want %s", rows, err, want)
+		}
+	}
+}
+
+// But for a quote within an unquoted cell, the checker and a lazy reader must judge as a strict reader does.
+func TestQuotesAreJudgedAsByAStrictReader(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		text := strings.Join(rapid.SliceOf(rapid.SampledFrom([]string{`"`, `"`, ",", "\t", " ", "\u00a0", "\n", "\r\n", "\r", "a", "é"})).Draw(t, "text"), "")
+		separator := rapid.SampledFrom([]byte{',', '\t'}).Draw(t, "separator")
+		read := func(in io.Reader, lazy bool) ([][]string, error) {
+			r := csv.NewReader(in)
+			r.Comma, r.FieldsPerRecord, r.LazyQuotes, r.TrimLeadingSpace = rune(separator), -1, lazy, separator != '\t'
+			return r.ReadAll()
+		}
+		want, strict := read(strings.NewReader(text), false)
+		got, err := read(&quoteChecker{in: iotest.OneByteReader(strings.NewReader(text)), separator: separator}, true)
+		if !errors.Is(strict, csv.ErrBareQuote) && ((err == nil) != (strict == nil) || !slices.EqualFunc(got, want, slices.Equal)) {
+			t.Fatalf("got %q, %v; want %q, %v", got, err, want, strict)
+		}
+	})
+}

@@ -1,0 +1,66 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/services/ingest/internal/intake"
+	"github.com/sluice/sluice/services/ingest/internal/problem"
+)
+
+// postMessages takes messages as JSON. The request's trace context goes to each that has none of its own.
+func (s *Server) postMessages(c *call) error {
+	add := (*intake.Batch).Message
+	if trace := traceContext(c.r.Header); trace != nil {
+		add = func(b *intake.Batch, ctx context.Context, m *wire.Message) error {
+			if !m.Headers.Has(wire.HeaderTraceParent) {
+				m.Headers = append(m.Headers, trace...)
+			}
+			return b.Message(ctx, m)
+		}
+	}
+	return accept(s, c, s.messages, wire.ParseMessage, add)
+}
+
+// traceContext returns nil if the request has none, or one that could not be sent on.
+func traceContext(h http.Header) wire.Headers {
+	parents := h["Traceparent"]
+	if len(parents) != 1 {
+		return nil
+	}
+	trace := wire.Headers{{Name: wire.HeaderTraceParent, Value: parents[0]}}
+	for _, state := range h["Tracestate"] {
+		trace = append(trace, wire.Header{Name: wire.HeaderTraceState, Value: state})
+	}
+	if errors.Join(trace.Check(), trace.CheckSize()) != nil {
+		return nil
+	}
+	return trace
+}
+
+// postRawMessage takes one message, whose payload is the body.
+func (s *Server) postRawMessage(c *call) error {
+	body, err := c.body(wire.MaxPayload)
+	if err != nil {
+		return err
+	}
+	batch, name := s.messages.Batch(), c.r.PathValue("route")
+	defer batch.Release()
+	var m wire.Message
+	if err := (intake.Publish{Route: name, Header: c.r.Header, Data: body, OverHTTP: true}).Parse(&m, batch.Route(c.ctx, name)); err != nil {
+		return err
+	}
+	if err := batch.Message(c.ctx, &m); err != nil {
+		if p := problem.Of(err); p.Code == wire.CodeUnknownRoute {
+			return problem.WithStatus(http.StatusNotFound, p)
+		}
+		return err
+	}
+	if err := batch.Commit(c.ctx, false); err != nil {
+		return err
+	}
+	c.send(http.StatusAccepted, jsonType, accepted(batch.Items))
+	return nil
+}

@@ -1,0 +1,92 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/sluice/sluice/internal/broker"
+	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/pkg/wire"
+)
+
+const (
+	// A batch ends when no message follows within gatherWait, and at batchMessages, gatherFor or a pack's size at the latest.
+	batchMessages = 512
+	gatherWait    = time.Millisecond
+	gatherFor     = 10 * time.Millisecond
+	// idleAfter is how long nothing arrives before a source counts as well. A silent consumer is noticed sooner.
+	idleAfter = 3 * time.Second
+	// drainTimeout bounds the wait, at a clean stop, for what the server has sent already.
+	drainTimeout = time.Second
+)
+
+var errMissed = errors.New("a delivery went missing, or went to another replica")
+
+// delivery is one message of a stream, as a consumer delivered it.
+type delivery struct {
+	msg  *nats.Msg
+	meta *nats.MsgMetadata
+}
+
+func (d delivery) tooLarge() bool { return len(d.msg.Data) > wire.MaxPayload }
+
+// gathered is a batch of deliveries that follow each other.
+type gathered struct {
+	deliveries []delivery
+	bytes      int
+	next       uint64 // the consumer's sequence that must come next
+}
+
+func (g *gathered) reset() { g.deliveries, g.bytes = nil, 0 }
+
+func (g *gathered) add(msg *nats.Msg) error {
+	meta, err := msg.Metadata()
+	if err != nil {
+		return err
+	}
+	if meta.Sequence.Consumer != g.next {
+		return errMissed
+	}
+	g.next++
+	g.deliveries, g.bytes = append(g.deliveries, delivery{msg, meta}), g.bytes+len(msg.Data)
+	return nil
+}
+
+// gather waits idleAfter for a delivery, and takes those that follow at once. What it has taken stands even after an error.
+func (g *gathered) gather(ctx context.Context, from broker.Deliveries) error {
+	idle, cancel := context.WithTimeout(ctx, idleAfter)
+	defer cancel()
+	msg, err := from.Next(idle)
+	for began := time.Now(); err == nil; msg, err = nextAtOnce(idle, from) {
+		if err := g.add(msg); err != nil || len(g.deliveries) == batchMessages || g.bytes >= record.PackTarget || time.Since(began) > gatherFor {
+			return err
+		}
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		return nil
+	}
+	return err
+}
+
+func nextAtOnce(ctx context.Context, from broker.Deliveries) (*nats.Msg, error) {
+	if from.Ready() {
+		return from.Next(ctx)
+	}
+	ctx, cancel := context.WithTimeout(ctx, gatherWait)
+	defer cancel()
+	return from.Next(ctx)
+}
+
+// drain ends the deliveries, and takes those that have arrived.
+func (g *gathered) drain(ctx context.Context, from broker.Deliveries) {
+	ctx, cancel := context.WithTimeout(ctx, drainTimeout)
+	defer cancel()
+	for _, msg := range from.Drain(ctx) {
+		if g.add(msg) != nil {
+			return
+		}
+	}
+}

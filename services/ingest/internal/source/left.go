@@ -1,0 +1,30 @@
+package source
+
+import "sync"
+
+// leftBehind is the messages that this replica has left unacknowledged in their streams, by route and sequence.
+type leftBehind struct {
+	mu      sync.Mutex
+	byRoute map[string]map[uint64]bool
+}
+
+func (l *leftBehind) add(route string, seq uint64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.byRoute[route] == nil {
+		l.byRoute[route] = map[uint64]bool{}
+	}
+	l.byRoute[route][seq] = true
+}
+
+func (l *leftBehind) count(route string) int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.byRoute[route])
+}
+
+func (l *leftBehind) forget(route string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.byRoute, route)
+}

@@ -1,0 +1,79 @@
+package source
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/sluice/sluice/internal/lease"
+	"github.com/sluice/sluice/pkg/wire"
+)
+
+// These keep what a shard reports small, as it is written with every renewal of the lease.
+const (
+	maxReported = 64
+	maxTrouble  = 240
+)
+
+// troubles is why each of a shard's sources is not being read. The shard's lease carries it to every replica,
+// and so it goes when the shard changes hands.
+type troubles struct {
+	lease *lease.Lease
+
+	mu     sync.Mutex
+	byName map[string]string
+}
+
+func (t *troubles) set(name string, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if _, known := t.byName[name]; err == nil && !known {
+		return
+	}
+	delete(t.byName, name)
+	if err != nil {
+		t.byName[name] = wire.Clip(err.Error(), maxTrouble)
+	}
+	if len(t.byName) == 0 {
+		t.lease.Report("")
+		return
+	}
+	reported := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(t.byName))[:min(len(t.byName), maxReported)] {
+		reported[name] = t.byName[name]
+	}
+	text, _ := json.Marshal(reported) // strings always encode
+	t.lease.Report(string(text))
+}
+
+// Troubles says, for a person, why sources are not being read on any replica: by route, and by policy.
+// It is about a second behind.
+func (s *Sources) Troubles(ctx context.Context) (routes, policies map[string]string, err error) {
+	if !s.configured.Load() {
+		return nil, nil, nil
+	}
+	b, cfg := s.env.Broker, s.env.Config.Current()
+	_, reports, err := lease.Owners(ctx, b.State, wire.Ingest, b.Shards)
+	routes, policies = map[string]string{}, map[string]string{}
+	for _, report := range reports {
+		var byName map[string]string
+		_ = json.Unmarshal([]byte(report), &byName) // a shard with no trouble reports ""
+		for name, trouble := range byName {
+			source := sourceOf(cfg, name)
+			if source == nil {
+				continue
+			}
+			trouble = fmt.Sprintf("its source, the stream %s, is not being read: %s", source.Stream, trouble)
+			if policy, ok := strings.CutPrefix(name, policyPrefix); ok {
+				policies[policy] = trouble
+			} else {
+				routes[name] = trouble
+			}
+		}
+	}
+	return routes, policies, err
+}
