@@ -37,7 +37,7 @@ bench:
 SEEDS ?= 2000
 chaos: test-upgrade test-move
 	go test ./internal/journal ./services/bundler ./services/dispatcher ./services/escalator -run Simulat -timeout 30m -seeds $(SEEDS)
-	go test -tags chaos -count 1 -timeout 30m -p 1 -v ./e2e/chaos ./e2e/tickets
+	go test -tags chaos -count 1 -timeout 30m -p 1 -v ./e2e/chaos ./e2e/tickets ./e2e/limits
 
 # Upgrades from the release that wrote store format 1, which is built from the git history.
 .PHONY: test-upgrade
@@ -94,6 +94,7 @@ test-alerts:
 # Needs Linux, with Docker and Compose. It pulls no image.
 test-docker:
 	go test -tags docker -count 1 -timeout 30m -v -run Compose ./e2e/deploy
+	go test -tags docker -count 1 -timeout 30m -v ./e2e/limits
 
 # Needs git. `go install` gets the last commit, and the archive the work tree.
 test-install:

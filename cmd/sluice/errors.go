@@ -102,6 +102,7 @@ var adviceByCode = map[wire.ProblemCode]string{
 	wire.CodeUnknownPolicy: "`sluice status` lists the policies. To add one, edit the config and run `sluice apply`.",
 	wire.CodeRouteFull:     makeRoom,
 	wire.CodeStoreFull:     makeRoom,
+	wire.CodeMemoryFull:    makeRoom,
 	wire.CodeUnavailable:   "`sluice status` shows which services are running.",
 }
 

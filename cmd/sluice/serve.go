@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"log/slog"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/sluice/sluice/internal/app"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/memory"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -122,7 +124,10 @@ func serveFlags(cmd *cobra.Command, o *app.Options) {
 	flags.BoolVar(&o.AcceptNoFsync, "accept-no-fsync", false, "run even if it is known not to fsync, so that a power cut can lose messages")
 }
 
-func serve(ctx context.Context, o app.Options) error {
+func serve(ctx context.Context, o app.Options) (err error) {
+	if o.Memory, err = memory.SetLimit(); err != nil {
+		return fmt.Errorf("finding the memory limit: %w; give one in GOMEMLIMIT", err)
+	}
 	app.PaceCollector()
 	running, err := app.Start(ctx, o)
 	if err == nil {

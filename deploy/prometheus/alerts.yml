@@ -53,7 +53,7 @@ groups:
 
       - alert: SluiceRefusing
         expr: |
-          sum by (reason) (rate(sluice_refused_total{reason=~"route_full|store_full|lagging|disk_low|busy|unavailable|unconfirmed"}[2m])) > 0
+          sum by (reason) (rate(sluice_refused_total{reason=~"route_full|store_full|memory_full|lagging|disk_low|busy|unavailable|unconfirmed"}[2m])) > 0
         for: 5m
         labels: { severity: critical }
         annotations:

@@ -17,6 +17,7 @@ import (
 	"github.com/sluice/sluice/internal/broker"
 	"github.com/sluice/sluice/internal/guard"
 	"github.com/sluice/sluice/internal/lease"
+	"github.com/sluice/sluice/internal/memory"
 	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/bundler"
@@ -104,6 +105,7 @@ func (a *App) start() (err error) {
 	o, registry := &a.options, prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	a.env = service.Env{Clock: o.Clock, Log: o.Log, Metrics: registry, Health: &service.Health{}, Leases: lease.DefaultTiming()}
+	a.env.Memory = memory.Divide(o.Memory, o.Services, o.NATS == "")
 	a.env.Health.Set(process, service.ErrStarting)
 	if a.web, err = listen(o.HTTP, a.env.Health, registry, o.Log); err != nil {
 		return err
@@ -135,7 +137,9 @@ func (a *App) openBroker() (err error) {
 		// The lock on the data folder shows the last process of this name to be dead, so its leases need not run out.
 		target, a.env.Replica = a.server.Target(), "embedded"
 	}
-	a.env.Broker, err = broker.Open(a.ctx, broker.Options{Target: target, Namespace: o.Namespace, Shards: o.Shards, Replicas: o.Replicas, Log: o.Log})
+	a.env.Broker, err = broker.Open(a.ctx, broker.Options{
+		Target: target, Namespace: o.Namespace, Shards: o.Shards, Replicas: o.Replicas, CacheBytes: int(a.env.Memory.Packs), Log: o.Log,
+	})
 	if err == nil {
 		a.closers = append(a.closers, a.env.Broker.Close)
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/sluice/sluice/internal/broker"
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/memory"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher"
 )
@@ -63,6 +64,9 @@ type Options struct {
 	KeepHistory time.Duration
 
 	// The rest are not for operators.
+
+	// Memory is the bytes that the process may use.
+	Memory  int64
 	Version string
 	Log     *slog.Logger
 	Stdout  io.Writer
@@ -80,6 +84,7 @@ func Defaults() Options {
 	return Options{
 		HTTP: "127.0.0.1:8420", Data: "./sluice-data", NATSListen: "127.0.0.1:4222", Namespace: wire.DefaultNamespace,
 		RememberFor: dispatcher.DefaultRememberFor, KeepHistory: dispatcher.DefaultKeepHistory, Log: slog.Default(), Clock: clock.System{},
+		Memory: memory.Unlimited,
 	}
 }
 

@@ -24,8 +24,8 @@ const (
 // minPayload is NATS's default limit on a message, which the pack format is cut to fit.
 const minPayload = 1 << 20
 
-// cacheBytes bounds the packs that a process keeps beside those of its requests in flight.
-const cacheBytes = 48 << 20
+// defaultCacheBytes holds a few packs of the largest size.
+const defaultCacheBytes = 16 << 20
 
 // Options says where a deployment lives.
 type Options struct {
@@ -35,7 +35,9 @@ type Options struct {
 	Shards int
 	// Replicas is for new streams. 0 means as many as the deployment has; at first start, 3 on a cluster and otherwise 1.
 	Replicas int
-	Log      *slog.Logger
+	// CacheBytes bounds the packs that the process keeps beside those of its requests in flight. It may be 0 for a default.
+	CacheBytes int
+	Log        *slog.Logger
 
 	importKey []byte // see [OpenForImport]
 }
@@ -75,8 +77,8 @@ type Broker struct {
 // Open connects, waits for JetStream, and makes whatever the namespace lacks.
 func Open(ctx context.Context, o Options) (_ *Broker, err error) {
 	watching, stop := context.WithCancel(context.WithoutCancel(ctx))
-	b := &Broker{Namespace: o.Namespace, Packs: packcache.New(cacheBytes), embedded: o.Target.embedded, log: o.Log, stopWatching: stop}
-	b.importKey = o.importKey
+	b := &Broker{Namespace: o.Namespace, embedded: o.Target.embedded, log: o.Log, stopWatching: stop}
+	b.importKey, b.Packs = o.importKey, packcache.New(cmp.Or(o.CacheBytes, defaultCacheBytes))
 	defer func() {
 		if err != nil {
 			b.Close()

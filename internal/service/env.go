@@ -11,6 +11,7 @@ import (
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/lease"
+	"github.com/sluice/sluice/internal/memory"
 )
 
 // Env is what a process gives each of its services.
@@ -29,10 +30,6 @@ type Env struct {
 	PublicURL func() string
 	// MaxStore is how many bytes the streams may hold together.
 	MaxStore int64
-}
-
-// Slack is the garbage that one log may hold before it is worth cleaning: little beside MaxStore, but
-// enough that work which is about to finish is seldom copied.
-func (e *Env) Slack() int64 {
-	return min(max(e.MaxStore/int64(32*e.Broker.Shards), 256<<10), 32<<20)
+	// Memory is how the process divides its own.
+	Memory memory.Shares
 }

@@ -41,7 +41,7 @@ func newShard(e *Env, role Role, l *lease.Lease, m *shardMetrics) *Shard {
 	}
 	logs := journal.Shard{
 		Input: e.Broker.Log(role.Input, s.Index), Journal: e.Broker.Log(role.Journal, s.Index),
-		Stateless: role.Stateless, Rests: role.Rests, Slack: e.Slack(), Owner: rand.Text()[:13], Leased: l.Valid,
+		Stateless: role.Stateless, Rests: role.Rests, Slack: e.slack(), Owner: rand.Text()[:13], Leased: l.Valid,
 	}
 	if role.Upstream != "" {
 		logs.Upstream = e.Broker.Log(role.Upstream, s.Index)

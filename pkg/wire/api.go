@@ -69,8 +69,9 @@ const (
 	CodeTooSlow       ProblemCode = "too_slow"       // 408: the body did not arrive in time
 	CodeConflict      ProblemCode = "conflict"       // 409
 	CodeTooLarge      ProblemCode = "too_large"      // 413
-	CodeRouteFull     ProblemCode = "route_full"     // 503: the route holds its share of the store
+	CodeRouteFull     ProblemCode = "route_full"     // 503: the route holds its share of the store or of memory
 	CodeStoreFull     ProblemCode = "store_full"     // 503
+	CodeMemoryFull    ProblemCode = "memory_full"    // 503
 	CodeDiskLow       ProblemCode = "disk_low"       // 503
 	CodeLagging       ProblemCode = "lagging"        // 503: too much is waiting to be read by the next stage
 	CodeBusy          ProblemCode = "busy"           // 503

@@ -27,7 +27,7 @@ var (
 	QueryDead = Query[DeadRequest, DeadPage]{Service: Dispatcher, Op: "dead"}
 	// QueryControl takes the token of a pause, a cancel or the like, and says what it did once it is done.
 	QueryControl = Query[string, ControlResult]{Service: Dispatcher, Op: "control", Fresh: true}
-	// QueryUsage says how much of the store the shard's messages hold.
+	// QueryUsage says how much of the store and of memory the shard's messages hold.
 	QueryUsage = Query[None, Usage]{Service: Dispatcher, Op: "usage"}
 	// QueryDispatcherSettled answers once all that was accepted is read, and nothing is in flight or can leave now.
 	QueryDispatcherSettled = Query[None, None]{Service: Dispatcher, Op: "settled", Fresh: true}
@@ -108,4 +108,14 @@ type ControlResult struct {
 type Usage struct {
 	Bytes  int64            `json:"bytes"`
 	Routes map[string]int64 `json:"routes"`
+	Memory MemoryUsage      `json:"memory"`
+}
+
+// MemoryUsage is what a shard's backlog counts for in its owner's memory: in all, and for its largest routes or policies.
+type MemoryUsage struct {
+	Bytes   int64            `json:"bytes"`
+	Holders map[string]int64 `json:"holders"`
+	// Limit is what the process has for the backlog of all its shards. Shared says that it is for messages and tickets both.
+	Limit  int64 `json:"limit"`
+	Shared bool  `json:"shared"`
 }

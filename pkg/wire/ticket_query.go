@@ -111,13 +111,16 @@ func (c TicketCounts) Plus(other TicketCounts) TicketCounts {
 // Unresolved is the number of tickets that still need their policy.
 func (c TicketCounts) Unresolved() int { return c.Open + c.Acked + c.Paused }
 
-// EscalatorStatus is one shard's part of [Status], and its use of the store.
+// EscalatorStatus is one shard's part of [Status], and its use of the store and of memory.
 type EscalatorStatus struct {
 	Due      DueStatus `json:"due"`
 	Problems []string  `json:"problems,omitempty"`
 	// DueBytes is what the due events that wait hold of the store, and TicketBytes all else that the shard needs.
 	DueBytes    int64 `json:"due_bytes"`
 	TicketBytes int64 `json:"ticket_bytes"`
+	// Policies has the part of TicketBytes that the tickets of each of the largest policies hold.
+	Policies map[string]int64 `json:"policies"`
+	Memory   MemoryUsage      `json:"memory"`
 }
 
 // DueStatus says how far the stream of due events is behind the levels that have fired.

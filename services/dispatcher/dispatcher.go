@@ -37,13 +37,8 @@ const (
 	DefaultKeepHistory = 7 * 24 * time.Hour
 )
 
-const (
-	// requestBytes is the process's budget for the bodies of requests in flight.
-	requestBytes = 256 << 20
-	// rememberBytes bounds the memory of the process's remembered ids. They may also take 1/rememberShare of the store.
-	rememberBytes = 160_000_000
-	rememberShare = 16
-)
+// socketBytes is about what a request in flight takes beside its body: a goroutine, and a connection with TLS.
+const socketBytes = 16 << 10
 
 // Options are the dispatcher's own settings.
 type Options struct {
@@ -60,9 +55,9 @@ type Options struct {
 	Capture func(wire.Request)
 }
 
-func (o Options) rememberLimits(shards int, maxStore int64) dedupe.Limits {
+func (o Options) rememberLimits(shards int, share int64) dedupe.Limits {
 	// A count that the operator has asked for is given its memory.
-	bytes := max(min(rememberBytes, maxStore/rememberShare), int64(o.RememberCount)*int64(shards)*dedupe.BytesPerID)
+	bytes := max(share, int64(o.RememberCount)*int64(shards)*dedupe.BytesPerID)
 	return dedupe.Limits{
 		For: o.RememberFor, Count: cmp.Or(o.RememberCount, math.MaxInt), Bytes: bytes, Share: bytes / int64(shards), Used: new(atomic.Int64),
 	}
@@ -88,9 +83,11 @@ func Run(ctx context.Context, env *service.Env, o Options) error {
 	connect := func(route string, r *config.Route, c *config.Connector) connector.Connector {
 		return newConnector(route, r, c, transports)
 	}
-	remember, budget := o.rememberLimits(b.Shards, env.MaxStore), route.NewBudget(requestBytes, sockets.Requests())
+	storeShares, requests := env.Store(), int(min(int64(sockets.Requests()), env.Memory.Requests/socketBytes))
+	remember := o.rememberLimits(b.Shards, min(storeShares.RememberedIDs, env.Memory.RememberedIDs))
+	budget, answerBytes := route.NewBudget(env.Memory.Requests, requests), min(storeShares.Answers, env.Memory.Answers)/int64(b.Shards)
 	// The budget lets every route have one request, so with very many routes a request may still have to wait for a socket.
-	freeSockets := make(chan struct{}, sockets.Requests())
+	freeSockets := make(chan struct{}, requests)
 
 	return env.Own(ctx, role, func(ctx context.Context, tenure *service.Shard) error {
 		var workers sync.WaitGroup
@@ -106,9 +103,10 @@ func Run(ctx context.Context, env *service.Env, o Options) error {
 			ctx: ctx, workers: &workers, idle: make(chan *route.Attempt), shard: s, tenure: tenure, sockets: freeSockets, clock: env.Clock, bodies: store,
 		}
 		s.env = route.Env{Budget: budget, Random: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())), Connect: connect, Launch: out.launch}
+		s.env.AnswerRoom, s.memory = answerBytes, env.Memory
 		s.answer(tenure.Queries, store)
 
-		past := history.New(b.Log(wire.LogHistory, index), history.Limits{For: o.KeepHistory, Bytes: env.MaxStore / 10 / int64(b.Shards)})
+		past := history.New(b.Log(wire.LogHistory, index), history.Limits{For: o.KeepHistory, Bytes: storeShares.History / int64(b.Shards)})
 		reports := reporter.New(reporter.Config{
 			Tail: tenure.Tail, Bodies: store, History: past, Notices: noticeSender(b, index), Listener: newAnnouncer(b, metrics, tenure.Log), Log: tenure.Log,
 		}, env.Clock)

@@ -1,28 +1,26 @@
 package dispatcher
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/sluice/sluice/internal/event"
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/memory"
 	"github.com/sluice/sluice/internal/query"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/bodies"
+	"github.com/sluice/sluice/services/dispatcher/internal/route"
 )
 
 const (
 	// maxPage bounds the items in one answer, and maxPageBytes about what they take as JSON: a reply is one NATS message.
 	maxPage      = 1000
 	maxPageBytes = 400 << 10
-	// maxUsageRoutes is how many of the largest routes admission hears of. No smaller one can hold a large share.
-	maxUsageRoutes = 256
 )
 
 func (s *shard) answer(q *query.Server, store *bodies.Shard) {
@@ -119,18 +117,21 @@ func failureSize(f *wire.Failure) int {
 }
 
 func (s *shard) usage() wire.Usage {
-	held := maps.Clone(s.env.Notices)
+	stored, held := map[string]int64{}, map[string]int64{}
+	add := func(name string, u route.Usage) {
+		if u.Stored > 0 {
+			stored[name] += u.Stored
+			held[name] += u.Memory
+		}
+	}
+	for name, u := range s.env.Notices {
+		add(name, u)
+	}
 	for name, r := range s.routes.byName {
-		if r.Bytes() > 0 {
-			held[name] += r.Bytes()
-		}
+		add(name, r.Usage())
 	}
-	usage := wire.Usage{Routes: map[string]int64{}}
-	for i, name := range slices.SortedFunc(maps.Keys(held), func(a, b string) int { return cmp.Compare(held[b], held[a]) }) {
-		if usage.Bytes += held[name]; i < maxUsageRoutes {
-			usage.Routes[name] = held[name]
-		}
-	}
+	usage := wire.Usage{Memory: s.memory.Usage(held)}
+	usage.Bytes, usage.Routes = memory.Largest(stored)
 	return usage
 }
 

@@ -227,7 +227,8 @@ func TestEndingsThatWaitCountAgainstTheRouteThatEndedThem(t *testing.T) {
 	equal(t, "all bytes", usage.Bytes, usage.Routes["r"])
 	r.control(record.Control{Action: record.ControlResume, Route: "app"})
 	r.run(time.Second)
-	equal(t, "delivered, and bytes left", fmt.Sprint(r.route("app").Delivered, r.shard.usage()), "10 {0 map[]}")
+	usage = r.shard.usage()
+	equal(t, "delivered, and bytes and memory left", fmt.Sprint(r.route("app").Delivered, usage.Bytes, usage.Routes, usage.Memory.Bytes), "10 0 map[] 0")
 }
 
 func TestEachChangeOfHealthIsToldOnce(t *testing.T) {

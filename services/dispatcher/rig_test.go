@@ -92,7 +92,7 @@ func (idleConnector) Close() {}
 func newRig(t testing.TB, yaml string) *rig { return newSeededRig(t, 1, yaml) }
 
 func newSeededRig(t testing.TB, seed uint64, yaml string) *rig {
-	r := &rig{TB: t, remember: Options{RememberFor: DefaultRememberFor}.rememberLimits(1, 1<<40), sockets: 8192, answer: func(*request) reply { return delivered }}
+	r := &rig{TB: t, remember: Options{RememberFor: DefaultRememberFor}.rememberLimits(1, 160_000_000), sockets: 8192, answer: func(*request) reply { return delivered }}
 	r.configure(yaml)
 	r.sim = journaltest.NewDownstream(t, seed, r.newOwner)
 	r.sim.Shard.Slack = 1 << 20
@@ -119,7 +119,8 @@ func (r *rig) newOwner(j *journal.Journal) journal.Stage {
 	r.shard = &shard{
 		shards: 1, remember: r.remember, config: func() *config.Snapshot { return r.config }, leased: func() bool { return true },
 		env: route.Env{
-			Budget: route.NewBudget(requestBytes, r.sockets), Random: r.sim.Rand,
+			AnswerRoom: 1 << 30,
+			Budget:     route.NewBudget(256<<20, r.sockets), Random: r.sim.Rand,
 			Connect: func(string, *config.Route, *config.Connector) connector.Connector { return idleConnector{} },
 			Launch:  func(a *route.Attempt) { r.flights = append(r.flights, &simFlight{attempt: a, next: r.sim.Now}) },
 		},

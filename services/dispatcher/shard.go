@@ -9,6 +9,7 @@ import (
 	"github.com/sluice/sluice/internal/event"
 	"github.com/sluice/sluice/internal/format1"
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/memory"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
@@ -29,6 +30,7 @@ const (
 type shard struct {
 	index, shards int
 	remember      dedupe.Limits
+	memory        memory.Shares
 	config        func() *config.Snapshot
 	leased        func() bool
 	env           route.Env
@@ -55,7 +57,7 @@ func (s *shard) open(j *journal.Journal, now time.Time) journal.Stage {
 	s.env.Tx, s.env.IDs, s.env.Done = route.NewTx(j), dedupe.New(s.remember, j.Own.Hold), s.results.finish
 	s.env.Route = func(name string) *route.Route { return s.route(name).Route }
 	s.env.Limit = func(name string) *config.Limit { return s.applied.Limit(name) }
-	s.env.ShardOf, s.env.Notices = func(route string) int { return s.applied.Shard(route, s.shards) }, route.NoticeBytes{}
+	s.env.ShardOf, s.env.Notices = func(route string) int { return s.applied.Shard(route, s.shards) }, route.NoticeUsage{}
 	return s
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/acklink"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/memory"
 	"github.com/sluice/sluice/internal/query"
 	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/internal/sla"
@@ -42,8 +43,8 @@ type tenure struct {
 }
 
 func (t *tenure) run(ctx context.Context) error {
-	b := t.env.Broker
-	due, err := newNATSDue(b, t.env.MaxStore/dueStreamPart, t.shard.Lease.Valid, t.shard.Log)
+	b, store, mem := t.env.Broker, t.env.Store(), t.env.Memory
+	due, err := newNATSDue(b, store.Due, t.shard.Lease.Valid, t.shard.Log)
 	if err != nil {
 		return err
 	}
@@ -70,7 +71,7 @@ func (t *tenure) run(ctx context.Context) error {
 			}
 		})
 	}
-	shares := newRouteShares(t.env.Capacity(), b.Shards)
+	shares := newRouteShares(store.Capacity, b.Shards)
 	sending.Go(func() {
 		shares.run(ctx, func(ctx context.Context) ([]wire.Usage, error) {
 			return query.AskAll(ctx, b, wire.QueryUsage, func(int) wire.None { return wire.None{} })
@@ -82,14 +83,14 @@ func (t *tenure) run(ctx context.Context) error {
 	signer := acklink.NewSigner(b.Key)
 	tickets := ladder.New(ladder.Options{
 		AckURL:           func(c acklink.Claim) string { return signer.URL(t.env.PublicURL(), c) },
-		MaxUnopenedBytes: t.share(unopenedPart, maxUnopenedBytes), MaxArchiveBytes: t.share(archivePart, maxArchiveBytes),
+		MaxUnopenedBytes: t.share(store.Unopened, mem.Unopened), MaxArchiveBytes: t.share(store.Outcomes, mem.Outcomes),
 	})
 
 	t.answerQueries()
 	defer t.metrics.recount(&t.counted, gauges{})
 	return t.shard.Run(ctx, func(j *journal.Journal) journal.Stage {
 		t.stage = newStage(j, stageConfig{
-			tickets: tickets, shards: b.Shards, shardOf: shardOf, send: send, maxDueBacklog: t.share(dueBacklogPart, maxDueBacklog),
+			tickets: tickets, shards: b.Shards, shardOf: shardOf, send: send, maxDueBacklog: t.share(store.DueBacklog, mem.DueBacklog),
 			routeShares: shares, incidents: newIncidents(t.shard.Log, t.metrics),
 		})
 		t.followConfig(t.env.Clock.Now())
@@ -97,9 +98,18 @@ func (t *tenure) run(ctx context.Context) error {
 	})
 }
 
-// share is this shard's bytes of one part in so many of the store, up to most.
-func (t *tenure) share(parts int64, most int) int {
-	return int(min(t.env.MaxStore/parts/int64(t.env.Broker.Shards), int64(most)))
+// share is this shard's bytes of something that has a share of the store, and one of memory.
+func (t *tenure) share(ofStore, ofMemory int64) int {
+	return int(min(ofStore, ofMemory) / int64(t.env.Broker.Shards))
+}
+
+// usage is what each policy's tickets count for in the store, and in memory.
+func (t *tenure) usage() (stored, held map[string]int64) {
+	stored, held = map[string]int64{}, map[string]int64{}
+	for policy, u := range t.tickets.Usages {
+		stored[policy], held[policy] = u.Bytes, memory.Tickets(u.Tickets, u.Bytes)
+	}
+	return stored, held
 }
 
 func (t *tenure) Consume(now time.Time, b *journal.Batch) {
@@ -112,8 +122,13 @@ func (t *tenure) Step(now time.Time) (time.Time, error) {
 	wake, err := t.stage.Step(now)
 	dueWaiting, _ := t.outbox.SideBacklog(dueLane)
 	t.metrics.recount(&t.counted, gauges{t.tickets.Totals(), dueWaiting})
-	// Ingest takes more tickets only while as much is free as they hold, and counts half of the due events against the capacity.
-	t.routeShares.reserve(2*t.journal.Own.Live()*int64(t.shards) + t.env.MaxStore/dueStreamPart/2)
+	// Ingest takes more tickets only while as much of the store is free as they hold.
+	var tickets int64
+	for _, n := range t.tickets.Totals() {
+		tickets += int64(n)
+	}
+	live, shards := t.journal.Own.Live(), int64(t.shards)
+	t.routeShares.reserve(2*live*shards, memory.Tickets(tickets, live)*shards)
 	return wake, err
 }
 
@@ -138,7 +153,11 @@ func (t *tenure) answerQueries() {
 		return t.tickets.Counts(), true
 	})
 	query.Answer(queries, wire.QueryEscalatorStatus, func(now time.Time, _ wire.None) (wire.EscalatorStatus, bool) {
-		return t.status(now), true
+		status := t.status(now)
+		stored, held := t.usage()
+		_, status.Policies = memory.Largest(stored)
+		status.Memory = t.env.Memory.Usage(held)
+		return status, true
 	})
 	query.Handle(queries, wire.QuerySLA, func(ctx context.Context, req wire.SLARequest) (wire.SLATally, error) {
 		outcomes, err := query.OnLoop(ctx, queries, wire.QuerySLA.Fresh, func(now time.Time) (ladder.Outcomes, bool) {

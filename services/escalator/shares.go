@@ -7,16 +7,8 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/clock"
+	"github.com/sluice/sluice/internal/memory"
 	"github.com/sluice/sluice/pkg/wire"
-)
-
-// The parts of --max-store that tickets may take beside the tickets themselves, whose share ingest keeps, and the
-// most that each may take of one shard's memory.
-const (
-	dueStreamPart                  = 16
-	dueBacklogPart, maxDueBacklog  = 16, 256 << 20
-	archivePart, maxArchiveBytes   = 32, 256 << 20
-	unopenedPart, maxUnopenedBytes = 64, 32 << 20
 )
 
 // Of the capacity that other routes leave, ingest lets a route fill half. Tickets cannot be refused at the door, so
@@ -29,58 +21,80 @@ const (
 	// Once one part in measurePart has been sent, the routes are measured again, but at least measureGap apart.
 	measurePart = 256
 	measureGap  = 100 * time.Millisecond
+	// noticeMemory is about what a message from a ticket counts for in the backlog, with its own recipient and tag.
+	noticeMemory = memory.PerMessage + memory.PerRecipient + memory.PerTag + 96
 	// While a route is nearly full they are measured this often, so that a stale figure costs no message.
 	watchGap = time.Second
 )
 
-// routeShares keeps the messages that tickets send from filling the store, and so getting other routes refused.
-// It asks the dispatchers only while much is being sent, or a route is nearly full. It is safe for concurrent use.
+// routeShares keeps the messages that tickets send from filling the store or the dispatchers' memory, and so getting other
+// routes refused. It asks the dispatchers only while much is being sent, or a route is nearly full. It is safe for concurrent use.
 type routeShares struct {
 	capacity, shards int64
 	wanted           chan struct{}
 
 	mu    sync.Mutex
-	usage wire.Usage // of all shards
-	// sent has each route that this shard has sent to, with the bytes since usage was asked for.
-	sent      map[string]int64
-	sentTotal int64
-	// reserved is what tickets and due events take of the capacity.
-	reserved int64
+	usage wire.Usage // of all shards; its memory has no limit until they have answered
+	// sent has each route that this shard has sent to, with what it has since usage was asked for.
+	sent      map[string]sentLoad
+	sentTotal sentLoad
+	// reservedBytes is what tickets take of the capacity, and reservedMemory of the backlog's memory.
+	reservedBytes, reservedMemory int64
+}
+
+type sentLoad struct{ bytes, messages int64 }
+
+func (l sentLoad) plus(bytes, messages int64) sentLoad {
+	return sentLoad{l.bytes + bytes, l.messages + messages}
 }
 
 func newRouteShares(capacity int64, shards int) *routeShares {
-	return &routeShares{capacity: capacity, shards: int64(shards), wanted: make(chan struct{}, 1), sent: map[string]int64{}}
+	return &routeShares{capacity: capacity, shards: int64(shards), wanted: make(chan struct{}, 1), sent: map[string]sentLoad{}}
 }
 
-func (r *routeShares) reserve(bytes int64) {
+func (r *routeShares) reserve(bytes, memory int64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.reserved = bytes
+	r.reservedBytes, r.reservedMemory = bytes, memory
 }
 
-// over reports whether a route holds more than that share. Each shard is taken to have sent as much as this one.
-func (r *routeShares) over(route string, share float64) bool {
-	held := r.usage.Routes[route]
-	left := max(r.capacity-r.reserved-(r.usage.Bytes-held), r.capacity/leastPart)
-	return float64(held+r.shards*r.sent[route]) > share*float64(left)
+// over reports whether a route holds more than that share of the store, or of memory. Each shard is taken to have sent
+// as much as this one.
+func (r *routeShares) over(route string, ofStore, ofMemory float64) bool {
+	held, sent, m := r.usage.Routes[route], r.sent[route], r.usage.Memory
+	left := max(r.capacity-r.reservedBytes-(r.usage.Bytes-held), r.capacity/leastPart)
+	if float64(held+r.shards*sent.bytes) > ofStore*float64(left) {
+		return true
+	}
+	holds, total := m.Holders[route]+r.shards*sent.messages*noticeMemory, m.Bytes+r.shards*r.sentTotal.messages*noticeMemory
+	if m.Shared {
+		total += r.reservedMemory
+	}
+	return m.Limit > 0 && !memory.Fits(holds, total, m.Limit, ofMemory)
 }
 
 // admit reports whether a route has room for a message, and if so counts it.
 func (r *routeShares) admit(route string, bytes int, repeat bool) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	full := r.over(route, messageShare) || repeat && r.over(route, repeatShare)
-	if full {
-		bytes = 0
+	full := r.over(route, messageShare, memory.NoticeShare) || repeat && r.over(route, repeatShare, memory.RepeatShare)
+	var added sentLoad
+	if !full {
+		added = sentLoad{int64(bytes), 1}
 	}
-	r.sent[route] += int64(bytes)
-	if r.sentTotal += int64(bytes); full || r.shards*r.sentTotal > r.capacity/measurePart {
+	r.note(route, added, +1)
+	if full || r.shards*r.sentTotal.bytes > r.capacity/measurePart || r.shards*r.sentTotal.messages*noticeMemory > r.usage.Memory.Limit/measurePart {
 		select {
 		case r.wanted <- struct{}{}:
 		default:
 		}
 	}
 	return !full
+}
+
+// note counts what has been sent, or with -1 takes it out.
+func (r *routeShares) note(route string, l sentLoad, sign int64) {
+	r.sent[route], r.sentTotal = r.sent[route].plus(sign*l.bytes, sign*l.messages), r.sentTotal.plus(sign*l.bytes, sign*l.messages)
 }
 
 // run measures the routes as that is wanted, until ctx ends.
@@ -109,17 +123,28 @@ func (r *routeShares) measure(ctx context.Context, ask func(context.Context) ([]
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if err == nil {
-		r.usage = wire.Usage{Routes: map[string]int64{}}
-		for _, shard := range shards {
-			r.usage.Bytes += shard.Bytes
-			maps.Copy(r.usage.Routes, shard.Routes)
-		}
-		for route, bytes := range sentBefore {
-			r.sent[route], r.sentTotal = r.sent[route]-bytes, r.sentTotal-bytes
+		r.usage = sumUsage(shards)
+		for route, sent := range sentBefore {
+			r.note(route, sent, -1)
 		}
 	}
 	for route := range r.sent {
-		nearlyFull = nearlyFull || r.over(route, repeatShare/2)
+		nearlyFull = nearlyFull || r.over(route, repeatShare/2, memory.RepeatShare/2)
 	}
 	return nearlyFull
+}
+
+// sumUsage adds up the shards. They must all fit the smallest of their owners.
+func sumUsage(shards []wire.Usage) wire.Usage {
+	sum := wire.Usage{Routes: map[string]int64{}, Memory: wire.MemoryUsage{Holders: map[string]int64{}}}
+	for i, shard := range shards {
+		sum.Bytes += shard.Bytes
+		sum.Memory.Bytes += shard.Memory.Bytes
+		maps.Copy(sum.Routes, shard.Routes)
+		maps.Copy(sum.Memory.Holders, shard.Memory.Holders)
+		if i == 0 || shard.Memory.Limit < sum.Memory.Limit {
+			sum.Memory.Limit, sum.Memory.Shared = shard.Memory.Limit, shard.Memory.Shared
+		}
+	}
+	return sum
 }

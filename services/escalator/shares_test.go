@@ -42,3 +42,16 @@ func TestWhatWasSentCountsUntilTheDispatchersHaveAnswered(t *testing.T) {
 		t.Error("the route is still full, though it has drained")
 	}
 }
+
+func TestARouteTakesTicketsMessagesUpToItsShareOfMemory(t *testing.T) {
+	const limit = 64 << 20
+	for held, want := range map[int64][2]bool{56 << 20: {true, true}, 61 << 20: {false, true}, 63 << 20: {false, false}} {
+		r := newRouteShares(1<<40, 1)
+		r.measure(t.Context(), func(context.Context) ([]wire.Usage, error) {
+			return []wire.Usage{{Memory: wire.MemoryUsage{Limit: limit, Bytes: held, Holders: map[string]int64{"sms": held}}}}, nil
+		})
+		if got := [2]bool{r.admit("sms", 1, true), r.admit("sms", 1, false)}; got != want || !r.admit("mail", 1, true) {
+			t.Errorf("with %d bytes held, a repeat and another message fit: %v; or another route's does not", held, got)
+		}
+	}
+}

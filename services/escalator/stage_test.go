@@ -67,7 +67,7 @@ func newTestStage(t testing.TB, j *journal.Journal, snapshot *config.Snapshot, s
 		t.Fatal(err)
 	}
 	return newStage(j, stageConfig{
-		tickets: tickets, shards: shards, shardOf: func(route string) int { return wire.Shard(route, shards) }, send: send, maxDueBacklog: maxDueBacklog,
+		tickets: tickets, shards: shards, shardOf: func(route string) int { return wire.Shard(route, shards) }, send: send, maxDueBacklog: 256 << 20,
 		routeShares: newRouteShares(1<<40, shards), incidents: newIncidents(slog.New(slog.DiscardHandler), newMetrics(prometheus.NewRegistry())),
 	})
 }

@@ -54,15 +54,15 @@ func TestAFullRouteStopsNoOther(t *testing.T) {
 	env := newEnv(t, baseConfig)
 	env.MaxStore = 16 << 20
 	var held atomic.Int64
-	held.Store(4 << 20)
+	held.Store(2 << 20)
 	owner(t, env, wire.QueryUsage, func(shard int, _ wire.None) wire.Usage {
 		if shard != wire.Shard("sms", shards) {
-			return wire.Usage{}
+			return wire.Usage{Memory: env.Memory.Usage(nil)}
 		}
-		return wire.Usage{Bytes: held.Load(), Routes: map[string]int64{"sms": held.Load()}}
+		return wire.Usage{Bytes: held.Load(), Routes: map[string]int64{"sms": held.Load()}, Memory: env.Memory.Usage(nil)}
 	})
 	owner(t, env, wire.QueryControl, func(int, string) wire.ControlResult { return wire.ControlResult{Known: true, Affected: 3} })
-	for range 8 {
+	for range 4 {
 		_, err := env.Broker.JS.Publish(t.Context(), env.Broker.Namespace.Log(wire.LogBundles, wire.Shard("sms", shards)), make([]byte, 512<<10))
 		must(t, err)
 	}

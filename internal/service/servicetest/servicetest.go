@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/lease"
+	"github.com/sluice/sluice/internal/memory"
 	"github.com/sluice/sluice/internal/service"
 )
 
@@ -32,6 +33,7 @@ func Env(t testing.TB, shards int) (*service.Env, *clock.Manual) {
 	return &service.Env{
 		Broker: b, Config: store, Clock: manual, Log: log, Health: &service.Health{},
 		Leases: lease.DefaultTiming(), PublicURL: func() string { return "http://sluice.test" }, MaxStore: 1 << 30,
+		Memory: memory.Divide(memory.Unlimited, nil, true),
 	}, manual
 }
 

@@ -53,6 +53,7 @@ type Queue[S any] struct {
 	entryLink, lineLink  slab.Links
 	recipients           slab.Slab[Recipient[S]]
 	names                slab.Index
+	nameBytes            int
 	timers               delayq.Heap[slab.ID] // of recipients
 	lines                slab.Slab[line]
 	lanes                [wire.PriorityLow + 1]slab.List // by priority

@@ -36,6 +36,9 @@ func hash(name string) uint32 { return uint32(maphash.String(nameSeed, name)) }
 // Recipient points to a recipient, for as long as it lasts.
 func (q *Queue[S]) Recipient(id slab.ID) *Recipient[S] { return q.recipients.At(id) }
 
+// Recipients returns how many there are, and the bytes of their names.
+func (q *Queue[S]) Recipients() (count, nameBytes int) { return q.recipients.Len(), q.nameBytes }
+
 // Find returns the recipient of that name, or 0.
 func (q *Queue[S]) Find(name string) slab.ID {
 	id, _ := q.names.Find(hash(name), func(id uint32) bool { return q.Recipient(slab.ID(id)).Name == name })
@@ -49,6 +52,7 @@ func (q *Queue[S]) Intern(name string) slab.ID {
 		var r *Recipient[S]
 		id, r = q.recipients.New()
 		r.Name = strings.Clone(name)
+		q.nameBytes += len(name)
 		q.names.Add(hash(name), uint32(id))
 	}
 	return id
@@ -60,6 +64,7 @@ func (q *Queue[S]) Refer(id slab.ID, n int32) {
 	if r.refs += n; r.refs == 0 && !r.held {
 		q.timers.Remove(r.timer)
 		q.names.Remove(hash(r.Name), uint32(id))
+		q.nameBytes -= len(r.Name)
 		q.recipients.Free(id)
 	}
 }

@@ -107,7 +107,8 @@ func (r *Route) giveUpOn(j *job, members []slab.ID) {
 		if p := r.index.progress(id); p.Cancelling || !whole && !r.covers(j, id) {
 			r.place([]slab.ID{id}, queue.Front)
 		} else {
-			r.endAs([]slab.ID{id}, &event.Ended{State: event.Dead, At: j.At, Attempts: p.Attempts, Failure: cmp.Or(j.Failure, p.Failure), Reason: j.Reason}, nil)
+			failure := cmp.Or(r.keptFailure(j.Failure, 1), p.Failure)
+			r.endAs([]slab.ID{id}, &event.Ended{State: event.Dead, At: j.At, Attempts: p.Attempts, Failure: failure, Reason: j.Reason}, nil)
 		}
 	}
 }

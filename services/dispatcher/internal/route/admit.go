@@ -76,7 +76,7 @@ func (r *Route) admission(to string, members []record.Member, side journal.Side)
 			state.Cost = m.Cost
 		}
 		if m.Fault != "" {
-			state.DiedAt, state.Reason = r.tx.Wall, wire.Clip(m.Fault, maxReason)
+			state.DiedAt, state.Reason = r.tx.Wall, r.keptReason(wire.Clip(m.Fault, maxReason), len(members))
 		}
 		e.Messages = append(e.Messages, state)
 	}

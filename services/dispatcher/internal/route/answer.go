@@ -79,7 +79,8 @@ func (r *Route) succeeded(a *Attempt, res Result) {
 	now, c := r.tx.Now, a.pooled
 	r.outage.succeeded()
 	r.turns.tests = 0
-	if to := &r.queue.Recipient(a.recipient).State; to.trouble != nil {
+	to := &r.queue.Recipient(a.recipient).State
+	if to.failed, to.hung = false, false; to.trouble != nil {
 		to.trouble.allowance.Succeeded(res.Wrote, c.Slots.Limit())
 		if *to.trouble = (trouble{overdue: to.trouble.overdue, allowance: to.trouble.allowance}); *to.trouble == (trouble{}) {
 			to.trouble = nil
@@ -120,7 +121,7 @@ type verdict struct {
 func (r *Route) notDelivered(a *Attempt, res Result) {
 	failure := &event.Failure{At: r.tx.Wall, Connector: a.ConnectorName, Status: res.Status, Answer: res.Detail}
 	v, members := r.judge(a, res, failure), a.members
-	p := r.index.progress(members[0])
+	p, failure := r.index.progress(members[0]), r.keptFailure(failure, len(members))
 	next := &event.Attempted{Keys: r.keysOf(members), Attempts: p.Attempts, FailedBy: p.FailedBy, Failure: failure}
 	if b := r.index.bundle(members[0]); b != nil && res.Kind == connector.Retry && res.Wrote != 0 {
 		b.neverReceived = false
@@ -181,7 +182,7 @@ func (r *Route) judge(a *Attempt, res Result, failure *event.Failure) verdict {
 		return r.throttled(a, res)
 	case !written, res.Kind == connector.Fault && r.excuse(a):
 		if c.breaker.Trip(r.tx.Now); written && a.To != "" {
-			troubleOf(r.queue.Recipient(a.recipient)).failed = true // so that probes try another
+			r.queue.Recipient(a.recipient).State.failed = true // so that probes try another
 		}
 	default:
 		return r.blame(a, res, c)
@@ -206,7 +207,7 @@ func (r *Route) blame(a *Attempt, res Result, c *connectorState) verdict {
 		c.breaker.Failed(r.tx.Now, a.To, r.queue.OthersWait(a.recipient))
 	}
 	if a.To != "" {
-		t := troubleOf(r.queue.Recipient(a.recipient))
+		t := &r.queue.Recipient(a.recipient).State
 		t.failed, t.hung = true, r.tx.Now.Sub(res.Wrote) >= a.pooled.Slots.OverdueAfter()
 	}
 	switch {

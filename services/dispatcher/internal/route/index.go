@@ -25,6 +25,7 @@ type index struct {
 
 	arrivals slab.List
 	tags     map[string]*tagList
+	tagBytes int  // of the names in tags
 	unsorted bool // during recovery, as the cleaner disturbs the order
 	walks    []*walk
 	dead     *btree.BTreeG[numbered]
@@ -217,6 +218,7 @@ func (x *index) link(id slab.ID) {
 		if tagged == nil {
 			tagged = &tagList{tag: strings.Clone(tag)}
 			x.tags[tagged.tag] = tagged
+			x.tagBytes += len(tag)
 		}
 		x.extra(id).Tag = tagged.tag
 		tagged.PushBack(x.tagLink, id)
@@ -233,6 +235,7 @@ func (x *index) unlink(id slab.ID) {
 	if tag := x.extra(id).Tag; tag != "" {
 		if x.tags[tag].Remove(x.tagLink, id); x.tags[tag].Len() == 0 {
 			delete(x.tags, tag)
+			x.tagBytes -= len(tag)
 		}
 	}
 }
@@ -251,7 +254,7 @@ func (x *index) sort() {
 		all = append(all, numbered{x.at(id).Serial, id})
 	}
 	slices.SortFunc(all, func(a, b numbered) int { return cmp.Compare(a.serial, b.serial) })
-	x.arrivals, x.tags = slab.List{}, nil
+	x.arrivals, x.tags, x.tagBytes = slab.List{}, nil, 0
 	for _, n := range all {
 		x.link(n.id)
 	}

@@ -207,9 +207,10 @@ func (r *Route) end(members []slab.ID, state event.State, reason string) {
 
 // endAs ends members as e says, after that request if it is not nil.
 func (r *Route) endAs(members []slab.ID, e *event.Ended, q *request) {
-	if e.Keys, e.Reason = r.keysOf(members), wire.Clip(e.Reason, maxReason); q != nil {
-		r.emit(e, r.requestReport(*q, e.Attempts, e.Reason))
+	reason := wire.Clip(e.Reason, maxReason)
+	if e.Keys, e.Reason = r.keysOf(members), r.keptReason(reason, len(members)); q != nil {
+		r.emit(e, r.requestReport(*q, e.Attempts, reason))
 	} else {
-		r.emit(e, r.newReport(members, nil, e.State.Outcome(), e.Attempts, e.Reason))
+		r.emit(e, r.newReport(members, nil, e.State.Outcome(), e.Attempts, reason))
 	}
 }

@@ -114,12 +114,3 @@ func (r *Route) healthReport(c *pooled, state wire.ConnectorState) *event.Health
 	}
 	return report
 }
-
-// NoticeBytes is what the waiting and dead messages of on_end and on_health hold of the store, by the route that they tell of.
-type NoticeBytes map[string]int64
-
-func (n NoticeBytes) add(route string, bytes int64) {
-	if n[route] += bytes; n[route] == 0 {
-		delete(n, route)
-	}
-}

@@ -31,7 +31,9 @@ type Env struct {
 	Budget *Budget
 	Random *rand.Rand
 	// Notices must not be nil.
-	Notices NoticeBytes
+	Notices NoticeUsage
+	// AnswerRoom is the bytes that are left of the shard's share for long answers and reasons.
+	AnswerRoom int64
 	// InheritedAt is the steady time at which the shard was taken from an earlier owner, or 0. It is set before any route starts.
 	InheritedAt delayq.Instant
 
@@ -62,7 +64,7 @@ type Route struct {
 	index  index
 	facts  facts
 	totals *event.Totals
-	bytes  int64 // that its messages hold of the store
+	usage  usage
 
 	cfg    *config.Route // nil while the config lacks the route: its messages wait
 	rules  rules

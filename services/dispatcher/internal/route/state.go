@@ -117,7 +117,7 @@ func (r *Route) applyEnded(commit uint64, e *event.Ended) {
 
 // storedSize is about the size of an event that states the message whole.
 func (r *Route) storedSize(id slab.ID) int {
-	size := 56 + len(r.name) + len(r.recipientOf(id).Name)
+	size := event.MessageSize + len(r.name) + len(r.recipientOf(id).Name)
 	if e, p := r.index.extra(id), r.index.progress(id); e != &noExtra && (e.Options != noExtra.Options || p.Progress != noProgress.Progress) {
 		size += 40 + len(e.Tag) + len(e.Origin) + len(p.FailedBy) + len(p.Reason) + p.Failure.Size()
 	}
@@ -127,11 +127,7 @@ func (r *Route) storedSize(id slab.ID) int {
 // account counts a message's home and body as needed, or with -1 as no longer.
 func (r *Route) account(id slab.ID, sign int) {
 	m, size := r.index.at(id), r.storedSize(id)
-	if bytes, origin := int64(sign*(size+int(m.bodySize))), r.index.extra(id).Origin; origin == "" {
-		r.bytes += bytes
-	} else {
-		r.env.Notices.add(origin, bytes)
-	}
+	r.count(id, int64(sign))
 	r.tx.journal.Own.Hold(m.home, sign*size)
 	r.tx.journal.Space(m.bodySide).Hold(m.bodySeq, sign*int(m.bodySize))
 }

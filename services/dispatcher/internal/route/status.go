@@ -17,15 +17,12 @@ import (
 	"github.com/sluice/sluice/services/dispatcher/internal/slab"
 )
 
-// Bytes is what the route's waiting and dead messages hold of the store, but for notices.
-func (r *Route) Bytes() int64 { return r.bytes }
-
 // Status describes the route.
 func (r *Route) Status() wire.RouteStatus {
 	x, t := &r.index, r.totals
 	since, most := r.env.IDs.Reach(r.name)
 	st := wire.RouteStatus{
-		Name: r.name, Paused: t.Paused, Removed: r.cfg == nil, Repeats: t.Repeats, Bytes: r.bytes,
+		Name: r.name, Paused: t.Paused, Removed: r.cfg == nil, Repeats: t.Repeats, Bytes: r.usage.stored,
 		Waiting: x.waiting(), Delayed: x.counts[scheduled] + x.counts[delayed], Dead: x.counts[dead],
 		Delivered: t.Delivered, Expired: t.Expired, Cancelled: t.Cancelled, Dropped: t.Dropped,
 		Rate: r.delivered.perSecond(r.tx.Now), RemembersSince: event.Time(since), RememberLimit: most,

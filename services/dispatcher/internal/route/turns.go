@@ -16,14 +16,14 @@ type recipient = queue.Recipient[recipientState]
 type recipientState struct {
 	bytes   int64    // of its queued messages, as bundled
 	trouble *trouble // since its last success; nil for none
+	// failed says that a request has, since then, and hung that the last one was overdue first. They stand apart from
+	// trouble, as in an outage they hold for every recipient.
+	failed, hung bool
 }
 
 // trouble is not kept for messages with no `to`, which have nothing in common.
 type trouble struct {
-	failed bool
-	// overdue counts its requests that are, and hung means that its last one was, and then failed.
-	overdue   int
-	hung      bool
+	overdue   int // counts its requests that are
 	throttled throttledParty
 	// allowance outlasts a success, as does overdue.
 	allowance pacer.Allowance
@@ -40,7 +40,7 @@ func troubleOf(to *recipient) *trouble {
 	return to.State.trouble
 }
 
-func failing(to *recipient) bool { return to.State.trouble != nil && to.State.trouble.failed }
+func failing(to *recipient) bool { return to.State.failed }
 
 func troubled(to *recipient) bool {
 	return failing(to) || to.State.trouble != nil && to.State.trouble.throttled.last != 0
@@ -48,7 +48,7 @@ func troubled(to *recipient) bool {
 
 func hanging(to *recipient) bool {
 	t := to.State.trouble
-	return t != nil && (t.overdue > 0 || t.hung)
+	return to.State.hung || t != nil && t.overdue > 0
 }
 
 // turns is what the route knows of whose turn it is, beyond the queue.

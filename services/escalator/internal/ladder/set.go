@@ -69,6 +69,7 @@ type group struct {
 	policy *policy
 	// tickets counts those under the policy, opened or not.
 	tickets int
+	bytes   int // of their records
 	lists   lists
 	queues  [classes]timerQueue
 }
@@ -180,10 +181,12 @@ func (s *Set) index(t *ticket, state *ticketState, body string, change *Change) 
 	}
 	if t.group == g {
 		next.timer, next.class = t.timer, t.class
+		g.bytes -= len(t.Body)
 	} else {
 		s.leaveGroup(t)
 		g.tickets++
 	}
+	g.bytes += len(body)
 	if *t = next; changesList {
 		s.addToList(t)
 	}
@@ -213,6 +216,7 @@ func (s *Set) leaveGroup(t *ticket) {
 	if t.group != nil {
 		s.timers.cancel(t)
 		t.group.tickets--
+		t.group.bytes -= len(t.Body)
 		s.dropIfUnused(t.group)
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/sluice/sluice/internal/memory"
 	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest/internal/problem"
@@ -26,9 +27,12 @@ const (
 
 // reading is what the store held at about one time.
 type reading struct {
-	shards   []shardReading
-	other    int64 // due events and packs set aside, which make no garbage
-	freeDisk int64
+	shards []shardReading
+	// streams is the bytes of those that have a share of their own, and aside the packs set aside. Neither makes garbage.
+	streams, aside int64
+	// These say what to ask the owners about, however little the logs hold.
+	askDispatchers, askEscalators bool
+	freeDisk                      int64
 	// finished is the budget's count of that name as the reading began.
 	finished     int64
 	began, ended time.Time
@@ -39,11 +43,15 @@ type shardReading struct {
 	main, commands int64
 	messages       int64 // the rest of main, and the bundles and progress logs
 	tickets        int64
+	progress       int64
 	moved          uint64 // changes whenever main or commands is read or cut
 	// usage is nil if the dispatcher was not asked, or did not answer. Otherwise bundled is the part of
 	// messages that it has yet to be told of.
 	usage   *wire.Usage
 	bundled int64
+	// undispatched is what the dispatcher has yet to take of main, going by its journal. It is set if it was asked.
+	undispatched                    int64
+	dispatcherAsked, escalatorAsked bool
 	// escalator is nil if it was not asked, or did not answer. Then the garbage in tickets cannot be told from the rest.
 	escalator *wire.EscalatorStatus
 }
@@ -53,8 +61,9 @@ func (s shardReading) unread() int64 { return s.main + s.bundled }
 
 func (s shardReading) input() int64 { return s.unread() + s.commands }
 
-func (r *reading) bytes() int64 {
-	total := r.other
+// logBytes is all but the streams that have a share of their own.
+func (r *reading) logBytes() int64 {
+	total := r.aside
 	for _, s := range r.shards {
 		total += s.main + s.commands + s.messages + s.tickets
 	}
@@ -68,72 +77,122 @@ func (r *reading) bytes() int64 {
 // They are either settled, in a dispatcher's or escalator's hands, or moving towards one. Moving bytes may be
 // counted twice for a moment, so what fails only because of them is worth waiting for.
 type budget struct {
-	limit, slack int64
+	store service.StoreShares
 	// admitted counts all bytes ever let in, and finished those whose write has ended.
 	admitted, finished int64
 
 	last   reading
 	shards []shardBudget
+	// commands is what this replica accepted that the escalators' reports do not show yet, and policies each large
+	// policy's bytes on each shard, as they last told.
+	commands transit
+	policies []map[string]int64
+
+	dispatchers, escalators *ownerMemory
+
 	// These follow from last.
-	bytes, lag, settled, tickets, capacity int64
-	slowest                                int // the shard with most input
+	bytes, lag, settled, capacity int64
+	slowest                       int // the shard with most input
 }
 
 type shardBudget struct {
 	// held is each large route's bytes, as its dispatcher last told.
 	held map[string]int64
-	// pending estimates, by route, what this replica accepted that held does not show yet.
-	pending map[string]int64
+	// pending is what this replica accepted that held does not show yet.
+	pending transit
 	movedAt time.Time
 }
 
-func newBudget(limit, slack int64, shards int) *budget {
-	b := &budget{limit: limit, slack: slack, shards: make([]shardBudget, shards)}
-	b.last.shards = make([]shardReading, shards)
-	for i := range b.shards {
-		b.shards[i].pending = map[string]int64{}
+func newBudget(store service.StoreShares, own memory.Shares, shards int) *budget {
+	b := &budget{
+		store: store, shards: make([]shardBudget, shards), policies: make([]map[string]int64, shards),
+		dispatchers: newOwnerMemory(wire.Dispatcher, shards, own), escalators: newOwnerMemory(wire.Escalator, shards, own),
 	}
+	b.last.shards = make([]shardReading, shards)
 	return b
 }
 
-func (b *budget) allSlack() int64 { return service.CleanedLogs * int64(len(b.shards)) * b.slack }
-
-// ceiling is the capacity of an empty store.
-func (b *budget) ceiling() int64 { return service.Capacity(b.limit, b.allSlack()) }
+func (b *budget) transitOf(c Claim) *transit {
+	if c.Policy {
+		return &b.commands
+	}
+	return &b.shards[c.Shard].pending
+}
 
 // unseen is what has been admitted and may be missing from the last reading.
 func (b *budget) unseen() int64 { return b.admitted - b.last.finished }
 
-func (b *budget) free() int64 { return b.capacity - b.settled - b.lag - b.unseen() }
+// moving is the bytes that are on their way to an owner, with what it will add to those that this replica accepted.
+func (b *budget) moving() int64 {
+	bytes := b.lag + b.unseen() + b.commands.total.Index
+	for i := range b.shards {
+		bytes += b.shards[i].pending.total.Index
+	}
+	return bytes
+}
+
+func (b *budget) free() int64 { return b.capacity - b.settled - b.moving() }
+
+// nextReading begins one, which asks the owners that anything has been claimed for since the last.
+func (b *budget) nextReading(now time.Time) reading {
+	r := reading{began: now, finished: b.finished, askDispatchers: b.dispatchers.wanted, askEscalators: b.escalators.wanted}
+	b.dispatchers.wanted, b.escalators.wanted = false, false
+	return r
+}
 
 func (b *budget) update(r reading) {
 	before := b.last
-	b.last, b.bytes, b.capacity = r, r.bytes(), b.ceiling()-r.other/2
-	b.lag, b.settled, b.tickets = 0, 0, 0
+	b.last, b.bytes, b.capacity = r, r.logBytes()+r.streams, b.store.Capacity-r.aside/2
+	b.lag, b.settled = 0, 0
 	for i, s := range r.shards {
-		shard, unreported := &b.shards[i], s.unread()+b.unseen()
 		if was := before.shards[i]; s.moved != was.moved || was.input() == 0 && s.input() > 0 {
-			shard.movedAt = r.ended
-		}
-		if s.usage != nil {
-			shard.held = s.usage.Routes
-			b.settled += s.usage.Bytes
-		} else {
-			shrink(shard.held, s.messages)
-			unreported += s.messages
-			b.settled += max(s.messages-2*b.slack, 0)
-		}
-		shrink(shard.pending, unreported)
-		if e := s.escalator; e != nil {
-			b.tickets, b.settled = b.tickets+e.TicketBytes, b.settled+e.DueBytes
-		} else {
-			b.tickets += max(s.tickets-b.slack, 0)
+			b.shards[i].movedAt = r.ended
 		}
 		if b.lag += s.input(); s.input() > r.shards[b.slowest].input() {
 			b.slowest = i
 		}
 	}
-	b.settled += b.tickets
+	b.updateMessages()
+	b.updateTickets()
+}
+
+func (b *budget) updateMessages() {
+	var own Load
+	var foreign int64
+	memories := make([]memoryReading, len(b.shards))
+	for i, s := range b.last.shards {
+		shard, unreported := &b.shards[i], s.unread()+b.unseen()
+		if memories[i] = (memoryReading{asked: s.dispatcherAsked, journal: s.progress}); s.usage != nil {
+			shard.held, memories[i].usage = s.usage.Routes, &s.usage.Memory
+			b.settled += s.usage.Bytes
+		} else {
+			shrink(shard.held, s.messages)
+			unreported += s.messages
+			b.settled += max(s.messages-2*b.store.Slack, 0)
+		}
+		shard.pending.keep(unreported)
+		own.Add(shard.pending.total)
+		foreign += max(s.undispatched-shard.pending.total.Bytes, 0)
+	}
+	b.dispatchers.update(memories, own, foreign)
+}
+
+func (b *budget) updateTickets() {
+	var unread, unreported int64
+	memories := make([]memoryReading, len(b.shards))
+	for i, s := range b.last.shards {
+		unread += s.commands
+		if memories[i] = (memoryReading{asked: s.escalatorAsked, journal: s.tickets}); s.escalator != nil {
+			b.policies[i], memories[i].usage = s.escalator.Policies, &s.escalator.Memory
+			b.settled += s.escalator.TicketBytes + s.escalator.DueBytes
+		} else {
+			shrink(b.policies[i], s.tickets)
+			unreported += s.tickets
+			b.settled += max(s.tickets-b.store.Slack, 0)
+		}
+	}
+	b.commands.keep(unread + unreported + b.unseen())
+	b.escalators.update(memories, b.commands.total, max(unread-b.commands.total.Bytes, 0))
 }
 
 // shrink scales the routes' bytes down to a total that they cannot exceed.
@@ -152,7 +211,11 @@ func shrink(routes map[string]int64, most int64) {
 	}
 }
 
-func (s shardBudget) draining(now time.Time) bool { return now.Sub(s.movedAt) < drainWindow }
+func (s *shardBudget) draining(now time.Time) bool { return now.Sub(s.movedAt) < drainWindow }
+
+func (b *budget) anyDraining(now time.Time) bool {
+	return slices.ContainsFunc(b.shards, func(s shardBudget) bool { return s.draining(now) })
+}
 
 // verdict is the answer to a claim. The zero value admits it.
 type verdict struct {
@@ -161,19 +224,30 @@ type verdict struct {
 	wait bool
 }
 
+// and is the verdict on a claim that must pass both tests. A refusal that is final comes first.
+func (v verdict) and(other verdict) verdict {
+	switch {
+	case v.refusal == nil && other.refusal == nil:
+		return verdict{wait: v.wait || other.wait}
+	case v.refusal == nil, v.wait && other.refusal != nil && !other.wait:
+		return other
+	}
+	return v
+}
+
 // judgeStore says whether the store has room for size more bytes.
 func (b *budget) judgeStore(now time.Time, size int64) verdict {
 	moving := b.lag + b.unseen()
 	passing := b.unseen() > 0 || b.shards[b.slowest].draining(now)
 	// In a tiny store, garbage that is never cleaned could otherwise fill it for good.
-	onDisk := b.bytes - max(b.allSlack()-b.limit/2, 0)
+	onDisk := b.last.logBytes() - max(b.store.AllSlack-b.store.Limit/2, 0)
 	// Each new byte is written to its input log, and as garbage has one live byte copied. A ticket's is also written
 	// to the next log, and a small message's index entries are as large as itself.
 	onDisk += min(b.settled, service.MaxCopying) + 2*b.lag + 3*(b.unseen()+size)
 	switch {
-	case size > b.ceiling():
-		return verdict{refusal: problem.New(wire.CodeTooLarge, "a store of %s cannot take %s at once: send less, or raise --max-store", show(b.limit), show(size))}
-	case b.last.freeDisk-2*(b.unseen()+size) < min(maxDiskFloor, b.limit/4):
+	case size > mostOf(b.store.Capacity):
+		return verdict{refusal: problem.New(wire.CodeTooLarge, "a store of %s cannot take %s at once: send less, or raise --max-store", show(b.store.Limit), show(size))}
+	case b.last.freeDisk-2*(b.unseen()+size) < min(maxDiskFloor, b.store.Limit/4):
 		return verdict{problem.New(wire.CodeDiskLow, "the disk has only %s free", show(b.last.freeDisk)), b.unseen() > 0}
 	case size > b.capacity-b.settled:
 		return verdict{refusal: b.storeFull()}
@@ -181,8 +255,8 @@ func (b *budget) judgeStore(now time.Time, size int64) verdict {
 		return verdict{problem.New(wire.CodeLagging, "%s has been accepted and not yet read: see whether the bundler and escalator are running", show(moving)), passing}
 	case size > b.free():
 		return verdict{b.storeFull(), passing}
-	case onDisk > b.limit: // garbage that is about to be cut may lie on any shard
-		return verdict{b.storeFull(), passing || slices.ContainsFunc(b.shards, func(s shardBudget) bool { return s.draining(now) })}
+	case onDisk > b.store.Logs: // garbage that is about to be cut may lie on any shard
+		return verdict{b.storeFull(), passing || b.anyDraining(now)}
 	}
 	// Other replicas spend the same room, so each takes only a part of it on one reading.
 	allowance := b.free() / 4
@@ -198,44 +272,55 @@ func (b *budget) judgeStore(now time.Time, size int64) verdict {
 
 func (b *budget) storeFull() *wire.Problem {
 	return problem.New(wire.CodeStoreFull, "the store is full: it holds %s, and the rest of its %s is kept for garbage and copying; "+
-		"wait for it to drain, drop dead letters, or raise --max-store", show(b.bytes), show(b.limit))
+		"wait for it to drain, drop dead letters, or raise --max-store", show(b.bytes), show(b.store.Limit))
 }
+
+// mostOf is what one large request may fill of the room that others leave.
+func mostOf(room int64) int64 { return room - room/8 }
 
 // judgeShare refuses one who holds over half of what the others leave, which is to say more than is free.
 func (b *budget) judgeShare(now time.Time, c Claim) verdict {
 	shard, read := &b.shards[c.Shard], b.last.shards[c.Shard]
-	held, draining := shard.held[c.Route], shard.draining(now)
-	if c.Route == Tickets {
-		held = b.tickets
+	held, draining := shard.held[c.Name], shard.draining(now)
+	if c.Policy {
+		held = 0
+		for _, policies := range b.policies {
+			held += policies[c.Name]
+		}
 	}
 	// What others have on the move counts only if it is stuck. Otherwise their traffic alone would keep
 	// a route that is near its share waiting for a verdict.
-	pending := shard.pending[c.Route]
-	moving := min(pending, read.unread()+b.unseen())
+	own, unread, answered := b.transitOf(c).of[c.Name], read.unread(), read.usage != nil
+	if c.Policy {
+		unread, answered = b.lag, read.escalator != nil
+	}
+	pending, moving := own.stored(), min(own.Bytes, unread+b.unseen())+own.Index
 	if !b.shards[b.slowest].draining(now) {
-		moving = b.lag + b.unseen()
+		moving = b.moving()
 	}
 	holds, free := held+pending, b.capacity-b.settled-moving
-	if holds <= free {
+	excess := max(holds-free, holds+c.stored()-mostOf(holds+free))
+	if excess <= 0 {
 		return verdict{wait: draining && c.Bytes >= paceClaim && read.input() > paceLag}
 	}
 	doubtful := b.unseen() // what the next readings may show to be gone
-	if draining && read.usage != nil {
-		doubtful += read.unread()
+	if draining && answered {
+		doubtful += unread
 	}
-	passing := holds-free <= 2*min(pending, doubtful)
-	if c.Route == Tickets {
-		return verdict{problem.New(wire.CodeStoreFull, "tickets hold %s, which is their share of the store: raise --max-store", show(holds)), passing}
+	passing := doubtful > 0 && excess <= 2*min(pending, doubtful+own.Index)
+	if c.Policy {
+		return verdict{problem.New(wire.CodeStoreFull, "the policy %s has no room for more tickets in its share of the store, of which they take %s: "+
+			"raise --max-store", c.Name, show(holds)), passing}
 	}
-	return verdict{problem.New(wire.CodeRouteFull, "the route %s holds %s, which is its share of the store: "+
-		"wait for it to drain, drop its dead letters, or raise --max-store", c.Route, show(holds)), passing}
+	return verdict{problem.New(wire.CodeRouteFull, "the route %s has no room for more in its share of the store, of which it holds %s: "+
+		"wait for it to drain, drop its dead letters, or raise --max-store", c.Name, show(holds)), passing}
 }
 
 func (b *budget) charge(c Claim) {
 	b.admitted += c.Bytes
-	if c.Route != Tickets {
-		b.shards[c.Shard].pending[c.Route] += c.Bytes
-	}
+	b.transitOf(c).admit(c.Name, c.Load)
+	m, _, _ := b.memoryOf(c.Policy)
+	m.charge(c.Memory)
 }
 
 func show(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }

@@ -5,11 +5,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice/internal/memory"
 	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
 const mib = 1 << 20
+
+var roomy = memory.Divide(memory.Unlimited, nil, true)
 
 // store is a budget of one shard and a capacity of 3,840 MiB, read as the test says.
 type store struct {
@@ -18,7 +21,8 @@ type store struct {
 }
 
 func newStore() *store {
-	return &store{newBudget((2*3840*mib+service.MaxCopying)*16/15+1, 0, 1), time.Unix(1e9, 0)}
+	const limit = (2*3840*mib + service.MaxCopying) * 16 / 15
+	return &store{newBudget(service.StoreShares{Limit: limit, Logs: limit, Capacity: 3840 * mib}, roomy, 1), time.Unix(1e9, 0)}
 }
 
 func (s *store) read(after time.Duration, shard shardReading) {
@@ -29,14 +33,19 @@ func (s *store) read(after time.Duration, shard shardReading) {
 
 func (s *store) want(t *testing.T, route string, bytes int64, code wire.ProblemCode, wait bool) {
 	t.Helper()
-	claims := []Claim{{Route: route, Bytes: bytes}}
+	s.wantFor(t, Claim{Name: route, Load: Load{Bytes: bytes}}, code, wait)
+}
+
+func (s *store) wantFor(t *testing.T, c Claim, code wire.ProblemCode, wait bool) {
+	t.Helper()
+	claims := []Claim{c}
 	_, waits := (&Gate{budget: s.budget}).judge(s.now, claims, false)
 	var got wire.ProblemCode
 	if claims[0].Refusal != nil {
 		got = claims[0].Refusal.Code
 	}
 	if got != code || waits != wait {
-		t.Errorf("%d bytes for %q: refusal %q, wait %v; want %q, %v", bytes, route, got, waits, code, wait)
+		t.Errorf("%+v: refusal %q, wait %v; want %q, %v", c, got, waits, code, wait)
 	}
 }
 
@@ -67,21 +76,31 @@ func TestOthersTrafficDoesNotDelayAVerdict(t *testing.T) {
 		busy := holding(map[string]int64{"a": held})
 		busy.main, busy.moved = 50*mib, uint64(cut)
 		s.read(0, busy)
-		s.charge(Claim{Route: "b", Bytes: mib})
+		s.charge(Claim{Name: "b", Load: Load{Bytes: mib}})
 		s.want(t, "a", 1, []wire.ProblemCode{"", wire.CodeRouteFull}[cut], false)
 	}
 }
 
-func TestTicketsShareAsARouteDoes(t *testing.T) {
+func TestAPolicySharesAsARouteDoes(t *testing.T) {
 	s := newStore()
-	s.read(0, shardReading{tickets: 2000 * mib})
-	s.want(t, Tickets, 1, wire.CodeStoreFull, false)
+	s.read(0, shardReading{tickets: 2000 * mib, escalator: &wire.EscalatorStatus{TicketBytes: 2000 * mib, Policies: map[string]int64{"a": 2000 * mib}}})
+	s.wantFor(t, Claim{Name: "a", Policy: true, Load: Load{Bytes: 1}}, wire.CodeStoreFull, false)
+	s.wantFor(t, Claim{Name: "b", Policy: true, Load: Load{Bytes: 1}}, "", false)
 	s.want(t, "a", 1, "", false)
+}
+
+func TestWhatTheJournalWillAddCountsFromTheStart(t *testing.T) {
+	s := newStore()
+	s.charge(Claim{Name: "a", Load: Load{Bytes: 500 * mib, Index: 1500 * mib}})
+	s.read(0, shardReading{main: 500 * mib, usage: &wire.Usage{}})
+	s.read(2*time.Second, shardReading{main: 500 * mib, usage: &wire.Usage{}})
+	s.want(t, "a", 1, wire.CodeRouteFull, false)
+	s.want(t, "b", 1, "", false)
 }
 
 func TestWithoutADispatcherARouteIsChargedWhatItSent(t *testing.T) {
 	s := newStore()
-	s.charge(Claim{Route: "a", Bytes: 2000 * mib})
+	s.charge(Claim{Name: "a", Load: Load{Bytes: 2000 * mib}})
 	s.read(0, shardReading{messages: 2000 * mib, moved: 1})
 	s.want(t, "a", 1, wire.CodeRouteFull, false)
 	s.want(t, "b", 1, "", false)
@@ -105,7 +124,7 @@ func TestLagHoldsWhileItDrainsAndRefusesOnceItIsStuck(t *testing.T) {
 func TestOneReadingVouchesForLittle(t *testing.T) {
 	s := newStore()
 	s.read(0, shardReading{})
-	s.charge(Claim{Route: "a", Bytes: 700 * mib})
+	s.charge(Claim{Name: "a", Load: Load{Bytes: 700 * mib}})
 	s.want(t, "b", 50*mib, "", false)
 	s.want(t, "b", 100*mib, wire.CodeBusy, true)
 	s.read(0, shardReading{})
@@ -116,9 +135,9 @@ func TestOneReadingVouchesForLittle(t *testing.T) {
 
 func TestGarbageAndTheRoomToCleanItCount(t *testing.T) {
 	s := newStore()
-	s.read(0, shardReading{messages: s.limit - 100*mib, usage: &wire.Usage{Bytes: 99 * mib}})
+	s.read(0, shardReading{messages: s.store.Limit - 100*mib, usage: &wire.Usage{Bytes: 99 * mib}})
 	s.want(t, "a", 1, "", false)
-	s.read(0, shardReading{messages: s.limit - 100*mib, usage: &wire.Usage{Bytes: 101 * mib}})
+	s.read(0, shardReading{messages: s.store.Limit - 100*mib, usage: &wire.Usage{Bytes: 101 * mib}})
 	s.want(t, "a", 1, wire.CodeStoreFull, false)
 }
 
@@ -126,9 +145,9 @@ func TestGarbageAndTheRoomToCleanItCount(t *testing.T) {
 func TestLastingGarbageNeverFillsTheStore(t *testing.T) {
 	for limit := int64(mib); limit < 1<<40; limit *= 2 {
 		s := newStore()
-		s.budget = newBudget(limit, max(min(limit/32, 32*mib), mib/4), 1)
-		live := s.ceiling() * 9 / 10
-		s.read(0, shardReading{messages: 2*live + s.allSlack(), usage: &wire.Usage{Bytes: live}})
+		s.budget = newBudget(service.DivideStore(limit, 1), roomy, 1)
+		live := s.store.Capacity * 9 / 10
+		s.read(0, shardReading{messages: 2*live + s.store.AllSlack, usage: &wire.Usage{Bytes: live}})
 		s.want(t, "a", 1, "", false)
 	}
 }

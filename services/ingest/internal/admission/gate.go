@@ -1,6 +1,6 @@
-// Package admission keeps the store within its limit by refusing new work at the door.
+// Package admission keeps the store and the backlog's memory within their limits by refusing new work at the door.
 //
-// It measures the streams, and asks the dispatchers what each route holds, only while something is being
+// It measures the streams, and asks their owners what each route and policy holds, only while something is being
 // accepted or someone asks. Between readings it counts what it has let in. It runs on real time.
 package admission
 
@@ -26,21 +26,19 @@ const (
 	maxHold = 3 * time.Second
 )
 
-// Tickets stands in a [Claim] for all tickets, which share the store as one route would.
-const Tickets = ""
-
-// Claim asks for room for one route's bytes.
+// Claim asks for room for one route's messages, or one policy's tickets.
 type Claim struct {
-	Route string // kept, so not a slice of a buffer
-	Shard int
-	Bytes int64
+	Name   string // kept, so not a slice of a buffer
+	Policy bool
+	Shard  int
+	Load
 	// Refusal is set by [Gate.Admit].
 	Refusal *wire.Problem
 }
 
 // Gate admits or refuses claims. It is safe for concurrent use.
 type Gate struct {
-	read   func(ctx context.Context, r *reading, askAbove int64) error
+	read   func(ctx context.Context, r *reading) error
 	wanted chan struct{}
 
 	mu      sync.Mutex
@@ -51,10 +49,10 @@ type Gate struct {
 // New returns a gate for env.MaxStore. freeDisk may be nil. Call Run, and then Store once, before Admit.
 func New(env *service.Env, freeDisk func() (int64, error)) *Gate {
 	m := &meter{broker: env.Broker, freeDisk: freeDisk, shards: make([]shardMeter, env.Broker.Shards)}
-	return newGate(newBudget(env.MaxStore, env.Slack(), env.Broker.Shards), m.read)
+	return newGate(newBudget(env.Store(), env.Memory, env.Broker.Shards), m.read)
 }
 
-func newGate(b *budget, read func(context.Context, *reading, int64) error) *Gate {
+func newGate(b *budget, read func(context.Context, *reading) error) *Gate {
 	return &Gate{read: read, budget: b, wanted: make(chan struct{}, 1), updated: make(chan struct{})}
 }
 
@@ -68,10 +66,9 @@ func (g *Gate) Run(ctx context.Context, log *slog.Logger) {
 			return
 		}
 		g.mu.Lock()
-		// While the store is nearly empty no route can be over its share, so the dispatchers are left alone.
-		r, askAbove := reading{began: time.Now(), finished: g.budget.finished}, g.budget.ceiling()/8-g.budget.unseen()
+		r := g.budget.nextReading(time.Now())
 		g.mu.Unlock()
-		err := g.read(ctx, &r, askAbove)
+		err := g.read(ctx, &r)
 		r.ended = time.Now()
 
 		g.mu.Lock()
@@ -126,12 +123,12 @@ func (g *Gate) Admit(ctx context.Context, claims []Claim, partial bool) int64 {
 }
 
 func (g *Gate) judge(now time.Time, claims []Claim, partial bool) (refused, wait bool) {
-	var size int64
+	var size, memory int64
 	for i, c := range claims {
-		v := g.budget.judgeShare(now, c)
+		v := g.budget.judgeShare(now, c).and(g.budget.judgeMemory(now, c, memory))
 		claims[i].Refusal, refused, wait = v.refusal, refused || v.refusal != nil, wait || v.wait
 		if v.refusal == nil || v.wait || !partial {
-			size += c.Bytes
+			size, memory = size+c.stored(), memory+c.Memory
 		}
 	}
 	// A store that refuses everyone is the better explanation, but one that merely delays must not hold up a refusal.
@@ -167,7 +164,7 @@ func (g *Gate) Store(ctx context.Context) (wire.StoreStatus, error) {
 	for asked := time.Now(); ; {
 		g.mu.Lock()
 		b, updated := g.budget, g.updated
-		status := wire.StoreStatus{Bytes: b.bytes, LimitBytes: b.limit}
+		status := wire.StoreStatus{Bytes: b.bytes, LimitBytes: b.store.Limit}
 		for _, s := range b.last.shards {
 			status.MainLagBytes += s.main
 		}

@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -23,7 +24,7 @@ type oneShard struct {
 
 func startGate(t *testing.T) *oneShard {
 	s := &oneShard{shard: shardReading{usage: &wire.Usage{}}}
-	s.gate = newGate(newBudget(8<<20, 64<<10, 1), func(_ context.Context, r *reading, _ int64) error {
+	s.gate = newGate(newBudget(service.DivideStore(12<<20, 1), roomy, 1), func(_ context.Context, r *reading) error {
 		s.change(func() { r.shards, r.freeDisk, s.readings = []shardReading{s.shard}, math.MaxInt64, s.readings+1 })
 		return nil
 	})
@@ -41,7 +42,7 @@ func (s *oneShard) change(f func()) {
 }
 
 func (s *oneShard) send(ctx context.Context) *wire.Problem {
-	claims := []Claim{{Route: "sms", Bytes: 300 << 10}}
+	claims := []Claim{{Name: "sms", Load: Load{Bytes: 300 << 10}}}
 	admitted := s.gate.Admit(ctx, claims, false)
 	s.change(func() { s.shard.main += admitted })
 	s.gate.Finished(admitted)

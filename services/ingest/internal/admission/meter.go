@@ -21,8 +21,8 @@ const (
 	// An owner that missed the last question is given less time, so that readings stay quick while it is down.
 	usageTimeout       = 500 * time.Millisecond
 	silentUsageTimeout = 100 * time.Millisecond
-	// fewTickets is the size of a tickets log that is not worth asking its escalator about.
-	fewTickets = 256 << 10
+	// fewBytes is the size of a shard's logs that is not worth asking their owner about.
+	fewBytes = 64 << 10
 )
 
 // meter takes readings, one at a time.
@@ -64,8 +64,8 @@ func (p *stageProgress) update(ctx context.Context, log journal.Log) error {
 	return nil
 }
 
-// read fills in r. It asks the dispatchers and escalators only if the streams hold more than askAbove.
-func (m *meter) read(ctx context.Context, r *reading, askAbove int64) error {
+// read fills in r.
+func (m *meter) read(ctx context.Context, r *reading) error {
 	r.shards, r.freeDisk = make([]shardReading, m.broker.Shards), math.MaxInt64
 	bounded, cancel := context.WithTimeout(ctx, infoTimeout)
 	defer cancel()
@@ -74,14 +74,17 @@ func (m *meter) read(ctx context.Context, r *reading, askAbove int64) error {
 		group.Go(func() error { return m.readShard(bounded, shard, &r.shards[shard]) })
 	}
 	group.Go(func() error { return m.readRest(bounded, r) })
-	if err := group.Wait(); err != nil || r.bytes() <= askAbove {
+	if err := group.Wait(); err != nil {
 		return err
 	}
 	var asking sync.WaitGroup
 	for shard := range r.shards {
-		asking.Go(func() { m.askDispatcher(ctx, shard, &r.shards[shard]) })
-		if r.shards[shard].tickets > fewTickets {
-			asking.Go(func() { m.askEscalator(ctx, shard, &r.shards[shard]) })
+		s := &r.shards[shard]
+		if s.dispatcherAsked = r.askDispatchers || s.main+s.messages > fewBytes; s.dispatcherAsked {
+			asking.Go(func() { m.askDispatcher(ctx, shard, s) })
+		}
+		if s.escalatorAsked = r.askEscalators || s.tickets > fewBytes; s.escalatorAsked {
+			asking.Go(func() { m.askEscalator(ctx, shard, s) })
 		}
 	}
 	asking.Wait()
@@ -106,7 +109,8 @@ func (m *meter) readShard(ctx context.Context, shard int, s *shardReading) error
 	}
 	known.main.observe(main)
 	s.commands, s.tickets, s.main = commands.Bytes, extents[wire.LogTickets].Bytes, known.main.from(known.bundler.Input)
-	s.messages = main.Bytes - s.main + extents[wire.LogBundles].Bytes + extents[wire.LogProgress].Bytes
+	s.progress = extents[wire.LogProgress].Bytes
+	s.messages = main.Bytes - s.main + extents[wire.LogBundles].Bytes + s.progress
 	s.moved = known.bundler.Input + known.dispatcher.Upstream + main.Last - main.Entries + commands.Last - commands.Entries
 	return nil
 }
@@ -116,8 +120,16 @@ func (m *meter) readRest(ctx context.Context, r *reading) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", m.broker.Namespace.DueStream(), err)
 	}
+	r.streams = int64(due.State.Bytes)
+	for shard := range m.shards {
+		history, err := m.broker.Log(wire.LogHistory, shard).Extent(ctx)
+		if err != nil {
+			return err
+		}
+		r.streams += history.Bytes
+	}
 	aside, err := m.broker.Aside.Extent(ctx)
-	if r.other = int64(due.State.Bytes) + aside.Bytes; err == nil && m.freeDisk != nil {
+	if r.aside = aside.Bytes; err == nil && m.freeDisk != nil {
 		r.freeDisk, err = m.freeDisk()
 	}
 	return err
@@ -137,8 +149,9 @@ func (m *meter) askDispatcher(ctx context.Context, shard int, s *shardReading) {
 	if err == nil {
 		usage, err = query.Ask(ctx, m.broker, wire.QueryUsage, shard, wire.None{})
 	}
+	s.undispatched = known.main.from(known.dispatcher.Upstream)
 	if known.silent = err != nil; err == nil {
-		s.usage, s.bundled = &usage, max(known.main.from(known.dispatcher.Upstream)-s.main, 0)
+		s.usage, s.bundled = &usage, max(s.undispatched-s.main, 0)
 	}
 }
 

@@ -28,6 +28,9 @@ func accept[T any](s *Server, c *call, door *intake.Door, parse func([]byte) (T,
 		return err
 	}
 	body, err := c.body(wire.MaxRequest)
+	if err == nil {
+		err = c.reserveItems(body)
+	}
 	if err != nil {
 		return err
 	}
@@ -54,8 +57,8 @@ func accept[T any](s *Server, c *call, door *intake.Door, parse func([]byte) (T,
 			invalid++
 		}
 		switch {
-		case len(batch.Items) > wire.MaxBatch:
-			return problem.New(wire.CodeTooLarge, "a request may hold %d items at most", wire.MaxBatch)
+		case len(batch.Items) > c.bodies.maxItems:
+			return problem.New(wire.CodeTooLarge, "a request may hold %d items at most", c.bodies.maxItems)
 		case err != nil && !partial:
 			return locate(err, line, len(batch.Items))
 		case invalid > maxInvalid:

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"net/http"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/sluice/sluice/internal/memory"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest/internal/buffers"
@@ -21,10 +23,9 @@ const (
 	// A body up to smallBody needs no reservation: it costs about what its connection does.
 	smallBody  = 16 << 10
 	mediumBody = 1 << 20
-	// Bodies of each class hold this much at most, and about twice as much again once encoded and answered.
-	// The classes are apart, so that large uploads never stand in the way of ordinary ones.
-	mediumBudget = 32 << 20
-	largeBudget  = 64 << 20
+	// itemBytes is about the memory of a message or command in a request, beside its text. leastItem is the shortest.
+	itemBytes = 200
+	leastItem = len(`{"route":"r"}`)
 	// clientPatience is how long a client has for each step of a body or an answer.
 	clientPatience = 15 * time.Second
 )
@@ -32,13 +33,29 @@ const (
 // stepOf divides a transfer into the steps by which its progress is judged.
 func stepOf(size int) int { return max(size/16, smallBody) }
 
-// bodies is the memory that request bodies share.
+// bodies is the memory that request bodies share. The classes are apart, so that large uploads never stand in the way
+// of ordinary ones.
 type bodies struct {
-	medium, large *budget
+	medium, large bodyClass
+	// maxItems is the most that one request may hold.
+	maxItems int
 }
 
-func newBodies() *bodies {
-	return &bodies{medium: newBudget(mediumBudget), large: newBudget(largeBudget)}
+// bodyClass has memory for bodies, and twice as much for what is made of them. A call takes the first before the second.
+type bodyClass struct{ read, parsed *budget }
+
+func newBodies(shares memory.Shares) *bodies {
+	class := func(size int64) bodyClass { return bodyClass{newBudget(int(size)), newBudget(2 * int(size))} }
+	return &bodies{
+		medium: class(shares.MediumBodies), large: class(shares.LargeBodies), maxItems: int(min(shares.Limit/8/itemBytes, wire.MaxBatch)),
+	}
+}
+
+func (b *bodies) classOf(size int) bodyClass {
+	if size <= mediumBody {
+		return b.medium
+	}
+	return b.large
 }
 
 // body reads the whole body, of at most limit bytes. It is valid until the call ends.
@@ -98,18 +115,32 @@ func (c *call) reserve(size int) ([]byte, error) {
 	if size <= smallBody {
 		return make([]byte, 0, size), nil
 	}
-	from := c.bodies.large
-	if size <= mediumBody {
-		from = c.bodies.medium
-	}
-	c.awaitClient(time.Time{})
-	h, err := from.take(c.ctx, size, c.cutOff)
-	if err != nil {
+	if err := c.hold(c.bodies.classOf(size).read, size); err != nil {
 		return nil, err
 	}
 	buf := buffers.Get(size)
-	c.holds, c.buffers = append(c.holds, h), append(c.buffers, buf)
+	c.buffers = append(c.buffers, buf)
 	return buf[:0:size], nil
+}
+
+// reserveItems waits for the memory that a body's items will take, once encoded and answered. Small items take many
+// times their text, and each is an object.
+func (c *call) reserveItems(body []byte) error {
+	if len(body) <= smallBody {
+		return nil
+	}
+	items := min(bytes.Count(body, []byte("{")), len(body)/leastItem, c.bodies.maxItems)
+	from := c.bodies.classOf(len(body)).parsed
+	return c.hold(from, min(len(body)+items*itemBytes, from.size))
+}
+
+func (c *call) hold(from *budget, size int) error {
+	c.awaitClient(time.Time{})
+	h, err := from.take(c.ctx, size, c.cutOff)
+	if err == nil {
+		c.holds = append(c.holds, h)
+	}
+	return err
 }
 
 // awaitClient records since when the call has been waiting for its client's next step; zero if it is not.

@@ -13,12 +13,15 @@ import (
 const (
 	// While others wait for memory, a client that takes longer than stalledAfter over one step loses its own.
 	stalledAfter = time.Second
-	// budgetWait is how long a request waits for memory before it is answered 503.
-	budgetWait = 20 * time.Second
+	// A request that waits for memory is answered 503 once none has been released for budgetWait, or after longestWait.
+	budgetWait  = 20 * time.Second
+	longestWait = 2 * time.Minute
 )
 
 // budget shares out bytes of memory. Slow clients may hold them only for as long as nobody else wants them.
 type budget struct {
+	size int
+
 	mu       sync.Mutex
 	free     int
 	holds    map[*hold]struct{}
@@ -33,18 +36,20 @@ type hold struct {
 	waitingSince atomic.Int64
 }
 
-func newBudget(size int) *budget { return &budget{free: size, holds: map[*hold]struct{}{}} }
+func newBudget(size int) *budget { return &budget{size: size, free: size, holds: map[*hold]struct{}{}} }
 
 // take waits for size bytes. cutOff, which is never called after release, makes their holder give up.
 func (b *budget) take(ctx context.Context, size int, cutOff func()) (*hold, error) {
 	h := &hold{budget: b, size: size, cutOff: cutOff}
-	for began := time.Now(); ctx.Err() == nil && time.Since(began) < budgetWait; {
+	began := time.Now()
+	for moved := began; ctx.Err() == nil && time.Since(moved) < budgetWait && time.Since(began) < longestWait; {
 		released := b.try(h)
 		if released == nil {
 			return h, nil
 		}
 		select {
 		case <-released:
+			moved = time.Now()
 		case <-ctx.Done():
 		case <-time.After(stalledAfter / 4):
 		}

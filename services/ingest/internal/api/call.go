@@ -93,7 +93,7 @@ func (c *call) fail(p *wire.Problem) {
 // advise sets the headers that tell a client what to do about a problem.
 func (c *call) advise(p *wire.Problem) {
 	switch {
-	case p.Code == wire.CodeRouteFull, p.Code == wire.CodeStoreFull, p.Code == wire.CodeDiskLow:
+	case p.Code == wire.CodeRouteFull, p.Code == wire.CodeStoreFull, p.Code == wire.CodeMemoryFull, p.Code == wire.CodeDiskLow:
 		c.w.Header().Set("Retry-After", "5")
 	case p.Status == http.StatusServiceUnavailable:
 		c.w.Header().Set("Retry-After", "1")

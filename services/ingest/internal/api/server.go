@@ -112,7 +112,7 @@ var endpoints = []endpoint{
 func New(env *service.Env, o Options) *Server {
 	in := o.Intake
 	s := &Server{
-		Options: o, env: env, mux: http.NewServeMux(), access: newAccess(o.Token, o.SendToken, env.PublicURL()), bodies: newBodies(),
+		Options: o, env: env, mux: http.NewServeMux(), access: newAccess(o.Token, o.SendToken, env.PublicURL()), bodies: newBodies(env.Memory),
 		messages: in.Door(intake.Messages, intake.ViaHTTP), commands: in.Door(intake.Commands, intake.ViaHTTP),
 		controls: in.Door(intake.Controls, intake.ViaHTTP), events: in.Door(intake.Commands, intake.ViaPagerDuty),
 		acks: in.Door(intake.Commands, intake.ViaAckLink), inProgress: semaphore.NewWeighted(maxRequests),

@@ -10,6 +10,8 @@ import (
 	"github.com/oklog/ulid/v2"
 
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/event"
+	"github.com/sluice/sluice/internal/memory"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest/internal/admission"
@@ -23,6 +25,8 @@ const (
 	keptItems = 16 << 10
 	// noClaim marks an item that always passes.
 	noClaim = -1
+	// ticketAllowance is about what a ticket's record takes beyond its texts.
+	ticketAllowance = 96
 )
 
 // Batch gathers items, each encoded at once into its shard's buffer, and stores them together.
@@ -37,7 +41,7 @@ type Batch struct {
 	entropy *ulid.MonotonicEntropy
 	parts   []part // by shard
 	claims  []admission.Claim
-	claimOf map[string]int32 // by route
+	claimOf map[string]int32 // by route or policy
 	routes  []*config.Route  // by claim, in a batch of messages
 
 	expected, encoded int // bytes; see [Batch.Expect]
@@ -129,7 +133,7 @@ func (b *Batch) Message(ctx context.Context, m *wire.Message) error {
 		if route == nil {
 			return b.refuseUnknown(problem.UnknownRoute, m.Route, b.config.RouteNames)
 		}
-		claim = b.newClaim(strings.Clone(m.Route), b.config.Shard(m.Route, len(b.parts)))
+		claim = b.newClaim(admission.Claim{Name: strings.Clone(m.Route), Shard: b.config.Shard(m.Route, len(b.parts))})
 		b.routes = append(b.routes, route)
 	}
 	if len(m.Headers) > 0 {
@@ -147,10 +151,11 @@ func (b *Batch) Message(ctx context.Context, m *wire.Message) error {
 	start := records.Len()
 	record.EncodeMessage(records, m)
 	b.add(m.ID, shard, claim, records.Len()-start)
+	b.claims[claim].Add(admission.Load{Index: int64(event.StoredSize(m.Route, m.To, m.Tag)), Memory: memory.Message(m.To, m.Tag)})
 	return nil
 }
 
-// Command adds a valid command. Only one that can open a ticket needs room in the store. It returns the item's Err.
+// Command adds a valid command. Only one that can open a ticket needs room. It returns the item's Err.
 func (b *Batch) Command(ctx context.Context, c *wire.Command) error {
 	for field, name := range c.PolicyNames {
 		// A link is for a ticket, which may have been moved from a policy that has since been removed.
@@ -165,9 +170,7 @@ func (b *Batch) Command(ctx context.Context, c *wire.Command) error {
 	}
 	shard, claim := c.Shard(len(b.parts)), int32(noClaim)
 	if c.Action.Opens() {
-		if claim = 0; len(b.claims) == 0 {
-			b.newClaim(admission.Tickets, shard)
-		}
+		claim = b.claimTickets(c, shard)
 	}
 	b.makeRoom(shard, len(c.Data))
 	records := &b.parts[shard].records
@@ -186,9 +189,24 @@ func (b *Batch) Control(c *record.Control) {
 	b.add(c.Token, shard, noClaim, records.Len()-start)
 }
 
-func (b *Batch) newClaim(route string, shard int) int32 {
-	b.claimOf[route] = int32(len(b.claims))
-	b.claims = append(b.claims, admission.Claim{Route: route, Shard: shard})
+// claimTickets asks for room for the tickets that a command opens. They are all put down to the first of its policies.
+func (b *Batch) claimTickets(c *wire.Command, shard int) int32 {
+	policy, tickets := c.Policy, int64(max(len(c.Policies), 1))
+	if len(c.Policies) > 0 {
+		policy = c.Policies[0]
+	}
+	claim, known := b.claimOf[policy]
+	if !known {
+		claim = b.newClaim(admission.Claim{Name: strings.Clone(policy), Policy: true, Shard: shard})
+	}
+	size := int64(ticketAllowance + len(c.Key) + len(c.Summary) + len(c.Data))
+	b.claims[claim].Add(admission.Load{Index: ticketAllowance + (tickets-1)*size, Memory: memory.Tickets(tickets, tickets*size)})
+	return claim
+}
+
+func (b *Batch) newClaim(c admission.Claim) int32 {
+	b.claimOf[c.Name] = int32(len(b.claims))
+	b.claims = append(b.claims, c)
 	return int32(len(b.claims) - 1)
 }
 

@@ -91,7 +91,7 @@ func (b *Batch) queue(ctx context.Context) bool {
 	for shard := range b.parts {
 		size += int64(b.parts[shard].records.Len())
 	}
-	size = min(size, maxUnstored)
+	size = min(size, b.door.in.env.Memory.Unstored)
 	if unstored := b.door.in.unstored; size > 0 && !unstored.TryAcquire(size) {
 		ctx, cancel := context.WithTimeout(ctx, queueWait)
 		defer cancel()

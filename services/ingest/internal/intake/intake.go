@@ -17,10 +17,6 @@ import (
 	"github.com/sluice/sluice/services/ingest/internal/problem"
 )
 
-// maxUnstored bounds the bytes on their way to disk; past it, batches wait. It is below what an appender
-// will queue, so that a burst is slowed and not refused.
-const maxUnstored = 48 << 20
-
 // Via is a way in.
 type Via string
 
@@ -56,15 +52,17 @@ type Intake struct {
 	env       *service.Env
 	gate      *admission.Gate
 	appenders map[wire.Log][]*journal.Appender
-	unstored  *semaphore.Weighted
-	accepted  *prometheus.CounterVec
-	refused   *prometheus.CounterVec
+	// unstored bounds the bytes on their way to disk; past it, batches wait. It is below what an appender
+	// will queue, so that a burst is slowed and not refused.
+	unstored *semaphore.Weighted
+	accepted *prometheus.CounterVec
+	refused  *prometheus.CounterVec
 }
 
 // New returns an intake that stores nothing until it is Run.
 func New(env *service.Env, gate *admission.Gate) *Intake {
 	in := &Intake{
-		env: env, gate: gate, appenders: map[wire.Log][]*journal.Appender{}, unstored: semaphore.NewWeighted(maxUnstored),
+		env: env, gate: gate, appenders: map[wire.Log][]*journal.Appender{}, unstored: semaphore.NewWeighted(env.Memory.Unstored),
 		accepted: promauto.With(env.Metrics).NewCounterVec(prometheus.CounterOpts{
 			Name: "sluice_accepted_total", Help: "Messages, ticket commands and controls stored.",
 		}, []string{"kind", "via"}),

@@ -26,10 +26,8 @@ const (
 	batchBytes    = record.PackTarget
 	// maxBatches bounds the batches that await their commit or replies. Past it, the subscription waits.
 	maxBatches = 4096
-	// A subscription holds this much that it has not looked at. NATS cannot slow a publisher, so past it
-	// the client drops publishes: they get no reply, and are counted.
-	pendingMessages = 1 << 20
-	pendingBytes    = 256 << 20
+	// publishOverhead is about the memory of a publish beside its data.
+	publishOverhead = 256
 	flushTimeout    = 2 * time.Second
 )
 
@@ -90,7 +88,10 @@ func Listen(ctx context.Context, env *service.Env, in *intake.Intake, kind intak
 	l.sub = sub
 	sub.SetClosedHandler(func(string) { close(l.closed) })
 	l.replying.Go(l.reply)
-	if err := sub.SetPendingLimits(pendingMessages, pendingBytes); err != nil {
+	// Each of the two subscriptions holds half of the share in what it has not looked at. NATS cannot slow a publisher,
+	// so past that the client drops publishes: they get no reply, and are counted.
+	pending := int(env.Memory.Published / 2)
+	if err := sub.SetPendingLimits(pending/publishOverhead, pending); err != nil {
 		l.Close(ctx)
 		return nil, err
 	}

@@ -24,6 +24,7 @@ var Statuses = map[wire.ProblemCode]int{
 	wire.CodeConflict:      http.StatusConflict,
 	wire.CodeTooLarge:      http.StatusRequestEntityTooLarge,
 	wire.CodeRouteFull:     http.StatusServiceUnavailable,
+	wire.CodeMemoryFull:    http.StatusServiceUnavailable,
 	wire.CodeStoreFull:     http.StatusServiceUnavailable,
 	wire.CodeDiskLow:       http.StatusServiceUnavailable,
 	wire.CodeLagging:       http.StatusServiceUnavailable,

@@ -1,0 +1,56 @@
+package service
+
+// MaxCopying is about the most that the cleaners write again before the logs are next cut.
+const MaxCopying = 256 << 20
+
+// cleanedLogs is how many of a shard's logs keep garbage: main, progress and tickets.
+const cleanedLogs = 3
+
+const minSlack = 256 << 10
+
+// StoreShares is how a deployment divides --max-store, in bytes, over all of its shards.
+type StoreShares struct {
+	Limit int64
+
+	// These are for the streams that drop their oldest: due events, and the shards' history.
+	Due, History int64
+	// Logs is what those leave. All that follows lies in the logs.
+	Logs int64
+
+	// Slack is the garbage that one log may hold before it is worth cleaning: little beside the limit, but enough
+	// that work which is about to finish is seldom copied. AllSlack is that of all the logs.
+	Slack, AllSlack int64
+	// RememberedIDs is for ended messages.
+	RememberedIDs int64
+	// Capacity is the live bytes that the logs can hold beside those: waiting messages, dead letters and tickets.
+	Capacity int64
+
+	// These are the most that some things may take of the capacity: the text of failures, due events that wait for their
+	// stream, the outcomes of forgotten tickets, and the commands for tickets that have not been opened.
+	Answers, DueBacklog, Outcomes, Unopened int64
+}
+
+// DivideStore shares out a limit.
+func DivideStore(limit int64, shards int) StoreShares {
+	s := StoreShares{Limit: limit, Due: limit / 16, History: limit / 10, DueBacklog: limit / 16, Outcomes: limit / 32, Unopened: limit / 64}
+	s.Logs = limit - s.Due - s.History
+
+	s.Slack = min(max(limit/int64(32*shards), minSlack), 32<<20)
+	s.AllSlack = cleanedLogs * int64(shards) * s.Slack
+	s.RememberedIDs = min(limit/16, 160_000_000)
+	// A sixteenth is kept for what always passes. A log may hold as much garbage as live bytes, and cleaning it copies
+	// the live ones first.
+	room := s.Logs - limit/16 - min(s.AllSlack, limit/2) - s.RememberedIDs
+	s.Capacity = max(room/3, (room-MaxCopying)/2)
+	s.Answers = s.Capacity / 8
+	return s
+}
+
+// Store is how this deployment divides its store.
+func (e *Env) Store() StoreShares { return DivideStore(e.MaxStore, e.Broker.Shards) }
+
+// slack is the garbage that this process leaves in one log. Recovery reads a journal's garbage as if it were live, until it
+// comes to where that ended, so it is also little beside the memory.
+func (e *Env) slack() int64 {
+	return min(e.Store().Slack, max(e.Memory.Backlog/int64(32*e.Broker.Shards), minSlack))
+}

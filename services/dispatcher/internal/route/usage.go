@@ -1,0 +1,99 @@
+package route
+
+import (
+	"github.com/sluice/sluice/internal/event"
+	"github.com/sluice/sluice/internal/memory"
+	"github.com/sluice/sluice/services/dispatcher/internal/slab"
+)
+
+const (
+	// An answer or reason of up to so many bytes is always kept. It is part of what a message counts for from the start.
+	shortAnswer, shortReason = 16, 64
+	// notKept stands for a longer one for which there was no room.
+	notKept = "(not kept)"
+
+	// These are the memory of a bundle beside its members, and of a fact, such as a recipient's hold.
+	bundleMemory, factMemory = 80, 256
+	// noticeSize is about what a message for on_end counts for in the store.
+	noticeSize = 600
+)
+
+// Usage is what some waiting and dead messages count for, in the store and in the backlog's memory.
+type Usage struct{ Stored, Memory int64 }
+
+// NoticeUsage is that of the messages of on_end and on_health, by the route that they tell of.
+type NoticeUsage map[string]Usage
+
+// usage is the running count of a route's messages.
+type usage struct {
+	// stored is for all but the notices, which count against another route.
+	stored, notices int64
+	// longText is the bytes of the answers and reasons that are not short.
+	longText int64
+}
+
+// count adds a message to the usage, or with -1 takes it out.
+func (r *Route) count(id slab.ID, sign int64) {
+	e, p := r.index.extra(id), r.index.progress(id)
+	text := longText(p.Reason, shortReason)
+	if p.Failure != nil {
+		text += longText(p.Failure.Answer, shortAnswer)
+	}
+	r.usage.longText += sign * text
+	r.env.AnswerRoom -= sign * text
+
+	stored := text + int64(event.StoredSize(r.name, r.recipientOf(id).Name, e.Tag)) + int64(r.index.at(id).bodySize)
+	if e.Origin == "" {
+		r.usage.stored += sign * stored
+		return
+	}
+	r.usage.notices += sign
+	u := r.env.Notices[e.Origin]
+	r.env.Notices[e.Origin] = Usage{u.Stored + sign*stored, u.Memory + sign*memory.PerMessage}
+	if u.Stored+sign*stored == 0 {
+		delete(r.env.Notices, e.Origin)
+	}
+}
+
+// Usage is that of the route's messages, and of the notices that their endings are yet to make. In memory, their long
+// answers and reasons have a share of their own.
+func (r *Route) Usage() Usage {
+	x := &r.index
+	var endings int64
+	if r.cfg != nil && r.cfg.OnEnd != nil {
+		endings = x.waiting()
+	}
+	recipients, names := r.queue.Recipients()
+	messages := int64(x.messages.Len()) - r.usage.notices + endings
+	others := recipients*memory.PerRecipient + names + len(x.tags)*memory.PerTag + x.tagBytes + x.bundles.Len()*bundleMemory + len(r.facts.byName)*factMemory
+	return Usage{Stored: r.usage.stored + endings*noticeSize, Memory: messages*memory.PerMessage + int64(others)}
+}
+
+func longText(s string, short int) int64 {
+	if len(s) <= short {
+		return 0
+	}
+	return int64(len(s))
+}
+
+// keptText is what so many messages may store of a text. A route holds no more of the shard's share than is left of it.
+func (r *Route) keptText(s string, short, messages int) string {
+	if size := int64(messages) * longText(s, short); size > 0 && r.usage.longText+2*size > r.env.AnswerRoom {
+		return notKept
+	}
+	return s
+}
+
+func (r *Route) keptReason(reason string, messages int) string {
+	return r.keptText(reason, shortReason, messages)
+}
+
+// keptFailure returns a copy, or nil for nil.
+func (r *Route) keptFailure(f *event.Failure, messages int) *event.Failure {
+	if f == nil {
+		return nil
+	}
+	kept := *f
+	kept.Answer = r.keptText(f.Answer, shortAnswer, messages)
+	return &kept
+}
