@@ -16,7 +16,7 @@ import (
 // await asks after a message, less and less often, until it has ended. see is shown each answer.
 func (c *cli) await(ctx context.Context, route string, ref wire.Ref, see func(wire.MessageStatus)) (wire.MessageStatus, error) {
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, time.Second) {
-		m, err := c.api.Message(ctx, route, ref)
+		m, err := c.api.MessageState(ctx, route, ref)
 		if err != nil || m.State != wire.MessageWaiting {
 			return m, err
 		}

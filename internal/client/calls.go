@@ -87,6 +87,13 @@ func (c *Client) Message(ctx context.Context, route string, ref wire.Ref) (wire.
 	return call[wire.MessageStatus](ctx, c, messageRequest(http.MethodGet, route, ref))
 }
 
+// MessageState is [Client.Message] without the history and the payload, which is cheaper to poll.
+func (c *Client) MessageState(ctx context.Context, route string, ref wire.Ref) (wire.MessageStatus, error) {
+	r := messageRequest(http.MethodGet, route, ref)
+	r.query.Set("brief", "true")
+	return call[wire.MessageStatus](ctx, c, r)
+}
+
 // Cancel cancels one message.
 func (c *Client) Cancel(ctx context.Context, route string, ref wire.Ref) (wire.Cancelled, error) {
 	return call[wire.Cancelled](ctx, c, messageRequest(http.MethodDelete, route, ref))

@@ -192,8 +192,10 @@ func suggestField(name string, known []string) string {
 	if meant, alike := Nearest(name, known); alike {
 		return "did you mean ." + meant + "?"
 	}
-	if slices.Contains(known, "payload") {
-		return "did you mean .payload." + name + "?"
+	for _, object := range []string{"payload", "answer"} {
+		if slices.Contains(known, object) {
+			return "did you mean ." + object + "." + name + "?"
+		}
 	}
 	return "did you mean .data." + name + "?"
 }

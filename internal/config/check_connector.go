@@ -37,6 +37,7 @@ func (c checker) connector(path string, conn *Connector) {
 		c.smtp(at, conn.SMTP)
 	case conn.NATS != nil:
 		c.subject(at+".subject", conn.NATS.Subject)
+		c.capture(at+".capture", conn.NATS.Capture)
 	}
 	for i, o := range conn.Outcomes() {
 		c.outcome(item(at+".outcomes", i), o, conn.SMTP != nil)
@@ -53,6 +54,7 @@ func (c checker) http(path string, h *HTTP) {
 	c.url(path+".url", h.URL)
 	c.template(path+".method", render.Text, h.Method, requestFields)
 	c.headers(path+".headers", h)
+	c.capture(path+".capture", h.Capture)
 	c.tls(path+".tls", h.TLS)
 	if h.JSON != nil && len(h.Form) > 0 {
 		c.add(path+".form", "", "a request has one body: keep json or form")

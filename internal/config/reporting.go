@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluice/sluice/internal/render"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -80,3 +81,12 @@ func (c checker) referToRoutes(path, name string, r *Route, find func(string) *R
 
 // maxEndChain bounds how many messages one ending can lead to.
 const maxEndChain = 8
+
+// answerFields are the top-level fields that a capture can read.
+var answerFields = []string{"answer", "headers", "status"}
+
+func (c checker) capture(path string, templates map[string]string) {
+	for name, source := range sorted(templates) {
+		c.template(child(path, name), render.Text, source, answerFields)
+	}
+}

@@ -123,6 +123,7 @@ type HTTP struct {
 	HTTP2     bool              `json:"http2,omitzero" doc:"Speak HTTP/2, and not HTTP/1.1."`
 	Timeout   Duration          `json:"timeout,omitzero" rule:"positive" doc:"The longest that a request may take. Default: 15s."`
 	Outcomes  []Outcome         `json:"outcomes,omitzero" rule:"max=64" doc:"Rules that override how an answer is judged. The first match wins."`
+	Capture   map[string]string `json:"capture,omitzero" rule:"max=16,names" doc:"Values to keep of each answer, such as the provider's id: templates over .answer, .headers and .status."`
 }
 
 // BasicAuth holds HTTP basic credentials. Some providers put the API key in
@@ -207,8 +208,9 @@ const (
 
 // NATS is a connector that sends a request on Sluice's own NATS connection.
 type NATS struct {
-	Subject string   `json:"subject" rule:"required,max=255" doc:"The subject, without wildcards. It is a template, in which a value stays one token."`
-	Timeout Duration `json:"timeout,omitzero" rule:"positive" doc:"How long to wait for the reply. Default: 15s."`
+	Subject string            `json:"subject" rule:"required,max=255" doc:"The subject, without wildcards. It is a template, in which a value stays one token."`
+	Timeout Duration          `json:"timeout,omitzero" rule:"positive" doc:"How long to wait for the reply. Default: 15s."`
+	Capture map[string]string `json:"capture,omitzero" rule:"max=16,names" doc:"Values to keep of each answer, such as the provider's id: templates over .answer, .headers and .status."`
 }
 
 // Stdout is a connector that prints each request. It has no settings.

@@ -62,6 +62,9 @@ func (r Redactor) Line(text []byte, limit int) string {
 	return strings.ToValidUTF8(line[:min(len(line), limit)], "")
 }
 
+// Text returns all of text, with the secrets masked.
+func (r Redactor) Text(text string) string { return string(r.mask([]byte(text), len(text))) }
+
 // mask returns the first end bytes of text, masked. It looks past them to recognise a secret that they cut.
 func (r Redactor) mask(text []byte, end int) (out []byte) {
 	if len(r.runs) == 0 && len(r.short) == 0 {

@@ -208,7 +208,8 @@ type Done struct {
 // as it is: Affected is 0, and State says how it ended. An unknown one is 404.
 //
 //	DELETE /v1/routes/{route}/messages/{id}?to=
-//	GET    /v1/routes/{route}/messages/{id}?to=        gives a [MessageStatus]
+//	GET    /v1/routes/{route}/messages/{id}?to=        gives a [MessageStatus]; with ?brief=true, less its history and payload
+//	POST   /v1/routes/{route}/messages/{id}/resend?to= sends its kept payload again, and gives an [Accepted]
 type Cancelled struct {
 	Done
 	// State is absent unless Confirmed.

@@ -55,8 +55,10 @@ type HistoryEntry struct {
 
 // HistoryFilter keeps the entries that match all that is set. Since is included, and Until is not.
 type HistoryFilter struct {
-	Route     string    `json:"route,omitempty"`
-	To        string    `json:"to,omitempty"`
+	Route string `json:"route,omitempty"`
+	To    string `json:"to,omitempty"`
+	// NoTo keeps the entries that have no recipient. The HTTP API does not offer it.
+	NoTo      bool      `json:"no_to,omitempty"`
 	ID        string    `json:"id,omitempty"`
 	WebhookID string    `json:"webhook_id,omitempty"`
 	Tag       string    `json:"tag,omitempty"`
@@ -78,7 +80,7 @@ type History struct {
 	Oldest time.Time `json:"oldest,omitzero"`
 }
 
-// MessageList is a page of a route's waiting or dead messages, oldest first.
+// MessageList is a page of a route's waiting messages, or with ?state=dead its dead letters, oldest first.
 //
 //	GET /v1/routes/{route}/messages?state=&to=&tag=&limit=&after=
 type MessageList struct {

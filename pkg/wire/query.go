@@ -23,8 +23,8 @@ var (
 	QueryBody = Query[MessageRequest, []byte]{Service: Dispatcher, Op: "body"}
 	// QueryHistory searches the shard's history, once that has all that has been committed.
 	QueryHistory = Query[HistoryRequest, HistoryPage]{Service: Dispatcher, Op: "history"}
-	// QueryDead lists a route's dead letters, in the order in which they were accepted.
-	QueryDead = Query[DeadRequest, DeadPage]{Service: Dispatcher, Op: "dead"}
+	// QueryMessages lists a route's waiting messages or dead letters, in the order in which they were accepted.
+	QueryMessages = Query[MessagesRequest, MessagesPage]{Service: Dispatcher, Op: "messages"}
 	// QueryControl takes the token of a pause, a cancel or the like, and says what it did once it is done.
 	QueryControl = Query[string, ControlResult]{Service: Dispatcher, Op: "control", Fresh: true}
 	// QueryUsage says how much of the store and of memory the shard's messages hold.
@@ -55,17 +55,27 @@ type MessageRequest struct {
 	Ref
 }
 
-// DeadRequest asks for the dead letters that follow the cursor After; 0 is the start.
-type DeadRequest struct {
-	Route string `json:"route"`
-	After uint64 `json:"after,omitempty"`
-	Limit int    `json:"limit,omitempty"`
+// MessagesRequest asks for the waiting or dead messages that follow the cursor After, and have any To and Tag that is set.
+type MessagesRequest struct {
+	Route string        `json:"route"`
+	Dead  bool          `json:"dead,omitempty"`
+	To    string        `json:"to,omitempty"`
+	Tag   string        `json:"tag,omitempty"`
+	After MessageCursor `json:"after"`
+	Limit int           `json:"limit,omitempty"`
 }
 
-// DeadPage may be shorter than was asked for, to fit a reply. Next is 0 on the last page.
-type DeadPage struct {
-	Dead []MessageStatus `json:"dead"`
-	Next uint64          `json:"next,omitempty"`
+// MessageCursor is a place in a route's order of arrival. The zero value is the start.
+type MessageCursor struct {
+	Serial uint64 `json:"serial"`
+	// Entry is the key of a message at or before that place, from which it is quickly found.
+	Entry [16]byte `json:"entry"`
+}
+
+// MessagesPage may be shorter than was asked for. Next is nil on the last page.
+type MessagesPage struct {
+	Messages []MessageStatus `json:"messages"`
+	Next     *MessageCursor  `json:"next,omitempty"`
 }
 
 // HistoryRequest asks for up to Limit entries whose places in the shard's history are From or more, and less than Before.

@@ -37,9 +37,14 @@ type MessageStatus struct {
 	// Reason says why a dead letter died.
 	Reason      string   `json:"reason,omitempty"`
 	LastFailure *Failure `json:"last_failure,omitempty"`
-	// Content is given in a list of dead letters.
+	// History has its latest entries, newest first. It is given for one message, and not in a list.
+	History []HistoryEntry `json:"history,omitempty"`
+	// Content is given while the message waits or is dead, and afterwards if history has kept it.
 	Content
 }
+
+// DroppedReason is the Reason of a dead letter that has been dropped.
+const DroppedReason = "dropped from the dead letters"
 
 // MaxShownJSON is the largest payload that [Content] holds as JSON, which escaping can make six times as long.
 const MaxShownJSON = 64 << 10

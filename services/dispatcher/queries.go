@@ -2,16 +2,13 @@ package dispatcher
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/sluice/sluice/internal/event"
-	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/memory"
 	"github.com/sluice/sluice/internal/query"
-	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/bodies"
 	"github.com/sluice/sluice/services/dispatcher/internal/route"
@@ -38,13 +35,8 @@ func (s *shard) answer(q *query.Server, store *bodies.Shard) {
 		return s.results.get(token)
 	})
 	query.Answer(q, wire.QueryUsage, func(time.Time, wire.None) (wire.Usage, bool) { return s.usage(), true })
-	query.Handle(q, wire.QueryDead, func(ctx context.Context, req wire.DeadRequest) (wire.DeadPage, error) {
-		for {
-			page, err := s.deadLetters(ctx, q, store, req)
-			if !errors.Is(err, journal.ErrNotFound) { // else the cleaner moved a body meanwhile
-				return page, err
-			}
-		}
+	query.Handle(q, wire.QueryMessages, func(ctx context.Context, req wire.MessagesRequest) (wire.MessagesPage, error) {
+		return s.listMessages(ctx, q, store, req)
 	})
 }
 
@@ -69,7 +61,7 @@ func (s *shard) message(now time.Time, route string, key event.Key) *wire.Messag
 	}
 	status := &wire.MessageStatus{State: e.State.Public(), Attempts: e.Attempts, EndedAt: event.Time(e.At), LastFailure: e.Failure.Public()}
 	if e.State == event.Dropped {
-		status.Reason = "dropped from the dead letters"
+		status.Reason = wire.DroppedReason
 	}
 	return status
 }
@@ -133,41 +125,4 @@ func (s *shard) usage() wire.Usage {
 	usage := wire.Usage{Memory: s.memory.Usage(held)}
 	usage.Bytes, usage.Routes = memory.Largest(stored)
 	return usage
-}
-
-// listedSize is the most that a message takes as a [wire.Content]: six times its length as escaped JSON, or four thirds in base64.
-func listedSize(recordSize int) int {
-	return max(6*min(recordSize, wire.MaxShownJSON), recordSize*4/3) + 6*min(recordSize, wire.MaxHeaderBytes)
-}
-
-// deadLetters looks a page up in the index, and then loads the names and payloads, which only the bodies hold.
-func (s *shard) deadLetters(ctx context.Context, q *query.Server, store *bodies.Shard, req wire.DeadRequest) (wire.DeadPage, error) {
-	type listing struct {
-		page   wire.DeadPage
-		bodies []bodies.Ref
-	}
-	l, err := query.OnLoop(ctx, q, false, func(time.Time) (l listing, _ bool) {
-		if r := s.routes.byName[req.Route]; r != nil {
-			size, last := 0, req.After
-			r.DeadLetters(req.After, func(serial uint64, status *wire.MessageStatus, body bodies.Ref) bool {
-				size += 400 + listedSize(body.Size) + len(status.Reason) + failureSize(status.LastFailure)
-				if len(l.bodies) == pageSize(req.Limit) || size > 2*maxPageBytes && len(l.bodies) > 0 {
-					l.page.Next = last
-					return false
-				}
-				l.page.Dead, l.bodies, last = append(l.page.Dead, *status), append(l.bodies, body), serial
-				return true
-			})
-		}
-		return l, true
-	})
-	if err != nil {
-		return wire.DeadPage{}, err
-	}
-	dead := l.page.Dead
-	return l.page, store.Load(ctx, l.bodies, new(record.Decoder), func(m *wire.Message) {
-		dead[0].Route, dead[0].To, dead[0].ID = req.Route, strings.Clone(m.To), strings.Clone(m.ID)
-		dead[0].Content = m.Content()
-		dead = dead[1:]
-	})
 }

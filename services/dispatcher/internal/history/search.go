@@ -78,7 +78,7 @@ func (l *Log) Search(ctx context.Context, req wire.HistoryRequest) (page wire.Hi
 
 func matches(f wire.HistoryFilter, route string, r *event.Report) bool {
 	is := func(want, got string) bool { return want == "" || want == got }
-	return is(f.Route, route) && is(f.To, r.To) && is(f.WebhookID, r.WebhookID) && is(string(f.Outcome), string(r.Outcome)) &&
+	return is(f.Route, route) && is(f.To, r.To) && (!f.NoTo || r.To == "") && is(f.WebhookID, r.WebhookID) && is(string(f.Outcome), string(r.Outcome)) &&
 		r.At >= event.Wall(f.Since) && (f.Until.IsZero() || r.At < event.Wall(f.Until)) &&
 		slices.ContainsFunc(r.Messages, func(m event.Mention) bool { return is(f.ID, m.ID) && is(f.Tag, m.Tag) })
 }

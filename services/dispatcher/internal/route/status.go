@@ -11,10 +11,8 @@ import (
 	"github.com/sluice/sluice/internal/event"
 	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
-	"github.com/sluice/sluice/services/dispatcher/internal/bodies"
 	"github.com/sluice/sluice/services/dispatcher/internal/breaker"
 	"github.com/sluice/sluice/services/dispatcher/internal/pacer"
-	"github.com/sluice/sluice/services/dispatcher/internal/slab"
 )
 
 // Status describes the route.
@@ -146,20 +144,4 @@ func (r *Route) MessageStatus(key event.Key) *wire.MessageStatus {
 		}
 	}
 	return st
-}
-
-// Body says where the body of a waiting or dead message lies; nowhere if the route has no such message.
-func (r *Route) Body(key event.Key) []bodies.Ref {
-	if id := r.index.find(key); id != 0 {
-		return []bodies.Ref{r.index.at(id).body()}
-	}
-	return nil
-}
-
-// DeadLetters hands over those whose serials follow after, in order of arrival, until yield returns false.
-func (r *Route) DeadLetters(after uint64, yield func(serial uint64, status *wire.MessageStatus, body bodies.Ref) bool) {
-	r.index.deadAfter(after, func(id slab.ID) bool {
-		m := r.index.at(id)
-		return yield(m.Serial, r.MessageStatus(m.key), m.body())
-	})
 }

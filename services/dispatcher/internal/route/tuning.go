@@ -6,6 +6,7 @@ import "time"
 const (
 	stepTimers   = 1024 // of each kind
 	stepJob      = 2048 // messages that a job looks at
+	stepList     = 8192 // messages that a list looks at
 	stepRequests = 64
 	stepTurns    = 2048 // that are passed over
 )

@@ -131,7 +131,7 @@ func (s *Server) cancelMessage(c *call) error {
 	}
 	cancelled := wire.Cancelled{Done: done}
 	if done.Confirmed {
-		switch status, err := s.askMessage(c, req); {
+		switch status, err := s.askMessage(c, req, false); {
 		case err == nil:
 			cancelled.State = status.State
 		case problem.Of(err).Status == http.StatusNotFound && done.Affected == 0:

@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/sluice/sluice/internal/query"
@@ -138,77 +137,4 @@ func merge[Page, T any](pages []Page, limit int, open func(Page) (items []T, mor
 		limit = min(limit, last+1)
 	}
 	return merged[:min(limit, len(merged))], len(ends) > 0 || len(merged) > limit
-}
-
-// messageRequest reads the message that the path and ?to= name. Its route need not exist any more: how a message ended is remembered for longer.
-func (s *Server) messageRequest(c *call) (wire.MessageRequest, error) {
-	req := wire.MessageRequest{Route: c.r.PathValue("route"), Ref: wire.Ref{To: c.query.Get("to"), ID: c.r.PathValue("id")}}
-	if !wire.ValidName(req.Route) {
-		return req, s.unknownRoute(req.Route)
-	}
-	return req, checkRef(req.Ref)
-}
-
-func checkRef(ref wire.Ref) error {
-	if ref.ID == "" {
-		return &wire.FieldError{Field: "id", Reason: "is required"}
-	}
-	if err := wire.CheckText("id", ref.ID); err != nil {
-		return err
-	}
-	return wire.CheckText("to", ref.To)
-}
-
-func (s *Server) askMessage(c *call, req wire.MessageRequest) (*wire.MessageStatus, error) {
-	status, err := query.Ask(c.ctx, s.env.Broker, wire.QueryMessage, s.shardOf(req.Route), req)
-	if status != nil || err != nil {
-		return status, err
-	}
-	if _, err := s.route(c); err != nil {
-		return nil, err
-	}
-	if req.To == "" {
-		return nil, problem.New(wire.CodeNotFound, "the route %s knows no message %q without a recipient; if it was sent with a \"to\", give that too", req.Route, req.ID)
-	}
-	hint := ""
-	if strings.Contains(req.To, " ") && strings.Contains(c.r.URL.RawQuery, "+") {
-		hint = "; " + plusHint
-	}
-	return nil, problem.New(wire.CodeNotFound, "the route %s knows no message %q to %q%s", req.Route, req.ID, req.To, hint)
-}
-
-func (s *Server) getMessage(c *call) error {
-	req, err := s.messageRequest(c)
-	if err != nil {
-		return err
-	}
-	status, err := s.askMessage(c, req)
-	if err != nil {
-		return err
-	}
-	return answer(c, http.StatusOK, status)
-}
-
-func (s *Server) listDead(c *call) (err error) {
-	var req wire.DeadRequest
-	if req.Limit, err = c.limit(); err != nil {
-		return err
-	}
-	if after := c.query.Get("after"); after != "" {
-		if req.After, err = strconv.ParseUint(after, 10, 64); err != nil {
-			return errCursor
-		}
-	}
-	if req.Route, err = s.route(c); err != nil {
-		return err
-	}
-	page, err := query.Ask(c.ctx, s.env.Broker, wire.QueryDead, s.shardOf(req.Route), req)
-	if err != nil {
-		return err
-	}
-	list := wire.DeadList{Dead: append([]wire.MessageStatus{}, page.Dead...)}
-	if page.Next != 0 {
-		list.Next = strconv.FormatUint(page.Next, 10)
-	}
-	return answer(c, http.StatusOK, list)
 }

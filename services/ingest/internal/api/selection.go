@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"strings"
 	"time"
@@ -75,18 +76,30 @@ func (f filterField) time(name string) (time.Time, error) {
 	return t, nil
 }
 
-// querySelection reads a selection from the query.
-func (c *call) querySelection() (wire.Selection, error) {
-	field := func(name string) filterField { return filterField{c.query.Has(name), c.query.Get(name)} }
-	filter := filterFields{Tag: field("tag"), To: field("to"), Since: field("since"), Until: field("until")}
+// queryFilter reads those of tag, to, since and until that the query has.
+func (c *call) queryFilter() (wire.Selection, error) {
 	if name := lostPlus(c.query, c.r.URL.RawQuery); name != "" {
 		return wire.Selection{}, problem.Field(wire.CodeInvalid, name, "%s", plusHint)
 	}
-	switch all := c.query.Get("all") == "true"; {
-	case all && filter.empty():
-		return wire.Selection{All: true}, nil
-	case !c.query.Has("all") && !filter.empty():
-		return filter.selection()
+	field := func(name string) filterField { return filterField{c.query.Has(name), c.query.Get(name)} }
+	return filterFields{Tag: field("tag"), To: field("to"), Since: field("since"), Until: field("until")}.selection()
+}
+
+// searchFilter is queryFilter for a call that only reads. There an empty parameter, as a form sends it, is no filter.
+func (c *call) searchFilter() (wire.Selection, error) {
+	maps.DeleteFunc(c.query, func(_ string, values []string) bool { return values[0] == "" })
+	return c.queryFilter()
+}
+
+// querySelection reads a selection from the query.
+func (c *call) querySelection() (wire.Selection, error) {
+	which, err := c.queryFilter()
+	if err != nil {
+		return which, err
+	}
+	filtered := which.Tag != "" || which.To != "" || !which.Since.IsZero() || !which.Until.IsZero()
+	if which.All = c.query.Get("all") == "true"; which.All && !filtered || filtered && !c.query.Has("all") {
+		return which, nil
 	}
 	return wire.Selection{}, problem.New(wire.CodeInvalid,
 		"the call does not say which messages; end the path in a message's id, or give all=true, or any of tag, to, since and until")

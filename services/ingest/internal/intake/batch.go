@@ -144,7 +144,11 @@ func (b *Batch) Message(ctx context.Context, m *wire.Message) error {
 	if m.ID == "" {
 		m.ID = ulid.MustNew(ulid.Timestamp(b.now), b.entropy).String()
 	}
-	m.AcceptedAt = b.now
+	if m.Resend && !b.now.After(m.AcceptedAt) { // the time is part of the webhook id, which must be a new one
+		m.AcceptedAt = m.AcceptedAt.Add(time.Nanosecond)
+	} else {
+		m.AcceptedAt = b.now
+	}
 	shard := b.claims[claim].Shard
 	b.makeRoom(shard, len(m.Payload))
 	records := &b.parts[shard].records

@@ -44,6 +44,7 @@ type endpoint struct {
 	signingKeys [][]byte
 	tokens      *credentials.Tokens // nil without oauth2
 	judge       answer.Judge
+	capture     answer.Capture
 	secrets     redact.Redactor
 }
 
@@ -53,6 +54,9 @@ func (c *httpConnector) newEndpoint(values credentials.Values) (_ *endpoint, err
 		return nil, err
 	}
 	if e.judge, err = answer.NewJudge(h.Outcomes, c.spec.Config.Throttles, e.template.url.template.Uses("to")); err != nil {
+		return nil, err
+	}
+	if e.capture, err = answer.NewCapture(h.Capture); err != nil {
 		return nil, err
 	}
 	for _, secret := range h.Secret {

@@ -75,7 +75,7 @@ func (x *exchange) read(ctx context.Context, webhookID string) connector.Outcome
 	a := answer.Answer{Status: resp.StatusCode, Header: resp.Header}
 	needed := x.judge.NeedsRest(a)
 	if resp.Body != http.NoBody {
-		if !needed {
+		if !needed && !x.capture.Uses("answer") {
 			x.conn.ShortenWait()
 		}
 		err = readBody(buf, resp)
@@ -84,7 +84,7 @@ func (x *exchange) read(ctx context.Context, webhookID string) connector.Outcome
 	a.Body = buf.Bytes()
 
 	out, rule := x.judge.Decide(a, answer.StatusKind(a, x.template.addressed()), x.spec.Now())
-	out.Detail = x.detail(a, out.Kind, rule != nil)
+	out.Detail, out.Captured = x.detail(a, out.Kind, rule != nil), x.capture.Take(a, x.secrets)
 	if err != nil && needed && (rule == nil || rule.Body == nil) {
 		// What is missing may be just what a rule looks for.
 		out = x.unanswered(ctx, fmt.Errorf("the answer could not be read: %w", err))

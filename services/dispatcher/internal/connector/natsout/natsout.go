@@ -27,6 +27,7 @@ type natsConnector struct {
 	conn     *nats.Conn
 	composer composer
 	judge    answer.Judge
+	capture  answer.Capture
 	invalid  error // why the config cannot be used; a checked one always can
 	// unreachable is the outcome where nobody listens on the subject, or it may not be used. If messages
 	// choose the subject, that says nothing about the connector.
@@ -38,6 +39,9 @@ func New(s *connector.Spec) connector.Connector {
 	c := &natsConnector{spec: s, conn: s.NATS, unreachable: connector.Fault}
 	if c.composer, c.invalid = newComposer(s); c.composer.template != nil {
 		c.unreachable = connector.Retry
+	}
+	if c.invalid == nil {
+		c.capture, c.invalid = answer.NewCapture(s.Config.NATS.Capture)
 	}
 	c.judge, _ = answer.NewJudge(nil, s.Config.Throttles, c.composer.inputs.To) // only a rule can fail
 	return c
@@ -140,7 +144,7 @@ func (c *natsConnector) judgeReply(reply *nats.Msg, addressed bool) connector.Ou
 		kind = connector.Throttled
 	}
 	out, _ := c.judge.Decide(a, kind, c.spec.Now())
-	out.Detail = connector.NoSecrets.Line(a.Body, connector.MaxDetail)
+	out.Detail, out.Captured = connector.NoSecrets.Line(a.Body, connector.MaxDetail), c.capture.Take(a, connector.NoSecrets)
 	return out
 }
 
