@@ -140,8 +140,12 @@ func sumUsage(shards []wire.Usage) wire.Usage {
 	for i, shard := range shards {
 		sum.Bytes += shard.Bytes
 		sum.Memory.Bytes += shard.Memory.Bytes
-		maps.Copy(sum.Routes, shard.Routes)
-		maps.Copy(sum.Memory.Holders, shard.Memory.Holders)
+		for route, bytes := range shard.Routes {
+			sum.Routes[route] += bytes
+		}
+		for route, bytes := range shard.Memory.Holders {
+			sum.Memory.Holders[route] += bytes
+		}
 		if i == 0 || shard.Memory.Limit < sum.Memory.Limit {
 			sum.Memory.Limit, sum.Memory.Shared = shard.Memory.Limit, shard.Memory.Shared
 		}

@@ -278,16 +278,22 @@ func (b *budget) storeFull() *wire.Problem {
 // mostOf is what one large request may fill of the room that others leave.
 func mostOf(room int64) int64 { return room - room/8 }
 
+// held is what the owners last said that a claim's route or policy holds. A route's notices may wait on any shard.
+func (b *budget) held(c Claim) (bytes int64) {
+	for i := range b.shards {
+		if c.Policy {
+			bytes += b.policies[i][c.Name]
+		} else {
+			bytes += b.shards[i].held[c.Name]
+		}
+	}
+	return bytes
+}
+
 // judgeShare refuses one who holds over half of what the others leave, which is to say more than is free.
 func (b *budget) judgeShare(now time.Time, c Claim) verdict {
 	shard, read := &b.shards[c.Shard], b.last.shards[c.Shard]
-	held, draining := shard.held[c.Name], shard.draining(now)
-	if c.Policy {
-		held = 0
-		for _, policies := range b.policies {
-			held += policies[c.Name]
-		}
-	}
+	held, draining := b.held(c), shard.draining(now)
 	// What others have on the move counts only if it is stuck. Otherwise their traffic alone would keep
 	// a route that is near its share waiting for a verdict.
 	own, unread, answered := b.transitOf(c).of[c.Name], read.unread(), read.usage != nil

@@ -70,6 +70,14 @@ func TestARouteMayHoldHalfOfWhatTheOthersLeave(t *testing.T) {
 	s.want(t, "c", 960*mib, wire.CodeStoreFull, false)
 }
 
+func TestARoutesNoticesOnAnotherShardCountAgainstIt(t *testing.T) {
+	s := newStore()
+	s.budget = newBudget(s.store, roomy, 2)
+	s.update(reading{shards: []shardReading{holding(nil), holding(map[string]int64{"a": 1921 * mib})}, freeDisk: math.MaxInt64, ended: s.now})
+	s.want(t, "a", 1, wire.CodeRouteFull, false)
+	s.want(t, "b", 1, "", false)
+}
+
 func TestOthersTrafficDoesNotDelayAVerdict(t *testing.T) {
 	s := newStore()
 	for cut, held := range []int64{1915 * mib, 1925 * mib} {
