@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -25,6 +26,8 @@ const (
 	reportSeconds unit = "s for the report"
 
 	pageEvery = 250 * time.Millisecond
+	// askEvery keeps the questions about a wave from costing a tenth of a core.
+	askEvery = pageEvery / 2
 	// The wave's notices and the pages share a route, and so every queue on the way to it.
 	waveConfig = `routes:
   sms: {connectors: [{name: c, rate: 100/s, http: {url: %q}}]}
@@ -166,6 +169,9 @@ func pageUntilNotified(ctx context.Context, api *harness.Sluice, notices int) (p
 			}
 			pages[key] = last
 		}
+		if err := sleep(ctx, askEvery); err != nil {
+			return err
+		}
 		route, err := api.Route(ctx, "sms")
 		// The last page may still be on its way.
 		if known := int(route.Waiting + route.Delivered); err == nil && known < notices+len(pages)-1 {
@@ -183,7 +189,7 @@ func awaitDueStream(ctx context.Context, api *harness.Sluice) (lag float64, err 
 			lag = max(lag, status.Due.LagSeconds)
 		}
 		if err == nil && (len(status.Problems) > 0 || status.Due != nil && status.Due.Waiting > 0) {
-			err = fmt.Errorf("the due events stand at %+v, with the problems %q", status.Due, status.Problems)
+			err = cmp.Or(sleep(ctx, askEvery), fmt.Errorf("the due events stand at %+v, with the problems %q", status.Due, status.Problems))
 		}
 		return err
 	})
