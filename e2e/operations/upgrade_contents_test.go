@@ -194,7 +194,7 @@ func (c *contents) checkTheRest(s *harness.Sluice) {
 	if m, err := s.Message(ctx, "plain", "", "retrying"); err != nil || m.Attempts != 1 || time.Until(m.NextAttemptAt) < time.Hour || m.LastFailure.Status != 500 {
 		t.Errorf("the message that waits for a retry is %+v, %v", m, err)
 	}
-	var page wire.DeadPage
+	var page wire.DeadList
 	if err := s.Call(ctx, http.MethodGet, "/v1/routes/plain/dead", nil, &page); err != nil || len(page.Dead) != 1 ||
 		page.Dead[0].To != "x" || string(page.Dead[0].Payload) != `{"id":"dead"}` || page.Dead[0].Reason == "" || page.Dead[0].LastFailure.Status != 400 {
 		t.Errorf("the dead letters are %+v, %v", page, err)
