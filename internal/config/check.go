@@ -50,6 +50,7 @@ func (c checker) config(cfg *Config) {
 	for name, r := range sorted(cfg.Routes) {
 		path := child("routes", name)
 		c.route(path, r)
+		c.tenant(path, name, r)
 		c.referToLimits(path, r, cfg.Limits)
 		c.referToRoutes(path, name, r, func(name string) *Route { return cfg.Routes[name] }, maps.Keys(cfg.Routes))
 		if r.Window != nil {

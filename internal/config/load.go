@@ -61,7 +61,9 @@ func ParseRoute(name string, data []byte) (*Route, error) {
 		r.addAt(0, "", "", err.Error())
 	} else {
 		(&decoder{report: r, api: true}).decode(root, reflect.ValueOf(route).Elem(), "", rule{})
-		checker{report: r, namespace: wire.DefaultNamespace}.route("", route)
+		c := checker{report: r, namespace: wire.DefaultNamespace}
+		c.route("", route)
+		c.tenant("", name, route)
 	}
 	if err := r.result(); err != nil {
 		return nil, err

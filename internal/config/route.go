@@ -22,6 +22,9 @@ type Route struct {
 	ContentType    string   `json:"content_type,omitzero" doc:"What the bytes are, in a publish or a raw request that has no Content-Type. Absent: JSON, text or application/octet-stream, by their look."`
 	ForwardHeaders []string `json:"forward_headers,omitzero" rule:"max=64" doc:"The headers of a message to keep and send on: names, or prefixes such as ce-*."`
 
+	// Tenant is "" for a route of the operator's. Otherwise the route's name starts with its [wire.TenantPrefix].
+	Tenant string `json:"tenant,omitzero" doc:"The customer whose route this is. The route's name starts with the tenant's and a hyphen."`
+
 	// FromAPI marks a route made through the API. Its author is not the
 	// operator, so its connectors must stay behind the address guard.
 	FromAPI bool `json:"-"`
