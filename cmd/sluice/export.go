@@ -82,8 +82,7 @@ func (c *cli) prepareTransfer(cmd *cobra.Command, o *app.Options) error {
 		return misuseError{err}
 	}
 	o.Log = logFlags{level: "warn"}.logger(c.stderr)
-	app.PaceCollector()
-	return nil
+	return fitMemory(o)
 }
 
 // percentBar shows the progress of an export or an import, until done is called.
@@ -117,7 +116,7 @@ func writeExport(path string, write func(io.Writer) error) error {
 	}
 	partial, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*.partial") // with the mode 0600
 	if err != nil {
-		return err
+		return fmt.Errorf("cannot make a file in %s: %w", filepath.Dir(path), errors.Unwrap(err))
 	}
 	defer os.Remove(partial.Name())
 	defer partial.Close()

@@ -124,11 +124,19 @@ func serveFlags(cmd *cobra.Command, o *app.Options) {
 	flags.BoolVar(&o.AcceptNoFsync, "accept-no-fsync", false, "run even if it is known not to fsync, so that a power cut can lose messages")
 }
 
-func serve(ctx context.Context, o app.Options) (err error) {
+// fitMemory keeps the process within its memory limit, which it notes in o.
+func fitMemory(o *app.Options) (err error) {
 	if o.Memory, err = memory.SetLimit(); err != nil {
 		return fmt.Errorf("finding the memory limit: %w; give one in GOMEMLIMIT", err)
 	}
 	app.PaceCollector()
+	return nil
+}
+
+func serve(ctx context.Context, o app.Options) error {
+	if err := fitMemory(&o); err != nil {
+		return err
+	}
 	running, err := app.Start(ctx, o)
 	if err == nil {
 		logReady(o, running)

@@ -27,7 +27,9 @@ const stopPatience = 10 * time.Second
 
 // parts is everything that a store holds. Each says what it must come before.
 func parts() []transfer.Part {
-	return []transfer.Part{transfer.Config(), escalator.Part(), dispatcher.Part(), bundler.Part(), ingest.Part(), transfer.Aside()}
+	return []transfer.Part{
+		transfer.Config(), escalator.Part(), dispatcher.Part(), dispatcher.HistoryPart(), bundler.Part(), ingest.Part(), transfer.Aside(),
+	}
 }
 
 // Export writes the store that o names to out. It refuses if any process is running on it.
@@ -39,7 +41,7 @@ func Export(ctx context.Context, o Options, out io.Writer, salvage bool, progres
 		if err := a.awaitStopped(); err != nil {
 			return err
 		}
-		summary, err = transfer.Export(ctx, a.env.Broker, parts(), out, transfer.ExportOptions{Salvage: salvage, Progress: progress, Clock: o.Clock})
+		summary, err = transfer.Export(ctx, a.env.Broker, parts(), out, transfer.ExportOptions{Salvage: salvage, Progress: progress, Clock: o.Clock, Log: o.Log})
 		return err
 	})
 	return summary, err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/packcache"
 	"github.com/sluice/sluice/pkg/wire"
 )
@@ -154,6 +155,14 @@ func (b *Broker) HasSubscribers(subject string) bool {
 
 // Log returns one shard's log.
 func (b *Broker) Log(log wire.Log, shard int) *Stream { return b.logs[log][shard] }
+
+// MainLogs returns each shard's main log.
+func (b *Broker) MainLogs() (logs []journal.Log) {
+	for _, log := range b.logs[wire.LogMain] {
+		logs = append(logs, log)
+	}
+	return logs
+}
 
 // Close sends what is buffered, and disconnects.
 func (b *Broker) Close() {

@@ -18,8 +18,12 @@ import (
 
 // This file opens a deployment for an export or an import.
 
-// deleteTimeout bounds the deletion of one stream. A request that lacks the right is never answered.
-const deleteTimeout = 10 * time.Second
+const (
+	// reachTimeout is how long a command waits for NATS, where a service would wait for ever. It outlasts an election.
+	reachTimeout = 30 * time.Second
+	// deleteTimeout bounds the deletion of one stream. A request that lacks the right is never answered.
+	deleteTimeout = 10 * time.Second
+)
 
 var (
 	errNoStore    = errors.New("there is no Sluice store here: check --data or --nats, and --namespace")
@@ -90,14 +94,16 @@ func (b *Broker) FinishImport(ctx context.Context) error {
 
 // inspect connects without making anything, and calls look with the deployment, or nil if there is none.
 func inspect(ctx context.Context, o Options, look func(*Broker, *deployment) error) error {
-	link, err := connect(ctx, o, "inspect")
+	reaching, cancel := context.WithTimeout(ctx, reachTimeout)
+	defer cancel()
+	link, err := connect(reaching, o, "inspect")
 	if err != nil {
 		return err
 	}
 	defer link.Conn.Close()
 	b := &Broker{Link: link, Leases: link, Namespace: o.Namespace, importKey: o.importKey, log: o.Log}
 	var found *deployment
-	err = b.Await(ctx, func() (err error) {
+	err = b.Await(reaching, func() (err error) {
 		var d deployment
 		if b.State, err = b.JS.KeyValue(ctx, o.Namespace.Name("state")); err == nil {
 			d, _, err = b.readDeployment(ctx)

@@ -112,7 +112,7 @@ type File struct {
 
 	in     io.ReaderAt
 	size   int64
-	blocks map[string][]block // by part
+	blocks map[string][]block // by name
 }
 
 // block is where one lies in the file.
@@ -127,6 +127,10 @@ var errCutShort = errors.New("the file is cut short: copy it again, or export ag
 // Open reads a file through, to check that it is whole and has only these parts.
 func Open(ctx context.Context, in io.ReaderAt, size int64, parts []Part) (*File, error) {
 	f := &File{in: in, size: size, blocks: map[string][]block{}}
+	var known []string
+	for _, part := range parts {
+		known = append(known, part.blockNames()...)
+	}
 	start, err := readVersion(io.NewSectionReader(in, 0, size))
 	if err != nil {
 		return nil, err
@@ -149,7 +153,7 @@ func Open(ctx context.Context, in io.ReaderAt, size int64, parts []Part) (*File,
 			err = fmt.Errorf("the file goes on for %d bytes after its end", size-next.offset)
 		case name == endBlock:
 			return f, json.Unmarshal(content, &f.Summary)
-		case !slices.ContainsFunc(parts, func(p Part) bool { return p.Name == name }):
+		case !slices.Contains(known, name):
 			err = fmt.Errorf("the file has a part %q, which this Sluice does not know: upgrade it", name)
 		case !wholeRecords(content):
 			err = b.damaged()

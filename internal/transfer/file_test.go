@@ -5,6 +5,7 @@ import (
 	"errors"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -143,4 +144,29 @@ func FuzzOpen(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestRunsAreMergedByTime(t *testing.T) {
+	part := Part{Name: "log", TimeOf: func(rec record.Record) (int64, bool) {
+		at, err := strconv.ParseInt(record.NewDecoder(rec.Body()).Text(), 10, 64)
+		return at, err == nil
+	}}
+	var writes []written
+	for shard, run := range []string{"2 b 5 e 4", "", "1 a 3 c d 9"} {
+		for text := range strings.FieldsSeq(run) {
+			writes = append(writes, written{runName(part.Name, shard), note(text)})
+		}
+	}
+	data := fileOf(t, header, writes...)
+	f, err := Open(t.Context(), bytes.NewReader(data), int64(len(data)), []Part{part})
+	if err != nil {
+		t.Fatal(err)
+	}
+	r, got := reader{file: f, progress: func(_, _ int64) {}, read: map[int64]bool{}}, ""
+	for rec := range r.records(t.Context(), part) {
+		got += record.NewDecoder(rec.Body()).Text()
+	}
+	if got != "1a2b3cd5e49" || r.err != nil {
+		t.Errorf("got %s, with the error %v", got, r.err)
+	}
 }

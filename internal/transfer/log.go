@@ -20,9 +20,9 @@ type Log struct {
 	name   string
 	extent journal.Extent // at the start
 
-	appended [][]byte // these follow extent.Last
-	counted  uint64   // the last entry that the progress includes
-	damaged  bool
+	appended  [][]byte // these follow extent.Last
+	uncounted int64    // the bytes that reading it is yet to add to the progress
+	damaged   bool
 }
 
 // Damaged reports whether a salvage has found entries missing or unreadable, so far.
@@ -58,10 +58,9 @@ func (l *Log) scan(ctx context.Context, from uint64, yield func(journal.Entry) e
 			if m.Seq > l.extent.Last {
 				return nil // the export fails at its end
 			}
-			if m.Seq > l.counted {
-				l.counted, s.done = m.Seq, s.done+int64(len(m.Data))
-				s.options.Progress(s.done, s.total)
-			}
+			n := min(int64(len(m.Data)), l.uncounted)
+			l.uncounted, s.done = l.uncounted-n, s.done+n
+			s.options.Progress(s.done, s.total)
 			return cmp.Or(yield(m.Entry), s.file.err)
 		})
 		if err != nil {
@@ -104,6 +103,27 @@ func (l *Log) Packs(ctx context.Context, yield func(seq uint64, records record.R
 	return l.scan(ctx, 1, func(e journal.Entry) error {
 		if p, err := record.DecodePack(e.Data); err == nil {
 			return yield(e.Seq, p.Records)
+		}
+		return nil
+	})
+}
+
+// Entries hands over each entry of a log that its owner trims at will. Those that are missing after its first, or for
+// which read returns false, are damage.
+func (l *Log) Entries(ctx context.Context, read func(journal.Entry) bool) error {
+	// With a gap, the extent puts the first entry too late.
+	first := l.extent.First()
+	errFound := errors.New("found")
+	err := l.scan(ctx, 1, func(e journal.Entry) error {
+		first = min(first, e.Seq)
+		return errFound
+	})
+	if err != nil && !errors.Is(err, errFound) {
+		return err
+	}
+	return l.scanWhole(ctx, first, func(e journal.Entry) error {
+		if !read(e) {
+			return l.damage("entry %d cannot be decoded", e.Seq)
 		}
 		return nil
 	})
@@ -163,14 +183,10 @@ func (l *Log) Last(ctx context.Context) (last journal.Entry, err error) {
 	return last, err
 }
 
-// Read implements [journal.Log], for a journal. It ends at the last entry, and reports as damage the commits that
-// are missing or cannot be decoded.
+// Read implements [journal.Log], but passes over gaps, and ends at the last entry.
 func (l *Log) Read(ctx context.Context, from uint64, yield func(journal.Entry) bool) error {
 	more := true
-	return l.scanWhole(ctx, from, func(e journal.Entry) error {
-		if _, err := journal.ProgressOf(e); err != nil {
-			return l.damage("%v", err)
-		}
+	return l.scan(ctx, from, func(e journal.Entry) error {
 		more = more && yield(e)
 		return nil
 	})

@@ -13,6 +13,8 @@ import (
 // Shard is a stage that has been recovered for an export. It has not been started.
 type Shard struct {
 	Journal *journal.Journal
+	// Tail is set if the role is followed.
+	Tail *journal.Tail
 
 	source  *Source
 	logs    [3]*Log // by side
@@ -50,11 +52,28 @@ func (c claimed) Append(_ context.Context, _ []byte, after uint64) (uint64, erro
 	return after + 1, nil
 }
 
+// Read reports as damage the commits that are missing or cannot be decoded.
 func (c claimed) Read(ctx context.Context, from uint64, yield func(journal.Entry) bool) error {
 	if c.last.Seq == 0 {
 		return nil
 	}
-	return c.Log.Read(ctx, from, yield)
+	more := true
+	return c.scanWhole(ctx, from, func(e journal.Entry) error {
+		if _, err := journal.ProgressOf(e); err != nil {
+			return c.damage("%v", err)
+		}
+		more = more && yield(e)
+		return nil
+	})
+}
+
+// Get passes over a commit that cannot be decoded, as Read does.
+func (c claimed) Get(ctx context.Context, seq uint64) (journal.Entry, error) {
+	e, err := c.Log.Get(ctx, seq)
+	if _, undecodable := journal.ProgressOf(e); err == nil && undecodable != nil {
+		err = journal.ErrNotFound
+	}
+	return e, err
 }
 
 // Recover rebuilds one shard's stage from its journal, as an owner would.
@@ -71,6 +90,10 @@ func (s *Source) Recover(ctx context.Context, role service.Role, shard int, newS
 	x := &Shard{source: s, logs: [...]*Log{journal.Input: s.Log(role.Input, shard), journal.Own: own, journal.Upstream: nil}}
 	logs := journal.Shard{
 		Input: x.logs[journal.Input], Journal: claimed{own, last}, Stateless: role.Stateless, Owner: "export", Leased: func() bool { return true },
+	}
+	if role.Followed != nil {
+		x.Tail = journal.NewTail(logs.Journal, role.Followed)
+		logs.Tail = x.Tail
 	}
 	if role.Upstream != "" {
 		x.logs[journal.Upstream] = s.Log(role.Upstream, shard)

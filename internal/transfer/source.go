@@ -4,10 +4,13 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log/slog"
 	"time"
 
 	"github.com/sluice/sluice/internal/broker"
+	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -20,7 +23,9 @@ type Source struct {
 	// Config is set by the first part.
 	Config *config.Snapshot
 	// Now is when the export began.
-	Now time.Time
+	Now    time.Time
+	Clock  clock.Clock
+	Logger *slog.Logger
 
 	options     ExportOptions
 	file        fileWriter
@@ -32,7 +37,7 @@ type Source struct {
 
 func newSource(ctx context.Context, b *broker.Broker, out io.Writer, o ExportOptions) (*Source, error) {
 	s := &Source{
-		Broker: b, Now: o.Clock.Now(), options: o, file: fileWriter{out: out},
+		Broker: b, Now: o.Clock.Now(), Clock: o.Clock, Logger: o.Log, options: o, file: fileWriter{out: out},
 		logs: map[wire.Log][]*Log{}, summary: Summary{Counts: map[string]int64{}},
 	}
 	for _, kind := range wire.Logs() {
@@ -42,7 +47,10 @@ func newSource(ctx context.Context, b *broker.Broker, out io.Writer, o ExportOpt
 			if l.extent, err = l.currentExtent(ctx); err != nil {
 				return nil, err
 			}
-			s.logs[kind], s.total = append(s.logs[kind], l), s.total+l.extent.Bytes
+			if l.uncounted = l.extent.Bytes; kind == wire.LogProgress || kind == wire.LogTickets {
+				l.uncounted *= 2 // it is read to recover, and again to restate
+			}
+			s.logs[kind], s.total = append(s.logs[kind], l), s.total+l.uncounted
 		}
 	}
 	return s, nil
@@ -51,8 +59,21 @@ func newSource(ctx context.Context, b *broker.Broker, out io.Writer, o ExportOpt
 // Log returns one shard's log.
 func (s *Source) Log(kind wire.Log, shard int) *Log { return s.logs[kind][shard] }
 
+// MainLogs returns each shard's main log, to which a part publishes what its outbox holds.
+func (s *Source) MainLogs() (logs []journal.Log) {
+	for _, log := range s.logs[wire.LogMain] {
+		logs = append(logs, log)
+	}
+	return logs
+}
+
 // Write adds whole records to a part. An error in writing ends the next read of a log, and the export.
 func (s *Source) Write(part string, records []byte) { s.file.write(part, records) }
+
+// WriteRun is Write for a part that has a TimeOf, and so a run for each shard.
+func (s *Source) WriteRun(part string, shard int, records []byte) {
+	s.file.write(runName(part, shard), records)
+}
 
 // Count adds to the summary's count of the things that a singular noun names.
 func (s *Source) Count(noun string, n int) {

@@ -13,6 +13,8 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"log/slog"
+	"strconv"
 
 	"github.com/sluice/sluice/internal/broker"
 	"github.com/sluice/sluice/internal/clock"
@@ -27,6 +29,22 @@ type Part struct {
 	Export func(context.Context, *Source) error
 	// Import is handed them in the same order. It may go through them more than once.
 	Import func(context.Context, *Target, iter.Seq[record.Record]) error
+	// TimeOf is for a part that is written with [Source.WriteRun], whose runs are merged by it for the import.
+	// A record for which it returns false has the time of the one before it.
+	TimeOf func(record.Record) (unixNanos int64, ok bool)
+}
+
+func runName(part string, shard int) string { return part + "/" + strconv.Itoa(shard) }
+
+// blockNames are those that a part's blocks may have.
+func (p Part) blockNames() (names []string) {
+	if p.TimeOf == nil {
+		return []string{p.Name}
+	}
+	for shard := range broker.MaxShards {
+		names = append(names, runName(p.Name, shard))
+	}
+	return names
 }
 
 // Summary says what a file holds.
@@ -49,6 +67,7 @@ type ExportOptions struct {
 	Salvage  bool
 	Progress Progress
 	Clock    clock.Clock
+	Log      *slog.Logger
 }
 
 // Export writes a store, on which no service may be running, to out.
@@ -72,32 +91,52 @@ func Export(ctx context.Context, b *broker.Broker, parts []Part, out io.Writer, 
 
 // Import loads a file into a store that is open for it, and then opens that to the services.
 func Import(ctx context.Context, f *File, parts []Part, t *Target, progress Progress) error {
-	var done int64
+	r := reader{file: f, progress: progress, read: map[int64]bool{}}
 	for _, part := range parts {
-		var failed error
-		read := map[int64]bool{}
-		err := part.Import(ctx, t, func(yield func(record.Record) bool) {
-			for _, b := range f.blocks[part.Name] {
-				var records record.Records
-				if _, records, failed = f.load(ctx, b); failed != nil {
-					return
-				}
-				for _, rec := range records.From(0) {
-					if !yield(rec) {
-						return
-					}
-				}
-				if !read[b.offset] {
-					read[b.offset], done = true, done+int64(b.size)
-					progress(done, f.size)
-				}
-			}
-		})
-		if err = cmp.Or(failed, err); err != nil {
-			return fmt.Errorf("importing the %s: %w", part.Name, err)
+		if err := cmp.Or(part.Import(ctx, t, r.records(ctx, part)), r.err); err != nil {
+			return fmt.Errorf("importing the %s: %w", part.Name, cmp.Or(r.err, err))
 		}
 	}
 	return t.Broker.FinishImport(ctx)
+}
+
+// reader reads the records of a file's parts. After its first error it gives no more.
+type reader struct {
+	file     *File
+	progress Progress
+	read     map[int64]bool // the blocks that done includes, by offset
+	done     int64
+	err      error
+}
+
+func (r *reader) records(ctx context.Context, part Part) iter.Seq[record.Record] {
+	var runs []iter.Seq[record.Record]
+	for _, name := range part.blockNames() {
+		if blocks := r.file.blocks[name]; len(blocks) > 0 {
+			runs = append(runs, r.run(ctx, blocks))
+		}
+	}
+	return merge(runs, part.TimeOf)
+}
+
+func (r *reader) run(ctx context.Context, blocks []block) iter.Seq[record.Record] {
+	return func(yield func(record.Record) bool) {
+		for _, b := range blocks {
+			_, content, err := r.file.load(ctx, b)
+			if r.err = cmp.Or(r.err, err); r.err != nil {
+				return
+			}
+			for _, rec := range record.Records(content).From(0) {
+				if !yield(rec) {
+					return
+				}
+			}
+			if !r.read[b.offset] {
+				r.read[b.offset], r.done = true, r.done+int64(b.size)
+				r.progress(r.done, r.file.size)
+			}
+		}
+	}
 }
 
 // UnknownKind is the error for a record that a part has no use for.

@@ -13,7 +13,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/sluice/sluice/internal/broker"
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/event"
@@ -68,12 +67,8 @@ var role = service.Role{
 }
 
 // noticeSender publishes the messages that a shard has for on_end and on_health.
-func noticeSender(b *broker.Broker, shard int) *outbox.Sender {
-	sender := &outbox.Sender{Writer: "dispatcher." + strconv.Itoa(shard)}
-	for target := range b.Shards {
-		sender.Main = append(sender.Main, b.Log(wire.LogMain, target))
-	}
-	return sender
+func noticeSender(main []journal.Log, shard int) *outbox.Sender {
+	return &outbox.Sender{Writer: "dispatcher." + strconv.Itoa(shard), Main: main}
 }
 
 // Run dispatches this replica's share of the shards until ctx ends.
@@ -108,7 +103,7 @@ func Run(ctx context.Context, env *service.Env, o Options) error {
 
 		past := history.New(b.Log(wire.LogHistory, index), history.Limits{For: o.KeepHistory, Bytes: storeShares.History / int64(b.Shards)})
 		reports := reporter.New(reporter.Config{
-			Tail: tenure.Tail, Bodies: store, History: past, Notices: noticeSender(b, index), Listener: newAnnouncer(b, metrics, tenure.Log), Log: tenure.Log,
+			Tail: tenure.Tail, Bodies: store, History: past, Notices: noticeSender(b.MainLogs(), index), Listener: newAnnouncer(b, metrics, tenure.Log), Log: tenure.Log,
 		}, env.Clock)
 		(&historyQueries{s, tenure.Queries, store, past, reports}).register()
 		defer reports.Start(ctx)()

@@ -26,7 +26,7 @@ const (
 	kindRoute record.Kind = 121
 )
 
-// Part is the routes' messages, remembered ids and facts.
+// Part is the routes' messages, remembered ids and facts. It must be exported before the input, to which it adds.
 func Part() transfer.Part { return transfer.Part{Name: partName, Export: export, Import: load} }
 
 type shardStart struct{ bundleCeiling uint64 }
@@ -65,6 +65,9 @@ func (e *exporter) run(ctx context.Context) error {
 		return err
 	}
 	e.shard, e.toWall = s, event.Wall(e.src.Now).Sub(s.at(e.src.Now))
+	if err := e.passReports(ctx, x.Tail); err != nil {
+		return err
+	}
 
 	e.src.Write(partName, transfer.Encode(kindShard, (&shardStart{s.env.Tx.BundleCeiling()}).fields))
 	for _, r := range s.routes.sorted() {

@@ -49,12 +49,8 @@ func (t *tenure) run(ctx context.Context) error {
 		return err
 	}
 	defer due.close()
-	main := make([]journal.Log, b.Shards)
-	for i := range main {
-		main[i] = b.Log(wire.LogMain, i)
-	}
 	shardOf := func(route string) int { return t.env.Config.Current().Shard(route, b.Shards) }
-	sender := &sender{main: mainSender(t.shard.Index, main), due: due,
+	sender := &sender{main: mainSender(t.shard.Index, b.MainLogs()), due: due,
 		message: func(ctx context.Context, req wire.MessageRequest) (*wire.MessageStatus, error) {
 			return query.Ask(ctx, b, wire.QueryMessage, shardOf(req.Route), req)
 		}}

@@ -133,11 +133,7 @@ func (e *exporter) shard(ctx context.Context, index int) error {
 // outbox sends what is unsent as an owner would, but to the export's main logs. Their reader then drops what had
 // been published already.
 func (e *exporter) outbox(ctx context.Context, index int, o *outbox.Outbox) error {
-	main := make([]journal.Log, e.src.Broker.Shards)
-	for i := range main {
-		main[i] = e.src.Log(wire.LogMain, i)
-	}
-	sender := mainSender(index, main)
+	sender := mainSender(index, e.src.MainLogs())
 	for b := range o.Unsent {
 		if !b.Side {
 			if err := sender.Publish(ctx, b); err != nil {

@@ -79,6 +79,16 @@ func decodePack(e journal.Entry) pack {
 	return p
 }
 
+// Contents returns the reports and payloads of one entry of the log, and the time of the first, for an export.
+// An index page has none. ok is false if the entry is damaged.
+func Contents(e journal.Entry) (from delayq.Instant, records record.Records, ok bool) {
+	p := decodePack(e)
+	if p.page != 0 {
+		p.records = nil
+	}
+	return p.from, p.records, p.seq != 0
+}
+
 // Place is where a record lies in the log. Later records have higher places.
 type Place uint64
 
