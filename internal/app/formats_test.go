@@ -171,7 +171,7 @@ func check(t *testing.T, dir string) {
 	slow := get[wire.RouteStatus](s, "/v1/routes/slow")
 	s.expect("waiting, delivered, repeats, quota left", fmt.Sprint(slow.Waiting, slow.Delivered, slow.Repeats, slow.Connectors[0].Quotas[0].Left), "1 1 1 9")
 	s.expect("tag", get[wire.MessageStatus](s, "/v1/routes/slow/messages/waiting").Tag, "t")
-	dead := get[wire.DeadPage](s, "/v1/routes/strict/dead?limit=1").Dead
+	dead := get[wire.DeadList](s, "/v1/routes/strict/dead?limit=1").Dead
 	s.expect("dead letter", fmt.Sprint(dead[0].To, dead[0].ID, string(dead[0].Payload), strings.Contains(dead[0].Reason, "missing")), `xdead{"kept":true}true`)
 	ticket := get[wire.Ticket](s, "/v1/tickets/support/open")
 	s.expect("open ticket", fmt.Sprintf("%s %s %s %s", ticket.State, ticket.Level, ticket.Summary, ticket.Data), `open low The printer {"floor":3}`)
