@@ -169,7 +169,7 @@ func (c checker) policy(path string, p *Policy) {
 // The top-level fields that templates can read.
 var (
 	dueFields     = keysOf(reflect.TypeFor[wire.DueEvent]())
-	requestFields = []string{"id", "to", "payload", "headers", "messages", "payloads"}
+	requestFields = []string{"id", "to", "topic", "payload", "headers", "messages", "payloads"}
 	sourceFields  = []string{"subject", "tokens", "headers", "payload"}
 )
 
@@ -209,6 +209,7 @@ func (c checker) route(path string, r *Route) {
 	if r.Source != nil {
 		c.source(child(path, "source"), r.Source)
 	}
+	c.subscribe(child(path, "subscribe"), r.Subscribe)
 	c.history(child(path, "history"), r.History)
 	if r.ContentType != "" {
 		if err := wire.CheckContentType(r.ContentType); err != nil {

@@ -8,7 +8,7 @@ import (
 )
 
 var (
-	// traceHeaders are forwarded without being named.
+	// traceHeaders are forwarded without being named, except to a tenant, who is outside the trace.
 	traceHeaders = []string{wire.HeaderTraceParent, wire.HeaderTraceState}
 	// neverForwarded are patterns for the headers that belong to the way in, and for credentials.
 	neverForwarded = []string{
@@ -20,7 +20,7 @@ var (
 
 // Forwards reports whether the route keeps and sends on a header, and returns the pattern that says so.
 func (r *Route) Forwards(name string) (pattern string, ok bool) {
-	if pattern, ok = matchHeader(traceHeaders, name); ok {
+	if pattern, ok = matchHeader(traceHeaders, name); ok && r.Tenant == "" {
 		return pattern, true
 	}
 	if pattern, ok = matchHeader(r.ForwardHeaders, name); !ok {

@@ -10,11 +10,13 @@ type Route struct {
 	// Connectors is never empty, its names are unique, and not all are standbys.
 	Connectors  []Connector `json:"connectors" rule:"required,min=1,max=1000" doc:"The channels that share the route's traffic."`
 	Source      *Source     `json:"source,omitzero" rule:"operator" doc:"Also deliver what arrives on a JetStream stream."`
+	Subscribe   *Subscribe  `json:"subscribe,omitzero" doc:"Also deliver a copy of each event that matches."`
 	TTL         Duration    `json:"ttl,omitzero" rule:"positive" doc:"The default expiry of a message."`
 	Bundle      *Bundle     `json:"bundle,omitzero" doc:"Send several messages in a request. Absent: one message a request."`
 	Ordered     bool        `json:"ordered,omitzero" doc:"One request at a time for each destination; a retry holds the rest back."`
 	Retry       *Retry      `json:"retry,omitzero" doc:"When to try a failed message again."`
 	GiveUpAfter Duration    `json:"give_up_after,omitzero" rule:"positive" doc:"How long messages wait while the route delivers nothing. Default: 5d."`
+	KeepDead    Duration    `json:"keep_dead,omitzero" rule:"positive" doc:"How long dead letters are kept. Default: for ever, or 30d with subscribe."`
 	OnEnd       *OnEnd      `json:"on_end,omitzero" doc:"A route that gets a message for each message that ends here."`
 	OnHealth    *OnHealth   `json:"on_health,omitzero" doc:"A route that is told when a connector goes down, comes back, is disabled or runs out of quota."`
 	History     *History    `json:"history,omitzero" doc:"What history keeps of the route; false for nothing. Default: each request, without its payload."`

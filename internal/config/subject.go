@@ -16,7 +16,7 @@ const maxSubject = 1024
 
 var (
 	// ownSubjects are the words that follow the namespace in Sluice's subjects.
-	ownSubjects = []string{"send", "ticket", "due", "events", "internal"}
+	ownSubjects = []string{"send", "topic", "ticket", "due", "events", "internal"}
 	// systemSubjects start the subjects by which NATS itself is controlled.
 	systemSubjects = []string{"$JS", "$JSC", "$KV", "$O", "$SYS", "$NRG", "_INBOX"}
 	templateAction = regexp.MustCompile(`(?s)\{\{.*?\}\}`)

@@ -76,6 +76,8 @@ type Options struct {
 	SendAt, ExpiresAt delayq.Instant
 	// Origin is the route that the message tells of, and whose share of the store it counts against.
 	Origin string
+	// ListSize is set if the body is a [record.Event], which other routes may share. It is what their list takes of it.
+	ListSize int32
 }
 
 // Progress is what has happened to a message since it was admitted.
@@ -118,6 +120,7 @@ func (m *Message) fields(c record.Codec) {
 	c.OptionalText(12, &m.Reason)
 	failureFields(c, 13, &m.Failure)
 	c.OptionalText(17, &m.Origin)
+	record.OptionalNumber(c, 30, &m.ListSize)
 	c.End()
 	c.Check(m.Valid(), "a message's field is out of range")
 }

@@ -124,6 +124,7 @@ func (e *Report) fields(c record.Codec) {
 // outcomes are stored by their index, so new ones go at the end.
 var outcomes = []wire.Outcome{
 	wire.OutcomeDelivered, wire.OutcomeThrottled, wire.OutcomeRetry, wire.OutcomeDead, wire.OutcomeCancelled, wire.OutcomeExpired, wire.OutcomeDropped,
+	wire.OutcomeSkipped,
 }
 
 func (m *Mention) fields(c record.Codec) {

@@ -32,6 +32,9 @@ type Member struct {
 	SendAt, ExpiresAt time.Time
 	Fault, Origin     string
 	Resend            bool
+	// These are those of a copy of an [Event], whose record is then the body.
+	ListSize int
+	Skipped  bool
 }
 
 // MemberOf describes the message whose record lies at body. It shares m's strings.
@@ -56,6 +59,9 @@ func (m *Member) fields(c Codec) {
 	Number(c, &m.Body.Size)
 	c.Check(m.Body.valid(), "a body's location is out of range")
 	optionFields(c, &m.Priority, &m.Tag, &m.Cost, &m.SendAt, &m.ExpiresAt, &m.Fault)
+	OptionalNumber(c, 7, &m.ListSize)
+	c.OptionalBool(8, &m.Skipped)
+	c.Check(m.ListSize >= 0 && m.ListSize <= m.Body.Size, "the size of a list of copies is out of range")
 	originFields(c, &m.Origin, &m.Resend)
 	c.End()
 }

@@ -57,6 +57,18 @@ func (e *Encoder) Bytes(b []byte) {
 	e.Raw(b)
 }
 
+// beginBytes starts opaque bytes whose length is not known yet, and returns the offset to pass to endBytes.
+func (e *Encoder) beginBytes() int {
+	e.out.buf = append(e.out.buf, msgpcode.Bin32, 0, 0, 0, 0)
+	return e.Len()
+}
+
+// endBytes finishes the bytes that began at start, and returns their length.
+func (e *Encoder) endBytes(start int) int {
+	binary.BigEndian.PutUint32(e.out.buf[start-4:], uint32(e.Len()-start))
+	return e.Len() - start
+}
+
 // Time writes Unix nanoseconds, with 0 for the zero time.
 func (e *Encoder) Time(t time.Time) { e.Int(Nanos(t)) }
 

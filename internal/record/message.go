@@ -32,6 +32,7 @@ func messageFields(m *wire.Message, c Codec) {
 	if c.Optional(8, len(m.Headers) > 0) {
 		headersField(c, &m.Headers)
 	}
+	c.OptionalText(9, &m.Topic)
 	originFields(c, &m.Origin, &m.Resend)
 }
 

@@ -35,6 +35,7 @@ const (
 	KindCommand Kind = 5 // a ticket command
 	KindMessage Kind = 6 // a message with its payload
 	KindBundle  Kind = 7 // a [Bundle]
+	KindEvent   Kind = 8 // an [Event]
 
 	KindPrivate Kind = 32
 )

@@ -269,7 +269,11 @@ func checkNotRounded(name, text string) error {
 
 // AppendMessage appends a valid message as the API takes it. Unlike encoding/json, it leaves the payload's bytes alone.
 func AppendMessage(dst []byte, m *wire.Message) []byte {
-	dst = AppendString(append(dst, `{"route":`...), m.Route)
+	if m.IsEvent() {
+		dst = appendText(AppendString(append(dst, `{"topic":`...), m.Topic), "tenant", m.Tenant)
+	} else {
+		dst = AppendString(append(dst, `{"route":`...), m.Route)
+	}
 	dst = appendText(appendText(appendText(dst, "to", m.To), "id", m.ID), "tag", m.Tag)
 	if m.Priority != 0 {
 		dst = strconv.AppendInt(append(dst, `,"priority":`...), int64(m.Priority), 10)

@@ -92,9 +92,12 @@ type ConfigProblem struct {
 //	POST /v1/messages    each a [Message]; IDs has their ids, in order
 //	POST /v1/tickets     each a [Command]; IDs has their keys
 //
-// It also answers POST /v1/routes/{route}/messages, whose body is one payload of any content type.
+// It also answers POST /v1/routes/{route}/messages and POST /v1/topics/{topic}/messages, whose body is one payload of any content type.
 type Accepted struct {
 	IDs []string `json:"ids"`
+	// These are given if any item is an event. Copies has, for each id, the number of routes that it was accepted for.
+	Copies  []int     `json:"copies,omitzero"`
+	Skipped []Skipped `json:"skipped,omitzero"`
 }
 
 // Checked says, with 200, that none of the messages would become a dead letter without being sent. The call takes
@@ -118,6 +121,9 @@ type Result struct {
 	Code   ProblemCode `json:"code,omitempty"`
 	Line   int         `json:"line,omitempty"`
 	Field  string      `json:"field,omitempty"`
+	// Copies and Skipped are those of [Accepted], for an event that is on disk.
+	Copies  *int      `json:"copies,omitempty"`
+	Skipped []Skipped `json:"skipped,omitempty"`
 }
 
 // Status describes the deployment. It is given even while other services are down.

@@ -20,6 +20,8 @@ const (
 // The headers that hold a message's fields, where the body is its payload.
 const (
 	HeaderID        = "Sluice-Id"
+	HeaderTopic     = "Sluice-Topic"
+	HeaderTenant    = "Sluice-Tenant"
 	HeaderTo        = "Sluice-To"
 	HeaderTag       = "Sluice-Tag"
 	HeaderPriority  = "Sluice-Priority"

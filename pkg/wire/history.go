@@ -16,12 +16,13 @@ const (
 	OutcomeDead      Outcome = "dead"
 	OutcomeCancelled Outcome = "cancelled"
 	OutcomeExpired   Outcome = "expired"
-	OutcomeDropped   Outcome = "dropped" // dead letters, by an operator
+	OutcomeDropped   Outcome = "dropped" // dead letters, by an operator or keep_dead
+	OutcomeSkipped   Outcome = "skipped" // a copy of an event that was not accepted
 )
 
 // Outcomes lists every outcome.
 func Outcomes() []Outcome {
-	return []Outcome{OutcomeDelivered, OutcomeThrottled, OutcomeRetry, OutcomeDead, OutcomeCancelled, OutcomeExpired, OutcomeDropped}
+	return []Outcome{OutcomeDelivered, OutcomeThrottled, OutcomeRetry, OutcomeDead, OutcomeCancelled, OutcomeExpired, OutcomeDropped, OutcomeSkipped}
 }
 
 // Ending returns the state in which messages with this outcome have just ended, if they have.

@@ -27,7 +27,10 @@ const (
 
 // Message is one thing to deliver. It marshals to what POST /v1/messages takes.
 type Message struct {
-	Route     string    `json:"route"`
+	// An event gives Topic, and perhaps Tenant, in place of Route. Each copy of it has its subscriber's route, and the topic.
+	Route     string    `json:"route,omitempty"`
+	Topic     string    `json:"topic,omitempty"`
+	Tenant    string    `json:"tenant,omitempty"`
 	To        string    `json:"to,omitempty"`
 	ID        string    `json:"id,omitempty"`
 	Priority  int       `json:"priority,omitempty"` // 0 means PriorityDefault
@@ -108,6 +111,10 @@ func ParseMessage(data []byte) (Message, error) {
 		switch name {
 		case "route":
 			m.Route, err = textField(v)
+		case "topic":
+			m.Topic, err = textField(v)
+		case "tenant":
+			m.Tenant, err = textField(v)
 		case "to":
 			m.To, err = textField(v)
 		case "id":
@@ -133,13 +140,17 @@ func ParseMessage(data []byte) (Message, error) {
 		case "headers":
 			m.Headers, err = headersField(v)
 		default:
-			err = unknownField("route, to, id, priority, tag, cost, send_at, expires_at, payload, payload_base64, content_type and headers")
+			err = unknownField("route, topic, tenant, to, id, priority, tag, cost, send_at, expires_at, payload, payload_base64, content_type and headers")
 		}
 		return err
 	})
 	switch {
 	case err != nil:
 		return m, err
+	case m.Route != "" && m.Topic != "":
+		return m, &FieldError{"topic", "takes the place of route: keep one"}
+	case m.Route != "" && m.Tenant != "":
+		return m, &FieldError{"tenant", "goes only with topic: a route has its own"}
 	case decoded == nil && m.Payload == nil:
 		return m, firstError(m.Validate(), &FieldError{"payload", "is required"})
 	case decoded == nil && !m.IsJSON():
@@ -181,11 +192,10 @@ func (m *Message) CheckPayload() error {
 // Validate checks the fields against their limits, but not that the payload is JSON:
 // [Message.CheckPayload] does that. An error is a [*FieldError].
 func (m *Message) Validate() error {
+	if err := m.checkAddress(); err != nil {
+		return err
+	}
 	switch {
-	case m.Route == "":
-		return &FieldError{"route", "is required"}
-	case !ValidName(m.Route):
-		return &FieldError{"route", "must be 1 to 64 letters, digits, - or _"}
 	case len(m.Payload) == 0 && m.ContentType == "":
 		return &FieldError{"payload", "is required"}
 	case len(m.Payload) > MaxPayload && m.ContentType != "":

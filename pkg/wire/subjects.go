@@ -49,6 +49,9 @@ func Logs() []Log {
 // Send is the subject that takes messages for a route.
 func (n Namespace) Send(route string) string { return string(n) + ".send." + route }
 
+// Topic is the subject that takes events with that topic.
+func (n Namespace) Topic(topic string) string { return string(n) + ".topic." + topic }
+
 // Ticket is the subject that takes commands for a policy.
 func (n Namespace) Ticket(policy string) string { return string(n) + ".ticket." + policy }
 

@@ -29,11 +29,13 @@ type Message struct {
 	Headers  wire.Headers
 	Tag      string
 	Priority int
+	// Topic is set for a copy of an event.
+	Topic string
 }
 
 // MessageOf returns what a connector needs of m, and shares its memory.
 func MessageOf(m *wire.Message) Message {
-	return Message{ID: m.ID, Payload: m.Payload, ContentType: m.ContentType, Headers: m.Headers, Tag: m.Tag, Priority: m.Priority}
+	return Message{ID: m.ID, Payload: m.Payload, ContentType: m.ContentType, Headers: m.Headers, Tag: m.Tag, Priority: m.Priority, Topic: m.Topic}
 }
 
 // IsJSON reports whether the payload is JSON.

@@ -19,6 +19,15 @@ func IsBundle(s *connector.Spec, messages []connector.Message) bool {
 	return s.Route.Bundle != nil || len(messages) > 1
 }
 
+// Topic returns the topic that all the messages have, or "".
+func Topic(messages []connector.Message) string {
+	topic := messages[0].Topic
+	if topic == "" || slices.ContainsFunc(messages, func(m connector.Message) bool { return m.Topic != topic }) {
+		return ""
+	}
+	return topic
+}
+
 // AppendDefault appends the body that needs no template: the payload, or for a bundle the envelope.
 func AppendDefault(dst []byte, s *connector.Spec, to string, messages []connector.Message) []byte {
 	if !IsBundle(s, messages) {
@@ -61,6 +70,9 @@ func appendArray(dst []byte, messages []connector.Message, item func([]byte, *co
 
 func appendFields(dst []byte, m *connector.Message) []byte {
 	dst = gjson.AppendJSONString(append(dst, `"id":`...), m.ID)
+	if m.Topic != "" {
+		dst = gjson.AppendJSONString(append(dst, `,"topic":`...), m.Topic)
+	}
 	if m.IsJSON() {
 		dst = append(append(dst, `,"payload":`...), m.Payload...)
 	} else {

@@ -23,13 +23,13 @@ const ErrSingle = TooLargeError("the request has room for one message")
 
 // Note adds what one template reads.
 func (in *Inputs) Note(r *render.Reads) {
-	for name, read := range map[string]*bool{"id": &in.some, "to": &in.To, "payload": &in.payload, "headers": &in.headers, "messages": &in.messages, "payloads": &in.payloads} {
+	for name, read := range map[string]*bool{"id": &in.some, "to": &in.To, "topic": &in.some, "payload": &in.payload, "headers": &in.headers, "messages": &in.messages, "payloads": &in.payloads} {
 		if r.Uses(name) {
 			*read, in.some = true, true
 		}
 	}
 	in.Lists = in.messages || in.payloads
-	in.Single = in.Single || slices.Contains(r.Fields(), "payload") || slices.Contains(r.Fields(), "headers")
+	in.Single = in.Single || slices.ContainsFunc(r.Fields(), func(name string) bool { return name == "payload" || name == "headers" || name == "topic" })
 }
 
 // Data returns what the templates read, which lies in the messages and in scratch. If the request goes as
@@ -48,13 +48,16 @@ func (in *Inputs) Data(scratch *[]byte, r *connector.Request, messages []connect
 		added, *scratch = extended[len(*scratch):], extended
 		return added
 	}
-	fields, id := make([]render.Field, 0, 6), r.WebhookID
+	fields, id := make([]render.Field, 0, 7), r.WebhookID
 	if !bundle {
 		id = messages[0].ID
 	}
 	fields = append(fields, render.String("id", id))
 	if !bundle && in.payload {
 		fields = append(fields, render.Raw("payload", messages[0].Payload))
+	}
+	if !bundle && messages[0].Topic != "" {
+		fields = append(fields, render.String("topic", messages[0].Topic))
 	}
 	if r.To != "" {
 		fields = append(fields, render.String("to", r.To))

@@ -55,6 +55,9 @@ func (t *requestTemplate) render(req *requestBuffer, r *connector.Request, messa
 	if forwards {
 		t.appendForwarded(req, messages[0].Headers)
 	}
+	if topic := body.Topic(messages); topic != "" && t.forwards && !t.own[wire.HeaderTopic] {
+		req.Fields = http1.AppendField(req.Fields, wire.HeaderTopic, topic)
+	}
 	switch {
 	case t.body != nil:
 		req.Body, err = t.body.Append(req.Body, data)

@@ -50,6 +50,7 @@ func (c *composer) compose(r *connector.Request, messages []connector.Message) (
 	}
 	set(nats.MsgIdHdr, r.WebhookID)
 	set(wire.HeaderTo, r.To)
+	set(wire.HeaderTopic, body.Topic(messages))
 	if bundle {
 		return msg, nil
 	}

@@ -1,0 +1,41 @@
+package config
+
+import (
+	"time"
+
+	"github.com/sluice/sluice/internal/render"
+	"github.com/sluice/sluice/pkg/wire"
+)
+
+// Subscribe says of which events a route gets a copy.
+type Subscribe struct {
+	Topics []string `json:"topics" rule:"required,min=1,max=256" doc:"Topics such as invoice.paid. A * stands for one word, and a final > for all that follow."`
+	When   string   `json:"when,omitzero" doc:"A template over .topic, .tenant, .id, .to, .headers and .payload: a copy is made if it prints true."`
+}
+
+const subscriberKeepsDead = 30 * day
+
+var eventFields = []string{"topic", "tenant", "id", "to", "headers", "payload"}
+
+// KeepsDead returns how long the route's dead letters are kept, or 0 for ever.
+func (r *Route) KeepsDead() time.Duration {
+	if r.KeepDead == 0 && r.Subscribe != nil {
+		return subscriberKeepsDead
+	}
+	return r.KeepDead.Std()
+}
+
+func (c checker) subscribe(path string, s *Subscribe) {
+	if s == nil {
+		return
+	}
+	for i, pattern := range s.Topics {
+		if err := wire.CheckTopicPattern(pattern); err != nil {
+			c.add(item(child(path, "topics"), i), pattern, "%v", err)
+		}
+	}
+	c.template(child(path, "when"), render.Text, s.When, eventFields)
+	if s.When != "" && !IsTemplate(s.When) {
+		c.add(child(path, "when"), "", `must be a template that prints true or false, such as '{{gt .payload.amount 100}}'`)
+	}
+}
