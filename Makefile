@@ -35,7 +35,7 @@ bench:
 
 # The long simulations, and then real processes that are killed and frozen.
 SEEDS ?= 2000
-chaos: test-upgrade test-move
+chaos: test-upgrade test-move test-stores
 	go test ./internal/journal ./services/bundler ./services/dispatcher ./services/escalator -run Simulat -timeout 30m -seeds $(SEEDS)
 	go test -tags chaos -count 1 -timeout 30m -p 1 -v ./e2e/chaos ./e2e/tickets ./e2e/limits
 
@@ -43,6 +43,20 @@ chaos: test-upgrade test-move
 .PHONY: test-upgrade
 test-upgrade:
 	go test -tags chaos -count 1 -timeout 20m -v -run Upgrade ./e2e/operations
+
+# Full disks, damaged files, and joined servers with limits. A full disk needs Linux, and the right to run `unshare -rm`.
+.PHONY: test-stores test-old-nats
+test-stores:
+	go test -tags chaos -count 1 -timeout 20m -v ./e2e/stores
+
+# Every test that joins a NATS, against older servers, which are built from their modules.
+OLD_NATS ?= v2.10.27 v2.12.15
+test-old-nats: $(OLD_NATS:%=bin/nats-%/nats-server)
+	for server in $(abspath $^); do \
+		NATS_BIN=$$server go test -tags chaos -count 1 -timeout 30m -run 'Join|NATS|Cluster' ./e2e ./e2e/stores ./e2e/chaos || exit 1; done
+
+bin/nats-%/nats-server:
+	GOWORK=off GOBIN=$(CURDIR)/$(@D) go install github.com/nats-io/nats-server/v2@$*
 
 # Exports and imports stores of both formats, stopped cleanly or killed, embedded or on a cluster.
 .PHONY: test-move

@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/nats-io/jwt/v2"
-	"github.com/nats-io/nkeys"
 	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/e2e/internal/harness"
@@ -50,7 +49,7 @@ func worksOn(t *testing.T, url string, args ...string) wire.Status {
 // refusedBy checks that a Sluice gives up on a NATS, saying why, and returns its log.
 func refusedBy(t *testing.T, url, reason string, args ...string) string {
 	t.Helper()
-	s := harness.Launch(t, harness.Options{NATS: url, Args: args})
+	s := harness.Launch(t, harness.Options{NATS: url, Args: args, CheckFsync: true})
 	select {
 	case <-s.Done():
 	case <-harness.Patience(t).Done():
@@ -108,38 +107,9 @@ func TestJoinWithTLS(t *testing.T) {
 
 func TestJoinWithCredentials(t *testing.T) {
 	t.Parallel()
-	newKey := func(create func() (nkeys.KeyPair, error)) (nkeys.KeyPair, string) {
-		pair, err := create()
-		harness.Must(t, err)
-		public, err := pair.PublicKey()
-		harness.Must(t, err)
-		return pair, public
-	}
-	sign := func(claims jwt.Claims, by nkeys.KeyPair) string {
-		token, err := claims.Encode(by)
-		harness.Must(t, err)
-		return token
-	}
-	operator, operatorID := newKey(nkeys.CreateOperator)
-	var preload string
-	newAccount := func(disk int64) (id, credentials string) {
-		account, id := newKey(nkeys.CreateAccount)
-		claims := jwt.NewAccountClaims(id)
-		if disk > 0 {
-			claims.Limits.JetStreamLimits = jwt.JetStreamLimits{DiskStorage: disk, Streams: -1, Consumer: -1}
-		}
-		preload += fmt.Sprintf("%s: %q\n", id, sign(claims, operator))
-		user, userID := newKey(nkeys.CreateUser)
-		seed, err := user.Seed()
-		harness.Must(t, err)
-		file, err := jwt.FormatUserConfig(sign(jwt.NewUserClaims(userID), account), seed)
-		harness.Must(t, err)
-		return id, write(t, "user.creds", file)
-	}
-	systemID, system := newAccount(0)
-	_, credentials := newAccount(1 << 30)
-	server := harness.ServeNATS(t, "", fmt.Sprintf("operator: %q\nsystem_account: %s\nresolver: MEMORY\nresolver_preload {\n%s}",
-		write(t, "operator.jwt", []byte(sign(jwt.NewOperatorClaims(operatorID), operator))), systemID, preload))
+	operator := harness.NewOperator(t)
+	credentials := operator.Account(jwt.OperatorLimits{JetStreamLimits: jwt.JetStreamLimits{DiskStorage: 1 << 30, Streams: -1, Consumer: -1}})
+	server, system := harness.ServeNATS(t, "", operator.Config()), operator.System
 
 	if status := worksOn(t, server.URL(), "--nats-creds", credentials, "--nats-system", system); status.Fsync != "confirmed" || status.Store.LimitBytes != 1<<30 {
 		t.Errorf("want fsync confirmed and the account's limit: %+v", status)
@@ -153,16 +123,61 @@ func TestJoinWithCredentials(t *testing.T) {
 	}
 }
 
-func TestJoinRefusesANATSThatDoesNotFsync(t *testing.T) {
+func TestJoinRefusesANATSThatDoesNotShowThatItFsyncs(t *testing.T) {
 	t.Parallel()
 	server := harness.ServeNATS(t, "sync_interval: 2m", "")
 	refusedBy(t, server.URL(), "sync_interval: always", "--nats-monitor", server.Monitor, "--shards", "1")
-	for want, args := range map[string][]string{"off": {"--nats-monitor", server.Monitor, "--accept-no-fsync"}, "unconfirmed": nil} {
-		s := harness.Serve(t, harness.Options{NATS: server.URL(), Args: args})
+	if log := refusedBy(t, server.URL(), "cannot confirm"); !strings.Contains(log, "--nats-monitor") || !strings.Contains(log, "--accept-no-fsync") {
+		t.Error("the ways out are not named")
+	}
+	for want, args := range map[string][]string{"off": {"--nats-monitor", server.Monitor}, "unconfirmed": nil} {
+		s := harness.Serve(t, harness.Options{NATS: server.URL(), Args: append(args, "--accept-no-fsync"), CheckFsync: true})
 		if status := run(t, s, "status"); !strings.Contains(status, want+": ") {
 			t.Errorf("want fsync %s:\n%s", want, status)
 		}
 		harness.Must(t, s.Stop())
+	}
+}
+
+func TestJoinAsksTheHubAndNotTheLeafAboutFsync(t *testing.T) {
+	t.Parallel()
+	leaves, err := harness.FreeAddress()
+	harness.Must(t, err)
+	hub := harness.ServeNATS(t, "domain: hub, sync_interval: 2m", fmt.Sprintf("leafnodes { listen: %q }", leaves))
+	leaf := harness.ServeNATS(t, "domain: leaf", fmt.Sprintf(`leafnodes { remotes: [{ url: "nats://%s" }] }`, leaves))
+	args := []string{"--js-domain", "hub", "--shards", "1", "--nats-monitor"}
+	refusedBy(t, leaf.URL(), "cannot confirm", append(args, leaf.Monitor)...) // at the very first start
+	refusedBy(t, leaf.URL(), hub.Name+" acknowledges writes before", append(args, leaf.Monitor+","+hub.Monitor)...)
+}
+
+func TestJoinTakesAnotherSluicesServerToFsync(t *testing.T) {
+	t.Parallel()
+	first := harness.Serve(t, harness.Options{Args: []string{"--shards", "1"}})
+	status, err := harness.Serve(t, harness.Options{NATS: first.NATSURL, CheckFsync: true}).Status(t.Context())
+	if err != nil || status.Fsync != "confirmed" {
+		t.Errorf("fsync is %q, %v", status.Fsync, err)
+	}
+}
+
+func TestJoinAnAccountWithFewStreams(t *testing.T) {
+	t.Parallel()
+	server := harness.ServeNATS(t, "", `accounts {
+		ten { users: [{ user: ten, password: ten }], jetstream { max_streams: 10 } }
+		five { users: [{ user: five, password: five }], jetstream { max_streams: 5 } }
+	}`)
+	refusedBy(t, "nats://five:five@"+server.Address, "even --shards 1")
+	refusedBy(t, "nats://ten:ten@"+server.Address, "start with --shards 1")
+	worksOn(t, "nats://ten:ten@"+server.Address)
+}
+
+func TestJoinAServerThatLimitsPullsAndItsStore(t *testing.T) {
+	t.Parallel()
+	server := harness.ServeNATS(t, "max_file_store: 200MB, limits { max_request_batch: 1000 }", "")
+	const limit = 200 << 20
+	for _, args := range [][]string{nil, {"--nats-monitor", server.Monitor, "--max-store", "1GiB", "--namespace", "second"}} {
+		if got := worksOn(t, server.URL(), args...).Store.LimitBytes; got > limit || got < limit*9/10 {
+			t.Errorf("with %q the store's limit is %d", args, got)
+		}
 	}
 }
 

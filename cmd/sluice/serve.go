@@ -11,6 +11,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -121,7 +122,7 @@ func serveFlags(cmd *cobra.Command, o *app.Options) {
 	flags.IntVar(&o.Replicas, "replicas", 0, "the `number` of copies of each stream (default 3 on a cluster, else 1)")
 	flags.StringSliceVar(&o.NATSMonitor, "nats-monitor", nil, "`URLs` of its monitoring ports, to confirm that it fsyncs")
 	flags.StringVar(&o.NATSSystem, "nats-system", "", "its system account's credentials file or `URL`, to confirm that it fsyncs")
-	flags.BoolVar(&o.AcceptNoFsync, "accept-no-fsync", false, "run even if it is known not to fsync, so that a power cut can lose messages")
+	flags.BoolVar(&o.AcceptNoFsync, "accept-no-fsync", false, "run even if it does not fsync, or that cannot be confirmed, though a power cut can lose messages")
 }
 
 // fitMemory keeps the process within its memory limit, which it notes in o.
@@ -142,7 +143,10 @@ func serve(ctx context.Context, o app.Options) error {
 		logReady(o, running)
 		stop := context.AfterFunc(ctx, func() { o.Log.Info("stopping; a second signal ends it at once") })
 		defer stop()
-		err = running.Wait()
+		if err = running.Wait(); errors.Is(err, app.ErrNeedsRestart) && ctx.Err() == nil {
+			o.Log.Error("restarting", "reason", err)
+			err = fmt.Errorf("%w; it cannot restart itself: %w", err, restartSelf())
+		}
 	} else if ctx.Err() != nil {
 		err = nil // it was asked to stop while it waited for NATS
 	}
@@ -150,6 +154,15 @@ func serve(ctx context.Context, o app.Options) error {
 		o.Log.Info("stopped")
 	}
 	return err
+}
+
+// restartSelf runs the program afresh under the same process id. It returns only if it cannot, as on Windows.
+func restartSelf() error {
+	path, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	return syscall.Exec(path, os.Args, os.Environ())
 }
 
 func logReady(o app.Options, running *app.App) {

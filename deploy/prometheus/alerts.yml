@@ -30,6 +30,19 @@ groups:
         annotations:
           summary: "Some shards have no {{ $labels.service }}."
 
+      - alert: SluiceWorkStuck
+        expr: sum by (part) (sluice_work_stuck) > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "Work waits and does not move: {{ $labels.part }}."
+
+      - alert: SluiceStoreDamaged
+        expr: sum(sluice_work_damaged) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "The store is damaged, and work may be lost."
+
       # A halted shard is tried again every 15 s, and does not count as halted meanwhile.
       - alert: SluiceShardHalted
         expr: sum by (service) (max_over_time(sluice_shards_halted[1m])) > 0
@@ -83,11 +96,17 @@ groups:
         annotations:
           summary: "The route {{ $labels.route }} has messages ready and delivers none."
 
-      # The series are joined first, as a shard that changes hands starts new ones.
+      # The series are joined first, as a shard that changes hands starts new ones. A route that was counted
+      # under "(other)" gets its series only with its first dead letter.
       - alert: SluiceDeadLetters
         expr: |
           max by (shard, route) (sluice_messages_dead)
           > min_over_time(max by (shard, route) (sluice_messages_dead)[1h:1m])
+          or (
+            max by (shard, route) (sluice_messages_dead) > 0
+            unless max by (shard, route) (last_over_time(sluice_messages_dead[1d] offset 1h))
+            and on (shard) max by (shard) (sluice_messages_dead{route="(other)"} offset 1h)
+          )
         labels: { severity: warning }
         annotations:
           summary: "The route {{ $labels.route }} has new dead letters."

@@ -170,6 +170,39 @@ tests:
             exp_annotations: { summary: "The route sms has new dead letters." }
       - { eval_time: 75m, alertname: SluiceDeadLetters }
 
+  - name: a route that had no series gains a dead letter
+    interval: 1m
+    input_series:
+      - { series: 'sluice_messages_dead{shard="0", route="(other)"}', values: 0x200 }
+      - { series: 'sluice_messages_dead{shard="0", route="cus399"}', values: _x70 1x130 }
+    alert_rule_test:
+      - eval_time: 72m
+        alertname: SluiceDeadLetters
+        exp_alerts:
+          - exp_labels: { severity: warning, shard: "0", route: cus399 }
+            exp_annotations: { summary: "The route cus399 has new dead letters." }
+      - { eval_time: 135m, alertname: SluiceDeadLetters }
+
+  - name: work is stuck for a moment, and then for good by damage
+    interval: 1m
+    input_series:
+      - { series: 'sluice_work_stuck{part="store", instance="a"}', values: 0 1 0 0 2x5 }
+      - { series: 'sluice_work_stuck{part="outbox", instance="a"}', values: 0x9 }
+      - { series: 'sluice_work_damaged{instance="a"}', values: 0x3 1x5 }
+    alert_rule_test:
+      - { eval_time: 2m, alertname: SluiceWorkStuck }
+      - { eval_time: 2m, alertname: SluiceStoreDamaged }
+      - eval_time: 5m
+        alertname: SluiceWorkStuck
+        exp_alerts:
+          - exp_labels: { severity: critical, part: store }
+            exp_annotations: { summary: "Work waits and does not move: store." }
+      - eval_time: 5m
+        alertname: SluiceStoreDamaged
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations: { summary: "The store is damaged, and work may be lost." }
+
   - name: levels fire late
     interval: 1m
     input_series:

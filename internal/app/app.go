@@ -16,6 +16,7 @@ import (
 
 	"github.com/sluice/sluice/internal/broker"
 	"github.com/sluice/sluice/internal/guard"
+	"github.com/sluice/sluice/internal/health"
 	"github.com/sluice/sluice/internal/lease"
 	"github.com/sluice/sluice/internal/memory"
 	"github.com/sluice/sluice/internal/service"
@@ -33,6 +34,9 @@ type App struct {
 	web     *web
 	server  *broker.Embedded // nil if another NATS was joined
 	fsync   broker.Fsync
+	board   *health.Board
+	// freeDisk says how many more bytes the store's disk, or the joined NATS, would take.
+	freeDisk func() (int64, error)
 
 	ctx      context.Context
 	fail     context.CancelCauseFunc
@@ -82,12 +86,6 @@ func (a *App) NATSURL() string {
 // Broker is the process's hold on NATS.
 func (a *App) Broker() *broker.Broker { return a.env.Broker }
 
-// Wait returns once the process has stopped: nil if it was asked to.
-func (a *App) Wait() error {
-	<-a.done
-	return a.err
-}
-
 func (a *App) stop(parent context.Context) {
 	<-a.ctx.Done()
 	if cause := context.Cause(a.ctx); !errors.Is(cause, context.Cause(parent)) {
@@ -101,17 +99,27 @@ func (a *App) stop(parent context.Context) {
 	close(a.done)
 }
 
+// background runs something until the services, and all that was opened later, have stopped.
+func (a *App) background(run func(context.Context)) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(a.ctx))
+	var running sync.WaitGroup
+	running.Go(func() { run(ctx) })
+	a.closers = append(a.closers, running.Wait, cancel)
+}
+
 func (a *App) start() (err error) {
 	o, registry := &a.options, prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	a.env = service.Env{Clock: o.Clock, Log: o.Log, Metrics: registry, Health: &service.Health{}, Leases: lease.DefaultTiming()}
+	a.env = service.Env{Clock: o.Clock, Log: o.Log, Metrics: registry, Health: health.New(o.Log), Leases: lease.DefaultTiming()}
 	a.env.Memory = memory.Divide(o.Memory, o.Services, o.NATS == "")
-	a.env.Health.Set(process, service.ErrStarting)
+	a.env.Health.Set(process, health.ErrStarting)
+	registry.MustRegister(a.env.Health)
+	a.background(a.env.Health.Run)
 	if a.web, err = listen(o.HTTP, a.env.Health, registry, o.Log); err != nil {
 		return err
 	}
 	a.closers = append(a.closers, a.web.close)
-	for _, step := range []func() error{a.serveProfiles, a.openBroker, a.checkFsync, a.sizeStore, a.upgradeStore, a.sharePublicURL, a.openConfig} {
+	for _, step := range []func() error{a.serveProfiles, a.openBroker, a.shareProblems, a.checkFsync, a.sizeStore, a.upgradeStore, a.guardStore, a.sharePublicURL, a.openConfig} {
 		if err := step(); err != nil {
 			return err
 		}
@@ -134,11 +142,12 @@ func (a *App) openBroker() (err error) {
 			return err
 		}
 		a.closers = append(a.closers, a.server.Close)
+		a.background(func(ctx context.Context) { a.server.Heal(ctx, a.env.Health) })
 		// The lock on the data folder shows the last process of this name to be dead, so its leases need not run out.
 		target, a.env.Replica = a.server.Target(), "embedded"
 	}
 	a.env.Broker, err = broker.Open(a.ctx, broker.Options{
-		Target: target, Namespace: o.Namespace, Shards: o.Shards, Replicas: o.Replicas, CacheBytes: int(a.env.Memory.Packs), Log: o.Log,
+		Target: target, Namespace: o.Namespace, Shards: o.Shards, Replicas: o.Replicas, CacheBytes: int(a.env.Memory.Packs), Log: o.Log, Health: a.env.Health,
 	})
 	if err == nil {
 		a.closers = append(a.closers, a.env.Broker.Close)
@@ -153,14 +162,14 @@ func (a *App) run(s wire.Service) {
 		return
 	}
 	a.started = append(a.started, s)
-	a.env.Health.Set(string(s), service.ErrStarting)
+	a.env.Health.Set(string(s), health.ErrStarting)
 	a.services.Go(func() {
 		var err error
 		switch addresses := guard.New(o.AllowNetworks); s {
 		case wire.Ingest:
 			err = ingest.Run(a.ctx, &a.env, ingest.Options{
 				Mount: a.web.mount, Token: o.Token, SendToken: o.SendToken, Guard: addresses, Version: o.Version,
-				FreeDisk: a.freeDisk(), Fsync: a.fsyncState, Settler: o.IngestSettler, NewChecker: dispatcher.NewChecker,
+				FreeDisk: a.freeDisk, Fsync: a.fsyncState, Problems: a.board.Problems, Settler: o.IngestSettler, NewChecker: dispatcher.NewChecker,
 			})
 		case wire.Bundler:
 			err = bundler.Run(a.ctx, &a.env)
@@ -179,8 +188,8 @@ func (a *App) run(s wire.Service) {
 
 func (a *App) awaitServices() error {
 	for a.env.Health.Set(process, nil); ; {
-		changed, problems := a.env.Health.Check()
-		if !errors.Is(problems, service.ErrStarting) {
+		starting, changed := a.env.Health.Starting()
+		if !starting {
 			return nil
 		}
 		select {

@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -49,7 +50,7 @@ type Options struct {
 	// credentials file of its system account. Either lets Sluice confirm that it fsyncs.
 	NATSMonitor []string
 	NATSSystem  string
-	// AcceptNoFsync runs on a server that is known to acknowledge writes before they are on disk.
+	// AcceptNoFsync runs on a server that acknowledges writes before they are on disk, or does not show otherwise.
 	AcceptNoFsync bool
 
 	Namespace wire.Namespace
@@ -136,6 +137,18 @@ func (o *Options) target() broker.Target {
 		t.Options = append(t.Options, nats.UserCredentials(o.NATSCreds))
 	}
 	return t
+}
+
+// probe is where the servers of that NATS can be asked about themselves.
+func (o *Options) probe() broker.Probe {
+	probe := broker.Probe{Monitors: o.NATSMonitor}
+	switch {
+	case strings.Contains(o.NATSSystem, "://"):
+		probe.System = &broker.Target{URL: o.NATSSystem, Options: o.tls()}
+	case o.NATSSystem != "":
+		probe.System = &broker.Target{URL: o.NATS, Options: append(o.tls(), nats.UserCredentials(o.NATSSystem))}
+	}
+	return probe
 }
 
 func (o *Options) tls() (options []nats.Option) {

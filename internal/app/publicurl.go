@@ -34,7 +34,7 @@ func (a *App) sharePublicURL() error {
 	a.env.PublicURL = func() string { return *url.Load() }
 	var watch jetstream.KeyWatcher
 	err := a.env.Broker.Await(a.ctx, func() (err error) {
-		watch, err = state.Watch(a.ctx, publicURLKey, jetstream.IgnoreDeletes())
+		watch, err = state.Watch(a.ctx, publicURLKey)
 		return err
 	})
 	if err != nil {
@@ -43,10 +43,10 @@ func (a *App) sharePublicURL() error {
 	loaded := make(chan struct{})
 	a.services.Go(func() {
 		for entry := range watch.Updates() { // until a.ctx ends
-			if entry != nil {
-				url.Store(new(string(entry.Value())))
-			} else {
+			if entry == nil {
 				close(loaded)
+			} else if entry.Operation() == jetstream.KeyValuePut {
+				url.Store(new(string(entry.Value())))
 			}
 		}
 	})

@@ -2,46 +2,79 @@ package app
 
 import (
 	"cmp"
+	"context"
 	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/sluice/sluice/internal/broker"
+	"github.com/sluice/sluice/internal/clock"
+	"github.com/sluice/sluice/pkg/wire"
 
 	"github.com/shirou/gopsutil/v4/disk"
 )
 
-// defaultMaxStore is for a joined NATS whose account has no limit.
-const defaultMaxStore = 10 << 30
+const (
+	// defaultMaxStore is for a joined NATS whose account has no limit.
+	defaultMaxStore = 10 << 30
+	// measureEvery is how often a joined NATS is asked how much room it has, as others may use it too.
+	measureEvery = 5 * time.Second
+)
 
-// freeDisk measures the embedded store's disk; it is nil if there is none.
-func (a *App) freeDisk() func() (int64, error) {
-	if a.server == nil {
-		return nil
+// sizeStore settles how much the streams may hold, and how to find out what room is left for them. The limits of an
+// account and a server bound it in any case, as one that is full refuses even leases.
+func (a *App) sizeStore() error {
+	used, limit, err := a.env.Broker.Account(a.ctx)
+	if err != nil {
+		return err
 	}
-	return func() (int64, error) {
+	if a.server == nil {
+		return a.sizeJoinedStore(limit)
+	}
+	a.freeDisk = func() (int64, error) {
 		usage, err := disk.Usage(a.options.Data)
 		if err != nil {
 			return 0, fmt.Errorf("measuring the disk: %w", err)
 		}
 		return int64(usage.Free), nil
 	}
+	free, err := a.freeDisk()
+	a.env.MaxStore = cmp.Or(a.options.MaxStore, (free+used)/2) // so that a restart with a backlog does not lower it
+	return err
 }
 
-// sizeStore settles how much the streams may hold. An account's limit bounds it in any case, as a
-// server that is full refuses even leases.
-func (a *App) sizeStore() error {
-	used, limit, err := a.env.Broker.Account(a.ctx)
-	if err != nil {
+func (a *App) sizeJoinedStore(accountLimit int64) error {
+	b := a.env.Broker
+	var space atomic.Pointer[broker.Space]
+	measure := func(ctx context.Context) error {
+		found, err := b.Space(ctx, a.options.probe())
+		if err == nil {
+			space.Store(&found)
+		}
 		return err
 	}
-	size := a.options.MaxStore
-	switch {
-	case a.server != nil && size == 0:
-		free, err := a.freeDisk()()
-		if err != nil {
-			return err
-		}
-		size = (free + used) / 2 // so that a restart with a backlog does not lower it
-	case limit > 0:
-		size = min(cmp.Or(size, limit), limit)
+	if err := b.Await(a.ctx, func() error { return measure(a.ctx) }); err != nil {
+		return err
 	}
-	a.env.MaxStore = cmp.Or(size, defaultMaxStore)
+	wanted := cmp.Or(a.options.MaxStore, accountLimit, defaultMaxStore)
+	a.env.MaxStore = min(wanted, cmp.Or(accountLimit, wanted), cmp.Or(space.Load().ServerLimit, wanted))
+	if a.env.MaxStore < a.options.MaxStore {
+		a.env.Log.Warn("NATS allows less than --max-store", "limit", humanize.IBytes(uint64(a.env.MaxStore)))
+	}
+	a.freeDisk = func() (int64, error) {
+		if b.Full() {
+			return 0, nil
+		}
+		return space.Load().Free, nil
+	}
+	if a.options.runs(wire.Ingest) {
+		a.background(func(ctx context.Context) {
+			for clock.Pause(ctx, measureEvery) == nil {
+				_ = measure(ctx) // the last figure stands, and a NATS that does not answer is reported by all that uses it
+			}
+		})
+	}
 	return nil
 }

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/clock"
+	"github.com/sluice/sluice/internal/health"
 	"github.com/sluice/sluice/internal/lease"
 	"github.com/sluice/sluice/internal/record"
-	"github.com/sluice/sluice/internal/service"
 )
 
 const (
@@ -54,7 +54,7 @@ func (a *App) upgradeStore() error {
 			return err
 		}
 	}
-	a.env.Health.Set(process, service.ErrStarting)
+	a.env.Health.Set(process, health.ErrStarting)
 	return nil
 }
 

@@ -14,7 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/net/netutil"
 
-	"github.com/sluice/sluice/internal/service"
+	"github.com/sluice/sluice/internal/health"
 	"github.com/sluice/sluice/internal/sockets"
 )
 
@@ -36,12 +36,12 @@ type web struct {
 	url     string
 	server  *http.Server
 	served  chan struct{}
-	health  *service.Health
+	health  *health.Monitor
 	metrics http.Handler
 	api     atomic.Pointer[http.Handler]
 }
 
-func listen(address string, health *service.Health, metrics prometheus.Gatherer, log *slog.Logger) (*web, error) {
+func listen(address string, monitor *health.Monitor, metrics prometheus.Gatherer, log *slog.Logger) (*web, error) {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("%w: choose another address with --http", err)
@@ -52,7 +52,7 @@ func listen(address string, health *service.Health, metrics prometheus.Gatherer,
 		host = "localhost"
 	}
 	w := &web{
-		url: "http://" + net.JoinHostPort(host, strconv.Itoa(bound.Port)), served: make(chan struct{}), health: health,
+		url: "http://" + net.JoinHostPort(host, strconv.Itoa(bound.Port)), served: make(chan struct{}), health: monitor,
 		metrics: promhttp.HandlerFor(metrics, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes, ErrorHandling: promhttp.ContinueOnError}),
 	}
 	w.server = newServer(w, log)
@@ -75,13 +75,17 @@ func (w *web) mount(api http.Handler) { w.api.Store(&api) }
 func (w *web) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 	switch api := w.api.Load(); {
 	case r.URL.Path == "/healthz":
-		_, _ = fmt.Fprintln(rw, "ok")
+		if problem := w.health.Alive(); problem != nil {
+			http.Error(rw, problem.Error(), http.StatusServiceUnavailable)
+		} else {
+			_, _ = fmt.Fprintln(rw, "ok")
+		}
 	case r.URL.Path == "/metrics":
 		w.metrics.ServeHTTP(rw, r)
 	case r.URL.Path != "/readyz" && api != nil:
 		(*api).ServeHTTP(rw, r)
 	default:
-		switch _, problems := w.health.Check(); {
+		switch problems := w.health.Ready(); {
 		case problems != nil:
 			rw.Header().Set("Retry-After", "1")
 			http.Error(rw, problems.Error(), http.StatusServiceUnavailable)

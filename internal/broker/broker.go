@@ -11,6 +11,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/sluice/sluice/internal/health"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/packcache"
 	"github.com/sluice/sluice/pkg/wire"
@@ -39,6 +40,8 @@ type Options struct {
 	// CacheBytes bounds the packs that the process keeps beside those of its requests in flight. It may be 0 for a default.
 	CacheBytes int
 	Log        *slog.Logger
+	// Health is told of calls to the logs that keep failing. If it is nil the broker runs a monitor of its own.
+	Health *health.Monitor
 
 	importKey []byte // see [OpenForImport]
 }
@@ -62,12 +65,19 @@ type Broker struct {
 	DueConfig jetstream.StreamConfig
 	// Packs is the process's one cache of what lies in the logs.
 	Packs *packcache.Cache
+	// Health is the monitor that the logs report to.
+	Health *health.Monitor
 
-	embedded *Embedded
-	logs     map[wire.Log][]*Stream
-	replicas int
-	format   uint64
-	log      *slog.Logger
+	embedded      *Embedded
+	logs          map[wire.Log][]*Stream
+	config, state *bucket
+	replicas      int
+	limits        tier // as at the start
+	// serverLimit is what [Broker.reservable] found, or 0.
+	serverLimit int64
+	full        fullness
+	format      uint64
+	log         *slog.Logger
 
 	importKey []byte
 
@@ -85,6 +95,10 @@ func Open(ctx context.Context, o Options) (_ *Broker, err error) {
 			b.Close()
 		}
 	}()
+	if b.Health = o.Health; b.Health == nil {
+		b.Health = health.New(o.Log)
+		b.watchers.Go(func() { b.Health.Run(watching) })
+	}
 	if b.Link, err = connect(ctx, o, "data"); err != nil {
 		return nil, err
 	}
@@ -108,23 +122,6 @@ func (b *Broker) Await(ctx context.Context, try func() error) error {
 	return await(ctx, b.log, "JetStream", try)
 }
 
-// Account returns the bytes that the account's streams hold, and the most that they may, or 0 for no
-// limit. Both count each message once, however many replicas it has. Where logs have limits of their own
-// the most is the least of those, since all work may lie in one, and a full log cannot record that it has drained.
-func (b *Broker) Account(ctx context.Context) (used, limit int64, err error) {
-	err = b.Await(ctx, func() error {
-		tier, err := b.tier(ctx)
-		used, limit = int64(tier.Store)/int64(b.replicas), max(tier.Limits.MaxStore, 0)/int64(b.replicas)
-		return err
-	})
-	for _, s := range b.streams() {
-		if most := s.CachedInfo().Config.MaxBytes; most > 0 && s != b.Due {
-			limit = min(cmp.Or(limit, most), most)
-		}
-	}
-	return used, limit, err
-}
-
 // streams are those that hold work.
 func (b *Broker) streams() []jetstream.Stream {
 	streams := []jetstream.Stream{b.Due}
@@ -136,21 +133,9 @@ func (b *Broker) streams() []jetstream.Stream {
 	return streams
 }
 
-// tier is the part of the account that applies to streams with this many replicas.
-func (b *Broker) tier(ctx context.Context) (jetstream.Tier, error) {
-	account, err := b.JS.AccountInfo(ctx)
-	if err != nil {
-		return jetstream.Tier{}, err
-	}
-	if tier, ok := account.Tiers[fmt.Sprintf("R%d", b.replicas)]; ok {
-		return tier, nil
-	}
-	return account.Tier, nil
-}
-
 // HasSubscribers reports whether anyone may be listening on a subject. Only an embedded server can say that no one is.
 func (b *Broker) HasSubscribers(subject string) bool {
-	return b.embedded == nil || b.embedded.server.GlobalAccount().SubscriptionInterest(subject)
+	return b.embedded == nil || b.embedded.server.Load().GlobalAccount().SubscriptionInterest(subject)
 }
 
 // Log returns one shard's log.

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -36,18 +37,20 @@ type EmbedOptions struct {
 
 // Embedded is a NATS server with JetStream inside the process.
 type Embedded struct {
-	server *server.Server
+	server atomic.Pointer[server.Server] // replaced by a restart
 	lock   *flock.Flock
 	opts   EmbedOptions
 }
 
-// startTimeout allows for checking a large store after a crash.
-const startTimeout = 10 * time.Minute
+const (
+	// startTimeout allows for checking a large store after a crash.
+	startTimeout = 10 * time.Minute
+	stopTimeout  = 15 * time.Second
+)
 
 // Embed starts the server, and returns once it has recovered its store.
-func Embed(o EmbedOptions) (_ *Embedded, err error) {
-	opts, err := o.serverOptions()
-	if err != nil {
+func Embed(o EmbedOptions) (*Embedded, error) {
+	if _, err := o.serverOptions(); err != nil {
 		return nil, err
 	}
 	if err := os.MkdirAll(o.Dir, 0o700); err != nil {
@@ -60,32 +63,64 @@ func Embed(o EmbedOptions) (_ *Embedded, err error) {
 	case !locked:
 		return nil, fmt.Errorf("the data folder %s is in use by another Sluice: stop that one, or give this one another --data", o.Dir)
 	}
-	defer func() {
-		if err != nil {
-			e.Close()
-		}
-	}()
-	if o.Token != "" || o.SendToken != "" {
-		opts.CustomClientAuthentication = newTokenAuth(e)
-	}
-	if e.server, err = server.NewServer(opts); err != nil {
+	if err := e.start(); err != nil {
+		e.Close()
 		return nil, err
 	}
+	if o.Listen != "" {
+		e.opts.Listen = e.server.Load().Addr().String() // a restart keeps the port that was chosen
+	}
+	return e, nil
+}
+
+func (e *Embedded) start() error {
+	o := e.opts
+	opts, err := o.serverOptions()
+	if err != nil {
+		return err
+	}
+	var s *server.Server
+	if o.Token != "" || o.SendToken != "" {
+		opts.CustomClientAuthentication = &tokenAuth{opts: o, sender: sync.OnceValues(func() (*server.User, error) { return addSender(s, o.Namespace) })}
+	}
+	if s, err = server.NewServer(opts); err != nil {
+		return err
+	}
+	defer e.server.Store(s) // not sooner, as this process's connections do not wait for a listener
 	log := &serverLog{log: o.Log.With("part", "nats")}
-	e.server.SetLogger(log, false, false)
-	e.server.Start()
-	for deadline := time.Now().Add(startTimeout); !e.server.ReadyForConnections(50 * time.Millisecond); {
+	s.SetLogger(log, false, false)
+	s.Start()
+	for deadline := time.Now().Add(startTimeout); !s.ReadyForConnections(50 * time.Millisecond); {
 		if log.fatal.Load() != nil || time.Now().After(deadline) {
 			break
 		}
 	}
 	if fatal := log.fatal.Load(); fatal != nil {
-		return nil, fmt.Errorf("the embedded NATS cannot start (see --nats-listen and --data): %s", *fatal)
+		return fmt.Errorf("the embedded NATS cannot start (see --nats-listen and --data): %s", *fatal)
 	}
-	if !e.server.JetStreamEnabled() {
-		return nil, errors.New("the embedded NATS did not start JetStream")
+	if !s.JetStreamEnabled() {
+		return errors.New("the embedded NATS did not start JetStream")
 	}
-	return e, nil
+	return nil
+}
+
+// stop returns errHung, and leaves the server as it is, if that does not stop in time.
+func (e *Embedded) stop() error {
+	s, stopped := e.server.Load(), make(chan struct{})
+	if s == nil {
+		return nil
+	}
+	go func() {
+		defer close(stopped)
+		s.Shutdown()
+		s.WaitForShutdown()
+	}()
+	select {
+	case <-stopped:
+		return nil
+	case <-time.After(stopTimeout):
+		return errHung
+	}
 }
 
 func (o EmbedOptions) serverOptions() (*server.Options, error) {
@@ -94,6 +129,9 @@ func (o EmbedOptions) serverOptions() (*server.Options, error) {
 		JetStream: true, StoreDir: o.Dir, SyncAlways: !o.NoFsync,
 		// Ingest refuses before the disk fills. A full server would refuse leases and acks too.
 		JetStreamMaxStore: math.MaxInt64 / 2, JetStreamMaxMemory: 256 << 20,
+	}
+	if o.NoFsync {
+		opts.ServerName += "-without-fsync"
 	}
 	if o.Listen == "" {
 		return opts, nil
@@ -122,17 +160,20 @@ func Loopback(host string) bool {
 
 // Target says how this process connects to the server.
 func (e *Embedded) Target() Target {
-	return Target{Options: []nats.Option{nats.InProcessServer(e.server), nats.Token(e.opts.Token)}, embedded: e}
+	return Target{Options: []nats.Option{nats.InProcessServer(e), nats.Token(e.opts.Token)}, embedded: e}
 }
 
+// InProcessConn implements [nats.InProcessConnProvider].
+func (e *Embedded) InProcessConn() (net.Conn, error) { return e.server.Load().InProcessConn() }
+
 // URL is where other processes connect.
-func (e *Embedded) URL() string { return e.server.ClientURL() }
+func (e *Embedded) URL() string { return e.server.Load().ClientURL() }
 
 // Close stops the server and unlocks its folder.
 func (e *Embedded) Close() {
-	if e.server != nil {
-		e.server.Shutdown()
-		e.server.WaitForShutdown()
+	if err := e.stop(); err != nil {
+		e.opts.Log.Error("the embedded NATS did not stop; its next start checks the store, as after a crash", "error", err)
+		return
 	}
 	_ = e.lock.Unlock() // the lock ends with the process in any case
 }

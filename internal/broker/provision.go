@@ -12,6 +12,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 )
@@ -45,7 +46,7 @@ func (b *Broker) provision(ctx context.Context, o Options) error {
 	defer cancel()
 	defer context.AfterFunc(caller, cancel)()
 
-	p, err := b.openState(ctx, o.Replicas)
+	p, err := b.openState(ctx, o)
 	if err != nil {
 		return err
 	}
@@ -53,9 +54,14 @@ func (b *Broker) provision(ctx context.Context, o Options) error {
 	if err := b.settleDeployment(ctx, o.Shards); err != nil {
 		return err
 	}
-	if b.Config, err = p.bucket(ctx, b.JS, ns.Name("config")); err != nil {
+	config, err := p.bucket(ctx, b.JS, ns.Name("config"))
+	if err == nil {
+		b.config, err = b.newBucket(ctx, config, o)
+	}
+	if err != nil {
 		return err
 	}
+	b.Config = b.config
 
 	share := p.share(len(wire.Logs())*b.Shards + 1)
 	if b.Due, err = p.stream(ctx, b.JS, jetstream.StreamConfig{
@@ -81,6 +87,7 @@ func (b *Broker) provision(ctx context.Context, o Options) error {
 				return err
 			}
 			b.logs[log] = append(b.logs[log], b.newStream(s, o))
+			b.logs[log][shard].tail.expendable = log == wire.LogHistory
 			if log == wire.LogMain {
 				b.logs[log][shard].packs = b.Packs
 			}
@@ -90,40 +97,51 @@ func (b *Broker) provision(ctx context.Context, o Options) error {
 }
 
 // openState finds or makes the state bucket, which settles the number of replicas unless one is wanted.
-func (b *Broker) openState(ctx context.Context, wanted int) (p provisioner, err error) {
-	name := b.Namespace.Name("state")
-	open := func(replicas int) error {
-		b.replicas = replicas
-		tier, err := b.tier(ctx)
-		if err == nil {
-			p = provisioner{replicas: replicas, limits: tier.Limits}
-			b.State, err = p.bucket(ctx, b.Leases.JS, name)
-		}
-		return err
-	}
-	if wanted > 0 {
-		err = open(wanted)
+func (b *Broker) openState(ctx context.Context, o Options) (p provisioner, err error) {
+	account, err := b.JS.AccountInfo(ctx)
+	if err != nil {
 		return p, err
 	}
-	switch existing, lookup := b.JS.Stream(ctx, "KV_"+name); {
-	case lookup == nil:
-		err = open(existing.CachedInfo().Config.Replicas)
-	case !errors.Is(lookup, jetstream.ErrStreamNotFound):
-		err = lookup
-	case b.Conn.ConnectedClusterName() == "":
-		err = open(1)
+	name, candidates := b.Namespace.Name("state"), []int{o.Replicas}
+	switch existing, err := b.JS.Stream(ctx, "KV_"+name); {
+	case o.Replicas > 0:
+	case err == nil:
+		candidates = []int{existing.CachedInfo().Config.Replicas}
+	case errors.Is(err, jetstream.ErrStreamNotFound):
+		candidates = defaultReplicas(account, b.Conn.ConnectedClusterName() != "")
 	default:
-		// A leaf node has a cluster's name even if it, or the JetStream that it leads to, stands alone.
-		if err = open(3); errors.Is(err, &jetstream.APIError{ErrorCode: codeReplicasNotSupported}) {
-			err = open(1)
+		return p, err
+	}
+	var state jetstream.KeyValue
+	for _, b.replicas = range candidates {
+		if b.limits, err = tierOf(account, b.replicas); err == nil {
+			p = provisioner{replicas: b.replicas, room: b.limits.limit, limits: b.limits.Limits}
+			state, err = p.bucket(ctx, b.Leases.JS, name)
+		}
+		if !hasCode(err, codeReplicasNotSupported) {
+			break
 		}
 	}
-	return p, err
+	if err == nil {
+		b.state, err = b.newBucket(ctx, state, o)
+	}
+	if err != nil {
+		return p, err
+	}
+	b.State = b.state
+	if b.embedded == nil && p.room == 0 && !p.limits.MaxBytesRequired {
+		b.serverLimit = b.reservable(ctx, b.state.stream.stream.CachedInfo().Config)
+		p.room = b.serverLimit
+	}
+	return p, nil
 }
 
 func (b *Broker) settleDeployment(ctx context.Context, shards int) error {
 	d, _, err := b.readDeployment(ctx)
 	if errors.Is(err, jetstream.ErrKeyNotFound) {
+		if err := b.checkNew(ctx, cmp.Or(shards, DefaultShards)); err != nil {
+			return err
+		}
 		fresh, _ := json.Marshal(b.newDeployment(cmp.Or(shards, DefaultShards)))
 		// If another replica gets there first, its entry is read instead.
 		if _, err = b.State.Create(ctx, deploymentKey, fresh); err == nil || errors.Is(err, jetstream.ErrKeyExists) {
@@ -140,6 +158,26 @@ func (b *Broker) settleDeployment(ctx context.Context, shards int) error {
 	return nil
 }
 
+// checkNew refuses to fix a new deployment that could not work, or to take for new one whose record is lost.
+func (b *Broker) checkNew(ctx context.Context, shards int) error {
+	problem := b.checkStreamCount(ctx, shards)
+	switch config, err := b.JS.Stream(ctx, "KV_"+b.Namespace.Name("config")); {
+	case err == nil && config.CachedInfo().State.Msgs > 0:
+		problem = refusal{fmt.Errorf("the store is damaged: the bucket %s has lost the key %q, which holds the number of shards and signs ack links. Restore a backup",
+			b.State.Bucket(), deploymentKey)}
+	case err != nil && !errors.Is(err, jetstream.ErrStreamNotFound):
+		return err
+	}
+	if problem == nil {
+		return nil
+	}
+	// What was seen may be the work of a replica that has got there first.
+	if _, err := b.state.stream.askLeader(ctx, fmt.Appendf(nil, `{"last_by_subj":%q}`, b.state.prefix+deploymentKey)); !errors.Is(err, journal.ErrNotFound) {
+		return err
+	}
+	return problem
+}
+
 func (b *Broker) readDeployment(ctx context.Context) (d deployment, revision uint64, err error) {
 	entry, err := b.State.Get(ctx, deploymentKey)
 	if err != nil {
@@ -149,16 +187,22 @@ func (b *Broker) readDeployment(ctx context.Context) (d deployment, revision uin
 	case err == nil && d.Version > record.FormatVersion:
 		return d, 0, refusal{&record.VersionError{Version: d.Version}}
 	case err != nil || d.Version < 1 || d.Shards < 1 || d.Shards > MaxShards:
-		return d, 0, refusal{fmt.Errorf("the key %q of the bucket %s is not Sluice's", deploymentKey, b.State.Bucket())}
+		return d, 0, refusal{b.foreignKey(deploymentKey)}
 	case d.Importing != (b.importKey != nil):
 		return d, 0, refusal{d.whyClosed()}
 	}
 	return d, entry.Revision(), nil
 }
 
+func (b *Broker) foreignKey(key string) error {
+	return fmt.Errorf("the key %q of the bucket %s is not Sluice's", key, b.State.Bucket())
+}
+
 type provisioner struct {
 	replicas int
-	limits   jetstream.AccountLimits
+	// room is the bytes that one copy of all streams may take, or 0 for no limit.
+	room   int64
+	limits jetstream.AccountLimits
 }
 
 // share is the byte limit of each of n streams: none, unless the account demands one.
@@ -167,24 +211,15 @@ func (p provisioner) share(n int) int64 {
 		return -1
 	}
 	share := int64(1 << 30)
-	if p.limits.MaxStore > 0 {
-		share = p.limits.MaxStore / int64(p.replicas) / int64(n+3)
+	if p.room > 0 {
+		share = p.room / int64(n+3)
 	}
-	if p.limits.StoreMaxStreamBytes > 0 {
-		share = min(share, p.limits.StoreMaxStreamBytes)
-	}
-	return share
+	return least(share, p.limits.StoreMaxStreamBytes)
 }
 
 // small is the byte limit of a stream that needs little, as an account reserves all that a limit allows.
 func (p provisioner) small(most int64) int64 {
-	if p.limits.MaxStore > 0 {
-		most = min(most, p.limits.MaxStore/int64(p.replicas)/128)
-	}
-	if p.limits.StoreMaxStreamBytes > 0 {
-		most = min(most, p.limits.StoreMaxStreamBytes)
-	}
-	return most
+	return least(most, p.room/128, p.limits.StoreMaxStreamBytes)
 }
 
 func (p provisioner) bucket(ctx context.Context, js jetstream.JetStream, name string) (jetstream.KeyValue, error) {
@@ -214,12 +249,6 @@ func (p provisioner) stream(ctx context.Context, js jetstream.JetStream, c jetst
 	}
 	return s, nil
 }
-
-// JetStream's error codes that are cured by waiting, or never, whatever their status says.
-const (
-	codeNoPeers              jetstream.ErrorCode = 10005
-	codeReplicasNotSupported jetstream.ErrorCode = 10074
-)
 
 // judge names what failed, and makes it a refusal if the server finds the request itself wrong.
 func judge(what string, err error) error {

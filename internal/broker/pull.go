@@ -39,6 +39,8 @@ type puller struct {
 	arrivals    chan *nats.Msg
 	reconnected chan nats.Status
 	silence     *time.Timer
+	// idle, if set, is called on a heartbeat that no message follows.
+	idle func() error
 
 	batch    int
 	oversize bool // the next message is larger than pullBytes
@@ -160,6 +162,9 @@ func (p *puller) status(msg *nats.Msg) error {
 	case code == "100":
 		if sent, err := strconv.ParseUint(msg.Header.Get("Nats-Last-Consumer"), 10, 64); err == nil && sent > p.received {
 			return errInterrupted
+		}
+		if p.idle != nil && len(p.queue)+len(p.arrivals) == 0 {
+			return p.idle()
 		}
 	case code == "408":
 		p.open.Batch = 0

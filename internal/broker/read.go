@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,26 +11,42 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluice/sluice/internal/clock"
+	"github.com/sluice/sluice/internal/health"
 	"github.com/sluice/sluice/internal/journal"
 )
 
 const (
 	// consumerLinger is how long the server keeps the consumer of a reader that has died.
 	consumerLinger = 30 * time.Second
-	// readPatience is how long a reader goes without a consumer before it warns. It outlasts an election.
-	readPatience = 15 * time.Second
 )
 
 var (
 	errInterrupted = errors.New("a delivery went missing")
+	errWithheld    = errors.New("NATS holds the next entry, but does not deliver it")
 	errEnough      = errors.New("the reader has had enough")
 )
+
+// reader is one call of [Stream.Read].
+type reader struct {
+	*Stream
+	next  uint64
+	yield func(journal.Entry) bool
+	work  *health.Work
+
+	measured bool   // since its consumer was made
+	overdue  uint64 // next, if the log had reached that entry at the last heartbeat
+}
 
 // Read implements [journal.Log]. It uses a consumer that keeps no state worth having, and makes
 // another after any trouble.
 func (s *Stream) Read(ctx context.Context, from uint64, yield func(journal.Entry) bool) error {
+	r := &reader{Stream: s, next: from, yield: yield, work: s.health.Watch(storePart, "reading "+s.name)}
+	defer r.work.Moved()
 	for {
-		err := s.consume(ctx, &from, yield)
+		consumer, err := s.newConsumer(ctx, r.next, "")
+		if r.measured = false; err == nil {
+			err = s.consume(ctx, consumer, func() error { return r.checkIdle(ctx) }, r.take)
+		}
 		if errors.Is(err, errEnough) {
 			return nil
 		}
@@ -39,75 +56,99 @@ func (s *Stream) Read(ctx context.Context, from uint64, yield func(journal.Entry
 		if stop := clock.Pause(ctx, retryPause); stop != nil {
 			return stop
 		}
-		s.log.Debug("reading again", "from", from, "error", err)
+		r.work.Tried(explain(err))
 	}
 }
 
-// newConsumer tries until ctx ends. It says so if that takes long, as nothing else shows an account's limit
-// on consumers to be the reason why no work moves.
-func (s *Stream) newConsumer(ctx context.Context, from uint64) (jetstream.Consumer, error) {
-	for warnAt := time.Now().Add(readPatience); ; {
-		consumer, err := call(ctx, s, func(ctx context.Context) (jetstream.Consumer, error) {
-			return s.stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
-				DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: from,
-				AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: consumerLinger,
-			})
+// newConsumer makes one that starts at that sequence, for a subject or with "" for all.
+func (s *Stream) newConsumer(ctx context.Context, from uint64, subject string) (*jetstream.ConsumerInfo, error) {
+	return call(ctx, s, func(ctx context.Context) (*jetstream.ConsumerInfo, error) {
+		consumer, err := s.stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
+			DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: from, FilterSubject: subject,
+			AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: s.consumerReplicas, InactiveThreshold: consumerLinger,
 		})
-		if err == nil || ctx.Err() != nil {
-			return consumer, err
+		if err != nil {
+			return nil, err
 		}
-		if time.Now().After(warnAt) {
-			s.log.Warn("cannot read the log; trying again", "error", err)
-			warnAt = time.Now().Add(4 * readPatience)
-		}
-	}
+		return consumer.CachedInfo(), nil
+	})
 }
 
-func (s *Stream) consume(ctx context.Context, next *uint64, yield func(journal.Entry) bool) error {
-	consumer, err := s.newConsumer(ctx, *next)
-	if err != nil {
-		return err
-	}
+// consume hands over a consumer's deliveries in order until there is an error, and deletes it. idle is the [puller]'s.
+func (s *Stream) consume(ctx context.Context, consumer *jetstream.ConsumerInfo, idle func() error, take func(*nats.Msg, *nats.MsgMetadata) error) error {
 	// Nobody waits for the answer: if the request is lost, the consumer expires by itself.
 	defer func() {
 		conn := s.js.Conn()
-		_ = conn.PublishRequest(s.api+"CONSUMER.DELETE."+s.name+"."+consumer.CachedInfo().Name, conn.NewInbox(), nil)
+		_ = conn.PublishRequest(s.api+"CONSUMER.DELETE."+s.name+"."+consumer.Name, conn.NewInbox(), nil)
 	}()
 
-	pulls, err := newPuller(s.js.Conn(), s.api, consumer.CachedInfo())
+	pulls, err := newPuller(s.js.Conn(), s.api, consumer)
 	if err != nil {
 		return err
 	}
 	defer pulls.close()
+	pulls.idle = idle
 	for n := uint64(1); ; n++ {
 		msg, err := pulls.next(ctx)
-		if err == nil {
-			err = s.take(msg, n, next, yield)
-		}
 		if err != nil {
+			return err
+		}
+		meta, err := msg.Metadata()
+		if err != nil {
+			return err
+		}
+		if meta.Sequence.Consumer != n {
+			return errInterrupted
+		}
+		if err := take(msg, meta); err != nil {
 			return err
 		}
 	}
 }
 
-// take hands over a consumer's nth delivery, if it is the entry that is due.
-func (s *Stream) take(msg *nats.Msg, n uint64, next *uint64, yield func(journal.Entry) bool) error {
-	meta, err := msg.Metadata()
-	switch {
-	case err != nil:
+// take hands over a delivery, if it is the entry that is due.
+func (r *reader) take(msg *nats.Msg, meta *nats.MsgMetadata) error {
+	if err := r.tail.check(r.next); err != nil {
 		return err
-	case meta.Sequence.Consumer != n || meta.Sequence.Stream < *next:
+	}
+	switch {
+	case meta.Sequence.Stream < r.next:
 		return errInterrupted
-	case meta.Sequence.Stream > *next:
-		return fmt.Errorf("%w: %s has %d where %d was due", journal.ErrGap, s.name, meta.Sequence.Stream, *next)
+	case meta.Sequence.Stream > r.next:
+		return fmt.Errorf("%w: %s has %d where %d was due", journal.ErrGap, r.name, meta.Sequence.Stream, r.next)
 	}
-	*next++
+	r.next++
+	r.work.Moved()
 	e := journal.Entry{Seq: meta.Sequence.Stream, Data: msg.Data, Time: meta.Timestamp, Dry: meta.NumPending == 0}
-	if s.packs != nil {
-		s.packs.Offer(s, e)
+	if r.packs != nil {
+		r.packs.Offer(r.Stream, e)
 	}
-	if !yield(e) {
+	if !r.yield(e) {
 		return errEnough
 	}
 	return nil
+}
+
+// checkIdle tells a log that has nothing new from one that cannot deliver it. To a consumer they look the same,
+// but the log's writers know how far it has reached, and tell other processes through the [Guard].
+func (r *reader) checkIdle(ctx context.Context) error {
+	if !r.measured {
+		_, err := r.Extent(ctx)
+		r.measured = err == nil
+	}
+	switch {
+	case r.tail.check(r.next) != nil:
+		return r.tail.check(r.next)
+	case r.tail.reached.Load() < r.next:
+		r.work.Moved()
+		return nil
+	case r.overdue != r.next:
+		r.overdue = r.next // it may be on its way, so the next heartbeat decides
+		return nil
+	}
+	_, err := r.Get(ctx, r.next)
+	if r.overdue = 0; errors.Is(err, journal.ErrNotFound) {
+		return fmt.Errorf("%w: %s cannot produce entry %d", journal.ErrGap, r.name, r.next)
+	}
+	return cmp.Or(err, errWithheld)
 }

@@ -109,16 +109,10 @@ func (s *Stream) ask(ctx context.Context, api string, request []byte, answer any
 
 // scan reads through one consumer.
 func (s *Stream) scan(ctx context.Context, from uint64, yield func(Scanned) bool) error {
-	consumer, err := call(ctx, s, func(ctx context.Context) (jetstream.Consumer, error) {
-		return s.stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
-			DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: from,
-			AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: consumerLinger,
-		})
-	})
+	info, err := s.newConsumer(ctx, from, "")
 	if err != nil {
 		return err
 	}
-	info := consumer.CachedInfo()
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
 		defer cancel()

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -8,9 +9,11 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluice/sluice/internal/clock"
+	"github.com/sluice/sluice/internal/health"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/packcache"
 )
@@ -31,11 +34,25 @@ type Stream struct {
 	api     string // the prefix of JetStream's API subjects
 	log     *slog.Logger
 	packs   *packcache.Cache // set for the log that holds fresh payloads
+
+	health                     *health.Monitor
+	writing, fetching, cutting *health.Work
+	tail                       *tail
+	full                       *fullness
+	consumerReplicas           int
 }
+
+// storePart labels the work of every log in [health].
+const storePart = "store"
 
 func (b *Broker) newStream(s jetstream.Stream, o Options) *Stream {
 	c := s.CachedInfo().Config
-	return &Stream{js: b.JS, stream: s, name: c.Name, subject: c.Subjects[0], api: o.Target.api(), log: o.Log.With("stream", c.Name)}
+	return &Stream{
+		js: b.JS, stream: s, name: c.Name, subject: c.Subjects[0], api: o.Target.api(), log: o.Log.With("stream", c.Name),
+		health: b.Health, writing: b.Health.Watch(storePart, "writing to "+c.Name),
+		fetching: b.Health.Watch(storePart, "fetching from "+c.Name), cutting: b.Health.Watch(storePart, "cutting "+c.Name),
+		tail: &tail{stream: c.Name}, full: &b.full, consumerReplicas: b.ConsumerReplicas(),
+	}
 }
 
 // call bounds one request, and pauses after a failure as [journal.Log] asks.
@@ -43,32 +60,95 @@ func call[T any](ctx context.Context, s *Stream, do func(context.Context) (T, er
 	bounded, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	v, err := do(bounded)
-	if err == nil || errors.Is(err, journal.ErrNotFound) {
+	if err == nil || journal.Missing(err) {
 		return v, err
 	}
-	s.log.Debug("a call to JetStream failed", "error", err)
 	_ = clock.Pause(ctx, retryPause)
 	return v, fmt.Errorf("%s: %w", s.name, err)
 }
 
+// watchedCall is call for work that is stuck if it keeps failing. A missing entry is for the caller to report.
+func watchedCall[T any](ctx context.Context, s *Stream, work *health.Work, do func(context.Context) (T, error)) (T, error) {
+	v, err := call(ctx, s, do)
+	if err == nil || journal.Missing(err) {
+		work.Moved()
+	} else if ctx.Err() == nil {
+		work.Tried(explain(errors.Unwrap(err)))
+	}
+	return v, err
+}
+
+// explain puts in an operator's words the errors that say least.
+func explain(err error) error {
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return errors.New("NATS does not answer: see its log for a failed disk, a lost quorum or a missing permission")
+	case errors.Is(err, nats.ErrReconnectBufExceeded):
+		return errors.New("NATS is out of reach")
+	case isFull(err):
+		return fmt.Errorf("NATS has no room: %w", err)
+	}
+	return err
+}
+
 // Append implements [journal.Log].
 func (s *Stream) Append(ctx context.Context, data []byte, after uint64) (uint64, error) {
-	return call(ctx, s, func(ctx context.Context) (uint64, error) {
+	return watchedCall(ctx, s, s.writing, func(ctx context.Context) (uint64, error) {
+		if err := s.tail.check(journal.Anywhere); err != nil {
+			return 0, err
+		}
 		var opts []jetstream.PublishOpt
 		if after != journal.Anywhere {
 			opts = append(opts, jetstream.WithExpectLastSequence(after))
 		}
+		reached := s.tail.reached.Load()
 		ack, err := s.js.Publish(ctx, s.subject, data, opts...)
+		if s.full.note(err); hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence) {
+			err = cmp.Or(s.checkLast(ctx, after), err)
+		}
 		if err != nil {
 			return 0, err
 		}
+		if err := s.tail.compare(reached, ack.Sequence-1); err != nil {
+			return 0, err
+		}
+		s.tail.raise(ack.Sequence)
 		return ack.Sequence, nil
 	})
 }
 
+// checkLast returns [journal.ErrGap] if no entry could ever follow after: the stream ends sooner, or counts a last
+// entry that it cannot produce. If that cannot be found out now, it returns nil.
+func (s *Stream) checkLast(ctx context.Context, after uint64) error {
+	x, err := s.Extent(ctx)
+	if err == nil && x.Last < after && s.stream.CachedInfo().Config.Replicas == 1 {
+		return fmt.Errorf("%w: %s has lost its entries %d to %d", journal.ErrGap, s.name, x.Last+1, after)
+	}
+	if err == nil && x.Last > 0 {
+		_, err = s.getFromLeader(ctx, x.Last)
+	}
+	if errors.Is(err, journal.ErrNotFound) {
+		if again, err := s.Extent(ctx); err == nil && again.Last == x.Last { // or it was cut meanwhile
+			return fmt.Errorf("%w: %s has lost its last entry, %d", journal.ErrGap, s.name, x.Last)
+		}
+	}
+	return nil
+}
+
+// checkWhole returns [journal.ErrGap] if the log, when last measured, had lost any entry but its oldest.
+func (s *Stream) checkWhole() error {
+	if state := s.stream.CachedInfo().State; state.Msgs > 0 && state.Msgs <= state.LastSeq-state.FirstSeq {
+		return fmt.Errorf("%w: %s has lost %d of its entries %d to %d", journal.ErrGap, s.name, state.LastSeq-state.FirstSeq+1-state.Msgs, state.FirstSeq, state.LastSeq)
+	}
+	return nil
+}
+
 // Get implements [journal.Log]. Any replica may answer, but only the leader is believed that there is no such entry.
 func (s *Stream) Get(ctx context.Context, seq uint64) (journal.Entry, error) {
-	return call(ctx, s, func(ctx context.Context) (journal.Entry, error) {
+	return watchedCall(ctx, s, s.fetching, func(ctx context.Context) (journal.Entry, error) {
+		if s.tail.check(seq) != nil {
+			return journal.Entry{}, journal.ErrNotFound // what lies there now is another entry
+		}
 		msg, err := s.stream.GetMsg(ctx, seq)
 		if errors.Is(err, jetstream.ErrMsgNotFound) {
 			return s.getFromLeader(ctx, seq)
@@ -82,12 +162,19 @@ func (s *Stream) Get(ctx context.Context, seq uint64) (journal.Entry, error) {
 
 // getFromLeader makes by hand the request that the client makes only of a stream without direct get.
 func (s *Stream) getFromLeader(ctx context.Context, seq uint64) (journal.Entry, error) {
-	reply, err := s.js.Conn().RequestWithContext(ctx, s.api+"STREAM.MSG.GET."+s.name, fmt.Appendf(nil, `{"seq":%d}`, seq))
+	return s.askLeader(ctx, fmt.Appendf(nil, `{"seq":%d}`, seq))
+}
+
+func (s *Stream) askLeader(ctx context.Context, request []byte) (journal.Entry, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	reply, err := s.js.Conn().RequestWithContext(ctx, s.api+"STREAM.MSG.GET."+s.name, request)
 	if err != nil {
 		return journal.Entry{}, err
 	}
 	var answer struct {
 		Message struct {
+			Seq  uint64
 			Data []byte
 			Time time.Time
 		}
@@ -97,7 +184,7 @@ func (s *Stream) getFromLeader(ctx context.Context, seq uint64) (journal.Entry, 
 	case err != nil:
 		return journal.Entry{}, err
 	case answer.Error == nil:
-		return journal.Entry{Seq: seq, Data: answer.Message.Data, Time: answer.Message.Time}, nil
+		return journal.Entry{Seq: answer.Message.Seq, Data: answer.Message.Data, Time: answer.Message.Time}, nil
 	case answer.Error.ErrorCode == jetstream.JSErrCodeMessageNotFound:
 		return journal.Entry{}, journal.ErrNotFound
 	default:
@@ -107,7 +194,7 @@ func (s *Stream) getFromLeader(ctx context.Context, seq uint64) (journal.Entry, 
 
 // Last implements [journal.Log].
 func (s *Stream) Last(ctx context.Context) (journal.Entry, error) {
-	return call(ctx, s, func(ctx context.Context) (journal.Entry, error) {
+	return watchedCall(ctx, s, s.fetching, func(ctx context.Context) (journal.Entry, error) {
 		msg, err := s.stream.GetLastMsgForSubject(ctx, s.subject)
 		if errors.Is(err, jetstream.ErrMsgNotFound) {
 			return s.noLast(ctx)
@@ -133,7 +220,7 @@ func (s *Stream) Cut(ctx context.Context, before uint64) error {
 	if before <= 1 {
 		return nil // to NATS, a purge up to 0 means all
 	}
-	_, err := call(ctx, s, func(ctx context.Context) (struct{}, error) {
+	_, err := watchedCall(ctx, s, s.cutting, func(ctx context.Context) (struct{}, error) {
 		return struct{}{}, s.stream.Purge(ctx, jetstream.WithPurgeSequence(before))
 	})
 	return err
@@ -142,9 +229,14 @@ func (s *Stream) Cut(ctx context.Context, before uint64) error {
 // Extent implements [journal.Log].
 func (s *Stream) Extent(ctx context.Context) (journal.Extent, error) {
 	return call(ctx, s, func(ctx context.Context) (journal.Extent, error) {
+		reached := s.tail.reached.Load()
 		info, err := s.stream.Info(ctx)
 		if err != nil {
 			return journal.Extent{}, err
+		}
+		if info.Config.Replicas == 1 { // with more, a deposed leader may have answered
+			_ = s.tail.compare(reached, info.State.LastSeq) // the calls that it concerns fail from now on
+			s.tail.raise(info.State.LastSeq)
 		}
 		return journal.Extent{Last: info.State.LastSeq, Entries: info.State.Msgs, Bytes: int64(info.State.Bytes)}, nil
 	})

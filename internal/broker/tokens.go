@@ -3,9 +3,10 @@ package broker
 import (
 	"crypto/subtle"
 	"errors"
-	"sync"
 
 	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/sluice/sluice/pkg/wire"
 )
 
 // tokenAuth admits clients of the embedded server by the same two tokens as the HTTP API.
@@ -13,10 +14,6 @@ type tokenAuth struct {
 	opts EmbedOptions
 	// sender is made on first use: a server that starts with a second account gives the first no JetStream.
 	sender func() (*server.User, error)
-}
-
-func newTokenAuth(e *Embedded) *tokenAuth {
-	return &tokenAuth{opts: e.opts, sender: sync.OnceValues(e.addSender)}
 }
 
 func (a *tokenAuth) Check(c server.ClientAuthentication) bool {
@@ -35,13 +32,13 @@ func (a *tokenAuth) Check(c server.ClientAuthentication) bool {
 
 // addSender returns the user of the send token, in an account of its own. Permissions alone would not confine
 // it: it must be able to read any inbox, and NATS checks none on the subject that it names for a reply.
-func (e *Embedded) addSender() (*server.User, error) {
-	account, err := e.server.RegisterAccount("SENDERS")
+func addSender(s *server.Server, ns wire.Namespace) (*server.User, error) {
+	account, err := s.RegisterAccount("SENDERS")
 	if err != nil {
 		return nil, err
 	}
-	sluice := e.server.GlobalAccount()
-	subjects := []string{e.opts.Namespace.Send("*"), e.opts.Namespace.Ticket("*")}
+	sluice := s.GlobalAccount()
+	subjects := []string{ns.Send("*"), ns.Ticket("*")}
 	for _, subject := range subjects {
 		err = errors.Join(err, sluice.AddServiceExport(subject, nil), account.AddServiceImport(sluice, subject, subject))
 	}

@@ -17,9 +17,11 @@ import (
 
 // Log is a sequence of entries, numbered from 1 without gaps, that is cut only at its head.
 // A call that fails for a passing reason pauses before it returns, so callers may retry in a plain loop.
+// The log itself reports calls that keep failing.
 type Log interface {
 	// Append stores data if the last sequence is after, or in any case if after is [Anywhere].
 	// After an error, data may have been stored, or may yet be. It does not keep data.
+	// It returns [ErrGap] if the log has lost its tail.
 	Append(ctx context.Context, data []byte, after uint64) (uint64, error)
 	// Get returns one entry, or [ErrNotFound] if it is certain that there is none.
 	Get(ctx context.Context, seq uint64) (Entry, error)
@@ -87,11 +89,14 @@ func Cut(ctx context.Context, log Log, before uint64) error {
 	return err
 }
 
-// persist calls try until it succeeds, it is certain that there is no such entry, or ctx ends.
+// Missing reports whether err says for certain that an entry is not there, so that trying again is of no use.
+func Missing(err error) bool { return errors.Is(err, ErrNotFound) || errors.Is(err, ErrGap) }
+
+// persist calls try until it succeeds, an entry is certain to be missing, or ctx ends.
 func persist[T any](ctx context.Context, try func() (T, error)) (T, error) {
 	for {
 		v, err := try()
-		if err == nil || errors.Is(err, ErrNotFound) {
+		if err == nil || Missing(err) {
 			return v, err
 		}
 		if ctx.Err() != nil {

@@ -14,8 +14,6 @@ import (
 const (
 	// DrainTimeout bounds a clean stop. What is unfinished by then is recovered as after a crash.
 	DrainTimeout = 10 * time.Second
-	// stallAfter is how long a commit may take before it is reported as stalled.
-	stallAfter = 5 * time.Second
 	// restFor follows a commit of crowd records or crowdBytes. See [Shard.Rests].
 	restFor    = 8 * time.Millisecond
 	crowd      = 16
@@ -29,8 +27,6 @@ var ErrStopped = errors.New("the shard's owner has stopped")
 type Hooks struct {
 	// Ready is called once the stage has recovered.
 	Ready func()
-	// Stalled is called with true when a commit is overdue, and with false once it is stored.
-	Stalled func(bool)
 	// Committed is called with the size and duration of each commit.
 	Committed func(bytes int, took time.Duration)
 	// Aside keeps a copy of an input entry that made no sense.

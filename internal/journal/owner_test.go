@@ -31,7 +31,7 @@ func own(t *testing.T, b *broker.Broker, name string) *running {
 		journal.Shard{Input: b.Log(wire.LogCommands, 0), Journal: b.Log(wire.LogTickets, 0), Owner: name, Leased: func() bool { return true }},
 		clock.System{},
 		journal.Hooks{
-			Ready: func() {}, Stalled: func(bool) {}, Committed: func(int, time.Duration) {},
+			Ready: func() {}, Committed: func(int, time.Duration) {},
 			Aside: func(_ context.Context, _ journal.Entry, reason error) error { return reason },
 		})
 	go func() {

@@ -47,20 +47,13 @@ func (o *Owner) read(ctx context.Context, from uint64, input chan<- Entry) {
 
 func (o *Owner) commit(ctx context.Context, commits <-chan Commit, cuts chan Cuts) {
 	stored := func(time.Time) { o.machine.Stored() }
-	stall := time.AfterFunc(stallAfter, func() { o.hooks.Stalled(true) })
-	stall.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case c := <-commits:
 			began := time.Now()
-			stall.Reset(stallAfter)
-			err := Store(ctx, o.shard.Journal, c)
-			if !stall.Stop() {
-				o.hooks.Stalled(false)
-			}
-			if err != nil {
+			if err := Store(ctx, o.shard.Journal, c); err != nil {
 				o.fail(err)
 				return
 			}

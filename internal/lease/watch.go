@@ -35,11 +35,7 @@ func (w *Watch) Alive(ctx context.Context) (replicas []string, err error) {
 		delete(t.Members, w.Replica)
 		for name, m := range t.Members {
 			replica := fmt.Sprintf("the %s %s", service, name)
-			s, known := w.seen[replica]
-			if !known || s.beat != m.Beat {
-				s = sighting{m.Beat, time.Now()}
-			}
-			if seen[replica] = s; began.Sub(s.at) <= w.Timing.evictAfter() {
+			if seen[replica] = w.sight(replica, m); began.Sub(seen[replica].at) <= w.Timing.evictAfter() {
 				replicas = append(replicas, replica)
 			}
 		}
@@ -47,4 +43,32 @@ func (w *Watch) Alive(ctx context.Context) (replicas []string, err error) {
 	w.seen = seen
 	slices.Sort(replicas)
 	return replicas, nil
+}
+
+// Unattended returns the shards of a service that have no owner, or one that has missed a renewal.
+// Call it about as often as replicas renew, and for one service only.
+func (w *Watch) Unattended(ctx context.Context, service wire.Service) (shards []int, err error) {
+	began, seen := time.Now(), map[string]sighting{}
+	t, _, err := load(ctx, w.Bucket, service, w.Shards)
+	if err != nil {
+		return nil, err
+	}
+	for name, m := range t.Members {
+		seen[name] = w.sight(name, m)
+	}
+	w.seen = seen
+	for shard, owner := range t.Owners {
+		if s, known := seen[owner]; !known || began.Sub(s.at) > 3*w.Timing.Renew/2 {
+			shards = append(shards, shard)
+		}
+	}
+	return shards, nil
+}
+
+// sight returns when a member's present beat was first seen.
+func (w *Watch) sight(name string, m member) sighting {
+	if s, known := w.seen[name]; known && s.beat == m.Beat {
+		return s
+	}
+	return sighting{m.Beat, time.Now()}
 }

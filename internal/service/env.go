@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice/internal/broker"
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/health"
 	"github.com/sluice/sluice/internal/lease"
 	"github.com/sluice/sluice/internal/memory"
 )
@@ -22,7 +23,7 @@ type Env struct {
 	Log    *slog.Logger
 	// Metrics is the process's own registry.
 	Metrics prometheus.Registerer
-	Health  *Health
+	Health  *health.Monitor
 	// Replica names the process among those that share the broker.
 	Replica string
 	Leases  lease.Timing

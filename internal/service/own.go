@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/sluice/sluice/internal/broker"
+	"github.com/sluice/sluice/internal/health"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/lease"
 	"github.com/sluice/sluice/internal/record"
@@ -21,6 +23,8 @@ type Role struct {
 	Followed func(record.Kind) bool
 }
 
+func (r Role) shardName(shard int) string { return fmt.Sprintf("the %s of shard %d", r.Service, shard) }
+
 // ErrRestart, from a stage's Step, has the shard recovered from its journal at once, and is no fault.
 var ErrRestart = errors.New("restarting the shard")
 
@@ -31,11 +35,13 @@ const haltPause = 15 * time.Second
 // run is called for each time that a shard is taken. It sets up, calls [Shard.Run], and returns its error.
 func (e *Env) Own(ctx context.Context, role Role, run func(context.Context, *Shard) error) error {
 	name, metrics := string(role.Service), newShardMetrics(e.Metrics, role.Service)
+	renewing := e.Health.Watch(name, "renewing the "+name+"'s leases")
+	defer renewing.Moved()
 	keeper := lease.Keeper{
 		Conn: e.Broker.Leases.Conn, Bucket: e.Broker.State, Namespace: e.Broker.Namespace, Service: role.Service,
 		Shards: e.Broker.Shards, Replica: e.Replica, Timing: e.Leases, Log: e.Log.With("service", name),
 		Renewed: func(err error) {
-			if err != nil {
+			if renewing.Tried(err); err != nil {
 				err = fmt.Errorf("cannot renew its leases: %w", err)
 			}
 			e.Health.Set(name, err)
@@ -44,15 +50,16 @@ func (e *Env) Own(ctx context.Context, role Role, run func(context.Context, *Sha
 	return keeper.Run(ctx, func(ctx context.Context, l *lease.Lease) {
 		metrics.owned.Inc()
 		defer metrics.owned.Dec()
-		for e.tenure(ctx, role, l, metrics, run) {
+		halt := e.Health.Watch(name, role.shardName(l.Shard))
+		defer halt.Moved()
+		for newShard(e, role, l, metrics, halt).tenure(ctx, metrics, run) {
 		}
 	})
 }
 
 // tenure runs one owner of a shard, and reports whether to start another under the same lease.
-func (e *Env) tenure(ctx context.Context, role Role, l *lease.Lease, m *shardMetrics, run func(context.Context, *Shard) error) (again bool) {
-	s := newShard(e, role, l, m)
-	defer e.Health.Set(s.part, nil)
+func (s *Shard) tenure(ctx context.Context, m *shardMetrics, run func(context.Context, *Shard) error) (again bool) {
+	l := s.Lease
 	running, cancel := context.WithCancel(ctx)
 	err := run(running, s)
 	cancel()
@@ -69,10 +76,11 @@ func (e *Env) tenure(ctx context.Context, role Role, l *lease.Lease, m *shardMet
 		s.Log.Warn("recovering the shard", "reason", err)
 		pause = 0
 	default:
-		s.Log.Error("the shard is halted", "error", err)
-		e.Health.Set(s.part, fmt.Errorf("halted: %w", err))
-		l.Report("halted: " + err.Error())
-		defer l.Report("")
+		if journal.Missing(err) || errors.Is(err, record.ErrCorrupt) {
+			s.halt.Stopped(health.Damaged, broker.ExplainDamage(s.role.Journal, fmt.Errorf("it is halted: %w", err)))
+		} else {
+			s.halt.Stopped(health.Halted, err)
+		}
 		m.halted.Inc()
 		defer m.halted.Dec()
 	}

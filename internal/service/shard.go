@@ -3,13 +3,12 @@ package service
 import (
 	"context"
 	"crypto/rand"
-	"errors"
-	"fmt"
 	"log/slog"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sluice/sluice/internal/health"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/lease"
 	"github.com/sluice/sluice/internal/query"
@@ -29,15 +28,15 @@ type Shard struct {
 
 	env  *Env
 	role Role
-	part string // its name in Health
+	// halt stays stopped from one tenure to the next, until one has run for a while.
+	halt      *health.Work
+	recovered chan struct{}
 }
 
-var errStalled = errors.New("commits are stalled")
-
-func newShard(e *Env, role Role, l *lease.Lease, m *shardMetrics) *Shard {
+func newShard(e *Env, role Role, l *lease.Lease, m *shardMetrics, halt *health.Work) *Shard {
 	s := &Shard{
 		Index: l.Shard, Lease: l, Log: e.Log.With("service", role.Service, "shard", l.Shard),
-		env: e, role: role, part: fmt.Sprintf("%s of shard %d", role.Service, l.Shard),
+		env: e, role: role, halt: halt, recovered: make(chan struct{}),
 	}
 	logs := journal.Shard{
 		Input: e.Broker.Log(role.Input, s.Index), Journal: e.Broker.Log(role.Journal, s.Index),
@@ -52,14 +51,9 @@ func newShard(e *Env, role Role, l *lease.Lease, m *shardMetrics) *Shard {
 	}
 	began := time.Now()
 	s.Owner = journal.NewOwner(logs, e.Clock, journal.Hooks{
-		Ready: func() { s.Log.Debug("took the shard", "recovery", time.Since(began)) },
-		Stalled: func(stalled bool) {
-			if stalled {
-				s.Log.Warn("a commit is overdue")
-				e.Health.Set(s.part, errStalled)
-			} else {
-				e.Health.Set(s.part, nil)
-			}
+		Ready: func() {
+			s.Log.Debug("took the shard", "recovery", time.Since(began))
+			close(s.recovered)
 		},
 		Committed: func(bytes int, took time.Duration) {
 			m.commitBytes.Add(float64(bytes))
@@ -98,6 +92,10 @@ func (s *Shard) Run(ctx context.Context, newStage func(*journal.Journal) journal
 				return nil
 			}
 		}
+	})
+	group.Go(func() error {
+		s.watchLoop(ctx)
+		return nil
 	})
 	group.Go(func() error {
 		defer cancel()

@@ -2,6 +2,7 @@ package transfer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -94,6 +95,20 @@ func (s *Source) Damage(format string, args ...any) error {
 		s.unlisted++
 	default:
 		s.summary.Damage = append(s.summary.Damage, finding)
+	}
+	return nil
+}
+
+// checkMarks reports the logs that have lost their tails, which reading them would not show.
+func (s *Source) checkMarks(ctx context.Context) error {
+	guard, err := s.Broker.Guard(ctx)
+	if err != nil && !errors.Is(err, broker.ErrConfigDamaged) { // the config's part reports a key that cannot be read
+		return err
+	}
+	for _, loss := range guard.Losses() {
+		if err := s.Damage("%v", loss); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -76,6 +76,9 @@ func Export(ctx context.Context, b *broker.Broker, parts []Part, out io.Writer, 
 	if err != nil {
 		return Summary{}, err
 	}
+	if err := s.checkMarks(ctx); err != nil {
+		return Summary{}, err
+	}
 	s.file.begin(Header{Format: record.FormatVersion, Shards: b.Shards, Key: b.Key, ExportedAt: s.Now.UTC()})
 	for _, part := range parts {
 		if err := cmp.Or(part.Export(ctx, s), s.file.err); err != nil {

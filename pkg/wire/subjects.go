@@ -83,6 +83,9 @@ func (n Namespace) Format(version uint64) string {
 	return string(n) + ".internal.format." + strconv.FormatUint(version, 10)
 }
 
+// Health is the subject on which processes tell each other what is stuck.
+func (n Namespace) Health() string { return string(n) + ".internal.health" }
+
 // Aside is the subject under which packs that could not be decoded are kept.
 func (n Namespace) Aside() string { return string(n) + ".internal.aside" }
 

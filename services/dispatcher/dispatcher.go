@@ -104,7 +104,7 @@ func Run(ctx context.Context, env *service.Env, o Options) error {
 		past := history.New(b.Log(wire.LogHistory, index), history.Limits{For: o.KeepHistory, Bytes: storeShares.History / int64(b.Shards)})
 		reports := reporter.New(reporter.Config{
 			Tail: tenure.Tail, Bodies: store, History: past, Notices: noticeSender(b.MainLogs(), index), Listener: newAnnouncer(b, metrics, tenure.Log), Log: tenure.Log,
-		}, env.Clock)
+		}, env.Clock, env.Health.Watch("history", "writing the history, on_end and on_health of shard "+strconv.Itoa(index)))
 		(&historyQueries{s, tenure.Queries, store, past, reports}).register()
 		defer reports.Start(ctx)()
 

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// maxLabelledRoutes bounds the routes of a shard that have series of their own: the first by name.
-	// The rest are added up under otherRoutes, which no route can be called.
+	// maxLabelledRoutes bounds the routes of a shard that have series of their own, the first by name, beside those
+	// from the file and those in trouble, which always have. The rest are added up under otherRoutes, which no route can be called.
 	maxLabelledRoutes = 100
 	otherRoutes       = "(other)"
 	scrapeTimeout     = time.Second
@@ -113,19 +113,23 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 
 func (s *shard) labelled(now time.Time) (routes []wire.RouteStatus) {
 	s.at(now)
-	for i, listed := range s.listed() {
+	sum, summed, spare := wire.RouteStatus{Name: otherRoutes}, false, maxLabelledRoutes
+	for _, listed := range s.listed() {
 		r := listed.Status()
-		if i < maxLabelledRoutes {
+		switch cfg := s.applied.Route(r.Name); {
+		case cfg != nil && !cfg.FromAPI, r.InTrouble():
 			routes = append(routes, r)
-			continue
+		case spare > 0:
+			routes, spare = append(routes, r), spare-1
+		default:
+			summed = true
+			sum.Waiting, sum.Delayed = sum.Waiting+r.Waiting, sum.Delayed+r.Delayed
+			sum.Delivered, sum.Expired = sum.Delivered+r.Delivered, sum.Expired+r.Expired
+			sum.Cancelled, sum.Dropped = sum.Cancelled+r.Cancelled, sum.Dropped+r.Dropped
 		}
-		if i == maxLabelledRoutes {
-			routes = append(routes, wire.RouteStatus{Name: otherRoutes})
-		}
-		sum := &routes[maxLabelledRoutes]
-		sum.Waiting, sum.Delayed, sum.Dead = sum.Waiting+r.Waiting, sum.Delayed+r.Delayed, sum.Dead+r.Dead
-		sum.Delivered, sum.Expired = sum.Delivered+r.Delivered, sum.Expired+r.Expired
-		sum.Cancelled, sum.Dropped = sum.Cancelled+r.Cancelled, sum.Dropped+r.Dropped
+	}
+	if summed {
+		routes = append(routes, sum)
 	}
 	return routes
 }

@@ -181,7 +181,7 @@ func (d *natsDue) readIDs(ctx context.Context, after uint64, seen func(seq uint6
 	defer cancel()
 	consumer, err := d.broker.Due.CreateConsumer(creating, jetstream.ConsumerConfig{
 		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: after + 1, HeadersOnly: true,
-		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: scanLinger,
+		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: d.broker.ConsumerReplicas(), InactiveThreshold: scanLinger,
 	})
 	if err != nil {
 		return err

@@ -7,6 +7,7 @@ package escalator
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
@@ -59,12 +60,19 @@ func (t *tenure) run(ctx context.Context) error {
 	defer sending.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	outboxName := fmt.Sprintf("the outbox of the escalator of shard %d", t.shard.Index)
 	send := func(d *delivery) {
 		sending.Go(func() {
-			if sender.deliver(ctx, d) == nil { // it fails only as the tenure ends
-				t.metrics.stored(d, t.env.Clock.Now())
-				t.shard.Owner.Post(func(now time.Time) { t.sent(now, d) })
+			work := t.env.Health.Watch("outbox", outboxName)
+			defer work.Moved()
+			work.Waiting(d.unfinished())
+			if err := sender.deliver(ctx, d); err != nil { // the tenure is ending, or a main log is damaged
+				work.Waiting(err)
+				<-ctx.Done()
+				return
 			}
+			t.metrics.stored(d, t.env.Clock.Now())
+			t.shard.Owner.Post(func(now time.Time) { t.sent(now, d) })
 		})
 	}
 	shares := newRouteShares(store.Capacity, b.Shards)

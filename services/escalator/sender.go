@@ -2,6 +2,8 @@ package escalator
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"sync"
@@ -33,6 +35,17 @@ type delivery struct {
 	lateFrom []time.Time
 	// For follow-ups, it makes each item's notices.
 	followUps []*ladder.Outgoing
+}
+
+// unfinished says what is waiting while the delivery is under way.
+func (d *delivery) unfinished() error {
+	switch {
+	case !d.Side:
+		return fmt.Errorf("notices are not yet in the main log of shard %d", d.Target)
+	case d.Target == followUpLane:
+		return errors.New("follow-ups wait for a dispatcher to say who was told")
+	}
+	return errors.New("due events are not yet in their stream")
 }
 
 // sender carries out the outbox's batches. One may be handed to it, or to its like in another process, any

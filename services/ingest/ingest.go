@@ -40,11 +40,13 @@ type Options struct {
 	Guard *guard.Guard
 	// NewChecker is the dispatcher's, for finding out whether messages could be sent.
 	NewChecker api.NewChecker
-	// FreeDisk says how many bytes the store's disk has left. It is nil unless NATS is embedded.
+	// FreeDisk says how many bytes the store's disk, or a joined NATS, has left. It may be nil.
 	FreeDisk func() (int64, error)
 	Version  string
 	// Fsync returns "confirmed", "unconfirmed" or "off". If it is nil, fsync is unconfirmed.
 	Fsync func() string
+	// Problems, if set, describes what is stuck in any process.
+	Problems func() []string
 }
 
 // Veto refuses the removal of a policy that has unresolved tickets, naming their number. It needs the
@@ -111,7 +113,7 @@ func Run(ctx context.Context, env *service.Env, o Options) error {
 	}
 	server := api.New(env, api.Options{
 		Intake: in, Gate: gate, Applied: sources.Note, SourceTroubles: sources.Troubles, NewChecker: o.NewChecker,
-		Token: o.Token, SendToken: o.SendToken, Guard: o.Guard, Version: o.Version, Fsync: o.Fsync,
+		Token: o.Token, SendToken: o.SendToken, Guard: o.Guard, Version: o.Version, Fsync: o.Fsync, Problems: o.Problems,
 	})
 	closeLater(server)
 	o.Mount(server)

@@ -21,6 +21,12 @@ type Cluster struct {
 // ServeCluster starts a cluster that ends with the test.
 func ServeCluster(t testing.TB) *Cluster {
 	t.Helper()
+	return ServeClusterWith(t, "")
+}
+
+// ServeClusterWith is [ServeCluster] with more settings for the top of each node's config.
+func ServeClusterWith(t testing.TB, more string) *Cluster {
+	t.Helper()
 	c := &Cluster{cables: map[*NATS][]*Cable{}}
 	listen := [3]string{freeAddress(t), freeAddress(t), freeAddress(t)}
 	// Servers tell each other where to find them. This port is closed, so they cannot go round the cables.
@@ -36,13 +42,23 @@ func ServeCluster(t testing.TB) *Cluster {
 			}
 		}
 		c.Nodes[from] = launchNATS(t, fmt.Sprint("n", from), "",
-			fmt.Sprintf("cluster {\nname: test\nlisten: %q\nadvertise: %q\nroutes: [%s]\n}", listen[from], nowhere, strings.Join(routes, ", ")))
+			fmt.Sprintf("cluster {\nname: test\nlisten: %q\nadvertise: %q\nroutes: [%s]\n}", listen[from], nowhere, strings.Join(routes, ", "))+"\n"+more)
 	}
 	for i, n := range c.Nodes {
 		c.cables[n] = cables[i]
 		Must(t, n.WaitHealthy(Patience(t)))
 	}
 	return c
+}
+
+// URL lists the nodes, for --nats.
+func (c *Cluster) URL() string { return c.list((*NATS).URL) }
+
+// Monitors lists their monitoring ports, for --nats-monitor.
+func (c *Cluster) Monitors() string { return c.list(func(n *NATS) string { return n.Monitor }) }
+
+func (c *Cluster) list(of func(*NATS) string) string {
+	return strings.Join([]string{of(c.Nodes[0]), of(c.Nodes[1]), of(c.Nodes[2])}, ",")
 }
 
 // CutOff parts a node from the others. Its clients still reach it.

@@ -16,8 +16,11 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// natsBinary is the server of the version that Sluice embeds. Go builds it, and keeps it in its cache.
+// natsBinary is $NATS_BIN, or else the server of the version that Sluice embeds, which Go builds and keeps in its cache.
 var natsBinary = sync.OnceValues(func() (string, error) {
+	if path := os.Getenv("NATS_BIN"); path != "" {
+		return filepath.Abs(path)
+	}
 	var complaints strings.Builder
 	find := exec.Command("go", "tool", "-n", "nats-server")
 	find.Stderr = &complaints

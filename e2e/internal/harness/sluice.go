@@ -22,6 +22,8 @@ type Options struct {
 	Services []string
 	// NATS is the URL of a server to join, such as another Sluice's NATSURL. Without it, one is embedded.
 	NATS string
+	// CheckFsync leaves out the --accept-no-fsync that goes with NATS.
+	CheckFsync bool
 	// Token is given as --token, and sent by the API helpers.
 	Token string
 	// Args are more arguments for serve, and Env more NAME=value variables.
@@ -69,6 +71,9 @@ func New(o Options) (*Sluice, error) {
 		s.Args = append(s.Args, "--data", s.Data, "--nats-listen", natsAddress)
 	} else {
 		s.Args = append(s.Args, "--nats", o.NATS)
+		if !o.CheckFsync {
+			s.Args = append(s.Args, "--accept-no-fsync")
+		}
 	}
 	if o.Token != "" {
 		s.Args = append(s.Args, "--token", o.Token)

@@ -31,7 +31,7 @@ func Env(t testing.TB, shards int) (*service.Env, *clock.Manual) {
 	}
 	t.Cleanup(store.Close)
 	return &service.Env{
-		Broker: b, Config: store, Clock: manual, Log: log, Health: &service.Health{},
+		Broker: b, Config: store, Clock: manual, Log: log, Health: b.Health,
 		Leases: lease.DefaultTiming(), PublicURL: func() string { return "http://sluice.test" }, MaxStore: 1 << 30,
 		Memory: memory.Divide(memory.Unlimited, nil, true),
 	}, manual

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/event"
+	"github.com/sluice/sluice/internal/health"
 	"github.com/sluice/sluice/internal/journal"
 )
 
@@ -24,6 +25,7 @@ const (
 type Reporter struct {
 	config Config
 	clock  clock.Clock
+	work   *health.Work
 	hurry  chan struct{}
 
 	mu       sync.Mutex
@@ -37,10 +39,10 @@ type Progress struct {
 	Commit, Notices uint64
 }
 
-// New returns a reporter that has yet to Start. It sets c.Now.
-func New(c Config, clock clock.Clock) *Reporter {
+// New returns a reporter that has yet to Start. It sets c.Now. work is told of passes that fail.
+func New(c Config, clock clock.Clock, work *health.Work) *Reporter {
 	c.Now = clock.Now
-	return &Reporter{config: c, clock: clock, hurry: make(chan struct{}, 1), changed: make(chan struct{})}
+	return &Reporter{config: c, clock: clock, work: work, hurry: make(chan struct{}, 1), changed: make(chan struct{})}
 }
 
 // Start has the journal followed until ctx ends, or stop is called. stop returns once what is committed has been passed on.
@@ -65,7 +67,7 @@ func (r *Reporter) run(ctx context.Context, stopped <-chan struct{}) {
 		case errors.Is(err, journal.ErrFenced): // the last owner's reporter was still at work
 			_ = clock.Pause(ctx, storeEvery)
 		default:
-			r.config.Log.Error("cannot pass on the journal's reports", "error", err)
+			r.work.Tried(err)
 			_ = clock.Pause(ctx, retryPause)
 		}
 	}

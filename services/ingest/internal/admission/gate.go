@@ -74,6 +74,8 @@ func (g *Gate) Run(ctx context.Context, log *slog.Logger) {
 		g.mu.Lock()
 		if err == nil {
 			g.budget.update(r)
+		} else {
+			g.budget.last.freeDisk = r.freeDisk // a full disk may be why NATS does not answer
 		}
 		select {
 		case <-g.wanted: // those who wait ask again

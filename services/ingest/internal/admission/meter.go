@@ -67,6 +67,12 @@ func (p *stageProgress) update(ctx context.Context, log journal.Log) error {
 // read fills in r.
 func (m *meter) read(ctx context.Context, r *reading) error {
 	r.shards, r.freeDisk = make([]shardReading, m.broker.Shards), math.MaxInt64
+	if m.freeDisk != nil {
+		var err error
+		if r.freeDisk, err = m.freeDisk(); err != nil {
+			return err
+		}
+	}
 	bounded, cancel := context.WithTimeout(ctx, infoTimeout)
 	defer cancel()
 	var group errgroup.Group
@@ -129,9 +135,7 @@ func (m *meter) readRest(ctx context.Context, r *reading) error {
 		r.streams += history.Bytes
 	}
 	aside, err := m.broker.Aside.Extent(ctx)
-	if r.aside = aside.Bytes; err == nil && m.freeDisk != nil {
-		r.freeDisk, err = m.freeDisk()
-	}
+	r.aside = aside.Bytes
 	return err
 }
 

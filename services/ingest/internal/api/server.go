@@ -40,6 +40,7 @@ type Options struct {
 	Guard            *guard.Guard
 	Version          string
 	Fsync            func() string
+	Problems         func() []string
 }
 
 // Server is the API's handler.

@@ -37,6 +37,9 @@ func (s *Server) getStatus(c *call) error {
 	status.Owners, status.Problems = s.owners(ctx)
 	status.Problems = append(status.Problems, s.sourceProblems(ctx)...)
 	asking.Wait()
+	if s.Problems != nil {
+		status.Problems = append(s.Problems(), status.Problems...)
+	}
 	status.Problems = append(status.Problems, ticketProblems...)
 
 	if unmeasured != nil {
@@ -59,7 +62,7 @@ func (s *Server) owners(ctx context.Context) (owners map[wire.Service][]string, 
 	b := s.env.Broker
 	owners = map[wire.Service][]string{}
 	for _, service := range []wire.Service{wire.Escalator, wire.Bundler, wire.Dispatcher} {
-		names, troubles, err := lease.Owners(ctx, b.State, service, b.Shards)
+		names, _, err := lease.Owners(ctx, b.State, service, b.Shards)
 		if err != nil {
 			owners[service] = make([]string, b.Shards)
 			problems = append(problems, fmt.Sprintf("the %s's leases could not be read: %v", service, err))
@@ -67,11 +70,9 @@ func (s *Server) owners(ctx context.Context) (owners map[wire.Service][]string, 
 		}
 		owners[service] = names
 		unowned := 0
-		for shard, name := range names {
+		for _, name := range names {
 			if name == "" {
 				unowned++
-			} else if troubles[shard] != "" {
-				problems = append(problems, fmt.Sprintf("the %s of shard %d is %s", service, shard, troubles[shard]))
 			}
 		}
 		if unowned > 0 {

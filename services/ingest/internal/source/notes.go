@@ -103,7 +103,7 @@ func (s *Sources) wanted(route, stream string) bool {
 }
 
 func (s *Sources) notes(ctx context.Context) (notes []jetstream.KeyValueEntry, err error) {
-	watcher, err := s.env.Broker.State.Watch(ctx, notePrefix+">", jetstream.IgnoreDeletes())
+	watcher, err := s.env.Broker.State.Watch(ctx, notePrefix+">")
 	if err != nil {
 		return nil, err
 	}
@@ -112,7 +112,7 @@ func (s *Sources) notes(ctx context.Context) (notes []jetstream.KeyValueEntry, e
 		if entry == nil {
 			complete = true
 			_ = watcher.Stop() // it fails only if the watch has ended already
-		} else if !complete {
+		} else if !complete && entry.Operation() == jetstream.KeyValuePut {
 			notes = append(notes, entry)
 		}
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/health"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest/internal/problem"
 )
@@ -35,7 +36,7 @@ type reader struct {
 	namer    namer
 	working  context.Context
 	troubles *troubles
-	logged   complaint
+	work     *health.Work
 	refusals rate.Sometimes
 	// ackDeletes says that the stream drops a message once it is acknowledged.
 	ackDeletes bool
@@ -44,7 +45,8 @@ type reader struct {
 func (r *reader) run(ctx context.Context) {
 	defer r.troubles.set(r.route, nil)
 	defer r.left.forget(r.route)
-	r.logged = complaint{log: r.env.Log.With("route", r.route, "stream", r.source.Stream), about: "cannot deliver from a source; trying again"}
+	r.work = r.env.Health.WatchOutside("source", fmt.Sprintf("reading the stream %s for %s", r.source.Stream, r.route))
+	defer r.work.Moved()
 	r.namer = newNamer(r.source)
 	for {
 		err := r.read(ctx)
@@ -58,7 +60,11 @@ func (r *reader) run(ctx context.Context) {
 
 // report says why the source is not being read, or with nil that it is.
 func (r *reader) report(err error) {
-	r.logged.set(err)
+	if err == nil {
+		r.work.Moved()
+	} else {
+		r.work.Waiting(err)
+	}
 	r.troubles.set(r.route, err)
 }
 

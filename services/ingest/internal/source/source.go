@@ -7,7 +7,6 @@ package source
 
 import (
 	"context"
-	"log/slog"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -85,13 +84,14 @@ func (s *Sources) Run(ctx, working context.Context) {
 func (s *Sources) keepLeases(ctx, working context.Context) {
 	b := s.env.Broker
 	log := s.env.Log.With("service", wire.Ingest)
-	failing := complaint{log: log, about: "cannot renew the leases on sources"}
+	renewing := s.env.Health.Watch("source", "renewing the leases on sources")
+	defer renewing.Moved()
 	keeper := lease.Keeper{
 		Conn: b.Leases.Conn, Bucket: b.State, Namespace: b.Namespace, Service: wire.Ingest, Shards: b.Shards,
-		Replica: s.env.Replica, Timing: s.env.Leases, Log: log, Renewed: failing.set,
+		Replica: s.env.Replica, Timing: s.env.Leases, Log: log, Renewed: renewing.Tried,
 	}
 	for ctx.Err() == nil {
-		failing.set(keeper.Run(ctx, func(held context.Context, l *lease.Lease) { s.hold(held, working, l) }))
+		renewing.Tried(keeper.Run(ctx, func(held context.Context, l *lease.Lease) { s.hold(held, working, l) }))
 		_ = clock.Pause(ctx, retryPause) // the loop's condition sees the same end
 	}
 }
@@ -182,21 +182,5 @@ func (t *task) stop() {
 	if t != nil {
 		t.cancel()
 		t.done.Wait()
-	}
-}
-
-// complaint logs a lasting trouble when it begins, and once a minute after that.
-type complaint struct {
-	log    *slog.Logger
-	about  string
-	logged time.Time
-}
-
-func (c *complaint) set(err error) {
-	if err == nil {
-		c.logged = time.Time{}
-	} else if time.Since(c.logged) > time.Minute {
-		c.logged = time.Now()
-		c.log.Warn(c.about, "error", err)
 	}
 }

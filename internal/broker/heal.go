@@ -1,0 +1,131 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/sluice/sluice/internal/clock"
+	"github.com/sluice/sluice/internal/health"
+)
+
+const (
+	// healEvery is how often the server is examined, and how often a disk that has failed it is tried.
+	healEvery = time.Second
+	// hungAfter is how long a server whose disk works may leave an examination unanswered.
+	hungAfter = 30 * time.Second
+	// trialBytes is what the disk must take before the store is opened again.
+	trialBytes = 4 << 20
+)
+
+var errHung = errors.New("it has locked up")
+
+// Heal restarts the server after a failed write, as soon as the disk takes writes again, until ctx ends. NATS refuses all
+// further writes to such a stream until it is reopened. Clients reconnect, as they would to any server that restarts.
+//
+// A write that fails while a log is being cut deadlocks the server, which then cannot even be shut down. Heal
+// reports that as [health.NeedsRestart], and returns.
+func (e *Embedded) Heal(ctx context.Context, monitor *health.Monitor) {
+	h := healer{Embedded: e, work: monitor.Watch(storePart, "the embedded NATS")}
+	for clock.Pause(ctx, healEvery) == nil && h.step() {
+	}
+}
+
+type healer struct {
+	*Embedded
+	work *health.Work
+	// verdict is that of an examination which has not ended.
+	verdict    chan error
+	examined   time.Time
+	diskFailed bool
+	unopened   error // why the last restart failed
+}
+
+func (h *healer) step() (again bool) {
+	fault := h.unopened
+	if fault == nil {
+		fault = h.examine()
+	}
+	if fault == nil {
+		h.diskFailed = false
+		h.work.Moved()
+		return true
+	}
+	if err := h.tryDisk(); err != nil {
+		h.diskFailed = true
+		h.work.Stopped(health.Halted, fmt.Errorf("its disk takes no writes: %w. It recovers by itself once there is room", err))
+		return true
+	}
+	if !errors.Is(fault, errHung) {
+		h.work.Stopped(health.Halted, fault)
+		h.opts.Log.Warn("restarting the embedded NATS", "reason", fault)
+		if h.unopened = h.restart(); !errors.Is(h.unopened, errHung) {
+			return true
+		}
+	} else if !h.diskFailed && time.Since(h.examined) < hungAfter {
+		h.work.Waiting(errors.New("it does not answer")) // its disk may only be slow
+		return true
+	}
+	h.work.Stopped(health.NeedsRestart, errHung)
+	return false
+}
+
+// examine is writeFault, or errHung while that does not return.
+func (h *healer) examine() error {
+	if h.verdict == nil {
+		verdict := make(chan error, 1)
+		go func() { verdict <- h.writeFault() }()
+		h.verdict, h.examined = verdict, time.Now()
+	}
+	select {
+	case fault := <-h.verdict:
+		h.verdict = nil
+		return fault
+	case <-time.After(healEvery):
+		return errHung
+	}
+}
+
+// writeFault returns the error that keeps the server from writing, or nil.
+func (e *Embedded) writeFault() error {
+	s := e.server.Load()
+	if !s.JetStreamEnabled() {
+		return errors.New("JetStream has shut itself down")
+	}
+	for _, fault := range s.Healthz(&server.HealthzOptions{Details: true}).Errors {
+		if strings.Contains(fault.Error, "write error") {
+			return errors.New(fault.Error)
+		}
+	}
+	return nil
+}
+
+func (e *Embedded) tryDisk() error {
+	path := filepath.Join(e.opts.Dir, "trial")
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_SYNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(make([]byte, trialBytes))
+	return errors.Join(err, file.Close(), os.Remove(path))
+}
+
+// restart fails unless every stream has been opened again.
+func (e *Embedded) restart() error {
+	if err := e.stop(); err != nil {
+		return err
+	}
+	if err := e.start(); err != nil {
+		return err
+	}
+	if status := e.server.Load().Healthz(nil); status.Error != "" {
+		return errors.New(status.Error)
+	}
+	return nil
+}
