@@ -90,3 +90,23 @@ func TestTheLimitRisesAgainAndAWaitCanBeInterrupted(t *testing.T) {
 		}
 	})
 }
+
+func TestIdleSessionsAreClosedWhenThereAreTooMany(t *testing.T) {
+	const opened = 5
+	server := ct.StartMail(t, &ct.MailServer{Refuse: func(step, address string) string {
+		return map[string]string{"rcpt busy@example.org": "432 4.3.2 Concurrent connections limit exceeded"}[step+" "+address]
+	}})
+	c := ct.Open(t, New, config.Route{}, config.Connector{SMTP: server.Config()}, connector.Options{})
+	var connected, sent sync.WaitGroup
+	connected.Add(opened)
+	for range opened {
+		sent.Go(func() {
+			c.Send(t.Context(), ct.Hello(), &ct.Gate{Decide: func() error { connected.Done(); connected.Wait(); return nil }})
+		})
+	}
+	sent.Wait()
+	ct.Expect(t, c, ct.Request("busy@example.org", ct.Text("hi")), connector.Throttled)
+	if open := ct.Must(c.(*smtpConnector).relay.Get(time.Now())).limit.open.Load(); open != 0 {
+		t.Errorf("%d sessions are still open", open)
+	}
+}

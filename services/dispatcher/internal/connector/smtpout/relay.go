@@ -121,6 +121,10 @@ func (r *relay) release(s *session) {
 	}
 	if s.oneTooMany {
 		r.limit.lower()
+		// Idle sessions count at the relay too. If they stayed, each would be refused in its turn, after an ever longer hold.
+		for idle, ok := r.idle.Take(); ok; idle, ok = r.idle.Take() {
+			idle.Close()
+		}
 	}
 	r.limit.release()
 }
