@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluice/sluice/e2e/internal/harness"
+	"github.com/sluice/sluice/pkg/wire"
 )
 
 //go:embed benthos.yaml
@@ -27,7 +28,9 @@ func oneByOne(w work, sluices ...*harness.Sluice) sender {
 	return overHTTP(w.appendMessage, 1, singleSenders, sluices[0].URL+"/v1/messages")
 }
 
-func published(w work, sluices ...*harness.Sluice) sender { return overNATS(w, sluices[0].NATSURL) }
+func published(w work, sluices ...*harness.Sluice) sender {
+	return overNATS(w, sluices[0].NATSURL, wire.DefaultNamespace.Send(w.route(0)))
+}
 
 func sluice(start layout, in inlet, out shape) contender {
 	return func(ctx context.Context, s *system, w work, receiver string) error {
@@ -93,7 +96,7 @@ func worker(ctx context.Context, s *system, w work, receiver string) error {
 	if err != nil {
 		return err
 	}
-	s.send = overNATS(w, address)
+	s.send = overNATS(w, address, wire.DefaultNamespace.Send(w.route(0)))
 	return p.Await(ctx, func() error {
 		return withJetStream(address, func(js jetstream.JetStream) error {
 			_, err := js.Consumer(ctx, workStream, workConsumer)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"strconv"
 	"sync/atomic"
@@ -13,8 +14,6 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
-
-	"github.com/sluice/sluice/pkg/wire"
 )
 
 // How many requests or publishes await their answers at once.
@@ -30,12 +29,15 @@ var client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 1024, 
 var refusals atomic.Int64
 
 // post sends body until it is accepted, waiting as long as a 503 asks.
-func post(ctx context.Context, url string, body []byte) error {
+func post(ctx context.Context, url string, body []byte) error { return postWith(ctx, url, nil, body) }
+
+func postWith(ctx context.Context, url string, header http.Header, body []byte) error {
 	for {
 		request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
 		if err != nil {
 			return err
 		}
+		maps.Copy(request.Header, header)
 		response, err := client.Do(request)
 		if err != nil {
 			return err
@@ -72,6 +74,14 @@ type sender func(ctx context.Context, first, end int) error
 
 // overHTTP posts the items, so many lines a request, taking turns among urls.
 func overHTTP(item func([]byte, int) []byte, lines, senders int, urls ...string) sender {
+	return inParallel(item, lines, senders, func(ctx context.Context, sender, _ int, body []byte) error {
+		// Benthos would take what follows a last newline for one more message.
+		return post(ctx, urls[sender%len(urls)], bytes.TrimSuffix(body, []byte("\n")))
+	})
+}
+
+// inParallel has that many senders submit bodies of so many items. first is the number of a body's first item.
+func inParallel(item func([]byte, int) []byte, lines, senders int, submit func(ctx context.Context, sender, first int, body []byte) error) sender {
 	return func(ctx context.Context, first, end int) error {
 		group, ctx := errgroup.WithContext(ctx)
 		var taken atomic.Int64
@@ -87,8 +97,7 @@ func overHTTP(item func([]byte, int) []byte, lines, senders int, urls ...string)
 					for n := from; n < min(from+lines, end); n++ {
 						body = item(body, n)
 					}
-					// Benthos would take what follows a last newline for one more message.
-					if err := post(ctx, urls[i%len(urls)], bytes.TrimSuffix(body, []byte("\n"))); err != nil {
+					if err := submit(ctx, i, from, body); err != nil {
 						return err
 					}
 				}
@@ -99,7 +108,7 @@ func overHTTP(item func([]byte, int) []byte, lines, senders int, urls ...string)
 }
 
 // overNATS makes a stock JetStream publish of each message.
-func overNATS(w work, url string) sender {
+func overNATS(w work, url, subject string) sender {
 	return func(ctx context.Context, first, end int) error {
 		conn, err := nats.Connect(url)
 		if err != nil {
@@ -110,7 +119,6 @@ func overNATS(w work, url string) sender {
 		if err != nil {
 			return err
 		}
-		subject := wire.DefaultNamespace.Send(w.route(0))
 		var window [natsWindow]jetstream.PubAckFuture
 		var payloads [natsWindow][]byte
 		for n := first; n < end+natsWindow; n++ {
@@ -128,7 +136,7 @@ func overNATS(w work, url string) sender {
 				continue
 			}
 			payloads[slot] = w.appendPayload(payloads[slot][:0], n)
-			header := nats.Header{jetstream.MsgIDHeader: {"m" + strconv.Itoa(n)}, "Sluice-To": {"d" + strconv.Itoa(w.destination(n))}}
+			header := w.header(n, jetstream.MsgIDHeader)
 			if window[slot], err = js.PublishMsgAsync(&nats.Msg{Subject: subject, Header: header, Data: payloads[slot]}); err != nil {
 				return err
 			}

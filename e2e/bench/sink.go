@@ -67,6 +67,9 @@ func (s *sink) receive(r *http.Request, at time.Time) {
 }
 
 func (s *sink) checkOff(body []byte, at time.Time) {
+	if bytes.IndexByte(body, mark) < 0 {
+		body = numberedStarts(body)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.tally.requests++

@@ -60,7 +60,7 @@ func quickRows(b *bench) []row {
 	)
 }
 
-// wideRows show how cost follows the work, away from the usual. They have no targets.
+// wideRows show how cost follows the work, away from the usual. Few have targets.
 func wideRows(b *bench) (rows []row) {
 	add := func(name, label string, of, over *trial, u unit) {
 		rows = append(rows, row{name: name, label: label, of: of, over: over, unit: u})
@@ -115,7 +115,7 @@ func wideRows(b *bench) (rows []row) {
 		add("list-"+l.field+"-page", "Time for a page of "+l.path+" at ten times the size", many, few, l.firstPage())
 		add("list-"+l.field+"-all", "Time an item for all of "+l.path+" at ten times the size", many, few, l.eachItem())
 	}
-	return rows
+	return append(rows, bytesRows(b)...)
 }
 
 // scaleRows hold Sluice to its bounds at large sizes.

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"strconv"
 	"strings"
+
+	"github.com/sluice/sluice/pkg/wire"
 )
 
 // A payload starts with a mark and its message's number, by which a sink checks it off without parsing JSON.
@@ -27,6 +29,8 @@ type work struct {
 	// routes shares the destinations among the routes prefix0, prefix1 and so on.
 	routes int
 	prefix string
+	// headers go with each message whose payload is a body of its own.
+	headers wire.Headers
 }
 
 // usual is the work that the targets speak of.
@@ -34,11 +38,12 @@ func usual(messages int) work {
 	return work{messages: messages, size: 256, destinations: 100, routes: 1, prefix: "r"}
 }
 
-func (w work) withSize(bytes int) work      { w.size = bytes; return w }
-func (w work) withDestinations(n int) work  { w.destinations = n; return w }
-func (w work) withRoutes(n int) work        { w.routes, w.destinations = n, max(n, w.destinations); return w }
-func (w work) withPrefix(route string) work { w.prefix = route; return w }
-func (w work) sorted() work                 { w.byDestination = true; return w }
+func (w work) withSize(bytes int) work           { w.size = bytes; return w }
+func (w work) withDestinations(n int) work       { w.destinations = n; return w }
+func (w work) withRoutes(n int) work             { w.routes, w.destinations = n, max(n, w.destinations); return w }
+func (w work) withPrefix(route string) work      { w.prefix = route; return w }
+func (w work) withHeaders(h ...wire.Header) work { w.headers = h; return w }
+func (w work) sorted() work                      { w.byDestination = true; return w }
 
 // lines is how many messages a bulk request holds: 1,000, or what fits in about 4 MiB.
 func (w work) lines() int { return min(1000, 4<<20/w.size) }
@@ -63,11 +68,14 @@ func (w work) appendPayload(b []byte, n int) []byte {
 
 // appendMessage writes message n as a JSON line.
 func (w work) appendMessage(b []byte, n int) []byte {
+	return append(w.appendPayload(append(w.appendNames(b, n), `","payload":`...), n), "}\n"...)
+}
+
+// appendNames starts message n's JSON line, up to the quote that ends its id.
+func (w work) appendNames(b []byte, n int) []byte {
 	to := w.destination(n)
 	b = appendNumber(append(b, `{"route":"`...), w.prefix, to%w.routes)
-	b = appendNumber(b, `","to":"d`, to)
-	b = appendNumber(b, `","id":"m`, n)
-	return append(w.appendPayload(append(b, `","payload":`...), n), "}\n"...)
+	return appendNumber(appendNumber(b, `","to":"d`, to), `","id":"m`, n)
 }
 
 func appendNumber(b []byte, before string, n int) []byte {
