@@ -90,3 +90,27 @@ func TestUsersTextStaysText(t *testing.T) {
 		t.Error("the page loaded something from elsewhere")
 	}
 }
+
+func TestADeadLetterShowsItsBytesAndHeaders(t *testing.T) {
+	s, receiver := serve(t, "")
+	receiver.Script(func(harness.Request) harness.Answer { return harness.Answer{Status: http.StatusBadRequest} })
+	markup := awkward[0].sent
+	body, err := json.Marshal([]wire.Message{
+		{Route: "sms", ID: "a", Payload: []byte("\x08\xac\x02"), ContentType: "application/protobuf", Headers: wire.Headers{{Name: "traceparent", Value: markup}}},
+		{Route: "sms", ID: "b", Payload: []byte("Grüße " + markup), ContentType: "text/html"},
+	})
+	must(t, err)
+	must(t, s.Call(t.Context(), http.MethodPost, "/v1/messages", body, nil))
+	b := browse(t, s.URL)
+	b.visit("dead", "route", "sms")
+	b.rows(2)
+	eval[bool](b, `document.querySelectorAll("td details").forEach(d => d.open = true) ?? true`)
+	b.see("tbody", "application/protobuftraceparent"+markup+"08 ac 02Save the payload (3 B)")
+	b.see("tbody", "Grüße "+markup)
+	if eval[bool](b, `"ran" in window || !!document.querySelector("main img, main script")`) {
+		t.Error("text became markup")
+	}
+	b.capture("dead-bytes-desktop")
+	b.phone()
+	b.fits(360)
+}

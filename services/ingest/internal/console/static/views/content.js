@@ -30,7 +30,7 @@ function raw({ payload_base64: base64, content_type: type }) {
   if (size === 0) return h("p.soft", null, "The payload is empty.");
   return [
     h("pre", null, readable ? visible(new TextDecoder().decode(start)) : hex(start), size > start.length && " …"),
-    button(`Save the payload (${bytes(size)})`, () => save(base64)),
+    h("div.save", null, button(`Save the payload (${bytes(size)})`, () => save(base64))),
   ];
 }
 
