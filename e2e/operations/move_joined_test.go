@@ -121,3 +121,17 @@ func TestMoveReadsOnInASource(t *testing.T) {
 		t.Errorf("%d requests were made, and %d repeats dropped", len(r.Requests()), status.Repeats)
 	}
 }
+
+func TestImportRefusesAFileThatWouldFillTheServer(t *testing.T) {
+	s := harness.Serve(t, harness.Options{Config: routes(harness.Receive(t), map[string]string{"hook": ""})})
+	call(t, s, http.MethodPost, "/v1/routes/hook/pause", "")
+	for batch := range slices.Chunk(harness.Numbered("hook", "m", 300), 20) {
+		for i := range batch {
+			batch[i].Payload = strings.Repeat("x", 250<<10)
+		}
+		harness.Accept(t, s.API, batch...)
+	}
+	harness.Must(t, s.Stop())
+	small := harness.ServeNATS(t, "max_file_store: 80MB", "")
+	fails(t, command(t, "import", store{"--nats", small.URL(), "--nats-monitor", small.Monitor}, export(t, s)), "but the store has room for")
+}

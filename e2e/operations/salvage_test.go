@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/sluice/sluice/e2e/internal/harness"
 	"github.com/sluice/sluice/pkg/wire"
@@ -50,12 +51,19 @@ func TestSalvageKeepsAllThatCanBeRead(t *testing.T) {
 		"the bundler's log":    {all[:2], "SLUICE_BUNDLES_0", flipIn("id-3"), "what became of 1 of its messages is unknown", nil},
 		"a journal's commit":   {all, "SLUICE_PROGRESS_0", flipIn("to-3"), "what became of 1 of its messages is unknown", nil},
 		"a journal's tail":     {all, "SLUICE_PROGRESS_0", func(data []byte) []byte { return data[:len(data)-20] }, "", nil},
+		"the deployment's key": {all, "KV_SLUICE_STATE", flipIn(`"shards"`), "has lost the key that signs links", nil},
+		"a pack of history":    {all, "SLUICE_HISTORY_0", flipIn("cancelled-id"), "SLUICE_HISTORY_0: entry", nil},
 		"an entry of a config": {all, "KV_SLUICE_CONFIG", flipIn("/spare"), "KV_SLUICE_CONFIG", nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := harness.Receive(t)
 			s := harness.Serve(t, harness.Options{Config: routes(r, map[string]string{"hook": "", "spare": ""}), Args: []string{"--shards", "1"}})
 			call(t, s, http.MethodPost, "/v1/routes/hook/pause", "")
+			for _, id := range []string{"cancelled-id", "another"} {
+				harness.Accept(t, s.API, harness.Message{Route: "spare", ID: id, SendAt: time.Now().Add(time.Hour).Format(time.RFC3339)})
+				call(t, s, http.MethodDelete, "/v1/routes/spare/messages/"+id, "")
+				awaitStored(t, s, wire.LogHistory, id)
+			}
 			harness.Must(t, s.Stop())
 			relaunch(t, s, s.Path, c.services...)
 			harness.Must(t, s.WaitReady(t.Context()))
@@ -123,4 +131,26 @@ func TestSalvageRescuesAHaltedShard(t *testing.T) {
 	call(t, s, http.MethodPost, "/v1/routes/hook/resume", "")
 	harness.Drained(t, s.API, "hook", r, ids)
 	harness.CheckRepeats(t, r.Requests(), 0)
+}
+
+func TestSalvageKeepsTheTicketsOfOtherCommits(t *testing.T) {
+	s := harness.Serve(t, harness.Options{Config: "policies: { support: { levels: [{ after: 8h, name: late }] } }", Args: []string{"--shards", "1"}})
+	ctx, keys := harness.Patience(t), []string{"ticket-0", "ticket-1", "ticket-2"}
+	for _, key := range keys {
+		harness.Must(t, s.Command(ctx, wire.Command{Action: wire.ActionOpen, Policy: "support", Key: key}))
+		awaitStored(t, s, wire.LogTickets, key)
+	}
+	harness.Must(t, s.Stop())
+	editStream(t, s, "SLUICE_TICKETS_0", flipIn(keys[1]))
+
+	file, to := filepath.Join(t.TempDir(), "store.sluice"), newFolder(t)
+	succeeds(t, command(t, "export", storeOf(s), "--salvage", file), "SLUICE_TICKETS_0: entry", "2 tickets")
+	succeeds(t, command(t, "import", to, file))
+	repoint(t, s, to)
+	harness.Must(t, s.Restart(ctx))
+	for _, key := range []string{keys[0], keys[2]} {
+		if ticket, err := s.Ticket(ctx, "support", key); err != nil || ticket.State != wire.TicketOpen {
+			t.Errorf("%s is %+v, with the error %v", key, ticket, err)
+		}
+	}
 }

@@ -93,10 +93,14 @@ func (a *App) stop(parent context.Context) {
 	}
 	a.env.Health.Set(process, errStopping)
 	a.services.Wait()
+	a.close()
+	close(a.done)
+}
+
+func (a *App) close() {
 	for _, closer := range slices.Backward(a.closers) {
 		closer()
 	}
-	close(a.done)
 }
 
 // background runs something until the services, and all that was opened later, have stopped.

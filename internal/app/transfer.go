@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/sluice/sluice/internal/broker"
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/config"
@@ -77,9 +79,25 @@ func Import(ctx context.Context, o Options, f *transfer.File, progress transfer.
 		if err := cmp.Or(t.Broker.AnnounceFormat(fmt.Sprintf("%d on %s", os.Getpid(), host)), a.checkFsync()); err != nil {
 			return err
 		}
+		if err := a.checkRoom(f.Size()); err != nil {
+			return err
+		}
 		return transfer.Import(ctx, f, parts(), t, progress)
 	})
 	return Imported{Summary: f.Summary, Shards: o.Shards, Changes: t.Changes, Notes: t.Notes}, err
+}
+
+// checkRoom refuses a file that would fill the store, since a NATS that is full cannot drain.
+func (a *App) checkRoom(fileSize int64) error {
+	if err := a.sizeStore(); err != nil {
+		return err
+	}
+	free, err := a.freeDisk()
+	if needed := fileSize + fileSize/4; err == nil && free < needed {
+		return fmt.Errorf("the import needs about %s, but the store has room for %s: give it more, and run the import again",
+			humanize.IBytes(uint64(needed)), humanize.IBytes(uint64(max(free, 0))))
+	}
+	return err
 }
 
 // withStore opens a store for work that runs no service. Nobody else can connect to an embedded one meanwhile.
@@ -96,7 +114,8 @@ func withStore(ctx context.Context, o Options, open func(context.Context, broker
 	if err != nil {
 		return err
 	}
-	defer a.env.Broker.Close()
+	a.env.Log, a.closers = o.Log, append(a.closers, a.env.Broker.Close)
+	defer a.close()
 	return work(a)
 }
 

@@ -43,7 +43,8 @@ type Options struct {
 	// Health is told of calls to the logs that keep failing. If it is nil the broker runs a monitor of its own.
 	Health *health.Monitor
 
-	importKey []byte // see [OpenForImport]
+	importKey []byte      // see [OpenForImport]
+	standIn   *deployment // see [OpenExisting]
 }
 
 // Broker is an open deployment.
@@ -70,6 +71,7 @@ type Broker struct {
 
 	embedded      *Embedded
 	logs          map[wire.Log][]*Stream
+	due           *Stream
 	config, state *bucket
 	replicas      int
 	limits        tier // as at the start
@@ -80,6 +82,7 @@ type Broker struct {
 	log         *slog.Logger
 
 	importKey []byte
+	standIn   *deployment
 
 	stopWatching context.CancelFunc
 	watchers     sync.WaitGroup
@@ -89,7 +92,7 @@ type Broker struct {
 func Open(ctx context.Context, o Options) (_ *Broker, err error) {
 	watching, stop := context.WithCancel(context.WithoutCancel(ctx))
 	b := &Broker{Namespace: o.Namespace, embedded: o.Target.embedded, log: o.Log, stopWatching: stop}
-	b.importKey, b.Packs = o.importKey, packcache.New(cmp.Or(o.CacheBytes, defaultCacheBytes))
+	b.importKey, b.standIn, b.Packs = o.importKey, o.standIn, packcache.New(cmp.Or(o.CacheBytes, defaultCacheBytes))
 	defer func() {
 		if err != nil {
 			b.Close()

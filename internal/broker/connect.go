@@ -118,7 +118,7 @@ func await(ctx context.Context, log *slog.Logger, what string, try func() error)
 		if err == nil || errors.As(err, new(refusal)) {
 			return err
 		}
-		if attempt%20 == 0 {
+		if attempt%20 == 0 && ctx.Err() == nil {
 			log.Warn("waiting for "+what, "error", err)
 		}
 		if stop := clock.Pause(ctx, 250*time.Millisecond); stop != nil {

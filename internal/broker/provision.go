@@ -70,7 +70,7 @@ func (b *Broker) provision(ctx context.Context, o Options) error {
 	}); err != nil {
 		return err
 	}
-	b.DueConfig = b.Due.CachedInfo().Config
+	b.DueConfig, b.due = b.Due.CachedInfo().Config, b.newStream(b.Due, o)
 	aside, err := p.stream(ctx, b.JS, jetstream.StreamConfig{Name: ns.Name("aside"), Subjects: []string{ns.Aside()}, MaxBytes: p.small(asideBytes)})
 	if err != nil {
 		return err
@@ -163,8 +163,8 @@ func (b *Broker) checkNew(ctx context.Context, shards int) error {
 	problem := b.checkStreamCount(ctx, shards)
 	switch config, err := b.JS.Stream(ctx, "KV_"+b.Namespace.Name("config")); {
 	case err == nil && config.CachedInfo().State.Msgs > 0:
-		problem = refusal{fmt.Errorf("the store is damaged: the bucket %s has lost the key %q, which holds the number of shards and signs ack links. Restore a backup",
-			b.State.Bucket(), deploymentKey)}
+		problem = refusal{fmt.Errorf("the store is damaged: the bucket %s has lost the key %q, which holds the number of shards and signs ack links. %s",
+			b.State.Bucket(), deploymentKey, damageCure)}
 	case err != nil && !errors.Is(err, jetstream.ErrStreamNotFound):
 		return err
 	}
@@ -179,6 +179,9 @@ func (b *Broker) checkNew(ctx context.Context, shards int) error {
 }
 
 func (b *Broker) readDeployment(ctx context.Context) (d deployment, revision uint64, err error) {
+	if b.standIn != nil {
+		return *b.standIn, 0, nil
+	}
 	entry, err := b.State.Get(ctx, deploymentKey)
 	if err != nil {
 		return d, 0, err

@@ -26,40 +26,44 @@ type Scanned struct {
 
 // ScanDue is [Stream.Scan] for the due events. It also counts those that the server has, or had, and cannot read.
 func (b *Broker) ScanDue(ctx context.Context, yield func(Scanned) error) (unreadable int, _ error) {
-	return b.scanNamed(ctx, b.Namespace.DueStream(), yield)
+	return b.scanCounting(ctx, b.due, yield)
 }
 
 // ScanConfig is like ScanDue, for each key of the config bucket. The value of a deleted key is empty.
 func (b *Broker) ScanConfig(ctx context.Context, yield func(key string, value []byte)) (unreadable int, _ error) {
-	bucket := b.Config.Bucket()
-	return b.scanNamed(ctx, "KV_"+bucket, func(m Scanned) error {
-		yield(strings.TrimPrefix(m.Subject, "$KV."+bucket+"."), m.Data)
+	return b.scanCounting(ctx, b.config.stream, func(m Scanned) error {
+		yield(strings.TrimPrefix(m.Subject, b.config.prefix), m.Data)
 		return nil
 	})
 }
 
-// scanNamed is for a stream in which a gap is no sign of damage, so it goes by the server's counts.
-func (b *Broker) scanNamed(ctx context.Context, name string, yield func(Scanned) error) (unreadable int, _ error) {
-	s := *b.Aside // for its connection
-	s.name, s.log = name, b.log.With("stream", name)
-	err := b.Await(ctx, func() (err error) {
-		s.stream, err = b.JS.Stream(ctx, name)
-		return err
-	})
-	if err != nil {
-		return 0, err
-	}
+// scanCounting is for a stream in which a gap is no sign of damage, so it goes by the server's counts.
+func (b *Broker) scanCounting(ctx context.Context, s *Stream, yield func(Scanned) error) (unreadable int, _ error) {
 	read := 0
 	if err := s.Scan(ctx, 1, func(m Scanned) error { read++; return yield(m) }); err != nil {
 		return 0, err
 	}
+	// The client leaves out what the server has lost.
 	var info struct {
+		Error *jetstream.APIError
 		State struct {
 			Messages int
 			Lost     struct{ Msgs []uint64 }
 		}
 	}
-	err = b.Await(ctx, func() error { return s.ask(ctx, "STREAM.INFO.", nil, &info) })
+	err := b.Await(ctx, func() error {
+		reply, err := call(ctx, s, func(ctx context.Context) (*nats.Msg, error) {
+			return s.js.Conn().RequestWithContext(ctx, s.api+"STREAM.INFO."+s.name, nil)
+		})
+		if err != nil {
+			return err
+		}
+		info.Error = nil
+		if err := json.Unmarshal(reply.Data, &info); err != nil || info.Error == nil {
+			return err
+		}
+		return info.Error
+	})
 	return max(info.State.Messages-read, 0) + len(info.State.Lost.Msgs), err
 }
 
@@ -76,8 +80,7 @@ func (s *Stream) Scan(ctx context.Context, from uint64, yield func(Scanned) erro
 			return stopped
 		}
 		// The consumer may have been on a replica that lags, or have waited for a message that proved damaged.
-		next := fmt.Appendf(nil, `{"seq":%d,"next_by_subj":">"}`, from)
-		if errors.Is(s.ask(ctx, "STREAM.MSG.GET.", next, &struct{}{}), jetstream.ErrMsgNotFound) {
+		if _, err := s.askLeader(ctx, fmt.Appendf(nil, `{"seq":%d,"next_by_subj":">"}`, from)); errors.Is(err, journal.ErrNotFound) {
 			return nil
 		}
 		if stop := clock.Pause(ctx, retryPause); stop != nil {
@@ -87,24 +90,6 @@ func (s *Stream) Scan(ctx context.Context, from uint64, yield func(Scanned) erro
 			return fmt.Errorf("reading %s from %d on: %w", s.name, from, cmp.Or(err, errInterrupted))
 		}
 	}
-}
-
-// ask makes a request of the stream's leader by hand, for what the client does not offer. answer takes the JSON.
-func (s *Stream) ask(ctx context.Context, api string, request []byte, answer any) error {
-	reply, err := call(ctx, s, func(ctx context.Context) (*nats.Msg, error) {
-		return s.js.Conn().RequestWithContext(ctx, s.api+api+s.name, request)
-	})
-	if err != nil {
-		return err
-	}
-	var refused struct{ Error *jetstream.APIError }
-	if err := json.Unmarshal(reply.Data, &refused); err != nil {
-		return err
-	}
-	if refused.Error != nil {
-		return refused.Error
-	}
-	return json.Unmarshal(reply.Data, answer)
 }
 
 // scan reads through one consumer.

@@ -47,10 +47,24 @@ func (d deployment) whyClosed() error {
 	return errNotEmpty
 }
 
-// OpenExisting is [Open], but makes no deployment where there is none.
+// OpenExisting is [Open], but makes no deployment where there is none. One that has lost its record is opened with
+// as many shards as it has main logs, and with a new key: see [Broker.LostKey].
 func OpenExisting(ctx context.Context, o Options) (*Broker, error) {
-	err := inspect(ctx, o, func(_ *Broker, d *deployment) error {
-		if d == nil {
+	err := inspect(ctx, o, func(b *Broker, d *deployment) error {
+		if d != nil {
+			return nil
+		}
+		shards := 0
+		for shard := range MaxShards {
+			err := b.withStream(ctx, b.Namespace.LogStream(wire.LogMain, shard), func(jetstream.Stream) error {
+				shards = shard + 1
+				return nil
+			})
+			if err != nil {
+				return err
+			}
+		}
+		if o.standIn = new(b.newDeployment(shards)); shards == 0 {
 			return errNoStore
 		}
 		return nil
@@ -60,6 +74,9 @@ func OpenExisting(ctx context.Context, o Options) (*Broker, error) {
 	}
 	return Open(ctx, o)
 }
+
+// LostKey reports whether Key only stands in for one that the store has lost.
+func (b *Broker) LostKey() bool { return b.standIn != nil }
 
 // OpenForImport makes a deployment with that key, which nothing else can open until [Broker.FinishImport].
 // It refuses a namespace that has one already, unless that is what an import left unfinished.

@@ -115,6 +115,9 @@ type File struct {
 	blocks map[string][]block // by name
 }
 
+// Size is the file's, in bytes.
+func (f *File) Size() int64 { return f.size }
+
 // block is where one lies in the file.
 type block struct {
 	offset    int64

@@ -59,8 +59,8 @@ func (l *Log) scan(ctx context.Context, from uint64, yield func(journal.Entry) e
 				return nil // the export fails at its end
 			}
 			n := min(int64(len(m.Data)), l.uncounted)
-			l.uncounted, s.done = l.uncounted-n, s.done+n
-			s.options.Progress(s.done, s.total)
+			l.uncounted -= n
+			s.Advance(n)
 			return cmp.Or(yield(m.Entry), s.file.err)
 		})
 		if err != nil {

@@ -41,6 +41,7 @@ func newSource(ctx context.Context, b *broker.Broker, out io.Writer, o ExportOpt
 		Broker: b, Now: o.Clock.Now(), Clock: o.Clock, Logger: o.Log, options: o, file: fileWriter{out: out},
 		logs: map[wire.Log][]*Log{}, summary: Summary{Counts: map[string]int64{}},
 	}
+	s.total = int64(b.Due.CachedInfo().State.Bytes)
 	for _, kind := range wire.Logs() {
 		for shard := range b.Shards {
 			l := &Log{source: s, stream: b.Log(kind, shard), name: b.Namespace.LogStream(kind, shard)}
@@ -76,6 +77,12 @@ func (s *Source) WriteRun(part string, shard int, records []byte) {
 	s.file.write(runName(part, shard), records)
 }
 
+// Advance adds to the progress some bytes that have been read, other than from a [Log].
+func (s *Source) Advance(bytes int64) {
+	s.done += bytes
+	s.options.Progress(s.done, s.total)
+}
+
 // Count adds to the summary's count of the things that a singular noun names.
 func (s *Source) Count(noun string, n int) {
 	if n > 0 {
@@ -99,8 +106,13 @@ func (s *Source) Damage(format string, args ...any) error {
 	return nil
 }
 
-// checkMarks reports the logs that have lost their tails, which reading them would not show.
+// checkMarks reports what reading the logs would not show: that the key is lost, or their tails.
 func (s *Source) checkMarks(ctx context.Context) error {
+	if s.Broker.LostKey() {
+		if err := s.Damage("%s has lost the key that signs links, so those given out so far will not work", s.Broker.State.Bucket()); err != nil {
+			return err
+		}
+	}
 	guard, err := s.Broker.Guard(ctx)
 	if err != nil && !errors.Is(err, broker.ErrConfigDamaged) { // the config's part reports a key that cannot be read
 		return err

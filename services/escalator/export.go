@@ -46,6 +46,7 @@ func export(ctx context.Context, src *transfer.Source) error {
 		}
 	}
 	lost, err := src.Broker.ScanDue(ctx, func(m broker.Scanned) error {
+		src.Advance(int64(len(m.Data)))
 		var event wire.DueEvent
 		if json.Unmarshal(m.Data, &event) != nil {
 			return src.Damage("%s: message %d is not a due event", src.Broker.Namespace.DueStream(), m.Seq)
