@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -121,8 +122,16 @@ func awaitRoute(t *testing.T, api harness.API, route string, ok func(wire.RouteS
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), slow)
 	defer cancel()
-	_, err := api.WaitRoute(ctx, route, ok)
-	harness.Must(t, err)
+	harness.Must(t, harness.Poll(ctx, func() error {
+		status, err := api.Route(ctx, route)
+		if errors.Is(err, syscall.ECONNREFUSED) {
+			t.Fatal("the process has died")
+		} else if err == nil && !ok(status) {
+			time.Sleep(200 * time.Millisecond)
+			err = fmt.Errorf("the route is at %+v", status)
+		}
+		return err
+	}))
 }
 
 // refuseMost has a receiver fail with 600-byte answers, no two alike. One request in eight succeeds, which keeps the

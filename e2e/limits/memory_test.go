@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -22,18 +23,24 @@ const (
 	// leastBacklog is what a route holds in 256 MiB, with a recipient for each message.
 	leastBacklog = 200_000
 	endless      = math.MaxInt32
+	// busyRoutes is enough to have some on every shard.
+	busyRoutes = 8
 )
 
 // deployment is one container, or one for each service.
 type deployment struct {
 	harness.API
-	containers  []*container
-	bulk, other *harness.Receiver
+	containers        []*container
+	bulk, other, busy *harness.Receiver
 }
 
 func deploy(t *testing.T, apart bool, bulkSettings string) *deployment {
-	d := &deployment{bulk: harness.Receive(t), other: harness.Receive(t)}
-	o := harness.Options{Config: "routes:\n" + route("bulk", bulkSettings, d.bulk) + route("other", "", d.other) + quietPolicies}
+	d := &deployment{bulk: harness.Receive(t), other: harness.Receive(t), busy: harness.Receive(t)}
+	o := harness.Options{Config: "routes:\n" + route("bulk", bulkSettings, d.bulk) + route("other", "", d.other)}
+	for n := range busyRoutes {
+		o.Config += route(fmt.Sprint("busy", n), "", d.busy)
+	}
+	o.Config += quietPolicies
 	services := [][]string{nil}
 	if apart {
 		server := harness.ServeNATS(t, "", "")
@@ -184,8 +191,26 @@ func TestTicketsAreRefusedInTime(t *testing.T) {
 
 func TestABacklogToFewRecipientsTakesLess(t *testing.T) {
 	d := deploy(t, false, "")
-	if taken := d.fillBulk(t, 1000); taken < int64(leastBacklog**megabytes/256*3/2) {
+	if taken := d.fillBulk(t, 1000); taken < int64(leastBacklog**megabytes/256*5/4) {
 		t.Errorf("only %d messages were taken", taken)
 	}
 	d.report(t, "when full")
+}
+
+// NATS cannot slow a publisher that waits for no reply. What does not fit is dropped, and counted.
+func TestAFloodOfPublishesBesideAFullBacklog(t *testing.T) {
+	d := deploy(t, false, "")
+	taken := d.fillBulk(t, endless)
+	conn := harness.Connect(t, d.containers[0].NATSURL).Conn()
+	payload := []byte(strconv.Quote(strings.Repeat("x", 16<<10)))
+	for n := range 1 << 30 / len(payload) {
+		harness.Must(t, conn.Publish(wire.DefaultNamespace.Send(fmt.Sprint("busy", n%busyRoutes)), payload))
+	}
+	harness.Must(t, conn.FlushWithContext(harness.Patience(t)))
+	othersPass(t, d.API, d.other)
+	for n := range busyRoutes {
+		awaitRoute(t, d.API, fmt.Sprint("busy", n), func(r wire.RouteStatus) bool { return r.Waiting == 0 && r.Delivered > 0 })
+	}
+	awaitRoute(t, d.API, "bulk", func(r wire.RouteStatus) bool { return r.Waiting == taken })
+	d.report(t, fmt.Sprintf("with %d delivered", len(d.busy.Requests())))
 }
