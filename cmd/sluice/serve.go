@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -173,6 +174,7 @@ func logReady(o app.Options, running *app.App) {
 	if o.NATS == "" {
 		attrs = append(attrs, slog.String("data", o.Data))
 	}
+	attrs = append(attrs, slog.String("memory", humanize.IBytes(uint64(o.Memory))))
 	o.Log.LogAttrs(context.Background(), slog.LevelInfo, "ready", append(attrs, slog.String("version", o.Version))...)
 	if len(o.Services) > 0 && !slices.Contains(o.Services, wire.Ingest) {
 		return

@@ -140,6 +140,7 @@ func (c *cli) showOverview(all overview) {
 	facts := c.table()
 	facts.fact("Server", fmt.Sprintf("sluice %s, namespace %s", all.Version, all.Namespace))
 	facts.fact("Store", humanize.IBytes(uint64(all.Store.Bytes))+" of "+humanize.IBytes(uint64(all.Store.LimitBytes)))
+	facts.fact("Backlog", backlogRoom(all.Store))
 	facts.fact("Fsync", cmp.Or(fsyncMeaning[all.Fsync], all.Fsync))
 	if due := all.Due; due != nil && due.LagSeconds >= 1 {
 		facts.fact("Due events", fmt.Sprintf("%s are not in their stream yet, which is %s behind", count(due.Waiting), clockTime(due.LagSeconds)))
@@ -353,4 +354,16 @@ func whyDead(m wire.MessageStatus) string {
 		return m.Reason
 	}
 	return m.Reason + " (" + describeFailure(m.LastFailure) + ")"
+}
+
+// backlogRoom says how much of its room the backlog takes.
+func backlogRoom(s wire.StoreStatus) string {
+	of := func(bytes, limit int64) string {
+		return humanize.IBytes(uint64(bytes)) + " of " + humanize.IBytes(uint64(max(limit, 0)))
+	}
+	text := of(s.BacklogBytes, s.CapacityBytes) + " in the store"
+	if s.MemoryLimitBytes > 0 {
+		text += ", " + of(s.MemoryBytes, s.MemoryLimitBytes) + " in memory"
+	}
+	return text
 }

@@ -72,13 +72,21 @@ groups:
         annotations:
           summary: "Ingest refuses valid work: {{ $labels.reason }}."
 
-      # One route is refused once it holds a little over a fifth of the limit.
+      # One route alone is refused at a half.
       - alert: SluiceStoreFilling
-        expr: max(sluice_store_bytes / sluice_store_limit_bytes) > 0.15
+        expr: max(sluice_backlog_bytes{resource="store"} / sluice_backlog_limit_bytes) > 0.35
         for: 15m
         labels: { severity: warning }
         annotations:
-          summary: "The store holds {{ $value | humanizePercentage }} of --max-store."
+          summary: "The backlog takes {{ $value | humanizePercentage }} of its room in the store."
+
+      # One route alone is refused at seven eighths.
+      - alert: SluiceMemoryFilling
+        expr: max(sluice_backlog_bytes{resource="memory"} / sluice_backlog_limit_bytes) > 0.6
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "The backlog takes {{ $value | humanizePercentage }} of its room in memory."
 
       - alert: SluiceConnectorDown
         expr: min by (route, connector) (sluice_connector_up) == 0

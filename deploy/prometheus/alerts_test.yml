@@ -111,18 +111,26 @@ tests:
           - exp_labels: { severity: critical, reason: store_full }
             exp_annotations: { summary: "Ingest refuses valid work: store_full." }
 
-  - name: the store fills
+  - name: the store and the memory fill
     interval: 1m
     input_series:
-      - { series: 'sluice_store_bytes', values: 10x19 18x20 }
-      - { series: 'sluice_store_limit_bytes', values: 100x40 }
+      - { series: 'sluice_backlog_bytes{resource="store"}', values: 10x19 38x20 }
+      - { series: 'sluice_backlog_limit_bytes{resource="store"}', values: 100x40 }
+      - { series: 'sluice_backlog_bytes{resource="memory"}', values: 50x19 70x20 }
+      - { series: 'sluice_backlog_limit_bytes{resource="memory"}', values: 100x40 }
     alert_rule_test:
       - { eval_time: 19m, alertname: SluiceStoreFilling }
       - eval_time: 36m
         alertname: SluiceStoreFilling
         exp_alerts:
           - exp_labels: { severity: warning }
-            exp_annotations: { summary: "The store holds 18% of --max-store." }
+            exp_annotations: { summary: "The backlog takes 38% of its room in the store." }
+      - { eval_time: 19m, alertname: SluiceMemoryFilling }
+      - eval_time: 36m
+        alertname: SluiceMemoryFilling
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations: { summary: "The backlog takes 70% of its room in memory." }
 
   - name: a connector stays down over a hand-over
     interval: 1m

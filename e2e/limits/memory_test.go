@@ -189,12 +189,17 @@ func TestTicketsAreRefusedInTime(t *testing.T) {
 	})
 }
 
-func TestABacklogToFewRecipientsTakesLess(t *testing.T) {
-	d := deploy(t, false, "")
-	if taken := d.fillBulk(t, 1000); taken < int64(leastBacklog**megabytes/256*5/4) {
-		t.Errorf("only %d messages were taken", taken)
+// This gives the manual's figures.
+func TestWhatOneRouteHolds(t *testing.T) {
+	for name, recipients := range map[string]int{"own recipients": endless, "1000 recipients": 1000} {
+		t.Run(name, func(t *testing.T) {
+			d := deploy(t, false, "")
+			d.fillBulk(t, recipients)
+			d.crash(t)
+			othersPass(t, d.API, d.other)
+			d.report(t, "after it")
+		})
 	}
-	d.report(t, "when full")
 }
 
 // NATS cannot slow a publisher that waits for no reply. What does not fit is dropped, and counted.

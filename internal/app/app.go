@@ -119,7 +119,7 @@ func (a *App) start() (err error) {
 	a.env.Health.Set(process, health.ErrStarting)
 	registry.MustRegister(a.env.Health)
 	a.background(a.env.Health.Run)
-	if a.web, err = listen(o.HTTP, a.env.Health, registry, o.Log); err != nil {
+	if a.web, err = listen(o.HTTP, a.env.Memory.Clients, a.env.Health, registry, o.Log); err != nil {
 		return err
 	}
 	a.closers = append(a.closers, a.web.close)

@@ -41,7 +41,7 @@ type web struct {
 	api     atomic.Pointer[http.Handler]
 }
 
-func listen(address string, monitor *health.Monitor, metrics prometheus.Gatherer, log *slog.Logger) (*web, error) {
+func listen(address string, clients int, monitor *health.Monitor, metrics prometheus.Gatherer, log *slog.Logger) (*web, error) {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("%w: choose another address with --http", err)
@@ -58,7 +58,7 @@ func listen(address string, monitor *health.Monitor, metrics prometheus.Gatherer
 	w.server = newServer(w, log)
 	go func() {
 		defer close(w.served)
-		_ = w.server.Serve(netutil.LimitListener(listener, sockets.Clients())) // it retries passing faults, so it ends only when closed
+		_ = w.server.Serve(netutil.LimitListener(listener, min(clients, sockets.Clients()))) // it retries passing faults, so it ends only when closed
 	}()
 	return w, nil
 }

@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"math"
 	"slices"
 
 	"github.com/sluice/sluice/pkg/wire"
@@ -16,6 +17,9 @@ type Shares struct {
 	MediumBodies, LargeBodies int64
 	// Published is for what has been published to ingest and is not yet answered, and Unstored for all that it is writing.
 	Published, Unstored int64
+
+	// Clients is how many connections the HTTP server may hold. Most are idle, and take little.
+	Clients int
 
 	// Packs is for the cache of payloads, and Requests for those on their way to receivers.
 	Packs, Requests int64
@@ -53,6 +57,7 @@ func Divide(limit int64, services []wire.Service, embedsNATS bool) Shares {
 		LargeBodies:  take(wire.Ingest, 32, wire.MaxRequest+1, 64*mib+4),
 		Published:    take(wire.Ingest, 32, 4*mib, 512*mib),
 		Unstored:     take(wire.Ingest, 64, 2*mib, 48*mib),
+		Clients:      int(min(max(limit/(128<<10), 256), math.MaxInt32)),
 
 		Packs:         take(wire.Dispatcher, 32, 4*mib, 48*mib),
 		Requests:      take(wire.Dispatcher, 16, 4*mib, 256*mib),

@@ -154,6 +154,13 @@ type StoreStatus struct {
 	LimitBytes int64 `json:"limit_bytes"`
 	// MainLagBytes is what has been accepted, and not yet read by the bundler.
 	MainLagBytes int64 `json:"main_lag_bytes"`
+	// BacklogBytes is what waiting messages, dead letters and tickets count for in the store, and CapacityBytes its room for them.
+	BacklogBytes  int64 `json:"backlog_bytes"`
+	CapacityBytes int64 `json:"capacity_bytes"`
+	// MemoryBytes and MemoryLimitBytes are the same for the memory of the dispatchers, or of the escalators if that is fuller.
+	// They are 0 until one has answered.
+	MemoryBytes      int64 `json:"memory_bytes"`
+	MemoryLimitBytes int64 `json:"memory_limit_bytes"`
 }
 
 // RouteList is a page of routes, by name. ?name= keeps those whose name contains that, in any case,

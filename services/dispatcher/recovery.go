@@ -22,6 +22,7 @@ func (s *shard) Restore(seq uint64, stored time.Time, records record.Records) er
 		}
 	}
 	s.timeline.passed(stored)
+	s.env.IDs.Shed(event.Wall(stored))
 	return nil
 }
 

@@ -3,6 +3,7 @@
 package dedupe
 
 import (
+	"math"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -109,6 +110,15 @@ func (x *Index) rank(w *window) {
 	}
 	x.oldest.Move(w.oldest, w.front().at())
 	x.largest.Move(w.largest, delayq.Instant(-w.len))
+}
+
+// Shed bounds recovery, which also meets ids that had been forgotten, or were remembered with more memory. It lets
+// the process go to twice its limit first, as it must put them in order.
+func (x *Index) Shed(now delayq.Instant) {
+	if x.publish(); x.limits.Used.Load() > 2*x.limits.Bytes && x.bytes > x.limits.Share+x.limits.Share/2 {
+		x.Start()
+		x.Forget(now, math.MaxInt)
+	}
 }
 
 // Start ends recovery. It puts the ids in order of time, which the cleaner disturbs.

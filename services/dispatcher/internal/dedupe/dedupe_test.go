@@ -122,3 +122,20 @@ func TestAnIdTakesNoMoreMemoryThanIsCounted(t *testing.T) {
 		}
 	}
 }
+
+func TestRecoveryKeepsTheNewestWithinTwiceTheLimit(t *testing.T) {
+	const most = 100
+	f := newFixture(Limits{For: time.Hour, Count: math.MaxInt, Bytes: most * BytesPerID, Share: most * BytesPerID, Used: new(atomic.Int64)})
+	for n := range 20 * most {
+		f.end("r", n, n+1)
+		f.end("r", n/2, n/2+1) // as the cleaner writes old ones again
+		if f.Shed(second(n)); f.count > 2*most {
+			t.Fatalf("it holds %d", f.count)
+		}
+	}
+	for n := 19 * most; n < 20*most; n++ {
+		if _, ok := f.Held("r", key("r", n)); !ok {
+			t.Fatalf("it has forgotten id %d", n)
+		}
+	}
+}

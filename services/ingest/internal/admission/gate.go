@@ -166,10 +166,7 @@ func (g *Gate) Store(ctx context.Context) (wire.StoreStatus, error) {
 	for asked := time.Now(); ; {
 		g.mu.Lock()
 		b, updated := g.budget, g.updated
-		status := wire.StoreStatus{Bytes: b.bytes, LimitBytes: b.store.Limit}
-		for _, s := range b.last.shards {
-			status.MainLagBytes += s.main
-		}
+		status := b.status()
 		fresh := b.last.began.After(asked)
 		if !fresh {
 			g.want()

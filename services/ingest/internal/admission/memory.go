@@ -32,8 +32,8 @@ type ownerMemory struct {
 	// reports has each shard's last, or nil.
 	reports []*wire.MemoryUsage
 	// limit and shared are as reported. Until then the owners are taken to have as much as this process.
-	limit  int64
-	shared bool
+	limit            int64
+	shared, reported bool
 	// asked says that the last reading asked the owners, and wanted that the next should.
 	asked, wanted bool
 
@@ -68,7 +68,7 @@ func (m *ownerMemory) update(shards []memoryReading, own Load, foreign int64) {
 		m.asked = m.asked || s.asked
 	}
 	if smallest != nil {
-		m.limit, m.shared = smallest.Limit, smallest.Shared
+		m.limit, m.shared, m.reported = smallest.Limit, smallest.Shared, true
 	}
 	// Most of a journal may be garbage, so a guess alone never takes all of the room.
 	m.settled += max(min(unknown, m.limit-m.limit/16-m.settled), 0)

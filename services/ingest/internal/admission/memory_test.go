@@ -97,6 +97,9 @@ func TestTicketsAndMessagesShareMemoryOnlyInOneProcess(t *testing.T) {
 		})
 		s.wantFor(t, Claim{Name: "a", Policy: true, Load: Load{Memory: 1}}, wire.CodeMemoryFull, false)
 		s.wantFor(t, Claim{Name: "b", Policy: true, Load: Load{Memory: mib}}, "", false)
+		if status := s.status(); status.MemoryBytes != 224*mib || status.MemoryLimitBytes != backlog {
+			t.Errorf("the status is %+v", status)
+		}
 		s.wantFor(t, taking("a", mib), "", false)
 		s.wantFor(t, taking("a", 100*mib), map[bool]wire.ProblemCode{true: wire.CodeRouteFull}[shared], false)
 	}

@@ -13,10 +13,14 @@ const fsyncs = {
 
 const services = ["bundler", "dispatcher", "escalator"];
 
-const store = ({ bytes: used, limit_bytes: limit, main_lag_bytes: lag }) => card("Store", null,
+const store = ({ bytes: used, limit_bytes: limit, main_lag_bytes: lag, ...room }) => card("Store", null,
   h("p.reading", null, h("strong", null, bytes(used)), h("span", null, `of ${bytes(limit)}`)),
   h("progress", { value: used, max: limit || 1, "aria-label": "Store in use" }),
-  facts(["In use", limit > 0 && `${amount(Math.round((1000 * used) / limit) / 10)}%`], ["Held for the bundler", bytes(lag)]));
+  facts(
+    ["In use", limit > 0 && `${amount(Math.round((1000 * used) / limit) / 10)}%`],
+    ["Held for the bundler", bytes(lag)],
+    ["Backlog in the store", `${bytes(room.backlog_bytes)} of ${bytes(room.capacity_bytes)}`],
+    ["Backlog in memory", room.memory_limit_bytes > 0 && `${bytes(room.memory_bytes)} of ${bytes(room.memory_limit_bytes)}`]));
 
 function durability({ fsync }) {
   const [tone, meaning] = fsyncs[fsync] ?? fsyncs.unconfirmed;
