@@ -75,5 +75,7 @@ func (n *announcer) Stored() {
 	for i := range n.events {
 		_ = n.broker.Conn.PublishMsg(&n.events[i]) // best effort
 	}
-	n.events = nil
+	n.Discard()
 }
+
+func (n *announcer) Discard() { n.events = nil }

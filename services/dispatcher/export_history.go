@@ -60,6 +60,7 @@ type noListener struct{}
 func (noListener) Report(string, *event.Report)       {}
 func (noListener) Health(string, *event.HealthReport) {}
 func (noListener) Stored()                            {}
+func (noListener) Discard()                           {}
 
 func exportHistory(ctx context.Context, src *transfer.Source) error {
 	for shard := range src.Broker.Shards {

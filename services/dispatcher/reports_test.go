@@ -57,6 +57,7 @@ func (l crashingLog) Append(ctx context.Context, data []byte, after uint64) (uin
 func (*reports) Report(string, *event.Report)       {}
 func (*reports) Health(string, *event.HealthReport) {}
 func (*reports) Stored()                            {}
+func (*reports) Discard()                           {}
 
 // failOnLog fails the test on anything that the reporter logs.
 type failOnLog struct{ testing.TB }

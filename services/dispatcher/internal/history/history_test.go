@@ -256,3 +256,16 @@ func FuzzLog(f *testing.F) {
 		x.search(wire.HistoryFilter{To: "to1", Until: x.now.Add(time.Hour * 24 * 365 * 200)}, 5)
 	})
 }
+
+// A follower that was told "nothing" by a new owner would be given all of history again.
+func TestASearchWaitsUntilTheLogHasBeenOpened(t *testing.T) {
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	log := New(&journaltest.Log{}, Limits{})
+	if page, err := log.Search(ended, wire.HistoryRequest{Before: math.MaxUint64, Limit: 1}); err == nil {
+		t.Errorf("a search gave %+v", page)
+	}
+	if m, err := log.Message(ended, "r", wire.Ref{ID: "m"}); err == nil {
+		t.Errorf("a look-up gave %+v", m)
+	}
+}

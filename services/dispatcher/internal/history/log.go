@@ -22,10 +22,23 @@ type Log struct {
 	log     journal.Log
 	limits  Limits
 	current atomic.Pointer[contents] // nil until a writer has been opened
+	opened  chan struct{}            // closed once one has
 }
 
 // New returns the history that lies in log.
-func New(log journal.Log, limits Limits) *Log { return &Log{log: log, limits: limits} }
+func New(log journal.Log, limits Limits) *Log {
+	return &Log{log: log, limits: limits, opened: make(chan struct{})}
+}
+
+// await returns what the log holds, once a writer has found that out. Until then, "nothing" would be a wrong answer.
+func (l *Log) await(ctx context.Context) (*contents, error) {
+	select {
+	case <-l.opened:
+		return l.current.Load(), nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
 
 // contents is what the log holds at one moment. It never changes once searches can see it.
 type contents struct {

@@ -42,11 +42,11 @@ func (r *reader) read(rec record.Record) recordType {
 	return isOther
 }
 
-// Search returns the newest entries that match. Until a writer has been opened the log counts as empty.
+// Search returns the newest entries that match. It waits for a writer to have been opened.
 func (l *Log) Search(ctx context.Context, req wire.HistoryRequest) (page wire.HistoryPage, err error) {
-	c := l.current.Load()
-	if c == nil {
-		return page, nil
+	c, err := l.await(ctx)
+	if err != nil {
+		return page, err
 	}
 	page.End, page.Oldest, page.Trimmed = uint64(placeOf(c.last.seq+1, 0)), event.Time(c.first.from), c.first.seq > 1
 	s := scan{log: l, contents: c, keys: keysOf(req.HistoryFilter), from: Place(req.From), before: Place(req.Before), since: event.Wall(req.Since)}
@@ -107,9 +107,9 @@ func entryOf(route string, r *event.Report) wire.HistoryEntry {
 
 // Message returns the latest copy of a message that the log has kept, or nil.
 func (l *Log) Message(ctx context.Context, route string, ref wire.Ref) (found *wire.Message, err error) {
-	c := l.current.Load()
+	c, err := l.await(ctx)
 	var r reader
-	for before := Place(math.MaxUint64); c != nil && before != 0 && found == nil && err == nil; {
+	for before := Place(math.MaxUint64); before != 0 && found == nil && err == nil; {
 		s := scan{log: l, contents: c, keys: []key{keyOf(fieldID, ref.ID)}, before: before}
 		err = s.run(ctx, func(_ Place, rec record.Record) bool {
 			if m := &r.message; rec.Kind() == record.KindMessage && r.read(rec) == isPayload && m.Route == route && m.To == ref.To && m.ID == ref.ID {

@@ -82,7 +82,9 @@ func (w *Writer) indexPack(seq uint64, size int64) {
 
 func (w *Writer) publish() {
 	c := w.contents
-	w.log.current.Store(&c)
+	if w.log.current.Swap(&c) == nil {
+		close(w.log.opened)
+	}
 }
 
 // Position is how far the journal had been read at the last Store.

@@ -24,9 +24,10 @@ type notices struct {
 	published uint64
 }
 
-func (n *notices) addEndings(route string, r *event.Report) {
+// addEndings returns the size of the payloads that it has added.
+func (n *notices) addEndings(route string, r *event.Report) (size int) {
 	if r.Notice.Route == "" {
-		return
+		return 0
 	}
 	ending := wire.Ending{
 		Route: route, To: r.To, State: wire.MessageState(r.Outcome), Reason: r.Reason, Attempts: r.Attempts,
@@ -38,7 +39,9 @@ func (n *notices) addEndings(route string, r *event.Report) {
 		payload, _ := json.Marshal(&ending) // a connector's capture is JSON, and all else encodes
 		n.add(notice, "end_", route, r.At, payload)
 		notice.Number++
+		size += len(payload)
 	}
+	return size
 }
 
 func (n *notices) addHealth(route string, r *event.HealthReport) {

@@ -28,7 +28,7 @@ import (
 const (
 	// maxQuietCommits is how many commits with no report may pass before the position is stored. A new owner reads them again.
 	maxQuietCommits = 64
-	// maxUnstoredBytes bounds the reports that are passed on between two packs of history, kept or not.
+	// maxUnstoredBytes bounds the reports, kept or not, and their notices that are passed on between two packs of history.
 	maxUnstoredBytes = 1 << 20
 	// maxEntryBytes bounds the ids and tags of one entry. A report with more makes several.
 	maxEntryBytes = 64 << 10
@@ -41,6 +41,8 @@ type Listener interface {
 	Health(route string, r *event.HealthReport)
 	// Stored says that no crash will have the reports so far given again.
 	Stored()
+	// Discard says that those since the last Stored will be given again, or have been to another owner's listener.
+	Discard()
 }
 
 // Config is what a reporter reads and writes.
@@ -62,7 +64,7 @@ type Reader struct {
 	// read is the last commit that has been passed on whole, and next the position of the record that is to come.
 	read journal.Followed
 	next history.Position
-	// unstored is the size of the reports since the last pack of history.
+	// unstored is the size of the reports and notices since the last pack of history.
 	unstored int
 
 	report  event.Report
@@ -72,6 +74,7 @@ type Reader struct {
 
 // Open returns a reader that has yet to [Reader.CatchUp].
 func Open(ctx context.Context, c Config) (*Reader, error) {
+	c.Listener.Discard()
 	w, err := c.History.OpenWriter(ctx)
 	if err != nil {
 		return nil, err
@@ -140,7 +143,7 @@ func (r *Reader) pass(ctx context.Context, rec record.Record) error {
 		}
 		rec = nil
 	}
-	r.notices.addEndings(route, report)
+	r.unstored += r.notices.addEndings(route, report)
 	r.Listener.Report(route, report)
 	if report.Keep == event.KeepNothing {
 		r.writer.Pass(report.At)
