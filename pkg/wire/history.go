@@ -83,7 +83,7 @@ type History struct {
 
 // MessageList is a page of a route's waiting messages, or with ?state=dead its dead letters, oldest first.
 //
-//	GET /v1/routes/{route}/messages?state=&to=&tag=&limit=&after=
+//	GET /v1/routes/{route}/messages?state=&to=&tag=&id=&limit=&after=
 type MessageList struct {
 	Messages []MessageStatus `json:"messages"`
 	Next     string          `json:"next,omitempty"`

@@ -41,6 +41,8 @@ type RoutesRequest struct {
 	// Name keeps the routes whose name contains it, in any case, and Trouble those that are [RouteStatus.InTrouble].
 	Name    string `json:"name,omitempty"`
 	Trouble bool   `json:"trouble,omitempty"`
+	// LastHour asks for [RouteStatus.LastHour].
+	LastHour bool `json:"last_hour,omitempty"`
 }
 
 // RoutesPage may be shorter than was asked for, to fit a reply; More says whether routes follow.
@@ -57,6 +59,7 @@ type MessageRequest struct {
 
 // MessagesRequest asks for the waiting or dead messages that follow the cursor After, and have any To and Tag that is set.
 type MessagesRequest struct {
+	ID    string        `json:"id,omitempty"`
 	Route string        `json:"route"`
 	Dead  bool          `json:"dead,omitempty"`
 	To    string        `json:"to,omitempty"`

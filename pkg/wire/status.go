@@ -109,6 +109,21 @@ type RouteStatus struct {
 	// Blocked says, for a person, why messages that wait, here or in the route's source, are not being sent.
 	Blocked    string            `json:"blocked,omitempty"`
 	Connectors []ConnectorStatus `json:"connectors"`
+	// LastHour is given with ?last_hour=true.
+	LastHour *LastHour `json:"last_hour,omitempty"`
+}
+
+// LastHour is a route's figures, step by step and oldest first. It reaches back no further than to when the shard's owner took the route.
+// The last step is still under way. Earlier values may be up to 0.1% low.
+type LastHour struct {
+	From        time.Time `json:"from"`
+	Until       time.Time `json:"until"`
+	StepSeconds int       `json:"step_seconds"`
+	// Delivered counts messages, and Waiting is the most that waited at once.
+	Delivered []int64 `json:"delivered"`
+	Waiting   []int64 `json:"waiting"`
+	// Sent is what each connector sent, in the unit that its limit counts.
+	Sent map[string][]int64 `json:"sent"`
 }
 
 // InTrouble reports whether the route is blocked, has dead letters, or has a connector that is not well.
@@ -157,6 +172,8 @@ type ConnectorStatus struct {
 	// Until is when a hold ends, or the next probe may go.
 	Until       time.Time `json:"until,omitzero"`
 	LastFailure *Failure  `json:"last_failure,omitempty"`
+	// FailingSince is when the run of failures began that has left it failing, down, disabled or throttled.
+	FailingSince time.Time `json:"failing_since,omitzero"`
 }
 
 // QuotaStatus is what is left of a quota.

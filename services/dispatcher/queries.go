@@ -18,6 +18,8 @@ const (
 	// maxPage bounds the items in one answer, and maxPageBytes about what they take as JSON: a reply is one NATS message.
 	maxPage      = 1000
 	maxPageBytes = 400 << 10
+	// seriesSize is the most that one series of a [wire.LastHour] takes as JSON.
+	seriesSize = 1 << 10
 )
 
 func (s *shard) answer(q *query.Server, store *bodies.Shard) {
@@ -83,6 +85,9 @@ func (s *shard) routesPage(now time.Time, req wire.RoutesRequest) (page wire.Rou
 	}
 	size := 0
 	for _, r := range routes {
+		if req.Trouble && r.Idle() {
+			continue
+		}
 		status := r.Status()
 		if req.Trouble && !status.InTrouble() {
 			continue
@@ -91,6 +96,10 @@ func (s *shard) routesPage(now time.Time, req wire.RoutesRequest) (page wire.Rou
 			break
 		}
 		status.Shard = s.index
+		if req.LastHour {
+			status.LastHour = r.LastHour()
+			size += seriesSize * (2 + len(status.Connectors))
+		}
 		page.Routes = append(page.Routes, status)
 		size += 300
 		for _, c := range status.Connectors {

@@ -116,7 +116,7 @@ func TestListingWhatWaits(t *testing.T) {
 		fmt.Fprintf(&lines, `{"route":"sms","id":"%d","to":%q,"tag":%q,"payload":{"n":1}}`, i, to, tag)
 	}
 	api.do(send, lines.String()).want(202)
-	for query, want := range map[string][]string{"to=ann": {"0", "4000", "8000"}, "tag=x&state=waiting": {"0", "4000", "8000"}, "to=ann&state=dead": {"dead"}, "to=cy": nil} {
+	for query, want := range map[string][]string{"to=ann": {"0", "4000", "8000"}, "tag=x&state=waiting": {"0", "4000", "8000"}, "to=ann&state=dead": {"dead"}, "to=cy": nil, "id=8000": {"8000"}} {
 		var ids []string
 		for _, m := range pages(api, "/v1/routes/sms/messages?"+query, func(l wire.MessageList) ([]wire.MessageStatus, string) { return l.Messages, l.Next }) {
 			ids = append(ids, m.ID)
@@ -146,4 +146,18 @@ func TestRoutesThatAreToldMustExistAndMakeNoCycle(t *testing.T) {
 	api.do("DELETE /v1/routes/one", "").want(409, "on_end")
 	api.do("PUT /v1/config", `routes: { app: { connectors: [{ name: a, stdout: {} }] } }`).want(409, "needs the route mail")
 	api.do("PUT /v1/config", strings.Replace(historyConfig, "history: false", "on_end: sms", 1)).want(400, "cycle")
+}
+
+func TestRoutesGiveTheirLastHourWhenAsked(t *testing.T) {
+	t.Parallel()
+	p := sluicetest.Start(t, historyConfig)
+	api := client{t, p.URL()}
+	api.do(send, line("mail", 1)).want(202)
+	p.Advance(90 * time.Second)
+	for _, path := range []string{"GET /v1/routes?name=mail&", "GET /v1/routes/mail?"} {
+		api.do(path+"last_hour=true", "").want(200, `"delivered":[1,0]`, `"sent":{"a":[1,0]}`)
+		if body := api.do(path, "").want(200).body; strings.Contains(body, "last_hour") {
+			t.Errorf("unasked, %s gives %s", path, body)
+		}
+	}
 }

@@ -61,6 +61,7 @@ func (r *Route) settle(a *Attempt, res Result) {
 		r.split(members, false, members[:res.Fits])
 	case connector.Delivered:
 		r.delivered.add(r.tx.Now, int64(len(members)))
+		r.lastHour.delivered.Add(r.age(), int64(len(members)))
 		r.endAs(members, &event.Ended{State: event.Delivered, At: r.tx.Wall, Attempts: p.Attempts + 1, Failure: p.Failure}, &request{a, &res, wire.OutcomeDelivered})
 		r.succeeded(a, res)
 	default:
@@ -170,6 +171,9 @@ func (r *Route) judge(a *Attempt, res Result, failure *event.Failure) verdict {
 	}
 	r.outage.failed(failure)
 	if a.current() {
+		if c.lastFailure == nil {
+			c.failingSince = failure.At
+		}
 		c.lastFailure = failure
 		defer r.syncHealth(a.pooled)
 	} else {

@@ -161,6 +161,7 @@ func (r *Route) charge(a *Attempt, limit *pacer.Limit, amount int64) {
 func (r *Route) Wrote(a *Attempt, at delayq.Instant) {
 	if at != 0 {
 		a.pooled.Value.sent.add(r.tx.Now, a.amount)
+		a.pooled.Value.sentLastHour.Add(r.age(), a.amount)
 	}
 	for _, charge := range a.charges {
 		charge.Settle(at)

@@ -17,7 +17,8 @@ func (r *Route) List(req wire.MessagesRequest, take func(*wire.MessageStatus, bo
 	look := func(id slab.ID) bool {
 		m := x.at(id)
 		wanted := m.Serial > at.Serial && (m.place == dead) == req.Dead &&
-			(req.Tag == "" || req.Tag == x.extra(id).Tag) && (req.To == "" || req.To == r.recipientOf(id).Name)
+			(req.Tag == "" || req.Tag == x.extra(id).Tag) && (req.To == "" || req.To == r.recipientOf(id).Name) &&
+			(req.ID == "" || m.key == event.KeyOf(r.name, r.recipientOf(id).Name, req.ID))
 		if left--; left < 0 || wanted && !take(r.MessageStatus(m.key), m.body()) {
 			next = &at
 			return false

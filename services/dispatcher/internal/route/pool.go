@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/services/dispatcher/internal/breaker"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector"
 	"github.com/sluice/sluice/services/dispatcher/internal/pacer"
+	"github.com/sluice/sluice/services/dispatcher/internal/series"
 )
 
 // pooled is one of the route's connectors.
@@ -30,9 +31,12 @@ type connectorState struct {
 	disabled    bool
 	throttling  throttling
 	lastFailure *event.Failure
+	// failingSince is the wall-clock time of the first in the run of failures that lastFailure ends.
+	failingSince delayq.Instant
 	// lastGood is the highest number of an attempt that succeeded on it.
-	lastGood uint64
-	sent     gauge
+	lastGood     uint64
+	sent         gauge
+	sentLastHour series.Counter
 	// quotaReportedUntil is that of its stored [event.Health].
 	quotaReportedUntil delayq.Instant
 }
@@ -133,7 +137,12 @@ func (r *Route) addConnector(c *pooled, cfg *config.Connector, stored *event.Hea
 		state.settings, state.disabled, state.lastFailure = settings, false, nil
 		state.breaker.Reset(now)
 		if stored != nil && stored.Settings == settings {
-			if state.disabled, state.lastFailure = stored.Disabled, stored.Failure; stored.DownSince != 0 {
+			state.disabled, state.lastFailure = stored.Disabled, stored.Failure
+			if stored.Failure != nil {
+				state.failingSince = stored.Failure.At
+			}
+			if stored.DownSince != 0 {
+				state.failingSince = r.tx.Wall.Add(stored.DownSince.Sub(now))
 				state.breaker.Trip(stored.DownSince)
 			}
 		}

@@ -84,6 +84,7 @@ type Route struct {
 	hosted   *sharedLimit // if the route is only there to keep that
 
 	delivered gauge
+	lastHour  lastHour
 	removedAt delayq.Instant // when a route that the config lacks was found empty
 }
 
@@ -116,7 +117,7 @@ func (r *Route) Start(cfg *config.Route) {
 		r.totals = new(event.Totals) // only events that have since been superseded were counted
 	}
 	r.limits = pacer.NewLimits(spending{r}, r.env.InheritedAt)
-	r.outage = newOutage(r.totals.Failing)
+	r.outage, r.lastHour.started = newOutage(r.totals.Failing), r.tx.Now
 	r.index.sort()
 	r.configure(cfg)
 	r.resumeJobs()
@@ -180,6 +181,7 @@ func (r *Route) Step(send bool) Wake {
 	send = send && r.cfg != nil && !r.totals.Paused && !r.jobs.requeueing()
 	at = min(at, r.watchOutage(send), r.send(send), r.hosted.step(), r.retire())
 	r.watchQuotas()
+	r.lastHour.waiting.Set(r.age(), r.index.waiting())
 
 	at = min(at, r.limits.Forget(now, delayq.Rate(r.rules.destinationRate), stepTimers), r.facts.expire(now, stepTimers))
 	wake := Wake{min(at, r.tx.steady(r.timers.Next()), r.queue.NextAdvance(), r.flights.timers.Next()), r.flights.awaitedCommit()}

@@ -38,6 +38,13 @@ func (r *Route) Status() wire.RouteStatus {
 	return st
 }
 
+// Idle reports whether the route holds nothing, and nothing keeps a connector from sending. It then cannot be in trouble.
+// It is far cheaper than [Route.Status].
+func (r *Route) Idle() bool {
+	held := func(c *pooled) bool { return c.HeldUntil() > r.tx.Now || c.QuotaAt(pacer.Plain) > r.tx.Now }
+	return r.index.messages.Len() == 0 && len(r.pool.unwell) == 0 && !slices.ContainsFunc(r.pool.All(), held)
+}
+
 func (r *Route) blocked(st wire.RouteStatus) string {
 	none := func(states ...wire.ConnectorState) bool {
 		return !slices.ContainsFunc(st.Connectors, func(c wire.ConnectorStatus) bool { return slices.Contains(states, c.State) })
@@ -118,6 +125,9 @@ func (r *Route) connectorStatus(c *pooled, standbysInUse bool) wire.ConnectorSta
 		st.State = wire.ConnectorStandby
 	case condition != breaker.Closed:
 		st.State = wire.ConnectorFailing
+	}
+	if state.lastFailure != nil && !st.State.Well() && st.State != wire.ConnectorOutOfQuota {
+		st.FailingSince = event.Time(state.failingSince)
 	}
 	if until != delayq.Never {
 		st.Until = event.Time(r.tx.Wall.Add(max(until.Sub(now), 0)))

@@ -44,7 +44,12 @@ func (s *Server) unknownRoute(name string) error {
 
 // askRoute returns nil for a route that neither the dispatcher nor the config knows.
 func (s *Server) askRoute(ctx context.Context, name string) (*wire.RouteStatus, error) {
-	page, err := query.Ask(ctx, s.env.Broker, wire.QueryRoutes, s.shardOf(name), wire.RoutesRequest{Route: name})
+	return s.askRouteWith(ctx, wire.RoutesRequest{Route: name})
+}
+
+func (s *Server) askRouteWith(ctx context.Context, req wire.RoutesRequest) (*wire.RouteStatus, error) {
+	name := req.Route
+	page, err := query.Ask(ctx, s.env.Broker, wire.QueryRoutes, s.shardOf(name), req)
 	switch {
 	case err != nil:
 		return nil, err
@@ -61,7 +66,11 @@ func (s *Server) getRoute(c *call) error {
 	if err != nil {
 		return err
 	}
-	status, err := s.askRoute(c.ctx, name)
+	lastHour, err := c.flag("last_hour")
+	if err != nil {
+		return err
+	}
+	status, err := s.askRouteWith(c.ctx, wire.RoutesRequest{Route: name, LastHour: lastHour})
 	if err != nil {
 		return err
 	} else if status == nil {
@@ -87,6 +96,9 @@ func (s *Server) listRoutes(c *call) (err error) {
 		return err
 	}
 	if req.Trouble, err = c.flag("trouble"); err != nil {
+		return err
+	}
+	if req.LastHour, err = c.flag("last_hour"); err != nil {
 		return err
 	}
 	if req.After != "" && !wire.ValidName(req.After) {

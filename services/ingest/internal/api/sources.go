@@ -33,7 +33,7 @@ func (s *Server) troubledOnlyBySource(ctx context.Context, req wire.RoutesReques
 		if page.More = len(page.Routes) == req.Limit; page.More {
 			break
 		}
-		status, err := s.askRoute(ctx, name)
+		status, err := s.askRouteWith(ctx, wire.RoutesRequest{Route: name, LastHour: req.LastHour})
 		if err != nil {
 			return page, err
 		}

@@ -174,7 +174,10 @@ func (s *Server) askMessages(c *call, dead bool) (list wire.MessageList, err err
 	if err != nil {
 		return list, err
 	}
-	req := wire.MessagesRequest{Dead: dead, To: which.To, Tag: which.Tag}
+	req := wire.MessagesRequest{Dead: dead, To: which.To, Tag: which.Tag, ID: c.query.Get("id")}
+	if err := wire.CheckText("id", req.ID); err != nil {
+		return list, err
+	}
 	if req.Limit, err = c.limit(); err != nil {
 		return list, err
 	}
