@@ -25,9 +25,15 @@ func (f *selectionFlags) add(cmd *cobra.Command, event string) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.to, "to", "", "those for this `recipient`, or the recipient of those that are named")
 	flags.StringVar(&f.tag, "tag", "", "those with this `tag`")
+	flags.BoolVar(&f.all, "all", false, "all of them")
+	f.addTimes(cmd, event)
+}
+
+// addTimes gives cmd only the flags that timeRange reads.
+func (f *selectionFlags) addTimes(cmd *cobra.Command, event string) {
+	flags := cmd.Flags()
 	flags.StringVar(&f.since, "since", "", "those that "+event+" at or after this `time`, or this long ago, as in 2h")
 	flags.StringVar(&f.until, "until", "", "those that "+event+" before this `time`, or this long ago")
-	flags.BoolVar(&f.all, "all", false, "all of them")
 	dateFlags(cmd, &f.dates)
 }
 
@@ -49,11 +55,8 @@ func (f *selectionFlags) filters(ids []string) (names []string) {
 
 func (f *selectionFlags) selection(ids []string) (which wire.Selection, err error) {
 	filters := f.filters(ids)
-	for _, name := range filters {
-		// An unset shell variable must not widen the selection.
-		if f.cmd.Flag(name).Value.String() == "" {
-			return which, misuse("--%s is empty", name)
-		}
+	if err := refuseEmpty(f.cmd, filters...); err != nil {
+		return which, err
 	}
 	switch named, filtered := len(ids) > 0, len(filters) > 0; {
 	case f.all == (named || filtered) || named && filtered:
@@ -67,17 +70,33 @@ func (f *selectionFlags) selection(ids []string) (which wire.Selection, err erro
 		return which, nil
 	}
 	which = wire.Selection{All: f.all, To: f.to, Tag: f.tag}
+	which.Since, which.Until, err = f.timeRange()
+	return which, err
+}
+
+// refuseEmpty is an error if one of the flags was given with no value: an unset shell variable must not widen a selection.
+func refuseEmpty(cmd *cobra.Command, names ...string) error {
+	for _, name := range names {
+		if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
+			return misuse("--%s is empty", name)
+		}
+	}
+	return nil
+}
+
+// timeRange reads --since and --until. One that is not given is the zero time.
+func (f *selectionFlags) timeRange() (since, until time.Time, err error) {
 	now := time.Now()
-	if which.Since, err = f.pastTime("since", f.since, now); err != nil {
-		return which, err
+	if since, err = f.pastTime("since", f.since, now); err != nil {
+		return since, until, err
 	}
-	if which.Until, err = f.pastTime("until", f.until, now); err != nil {
-		return which, err
+	if until, err = f.pastTime("until", f.until, now); err != nil {
+		return since, until, err
 	}
-	if !which.Until.IsZero() && !which.Since.Before(which.Until) {
-		return which, misuse("--since (%s) must be earlier than --until (%s); a duration counts back from now", localTime(which.Since), localTime(which.Until))
+	if !until.IsZero() && !since.Before(until) {
+		err = misuse("--since (%s) must be earlier than --until (%s); a duration counts back from now", localTime(since), localTime(until))
 	}
-	return which, nil
+	return since, until, err
 }
 
 // pastTime reads a flag's time: a date, or a duration that counts back from now. No text is the zero time.

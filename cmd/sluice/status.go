@@ -225,13 +225,17 @@ func stateWords(s wire.ConnectorState) string { return strings.ReplaceAll(string
 
 // connectorState says what happens next, and when.
 func connectorState(k wire.ConnectorStatus) string {
+	state := stateWords(k.State)
+	if !k.FailingSince.IsZero() {
+		state += " for " + span(max(time.Since(k.FailingSince), 0))
+	}
 	switch left := time.Until(k.Until); {
 	case left <= 0:
-		return stateWords(k.State)
+		return state
 	case k.State == wire.ConnectorDown:
-		return "down, next probe in " + span(left)
+		return state + ", next probe in " + span(left)
 	default:
-		return stateWords(k.State) + ", back in " + span(left)
+		return state + ", back in " + span(left)
 	}
 }
 
@@ -305,30 +309,6 @@ func hasDisabled(r wire.RouteStatus) bool {
 
 func (c *cli) noteDisabled(route string) {
 	c.notef("A disabled connector sends nothing until it is edited or enabled. Once its receiver is back, run: sluice route enable %s", route)
-}
-
-func (c *cli) showMessage(m wire.MessageStatus) {
-	facts := c.table()
-	defer facts.end()
-	facts.fact("Message", m.ID)
-	facts.fact("Route", m.Route)
-	facts.fact("To", m.To)
-	if m.InFlight {
-		facts.fact("State", string(m.State)+", with a request under way")
-	} else {
-		facts.fact("State", string(m.State))
-	}
-	facts.fact("Reason", m.Reason)
-	facts.fact("Tag", m.Tag)
-	facts.fact("Priority", priority(m.Priority))
-	facts.fact("Accepted", moment(m.AcceptedAt))
-	facts.fact("Attempts", count(m.Attempts))
-	if f := m.LastFailure; f != nil {
-		facts.fact("Last failure", moment(f.At)+": "+describeFailure(f))
-	}
-	facts.fact("Next attempt", moment(m.NextAttemptAt))
-	facts.fact("Expires", moment(m.ExpiresAt))
-	facts.fact("Ended", moment(m.EndedAt))
 }
 
 func priority(p int) string {

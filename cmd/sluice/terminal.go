@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -128,12 +129,12 @@ func (t *table) row(cells ...string) {
 		fmt.Fprintln(t.w, strings.Join(t.head, "\t"))
 	}
 	for i, cell := range cells {
-		if cells[i] = inert(cell); cell == "" {
-			cells[i] = "-"
-		}
+		cells[i] = cellText(cell)
 	}
 	fmt.Fprintln(t.w, strings.Join(cells, "\t"))
 }
+
+func cellText(cell string) string { return cmp.Or(inert(cell), "-") }
 
 // fact adds a label and its value, if it has one.
 func (t *table) fact(label, value string) {
@@ -143,6 +144,32 @@ func (t *table) fact(label, value string) {
 }
 
 func (t *table) end() { _ = t.w.Flush() } // an error stays with terminal.out
+
+// growingTable is a table with no end. Each column is as wide as its widest cell so far.
+type growingTable struct {
+	*terminal
+	head   []string
+	widths []int
+}
+
+// add prints more rows, and before the first the head.
+func (t *growingTable) add(rows [][]string) {
+	if t.widths == nil && len(rows) > 0 {
+		rows, t.widths = append([][]string{t.head}, rows...), make([]int, len(t.head))
+	}
+	for _, row := range rows {
+		for i, cell := range row {
+			t.widths[i] = max(t.widths[i], utf8.RuneCountInString(cellText(cell)))
+		}
+	}
+	for _, row := range rows {
+		last := len(row) - 1
+		for i, cell := range row[:last] {
+			fmt.Fprintf(t.out, "%-*s  ", t.widths[i], cellText(cell))
+		}
+		fmt.Fprintln(t.out, cellText(row[last]))
+	}
+}
 
 // progress shows a bar, if stderr is a terminal, until done is called.
 func (t *terminal) progress(label string, total int) (advance func(int), done func()) {

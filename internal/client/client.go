@@ -1,5 +1,5 @@
 // Package client calls Sluice's HTTP API. It tries a call again after a 503 or a broken connection,
-// so whatever it is given to send must be safe to repeat: messages need their ids.
+// so whatever it is given to send must be safe to repeat: messages need their ids. Only a resend is never repeated.
 package client
 
 import (
@@ -102,6 +102,8 @@ type request struct {
 	query        url.Values
 	contentType  string
 	body         []byte
+	// once is for a call that is not safe to repeat.
+	once bool
 }
 
 // params builds a query from names and values, leaving out those that are empty.
@@ -137,7 +139,7 @@ func (c *Client) persist(ctx context.Context, r request) ([]byte, error) {
 			return nil, context.Cause(ctx)
 		case patient.Err() != nil && cause != nil:
 			return nil, cause
-		case wait == never || patient.Err() != nil:
+		case wait == never || r.once || patient.Err() != nil:
 			return nil, err
 		}
 		if cause = err; c.options.Retrying != nil {
