@@ -53,8 +53,10 @@ func TestPauseCancelAndResume(t *testing.T) {
 	b.see(".figure", "2,000")
 	b.see(".figure", "Not moving")
 
-	b.do(chromedp.Focus(chromedp.CSS("[name=id]")))
-	b.press("m0", kb.Tab, "+15550100", kb.Enter)
+	b.search("m1999" + kb.Enter)
+	b.see(".titled", "Waiting by id")
+	b.visit("route", "route", "sms")
+	b.click("m0")
 	b.see(".timeline", "Accepted")
 	b.see("main .notice", "The route is paused")
 	b.click("Cancel message")

@@ -58,6 +58,9 @@ func TestUsersTextStaysText(t *testing.T) {
 	check("tickets")
 	b.visit("route", "route", "sms")
 	check("route")
+	b.visit("history")
+	b.rows(len(awkward))
+	check("history")
 	b.visit("route", "route", awkward[0].sent)
 	check("unknown")
 
@@ -71,6 +74,13 @@ func TestUsersTextStaysText(t *testing.T) {
 		b.see(".facts", "Recipient"+text.shown+"Tag"+text.shown)
 		b.see(".failure pre", string([]rune(text.shown)[:7]))
 		check("message-" + text.name)
+
+		b.visit("search", "q", text.sent)
+		b.rows(2) // by id, and by recipient
+		check("search-" + text.name)
+		b.visit("history", "to", text.sent)
+		b.rows(1)
+		check("history-" + text.name)
 
 		b.visit("ticket", "policy", "support", "key", text.sent)
 		b.see(".summary", text.shown+text.shown)

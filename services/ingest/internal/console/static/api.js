@@ -61,11 +61,12 @@ async function call(method, path, { query, body, signal } = {}) {
   return answer;
 }
 
-const list = (path, query, signal) => call("GET", path, { query: { ...query, limit: pageSize }, signal });
+const list = (path, query, signal) => call("GET", path, { query: { limit: pageSize, ...query }, signal });
 
 export const getStatus = (signal) => call("GET", ["status"], { signal });
-export const listRoutes = (query, signal) => list(["routes"], query, signal);
+export const listRoutes = (query, signal) => list(["routes"], { ...query, last_hour: true }, signal);
 export const getRoute = (route, signal) => call("GET", ["routes", route], { signal });
+export const getChartedRoute = (route, signal) => call("GET", ["routes", route], { query: { last_hour: true }, signal });
 export const orderRoute = (route, order) => call("POST", ["routes", route, order]);
 export const retryNow = (route, selection) => call("POST", ["routes", route, "retry"], { body: selection });
 export const cancelMessages = (route, selection) => call("DELETE", ["routes", route, "messages"], { query: selection });
@@ -73,6 +74,9 @@ export const listDead = (route, query, signal) => list(["routes", route, "dead"]
 export const orderDead = (route, order, selection) => call("POST", ["routes", route, "dead", order], { body: selection });
 export const replayRoutes = (selection) => call("POST", ["dead", "replay"], { body: selection });
 export const getMessage = ({ route, id, to }, signal) => call("GET", ["routes", route, "messages", id], { query: { to }, signal });
+export const resendMessage = ({ route, id, to }) => call("POST", ["routes", route, "messages", id, "resend"], { query: { to } });
+export const listWaiting = (route, query, signal) => list(["routes", route, "messages"], query, signal);
+export const searchHistory = (query, signal) => list(["history"], query, signal);
 export const cancelMessage = ({ route, id, to }) => call("DELETE", ["routes", route, "messages", id], { query: { to } });
 export const listPolicies = (signal) => call("GET", ["policies"], { signal });
 export const listTickets = (query, signal) => list(["tickets"], query, signal);

@@ -10,6 +10,7 @@ import { current, links } from "./links.js";
 import { button, notice } from "./parts.js";
 import { Poller } from "./poller.js";
 import { deadView } from "./views/dead.js";
+import { historyView, searchView, waitingView } from "./views/history.js";
 import { messageView } from "./views/message.js";
 import { onCallView } from "./views/oncall.js";
 import { reportView } from "./views/report.js";
@@ -25,7 +26,7 @@ const statusEvery = 10_000;
 
 const views = new Map(Object.entries({
   routes: routesView, route: routeView, dead: deadView, message: messageView, tickets: ticketsView, ticket: ticketView, system: systemView,
-  oncall: onCallView, schedule: scheduleView, report: reportView,
+  oncall: onCallView, schedule: scheduleView, report: reportView, history: historyView, search: searchView, waiting: waitingView,
 }));
 
 const bar = document.getElementById("bar");
@@ -72,6 +73,7 @@ function navigation() {
   const tab = (section, ...label) => h("a", { href: links[section](), "aria-current": view.section === section && "page" }, label);
   return h("nav", { "aria-label": "Sections" },
     tab("routes", "Routes"),
+    tab("history", "History"),
     tab("tickets", "Tickets", open > 0 && h("span.count", { title: "Open tickets" }, count(open))),
     tab("oncall", "On call"),
     tab("report", "SLAs"),

@@ -8,11 +8,11 @@ import { order } from "../orders.js";
 import { Pager } from "../pager.js";
 import { badge, button, empty, failure, heading, relative, table, text } from "../parts.js";
 import { content } from "./content.js";
+import { identity, messageKey } from "./entries.js";
 import { describe, selectionForm } from "./selection.js";
 
 const letters = (n) => counted(n, "dead letter");
 const sayDone = (verb) => ({ affected }) => `${verb === "drop" ? "Dropped" : "Replayed"} ${letters(affected)}.`;
-const keyOf = ({ id, to }) => JSON.stringify([id, to]);
 
 /** Replays or drops the route's messages, or with none given all of its dead letters. */
 export function orderLetters(route, verb, messages) {
@@ -33,8 +33,6 @@ const orderMatching = (route, verb, selection) => order({
   send: () => orderDead(route, verb, selection), done: sayDone(verb),
 });
 
-const identity = (m) => [h("a.name", { href: links.message(m) }, text(m.id, "clamp")), m.to && h("div.soft", null, "to ", text(m.to, "clamp"))];
-
 const cause = (m) => [
   text(capital(m.reason ?? ""), "clamp"), m.last_failure?.status > 0 && ` (${m.last_failure.status})`,
   h("details", null, h("summary", null, m.last_failure ? "Answer and payload" : "Payload"),
@@ -48,12 +46,12 @@ export function deadView({ route = "" }, { refresh, draw }) {
   let selected = new Set();
 
   function select(messages, on) {
-    for (const m of messages) selected[on ? "add" : "delete"](keyOf(m));
+    for (const m of messages) selected[on ? "add" : "delete"](messageKey(m));
     draw();
   }
 
   const checkbox = (messages, name) => h("input", {
-    type: "checkbox", "aria-label": name, checked: messages.every((m) => selected.has(keyOf(m))),
+    type: "checkbox", "aria-label": name, checked: messages.every((m) => selected.has(messageKey(m))),
     onchange: ({ target }) => select(messages, target.checked),
   });
 
@@ -76,13 +74,13 @@ export function deadView({ route = "" }, { refresh, draw }) {
   ];
 
   function list(dead) {
-    const chosen = dead.filter((m) => selected.has(keyOf(m)));
+    const chosen = dead.filter((m) => selected.has(messageKey(m)));
     const off = chosen.length === 0;
     return [
       h("div.toolbar", null,
         h("label", null, checkbox(dead, "Select this page"), off ? "Select this page" : `${chosen.length} selected`),
         button("Replay selected", give("replay", chosen), { off }), button("Drop selected", give("drop", chosen), { off, kind: "danger" })),
-      table("dead", columns, dead, keyOf),
+      table("dead", columns, dead, messageKey),
     ];
   }
 
@@ -90,7 +88,7 @@ export function deadView({ route = "" }, { refresh, draw }) {
     title: `Dead letters of ${route}`, section: "routes", every: 5000,
     async load(signal) {
       const [page, status] = await Promise.all([pager.load((after) => listDead(route, { after }, signal)), getRoute(route, signal)]);
-      selected = new Set(page.dead.map(keyOf).filter((key) => selected.has(key)));
+      selected = new Set(page.dead.map(messageKey).filter((key) => selected.has(key)));
       return { ...page, total: status.dead };
     },
     render: (page) => [

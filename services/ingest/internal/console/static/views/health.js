@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { capital, duration } from "../format.js";
-import { notice } from "../parts.js";
+import { notice, relative } from "../parts.js";
 
 const connectorTones = { up: "good", failing: "warn", throttled: "warn", out_of_quota: "warn", down: "bad", disabled: "bad", standby: "quiet" };
 
@@ -21,6 +21,10 @@ export function routeState(route) {
   if (ailing.length > 0) return { label: "Degraded", tone: "warn", why };
   return route.waiting > 0 || route.rate > 0 ? { label: "Sending", tone: "good" } : { label: "Idle", tone: "quiet" };
 }
+
+/** Says of each connector that is failing, down, disabled or throttled what it last heard, and since when. */
+export const failingSince = (route) => route.connectors.filter((c) => c.failing_since).map((c) => h("div.soft", { key: c.name },
+  c.last_failure.status ? `Status ${c.last_failure.status}` : "No answer", ` from ${c.name}, since `, relative(c.failing_since)));
 
 export const notSending = (why, tone) => notice(tone, h("strong", null, "Not sending. "), `${capital(why)}.`);
 

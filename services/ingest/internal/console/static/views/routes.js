@@ -1,4 +1,4 @@
-// The list of routes, a page at a time.
+// The list of routes, a page at a time, with those in trouble first.
 
 import { listRoutes, replayRoutes } from "../api.js";
 import { sparkline } from "../chart.js";
@@ -7,16 +7,16 @@ import { count, counted, rate } from "../format.js";
 import { links } from "../links.js";
 import { order } from "../orders.js";
 import { Pager } from "../pager.js";
-import { badge, empty, field, heading, table, text } from "../parts.js";
-import { record, series } from "../samples.js";
-import { drainTime, routeState } from "./health.js";
+import { badge, empty, field, heading, notice, table, text } from "../parts.js";
+import { deliveryRate, record } from "../samples.js";
+import { drainTime, failingSince, routeState } from "./health.js";
 import { describe, selectionForm } from "./selection.js";
 
 const typingPause = 200;
 
 function name(route) {
   const { why } = routeState(route);
-  return [h("a.name", { href: links.route(route.name) }, route.name), why && h("div.soft", null, why)];
+  return [h("a.name", { href: links.route(route.name) }, route.name), why && h("div.soft", null, why), failingSince(route)];
 }
 
 function state(route) {
@@ -27,7 +27,7 @@ function state(route) {
 const columns = [
   { label: "Route", kind: "lead", cell: name },
   { label: "State", kind: "state", cell: state },
-  { label: "Delivering", kind: "number trend", cell: (r) => h("div", null, sparkline(series(r.name, (s) => s.rate)), h("span", null, rate(r.rate))) },
+  { label: "Delivering", kind: "number trend", cell: (r) => h("div", null, sparkline(deliveryRate(r)), h("span", null, rate(r.rate))) },
   { label: "Waiting", kind: "number", cell: (r) => count(r.waiting) },
   { label: "Drains in", kind: "number", cell: drainTime },
   { label: "Delivered", kind: "number wide", cell: (r) => count(r.delivered) },
@@ -36,6 +36,19 @@ const columns = [
     cell: (r) => (r.dead ? h("a.alarm", { href: links.dead(r.name), "aria-label": `${r.dead} dead letters of ${r.name}` }, count(r.dead)) : "0"),
   },
 ];
+
+const worstFirst = ["bad", "warn", "info", "good", "quiet"];
+
+const byTrouble = (routes) => routes.toSorted((a, b) => worstFirst.indexOf(routeState(a).tone) - worstFirst.indexOf(routeState(b).tone));
+
+/** Returns a page by name. The first starts with a page of the routes in trouble, and says whether there are more of those. */
+async function loadPage(filter, after, signal) {
+  const [page, troubled] = await Promise.all([
+    listRoutes({ ...filter, after }, signal), !after && !filter.trouble && listRoutes({ ...filter, trouble: true }, signal)]);
+  if (!troubled) return page;
+  const rest = page.routes.filter(({ name }) => !troubled.routes.some((r) => r.name === name));
+  return { ...page, routes: [...byTrouble(troubled.routes), ...rest], moreInTrouble: Boolean(troubled.next) };
+}
 
 export function routesView(params, { refresh }) {
   const pager = new Pager(refresh);
@@ -73,7 +86,7 @@ export function routesView(params, { refresh }) {
   return {
     title: "Routes", section: "routes", every: 2000,
     async load(signal) {
-      const page = await pager.load((after) => listRoutes({ ...filter, after }, signal));
+      const page = await pager.load((after) => loadPage(filter, after, signal));
       page.routes.forEach(record);
       return page;
     },
@@ -90,6 +103,7 @@ export function routesView(params, { refresh }) {
           }),
         ],
       }),
+      page?.moreInTrouble && notice("warn", "More routes are in trouble than are shown here. ", h("a", { href: links.routes({ ...filter, trouble: true }) }, "Show them all")),
       page && [page.routes.length > 0 ? table("routes", columns, page.routes, (r) => r.name) : nothing(), pager.render(page)],
       page?.routes.some((r) => r.dead > 0) && replayForm(),
     ],
