@@ -49,7 +49,7 @@ type suite struct {
 	rounds int
 }
 
-var suites = map[string]suite{"quick": {quickRows, 3}, "wide": {wideRows, 1}, "scale": {scaleRows, 1}}
+var suites = map[string]suite{"quick": {quickRows, 3}, "wide": {wideRows, 1}, "scale": {scaleRows, 1}, "history": {historyRows, 3}}
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -71,11 +71,11 @@ func run(ctx context.Context) error {
 	flag.StringVar(&b.benthos, "benthos", "", "the `path` of a Benthos binary; without one, its rows are skipped")
 	baseline := flag.String("baseline", "", "the `path` of another sluice binary, to measure beside this one")
 	flag.Float64Var(&b.scale, "scale", 1, "multiply the sizes and lengths of the trials by this `factor`")
-	name := flag.String("suite", "quick", "`quick`, wide or scale")
+	name := flag.String("suite", "quick", "`quick`, wide, scale or history")
 	only := flag.String("only", "", "keep the rows whose name matches this `regexp`")
 	alone := flag.Bool("alone", false, "skip the peers, as when profiling")
 	list := flag.Bool("list", false, "list the suite's rows, and run nothing")
-	rounds := flag.Int("rounds", 0, "how often to run each trial (default 3 for quick, else 1)")
+	rounds := flag.Int("rounds", 0, "how often to run each trial (default 3 for quick and history, else 1)")
 	args := flag.String("args", "", "more `arguments` for sluice serve, split at spaces; of several processes, the first gets them")
 	svg := flag.String("svg", "", "write a chart of the ratios to this `file`")
 	flag.Parse()
@@ -87,7 +87,7 @@ func run(ctx context.Context) error {
 	case err != nil:
 		return fmt.Errorf("-only: %w", err)
 	case !known:
-		return fmt.Errorf("there is no suite %q; the suites are quick, wide and scale", *name)
+		return fmt.Errorf("there is no suite %q; the suites are quick, wide, scale and history", *name)
 	case b.scale <= 0 || b.scale > 100 || *rounds < 0 || flag.NArg() > 0:
 		return errors.New("-scale must be above 0 and at most 100, -rounds at least 1, and all arguments flags; see -help")
 	}

@@ -43,26 +43,36 @@ func (b *bench) latency(rate int, length time.Duration, stuck work) measurement 
 			return nil, err
 		}
 
-		// No POST waits for another, so a stall delays every message that falls into it.
-		started, start := make([]time.Time, w.messages), time.Now()
-		posts, posting := errgroup.WithContext(ctx)
-		for n := warm; n < w.messages && posting.Err() == nil; n++ {
-			time.Sleep(time.Until(start.Add(time.Duration(n-warm) * time.Second / time.Duration(rate))))
-			started[n] = time.Now()
-			posts.Go(func() error { return post(posting, s.api().URL+"/v1/messages", w.appendMessage(nil, n)) })
-		}
-		if err := posts.Wait(); err != nil {
+		delays, err := sendSteadily(ctx, s.api(), w, to, rate, warm, func(int) bool { return true })
+		if err != nil {
 			return nil, err
-		}
-		if _, err := to.wait(ctx, w.messages); err != nil {
-			return nil, err
-		}
-		var delays []float64
-		for n := warm; n < w.messages; n++ {
-			delays = append(delays, milliseconds(to.arrivedAt(n).Sub(started[n])))
 		}
 		return spread(delays), nil
 	}
+}
+
+// sendSteadily posts the work's messages at that rate, from first on and for as long as wanted accepts their numbers.
+// It returns how many milliseconds each took from the start of its POST to the receiver.
+func sendSteadily(ctx context.Context, s *harness.Sluice, w work, to *sink, rate, first int, wanted func(n int) bool) (delays []float64, err error) {
+	// No POST waits for another, so a stall delays every message that falls into it.
+	var started []time.Time
+	start := time.Now()
+	posts, posting := errgroup.WithContext(ctx)
+	for n := first; n < w.messages && wanted(n) && posting.Err() == nil; n++ {
+		time.Sleep(time.Until(start.Add(time.Duration(n-first) * time.Second / time.Duration(rate))))
+		started = append(started, time.Now())
+		posts.Go(func() error { return post(posting, s.URL+"/v1/messages", w.appendMessage(nil, n)) })
+	}
+	if err := posts.Wait(); err != nil {
+		return nil, err
+	}
+	if _, err := to.wait(ctx, first+len(started)); err != nil {
+		return nil, err
+	}
+	for i, at := range started {
+		delays = append(delays, milliseconds(to.arrivedAt(first+i).Sub(at)))
+	}
+	return delays, nil
 }
 
 // newHole starts a receiver that never answers.
