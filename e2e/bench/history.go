@@ -36,7 +36,7 @@ func historyRows(b *bench) (rows []row) {
 	size := max(b.count(10_000_000), 1000)
 	t := &trial{name: "Searching " + strconv.Itoa(size), once: true, run: b.search(usual(size).withDestinations(size / 10))}
 	for _, s := range searches {
-		rows = append(rows, row{"search-" + s.name, "Among ten million, while sending: " + s.what, t, nil, s.slow(), atMost(s.most)})
+		rows = append(rows, row{"search-" + s.name, "Among " + strconv.Itoa(size) + ", while sending: " + s.what, t, nil, s.slow(), atMost(s.most)})
 	}
 	return append(rows,
 		row{"search-sending-before", "POST to receiver at 500 a second, before the searches", t, nil, sendingBefore, target{}},

@@ -55,7 +55,8 @@ func TestTenThousandRoutes(t *testing.T) {
 	b.rows(1)
 	b.see("tbody tr", "customer-7000")
 	b.do(chromedp.Click(chromedp.CSS("[name=trouble]")))
-	b.rows(25)
+	b.rows(26) // the one in trouble, and then the first page
+	b.see("tbody tr:first-child", "customer-7000")
 }
 
 func TestAHiddenTabAsksNothing(t *testing.T) {
