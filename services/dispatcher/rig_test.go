@@ -89,6 +89,9 @@ type idleConnector struct{ connector.Connector }
 
 func (idleConnector) Close() {}
 
+// answerRoom is the shard's share for long answers.
+const answerRoom = 1 << 20
+
 func newRig(t testing.TB, yaml string) *rig { return newSeededRig(t, 1, yaml) }
 
 func newSeededRig(t testing.TB, seed uint64, yaml string) *rig {
@@ -119,7 +122,7 @@ func (r *rig) newOwner(j *journal.Journal) journal.Stage {
 	r.shard = &shard{
 		shards: 1, remember: r.remember, config: func() *config.Snapshot { return r.config }, leased: func() bool { return true },
 		env: route.Env{
-			AnswerRoom: 1 << 30,
+			AnswerRoom: answerRoom,
 			Budget:     route.NewBudget(256<<20, r.sockets), Random: r.sim.Rand,
 			Connect: func(string, *config.Route, *config.Connector) connector.Connector { return idleConnector{} },
 			Launch:  func(a *route.Attempt) { r.flights = append(r.flights, &simFlight{attempt: a, next: r.sim.Now}) },
