@@ -3,8 +3,6 @@
 package deploy
 
 import (
-	"io"
-	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -50,12 +48,9 @@ func scrape(t *testing.T) string {
 	}
 	_, err := s.WaitRoute(ctx, "hello", func(r wire.RouteStatus) bool { return r.Delivered == 1 })
 	harness.Must(t, err)
-	answer, err := http.Get(s.URL + "/metrics")
+	text, err := s.Metrics(ctx)
 	harness.Must(t, err)
-	defer answer.Body.Close()
-	text, err := io.ReadAll(answer.Body)
-	harness.Must(t, err)
-	return string(text)
+	return text
 }
 
 func TestMetricNamesAreThoseExported(t *testing.T) {

@@ -19,7 +19,10 @@ import (
 // checks its files and drops all from the first damage on.
 func eachEnding(t *testing.T, test func(t *testing.T, end func(*harness.Process))) {
 	t.Run("stopped", func(t *testing.T) {
-		test(t, func(p *harness.Process) { harness.Must(t, p.Stop()) })
+		test(t, func(p *harness.Process) {
+			harness.Must(t, p.Signal(os.Interrupt)) // after SIGTERM, NATS 2.10 exits with status 1
+			harness.Must(t, p.Wait())
+		})
 	})
 	t.Run("killed", func(t *testing.T) {
 		test(t, func(p *harness.Process) {
@@ -71,11 +74,34 @@ func relaunch(t *testing.T, s *harness.Sluice) {
 	harness.Must(t, s.Launch())
 }
 
+// salvage follows the advice that a report of damage gives, and runs the process on the result.
+func salvage(t *testing.T, s *harness.Sluice) {
+	t.Helper()
+	run := func(args ...string) (string, error) {
+		cli := s.CLI(append(args, "--data", s.Data, "store.sluice")...)
+		harness.Must(t, cli.Launch())
+		err := cli.Wait()
+		return cli.Log(), err
+	}
+	if out, err := run("export"); err == nil || !strings.Contains(out, "--salvage") {
+		t.Errorf("a plain export of a damaged store says: %s", out)
+	}
+	if out, err := run("export", "--salvage"); err != nil {
+		t.Fatal(out)
+	}
+	harness.Must(t, os.RemoveAll(s.Data))
+	if out, err := run("import"); err != nil {
+		t.Fatal(out)
+	}
+	harness.Must(t, s.Restart(t.Context()))
+	recovered(t, s)
+}
+
 func TestABitFlipsInMainBeforeItIsRead(t *testing.T) {
 	eachEnding(t, func(t *testing.T, end func(*harness.Process)) {
 		r := harness.Receive(t)
 		s := harness.Serve(t, harness.Options{Config: config(r), Services: []string{"ingest"}, Args: oneShard})
-		sendEach(t, s, "message-", 100)
+		ids := sendEach(t, s, "message-", 100)
 		end(&s.Process)
 		damage(t, s.Data, "SLUICE_MAIN_0", flip(t, "message-50"))
 		for range 2 { // the report outlives a restart
@@ -83,6 +109,8 @@ func TestABitFlipsInMainBeforeItIsRead(t *testing.T) {
 			reported(t, append(everywhere(s, "ERROR", "messages may be lost"), inStatus(s, "of shard 0: damaged"), inStatus(s, "SLUICE_MAIN_0"))...)
 			harness.Must(t, s.Stop())
 		}
+		salvage(t, s)
+		harness.Must(t, r.WaitDelivered(harness.Patience(t), append(ids[:50], sendEach(t, s, "after", 1)...)...))
 	})
 }
 
@@ -107,12 +135,15 @@ func TestAJournalLosesItsTail(t *testing.T) {
 				r := harness.Receive(t)
 				s := harness.Serve(t, harness.Options{Config: config(r), Args: oneShard})
 				harness.Must(t, s.Call(t.Context(), "POST", "/v1/routes/hook/pause", nil, nil))
-				sendEach(t, s, "m", 20)
+				ids := sendEach(t, s, "m", 20)
 				end(&s.Process)
 				damage(t, s.Data, stream, cutTail)
 				relaunch(t, s)
 				reported(t, append(everywhere(s, "ERROR", stream), inStatus(s, service+" of shard 0: damaged"))...)
 				harness.Must(t, s.Stop())
+				salvage(t, s)
+				harness.Must(t, s.Call(t.Context(), "POST", "/v1/routes/hook/resume", nil, nil))
+				harness.Must(t, r.WaitDelivered(harness.Patience(t), append(ids[:10], sendEach(t, s, "after", 1)...)...))
 			})
 		})
 	}
@@ -149,6 +180,9 @@ func TestABitFlipsInABucket(t *testing.T) {
 				}
 				if s.Wait() == nil || !strings.Contains(s.Log(), "is damaged") {
 					t.Error("want a failure that names the damage")
+				}
+				if bucket == "KV_SLUICE_CONFIG" {
+					salvage(t, s)
 				}
 			})
 		})

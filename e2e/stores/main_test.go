@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"regexp"
 	"slices"
@@ -38,20 +37,6 @@ func sendEach(t *testing.T, s *harness.Sluice, prefix string, n int) (ids []stri
 		ids = append(ids, harness.Accept(t, s.API, m)...)
 	}
 	return ids
-}
-
-func scrape(ctx context.Context, s *harness.Sluice) (string, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.URL+"/metrics", nil)
-	if err != nil {
-		return "", err
-	}
-	answer, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return "", err
-	}
-	defer answer.Body.Close()
-	text, err := io.ReadAll(answer.Body)
-	return string(text), err
 }
 
 var stuckMetric = regexp.MustCompile(`(?m)^sluice_work_stuck\{.*\} [1-9]`)
@@ -90,7 +75,7 @@ func inLog(s *harness.Sluice, level, words string) sign {
 
 func inMetrics(s *harness.Sluice) sign {
 	return func(ctx context.Context) error {
-		text, err := scrape(ctx, s)
+		text, err := s.Metrics(ctx)
 		if err == nil && !stuckMetric.MatchString(text) {
 			err = errors.New("no metric shows it")
 		}

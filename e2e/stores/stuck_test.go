@@ -4,6 +4,7 @@ package stores
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -98,4 +99,18 @@ func TestTheOnlyReplicaOfAServiceIsMissed(t *testing.T) {
 	harness.Must(t, dispatcher.Thaw())
 	harness.Drained(t, front.API, "hook", r, ids)
 	recovered(t, front)
+}
+
+func TestASourceThatCannotBeReadIsReported(t *testing.T) {
+	t.Parallel()
+	r := harness.Receive(t)
+	s := harness.Serve(t, harness.Options{Args: oneShard, Config: strings.Replace(config(r), "{", "{ source: { stream: ORDERS },", 1)})
+	const words = "reading the stream ORDERS for hook"
+	reported(t, inLog(s, "WARN", words), inMetrics(s), inStatus(s, words))
+	if route, err := s.Route(t.Context(), "hook"); err != nil || !strings.Contains(route.Blocked, "ORDERS") {
+		t.Errorf("the route is blocked by %q, %v", route.Blocked, err)
+	}
+	_, err := harness.Connect(t, s.NATSURL).CreateStream(t.Context(), jetstream.StreamConfig{Name: "ORDERS"})
+	harness.Must(t, err)
+	recovered(t, s)
 }

@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -60,12 +59,18 @@ type guarded struct {
 	kind wire.Log // "" for the config
 	work *health.Work
 	// hole is what [Stream.checkWhole] last found. It ends when the log is cut past it.
-	hole error
+	hole      error
+	holeSince time.Time
 }
 
 // damage returns what is known to be wrong with the stream, for a person, or nil.
 func (s *guarded) damage() error {
-	switch found := cmp.Or(s.tail.check(journal.Anywhere), s.hole); {
+	found := s.tail.check(journal.Anywhere)
+	// A cut that a crash interrupted may leave a hole, until the shard's next owner makes that cut again.
+	if found == nil && time.Since(s.holeSince) > health.Patience {
+		found = s.hole
+	}
+	switch {
 	case found == nil:
 		return nil
 	case s.kind == "":
@@ -80,9 +85,12 @@ func (s *guarded) measure(ctx context.Context) error {
 		return err
 	}
 	hole := s.checkWhole()
-	if s.tail.expendable && hole != nil {
+	switch {
+	case s.tail.expendable && hole != nil:
 		s.log.Error("a part of the history is lost", "error", hole)
-	} else {
+	case s.hole == nil:
+		s.hole, s.holeSince = hole, time.Now()
+	default:
 		s.hole = hole
 	}
 	return nil

@@ -126,3 +126,18 @@ func (a API) Message(ctx context.Context, route, to, id string) (wire.MessageSta
 func (a API) Ticket(ctx context.Context, policy, key string) (wire.Ticket, error) {
 	return get[wire.Ticket](ctx, a, "/v1/tickets/"+policy+"/"+wire.PathSegment(key))
 }
+
+// Metrics returns the text of /metrics.
+func (a API) Metrics(ctx context.Context) (string, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, a.URL+"/metrics", nil)
+	if err != nil {
+		return "", err
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	return string(text), err
+}
