@@ -3,6 +3,7 @@
 package operations
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -88,6 +89,21 @@ func TestUpgradeOpensAFormat1StoreWhole(t *testing.T) {
 
 func hookConfig(r *harness.Receiver) string {
 	return fmt.Sprintf("routes:\n  hook: { bundle: {}, connectors: [{ name: a, http: { url: %q } }] }\n", r.URL)
+}
+
+// Such an account has reserved most of its room for the streams of format 1, which has no history.
+func TestUpgradeOnAnAccountThatWantsByteLimits(t *testing.T) {
+	old, current := binaries(t)
+	server := harness.ServeNATS(t, "", `accounts { app { users: [{ user: app, password: app }], jetstream { max_file: 512MB, max_bytes_required: true } } }`)
+	r := harness.Receive(t)
+	s := harness.Serve(t, harness.Options{Binary: old, NATS: "nats://app:app@" + server.Address, Config: hookConfig(r), Args: []string{"--nats-monitor", server.Monitor}})
+	harness.Must(t, s.Call(t.Context(), http.MethodPost, "/v1/routes/hook/pause", nil, nil))
+	ids, err := s.Send(t.Context(), harness.Numbered("hook", "m", 10)...)
+	harness.Must(t, errors.Join(err, s.Stop()))
+	relaunch(t, s, current)
+	harness.Must(t, s.WaitReady(harness.Patience(t)))
+	harness.Must(t, s.Call(t.Context(), http.MethodPost, "/v1/routes/hook/resume", nil, nil))
+	harness.Drained(t, s.API, "hook", r, ids)
 }
 
 // The first release's manual says to replace the processes one at a time, in any order.

@@ -67,7 +67,7 @@ func TestJoinAccountsWithTiers(t *testing.T) {
 		"both":        {tiers: jwt.JetStreamTieredLimits{"R1": tier, "R3": tier}, limit: tier.DiskStorage},
 		"R1 only":     {tiers: jwt.JetStreamTieredLimits{"R1": tier}, limit: tier.DiskStorage},
 		"R3 only":     {tiers: jwt.JetStreamTieredLimits{"R3": tier}, limit: tier.DiskStorage},
-		"byte limits": {tiers: jwt.JetStreamTieredLimits{"R1": strict, "R3": strict}, limit: tier.DiskStorage / 10},
+		"byte limits": {tiers: jwt.JetStreamTieredLimits{"R1": strict, "R3": strict}, limit: tier.DiskStorage / 9},
 	}
 	operator := harness.NewOperator(t)
 	for _, a := range accounts {

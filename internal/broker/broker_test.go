@@ -137,8 +137,8 @@ func TestAccountsWithLimits(t *testing.T) {
 		strict { users: [{ user: strict, password: strict }], jetstream { max_file: 900MB, max_bytes_required: true } }
 		narrow { users: [{ user: narrow, password: narrow }], jetstream { max_bytes_required: true, disk_max_stream_bytes: 8MB } }
 	}`)
-	// With one shard there are ten shares: six logs, the due events, and three for the small streams.
-	for user, want := range map[string]int64{"capped": 64 << 20, "strict": 90 << 20, "narrow": 8 << 20} {
+	// With one shard there are nine shares: five logs, the due events, and three for history and the small streams.
+	for user, want := range map[string]int64{"capped": 64 << 20, "strict": 100 << 20, "narrow": 8 << 20} {
 		b, err := open(t, broker.Options{Target: as(user, s), Shards: 1})
 		must(t, err)
 		if _, limit, err := b.Account(t.Context()); err != nil || limit != want {

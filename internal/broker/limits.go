@@ -148,9 +148,11 @@ func (b *Broker) Account(ctx context.Context) (used, limit int64, err error) {
 		used, limit = tier.used, tier.limit
 		return err
 	})
-	for _, s := range b.streams() {
-		if s != b.Due {
-			limit = least(limit, s.CachedInfo().Config.MaxBytes)
+	for kind, shards := range b.logs {
+		for _, s := range shards {
+			if kind != wire.LogHistory {
+				limit = least(limit, s.stream.CachedInfo().Config.MaxBytes)
+			}
 		}
 	}
 	return used, limit, err

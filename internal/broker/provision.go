@@ -37,6 +37,9 @@ type deployment struct {
 	Importing bool `json:"importing,omitempty"`
 }
 
+// historySlack is room in a history's stream for the packs that are stored before it is trimmed.
+const historySlack = 2 << 20
+
 // provision finds or makes every stream and bucket. Any number of replicas may run it at once.
 func (b *Broker) provision(ctx context.Context, o Options) error {
 	// A server may leave a request about a stream that is being made unanswered. The client gives each
@@ -63,7 +66,8 @@ func (b *Broker) provision(ctx context.Context, o Options) error {
 	}
 	b.Config = b.config
 
-	share := p.share(len(wire.Logs())*b.Shards + 1)
+	// The histories of all shards fit in a part of one share. That leaves room for them beside the streams of format 1.
+	share := p.share((len(wire.Logs())-1)*b.Shards + 1)
 	if b.Due, err = p.stream(ctx, b.JS, jetstream.StreamConfig{
 		Name: ns.DueStream(), Subjects: []string{ns.Due(">")}, MaxAge: DueRetention, MaxBytes: share, Discard: jetstream.DiscardNew,
 		AllowAtomicPublish: true,
@@ -78,10 +82,14 @@ func (b *Broker) provision(ctx context.Context, o Options) error {
 	b.Aside = b.newStream(aside, o)
 	b.logs = map[wire.Log][]*Stream{}
 	for _, log := range wire.Logs() {
+		maxBytes := share
+		if log == wire.LogHistory && share > 0 {
+			maxBytes = min(share, share/4/int64(b.Shards)+historySlack)
+		}
 		for shard := range b.Shards {
 			s, err := p.stream(ctx, b.JS, jetstream.StreamConfig{
 				Name: ns.LogStream(log, shard), Subjects: []string{ns.Log(log, shard)},
-				MaxBytes: share, Discard: jetstream.DiscardNew, AllowDirect: true, DenyDelete: true,
+				MaxBytes: maxBytes, Discard: jetstream.DiscardNew, AllowDirect: true, DenyDelete: true,
 			})
 			if err != nil {
 				return err

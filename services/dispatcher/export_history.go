@@ -4,10 +4,12 @@ import (
 	"context"
 	"iter"
 	"math"
+	"time"
 
 	"github.com/sluice/sluice/internal/event"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/internal/transfer"
 	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
@@ -24,7 +26,7 @@ const (
 )
 
 // allHistory keeps everything. The store's next owner trims it to its own limits.
-var allHistory = history.Limits{Bytes: math.MaxInt64}
+var allHistory = history.Limits{For: 100 * 365 * 24 * time.Hour, Bytes: math.MaxInt64}
 
 // HistoryPart is the history. It must follow [Part], whose export completes it, and whose import it must not read again.
 func HistoryPart() transfer.Part {
@@ -99,7 +101,15 @@ func newHistoryLoader(ctx context.Context, t *transfer.Target, shard int) (*hist
 	if err != nil {
 		return nil, err
 	}
-	w, err := history.New(t.Broker.Log(wire.LogHistory, shard), allHistory).OpenWriter(ctx)
+	_, most, err := t.Broker.Account(ctx)
+	if err != nil {
+		return nil, err
+	}
+	limits := allHistory
+	if most > 0 { // no owner could keep more
+		limits.Bytes = service.DivideStore(most, t.Broker.Shards).History / int64(t.Broker.Shards)
+	}
+	w, err := history.New(t.Broker.Log(wire.LogHistory, shard), limits).OpenWriter(ctx)
 	return &historyLoader{w, t, history.Position{Commit: progress.Last + 1}}, err
 }
 

@@ -70,7 +70,7 @@ func (f *fixture) reopen() {
 	f.must(err)
 }
 
-// write stores a pack of n entries, and trims if that is due.
+// write stores a pack of n entries.
 func (f *fixture) write(n int) {
 	var e record.Encoder
 	for range n {
@@ -86,13 +86,6 @@ func (f *fixture) write(n int) {
 		f.written = append(f.written, w)
 	}
 	f.must(f.writer.Store(f.Context(), f.now, Position{Commit: uint64(len(f.written))}))
-	f.trim()
-}
-
-func (f *fixture) trim() {
-	if f.writer.TrimAt() <= event.Wall(f.now) {
-		f.must(f.writer.Trim(f.Context(), f.now))
-	}
 }
 
 // search returns the webhook ids of all that match, newest first, and how many pages that took.
@@ -184,11 +177,23 @@ func TestOldEntriesGoThoughNothingIsAdded(t *testing.T) {
 		if f.now = event.Time(f.writer.TrimAt()); wakes > 2 {
 			t.Fatal("trimming never ends")
 		}
-		f.trim()
+		f.must(f.writer.Trim(f.Context(), f.now))
 	}
 	f.reopen()
 	if found, _ := f.search(wire.HistoryFilter{}, 10); len(found) != 0 || f.writer.Position().Commit != 20 {
 		t.Errorf("found %v, at the position %+v", found, f.writer.Position())
+	}
+}
+
+func TestALongRunOfPacksStaysWithinTheLimit(t *testing.T) {
+	const limit = 64 << 10
+	f := newFixture(t, 1, Limits{For: time.Hour, Bytes: limit})
+	for range 200 {
+		f.write(20)
+		extent, err := f.store.Extent(f.Context())
+		if f.must(err); extent.Bytes > limit {
+			t.Fatalf("the log holds %d bytes", extent.Bytes)
+		}
 	}
 }
 

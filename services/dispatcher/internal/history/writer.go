@@ -111,8 +111,8 @@ func (w *Writer) AddPayload(m *wire.Message, rec record.Record) {
 	w.keys.add(fieldID, m.ID)
 }
 
-// Store writes what has been added, if anything, together with how far the journal has been read. It returns
-// [journal.ErrFenced] if another writer has written meanwhile.
+// Store writes what has been added, if anything, together with how far the journal has been read, and trims. It
+// returns [journal.ErrFenced] if another writer has written meanwhile.
 func (w *Writer) Store(ctx context.Context, now time.Time, position Position) error {
 	c := &w.contents
 	if c.open.end-c.open.first >= maxSegmentPacks || w.segmentBytes >= maxSegmentBytes ||
@@ -131,7 +131,7 @@ func (w *Writer) Store(ctx context.Context, now time.Time, position Position) er
 	w.records.Reset(w.records.Encoded())
 	w.from, w.to = 0, 0
 	w.publish()
-	return nil
+	return w.Trim(ctx, now)
 }
 
 func (w *Writer) append(ctx context.Context, h head, records record.Records) error {
@@ -178,14 +178,15 @@ func (w *Writer) TrimAt() delayq.Instant {
 	return c.first.to.Add(limits.For + min(limits.For/trimShare, maxLateness))
 }
 
-// Trim cuts the oldest packs, until the log is within its limits. Nothing may have been added since the last Store.
+// Trim cuts the oldest packs, if that is due, until the log is within its limits. Nothing may have been added since the last Store.
 func (w *Writer) Trim(ctx context.Context, now time.Time) error {
+	if w.TrimAt() > event.Wall(now) {
+		return nil
+	}
 	c, limits := &w.contents, w.log.limits
 	expired := event.Wall(now).Add(-limits.For)
 	if c.last.to <= expired && c.last.hasRecords { // the last pack is never cut, as it has the position
-		if err := w.Store(ctx, now, w.Position()); err != nil {
-			return err
-		}
+		return w.Store(ctx, now, w.Position())
 	}
 	first, err := w.log.firstWhere(ctx, c, func(p *pack) bool { return p.to > expired && c.bytesFrom(p) <= limits.Bytes-limits.Bytes/trimShare })
 	if err == nil {

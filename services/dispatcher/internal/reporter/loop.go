@@ -84,7 +84,7 @@ func (r *Reporter) follow(ctx context.Context, stopped <-chan struct{}) error {
 	for last := false; ; {
 		published := reader.notices.published
 		stored, err := reader.CatchUp(ctx, r.config.Tail.Last())
-		if err == nil && reader.writer.TrimAt() <= event.Wall(r.clock.Now()) {
+		if err == nil {
 			err = reader.writer.Trim(ctx, r.clock.Now())
 		}
 		if err != nil || last {
