@@ -33,27 +33,22 @@ func historyRows(b *bench) (rows []row) {
 	cost("one-in", "One a request in, bundles out", usual(b.count(50_000)), oneByOne, bundled)
 
 	// One message a request, and ten a recipient, make many entries and many keys.
-	size := max(b.count(10_000_000), 1000)
-	t := &trial{name: "Searching " + strconv.Itoa(size), once: true, run: b.search(usual(size).withDestinations(size / 10))}
+	size, rate := max(b.count(10_000_000), 1000), max(b.count(500), 20)
+	t := &trial{name: "Searching " + strconv.Itoa(size), once: true, run: b.search(usual(size).withDestinations(size/10), rate)}
 	for _, s := range searches {
 		rows = append(rows, row{"search-" + s.name, "Among " + strconv.Itoa(size) + ", while sending: " + s.what, t, nil, s.slow(), atMost(s.most)})
 	}
 	return append(rows,
-		row{"search-sending-before", "POST to receiver at 500 a second, before the searches", t, nil, sendingBefore, target{}},
-		row{"search-sending", "POST to receiver at 500 a second, during the searches", t, nil, sendingDuring, atMost(15)})
+		row{"search-sending-before", fmt.Sprintf("POST to receiver at %d a second, before the searches", rate), t, nil, sendingBefore, target{}},
+		row{"search-sending", fmt.Sprintf("POST to receiver at %d a second, during the searches", rate), t, nil, sendingDuring, atMost(15)})
 }
 
 const (
 	sendingBefore unit = "ms at p99 to send before"
 	sendingDuring unit = "ms at p99 to send meanwhile"
 
-	// searchRuns is how often each search is made, for another message each time.
-	searchRuns = 40
-	// The quiet route sends a page of messages before all others. The live one sends liveRate a second during the searches.
+	// The quiet route sends one page of messages, before all others.
 	quietMessages = wire.DefaultPage
-	liveRate      = 500
-	liveBefore    = 4 * liveRate
-	maxLive       = 600 * liveRate
 	// storePerMessage sizes the store, of which history may take a tenth. An entry and its keys take under 200 bytes.
 	storePerMessage = 10 * 200
 )
@@ -91,9 +86,10 @@ func find(ctx context.Context, api harness.API, query string, least int) (entrie
 	return entries, nil
 }
 
-// search delivers the work at one message a request, and then times searches for it beside a steady flow of more.
+// search delivers the work at one message a request, and then times searches for it while liveRate more are sent a second.
 // There is one shard, so that every search has all of history to get through, and shares it with the sending.
-func (b *bench) search(w work) measurement {
+func (b *bench) search(w work, liveRate int) measurement {
+	liveBefore, maxLive := 4*liveRate, 600*liveRate
 	return func(ctx context.Context) (_ figures, err error) {
 		quiet, live := usual(quietMessages).withPrefix("quiet"), usual(maxLive).withPrefix("live")
 		to, quietTo := newSink(w.messages), newSink(quiet.messages)
@@ -130,7 +126,7 @@ func (b *bench) search(w work) measurement {
 		var searched atomic.Bool
 		searching.Go(func() (err error) {
 			defer searched.Store(true)
-			got, err = timeSearches(ctx, s.api().API, w)
+			got, err = timeSearches(ctx, s.api().API, w, max(b.count(40), 10))
 			return err
 		})
 		during, err := sendSteadily(ctx, s.api(), live, liveTo, liveRate, liveBefore, func(n int) bool { return n == liveBefore || !searched.Load() })
@@ -143,10 +139,10 @@ func (b *bench) search(w work) measurement {
 	}
 }
 
-// timeSearches makes each search for messages that are drawn from all of the work.
-func timeSearches(ctx context.Context, api harness.API, w work) (got figures, err error) {
+// timeSearches makes each search that often, for messages that are drawn from all of the work.
+func timeSearches(ctx context.Context, api harness.API, w work, runs int) (got figures, err error) {
 	took, random := make([][]float64, len(searches)), rand.New(rand.NewPCG(1, 5))
-	for range searchRuns {
+	for range runs {
 		entries := []wire.HistoryEntry{{IDs: []string{"m" + strconv.Itoa(quietMessages+random.IntN(w.messages-quietMessages))}}}
 		for i, s := range searches { // the first finds the entry that the next two ask for
 			start := time.Now()

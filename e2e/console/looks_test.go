@@ -126,7 +126,7 @@ func TestEveryViewFitsInBothSchemes(t *testing.T) {
 	b.visit("route", "route", "sms")
 	b.see(".figures .alarm", "2")
 	if *screenshots != "" {
-		for _, charted := range []string{"^[3-5][1-9]s ago", "^1m "} {
+		for _, charted := range []string{`^(3[1-9]s|[45]\ds|\d+m )`, `^\d+m `} {
 			b.wait(`document.querySelector(".axis").textContent.match(%s)`, charted)
 		}
 		b.scheme("dark")
