@@ -130,7 +130,7 @@ func TestEveryViewFitsInBothSchemes(t *testing.T) {
 			b.wait(`document.querySelector(".axis").textContent.match(%s)`, charted)
 		}
 		b.scheme("dark")
-		b.do(chromedp.EmulateViewport(1200, 736, chromedp.EmulateScale(1.5)))
+		b.do(chromedp.EmulateViewport(1200, 840, chromedp.EmulateScale(1.5)))
 		b.see(".connector .badge", "Throttled")
 		b.save("console", chromedp.CaptureScreenshot())
 	}
