@@ -91,6 +91,7 @@ func repoint(t *testing.T, s *harness.Sluice, to store) {
 	s.Path, err = harness.Binary()
 	harness.Must(t, err)
 	s.Args = append(args, to...)
+	t.Cleanup(s.Kill) // before the store is removed
 }
 
 // move exports, imports with those flags, and repoints. It returns what the import printed.

@@ -31,6 +31,7 @@ type Source struct {
 	options     ExportOptions
 	file        fileWriter
 	logs        map[wire.Log][]*Log
+	covered     map[wire.Log]bool // by some part
 	summary     Summary
 	unlisted    int
 	done, total int64
@@ -39,7 +40,7 @@ type Source struct {
 func newSource(ctx context.Context, b *broker.Broker, out io.Writer, o ExportOptions) (*Source, error) {
 	s := &Source{
 		Broker: b, Now: o.Clock.Now(), Clock: o.Clock, Logger: o.Log, options: o, file: fileWriter{out: out},
-		logs: map[wire.Log][]*Log{}, summary: Summary{Counts: map[string]int64{}},
+		logs: map[wire.Log][]*Log{}, covered: map[wire.Log]bool{}, summary: Summary{Counts: map[string]int64{}},
 	}
 	s.total = int64(b.Due.CachedInfo().State.Bytes)
 	for _, kind := range wire.Logs() {
@@ -59,7 +60,10 @@ func newSource(ctx context.Context, b *broker.Broker, out io.Writer, o ExportOpt
 }
 
 // Log returns one shard's log.
-func (s *Source) Log(kind wire.Log, shard int) *Log { return s.logs[kind][shard] }
+func (s *Source) Log(kind wire.Log, shard int) *Log {
+	s.covered[kind] = true
+	return s.logs[kind][shard]
+}
 
 // MainLogs returns each shard's main log, to which a part publishes what its outbox holds.
 func (s *Source) MainLogs() (logs []journal.Log) {
@@ -130,6 +134,16 @@ func (s *Source) finishSummary() Summary {
 		s.summary.Damage = append(s.summary.Damage, fmt.Sprintf("and %d more", s.unlisted))
 	}
 	return s.summary
+}
+
+// checkCovered keeps a new kind of log from being left out unnoticed.
+func (s *Source) checkCovered() error {
+	for kind := range s.logs {
+		if !s.covered[kind] {
+			return fmt.Errorf("no part of the export reads the %s logs, which is a fault in Sluice", kind)
+		}
+	}
+	return nil
 }
 
 // checkUnchanged fails if a service was started after all. One that takes a shard writes to its journal at once.

@@ -3,6 +3,7 @@ package dispatcher
 import (
 	"context"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -57,8 +58,9 @@ type exporter struct {
 }
 
 func (e *exporter) run(ctx context.Context) error {
-	// Nothing is forgotten, so the limits on remembered ids do not matter.
-	s := &shard{index: e.index, remember: dedupe.Limits{Used: new(atomic.Int64)}}
+	// Every id in the journal is exported, as only the next owner knows its limits.
+	const room = 1 << 50
+	s := &shard{index: e.index, remember: dedupe.Limits{For: math.MaxInt64, Count: math.MaxInt, Bytes: room, Share: room, Used: new(atomic.Int64)}}
 	s.timeline.injected = true // an export stores no claim, so it cannot read the store's clock
 	x, err := e.src.Recover(ctx, role, e.index, func(j *journal.Journal) journal.Stage { return s.open(j, e.src.Now) })
 	if err != nil {
