@@ -7,6 +7,8 @@ const (
 	PerRecipient = 136
 	PerTag       = 96
 	PerTicket    = 640
+	// DuePerTicket is the part of that which is for a due event on its way, so that a wave of tickets has room for its own.
+	DuePerTicket = 256
 )
 
 // Message is the most that a message adds to the backlog, which is when no other has its recipient or its tag.

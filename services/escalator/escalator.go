@@ -94,7 +94,7 @@ func (t *tenure) run(ctx context.Context) error {
 	defer t.metrics.recount(&t.counted, gauges{})
 	return t.shard.Run(ctx, func(j *journal.Journal) journal.Stage {
 		t.stage = newStage(j, stageConfig{
-			tickets: tickets, shards: b.Shards, shardOf: shardOf, send: send, maxDueBacklog: t.share(store.DueBacklog, mem.DueBacklog),
+			tickets: tickets, shards: b.Shards, shardOf: shardOf, send: send,
 			routeShares: shares, incidents: newIncidents(t.shard.Log, t.metrics),
 		})
 		t.followConfig(t.env.Clock.Now())
@@ -123,15 +123,17 @@ func (t *tenure) Consume(now time.Time, b *journal.Batch) {
 
 func (t *tenure) Step(now time.Time) (time.Time, error) {
 	t.followConfig(now)
-	wake, err := t.stage.Step(now)
-	dueWaiting, _ := t.outbox.SideBacklog(dueLane)
-	t.metrics.recount(&t.counted, gauges{t.tickets.Totals(), dueWaiting})
-	// Ingest takes more tickets only while as much of the store is free as they hold.
 	var tickets int64
 	for _, n := range t.tickets.Totals() {
 		tickets += int64(n)
 	}
-	live, shards := t.journal.Own.Live(), int64(t.shards)
+	shards := int64(t.shards)
+	t.maxDueBacklog = t.share(t.env.Store().DueBacklog, t.env.Memory.DueBacklog+tickets*shards*memory.DuePerTicket)
+	wake, err := t.stage.Step(now)
+	dueWaiting, _ := t.outbox.SideBacklog(dueLane)
+	t.metrics.recount(&t.counted, gauges{t.tickets.Totals(), dueWaiting})
+	// Ingest takes more tickets only while as much of the store is free as they hold.
+	live := t.journal.Own.Live()
 	t.routeShares.reserve(2*live*shards, memory.Tickets(tickets, live)*shards)
 	return wake, err
 }
