@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice/internal/broker"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/services/ingest/internal/intake"
 )
 
 const (
@@ -31,7 +32,7 @@ type delivery struct {
 	meta *nats.MsgMetadata
 }
 
-func (d delivery) tooLarge() bool { return len(d.msg.Data) > wire.MaxPayload }
+func (d delivery) tooLarge() bool { return len(intake.TrimBOM(d.msg.Data)) > wire.MaxPayload }
 
 // gathered is a batch of deliveries that follow each other.
 type gathered struct {
