@@ -90,7 +90,7 @@ func repoint(t *testing.T, s *harness.Sluice, to store) {
 	var err error
 	s.Path, err = harness.Binary()
 	harness.Must(t, err)
-	s.Args = append(args, to...)
+	s.Args = slices.Concat(args, to)
 	t.Cleanup(s.Kill) // before the store is removed
 }
 
