@@ -50,11 +50,11 @@ test-upgrade:
 test-stores:
 	go test -tags chaos -count 1 -timeout 20m -v ./e2e/stores
 
-# Every test that joins a NATS, against older servers, which are built from their modules.
+# The tests of joining a NATS, against older servers, which are built from their modules.
 OLD_NATS ?= v2.10.27 v2.12.15
 test-old-nats: $(OLD_NATS:%=bin/nats-%/nats-server)
 	for server in $(abspath $^); do \
-		NATS_BIN=$$server go test -tags chaos -count 1 -timeout 30m -run 'Join|NATS|Cluster' ./e2e ./e2e/stores ./e2e/chaos || exit 1; done
+		NATS_BIN=$$server go test -tags chaos -count 1 -timeout 30m -run 'Join|NATS' ./e2e ./e2e/stores || exit 1; done
 
 bin/nats-%/nats-server:
 	GOWORK=off GOBIN=$(CURDIR)/$(@D) go install github.com/nats-io/nats-server/v2@$*

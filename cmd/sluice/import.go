@@ -20,7 +20,7 @@ func (c *cli) importCommand() *cobra.Command {
 in another NATS. With --config it also applies that file, and puts routes that share a limit on one shard.
 No service starts on the store until the import has finished. If it is cut short, run it again.`,
 		Example: `  sluice import --data /var/lib/sluice-new --shards 16 store.sluice
-  sluice import --nats nats://nats-1:4222 --nats-creds sluice.creds store.sluice
+  sluice import --nats nats://nats-1:4222 --nats-creds sluice.creds --nats-system sys.creds store.sluice
   sluice import --config sluice.yaml store.sluice`,
 		Args: takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {

@@ -40,7 +40,7 @@ With no --nats it embeds a NATS server, which keeps everything in --data. With n
 none stored it uses the starter. SIGTERM or Ctrl-C stops it cleanly; a second one ends it at once.`,
 		Example: `  sluice serve
   SLUICE_TOKEN=... sluice serve --http :8420 --data /var/lib/sluice --public-url https://sluice.example
-  sluice serve dispatcher --nats nats://nats-1:4222,nats://nats-2:4222 --nats-creds sluice.creds`,
+  sluice serve dispatcher --nats nats://nats-1:4222,nats://nats-2:4222 --nats-creds sluice.creds --nats-system sys.creds`,
 		ValidArgsFunction: cobra.FixedCompletions(services, cobra.ShellCompDirectiveNoFileComp),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			for _, name := range args {
