@@ -52,7 +52,7 @@ func (c *cli) root() *cobra.Command {
 	}
 	section("Run:", c.serveCommand(), c.demoCommand(), c.exportCommand(), c.importCommand())
 	section("Configure:", c.initCommand(), c.checkCommand(), c.applyCommand())
-	section("Messages:", c.sendCommand(), c.statusCommand(), c.logCommand(), c.waitingCommand(), c.routeCommand(),
+	section("Messages:", c.sendCommand(), c.publishCommand(), c.statusCommand(), c.logCommand(), c.waitingCommand(), c.routeCommand(),
 		c.cancelCommand(), c.retryCommand(), c.resendCommand(), c.deadCommand())
 	section("Tickets:", c.ticketCommand(), c.onCallCommand())
 	root.AddCommand(c.versionCommand())

@@ -33,7 +33,7 @@ var fieldUsage = map[records.Field]string{
 }
 
 func (c *cli) sendCommand() *cobra.Command {
-	f := sendFlags{fields: map[records.Field]*string{}}
+	var f sendFlags
 	cmd := &cobra.Command{
 		Use:   "send ROUTE [PAYLOAD]",
 		Short: "Send a message, or a file of them",
@@ -81,17 +81,23 @@ same file again on purpose, name the occasion with --run, or give a different --
 	}
 	flags := cmd.Flags()
 	flags.StringVarP(&f.path, "file", "f", "", "send each record of this `file`; - is standard input")
-	for _, field := range records.Fields {
-		f.fields[field] = flags.String(string(field), "", fieldUsage[field])
-	}
-	flags.BoolVar(&f.text, "text", false, "take the payload as plain text even if it looks like JSON")
+	f.addMessageFlags(cmd)
 	flags.BoolVar(&f.wait, "wait", false, "follow the attempts, and fail unless all is delivered")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "print each message as a JSON line and send nothing; needs no server")
 	flags.StringVar(&f.run, "run", "", "a `name` for this sending of the file, so that it is not taken for an earlier one")
-	f.content.add(cmd)
 	f.file.add(cmd)
 	configFlag(cmd, &f.config)
 	return c.talks(cmd)
+}
+
+// addMessageFlags adds the flags that describe one message.
+func (f *sendFlags) addMessageFlags(cmd *cobra.Command) {
+	f.fields = map[records.Field]*string{}
+	for _, field := range records.Fields {
+		f.fields[field] = cmd.Flags().String(string(field), "", fieldUsage[field])
+	}
+	cmd.Flags().BoolVar(&f.text, "text", false, "take the payload as plain text even if it looks like JSON")
+	f.content.add(cmd)
 }
 
 // message returns the message that the flags describe, but for the fields that skip picks.

@@ -64,6 +64,12 @@ groups:
         annotations:
           summary: "The {{ $labels.service }} waits over half a second for its slowest commits."
 
+      - alert: SluiceCopiesSkipped
+        expr: sum(increase(sluice_skipped_copies_total[15m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "A subscriber has no room, and misses events."
+
       - alert: SluiceRefusing
         expr: |
           sum by (reason) (rate(sluice_refused_total{reason=~"route_full|store_full|memory_full|lagging|disk_low|busy|unavailable|unconfirmed"}[2m])) > 0

@@ -244,3 +244,16 @@ tests:
           - exp_labels: { severity: warning }
             exp_annotations: { summary: "A level fired while its schedule had nobody on call." }
       - { eval_time: 30m, alertname: SluiceNobodyOnCall }
+
+  - name: a subscriber is skipped
+    interval: 1m
+    input_series:
+      - { series: 'sluice_skipped_copies_total{instance="a"}', values: 0 0 0 1x30 }
+    alert_rule_test:
+      - { eval_time: 2m, alertname: SluiceCopiesSkipped }
+      - eval_time: 4m
+        alertname: SluiceCopiesSkipped
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations: { summary: "A subscriber has no room, and misses events." }
+      - { eval_time: 25m, alertname: SluiceCopiesSkipped }

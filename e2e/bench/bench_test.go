@@ -27,14 +27,14 @@ func TestMessagesHaveTheStatedSize(t *testing.T) {
 
 func TestARepeatDoesNotStandInForALostMessage(t *testing.T) {
 	w, s := usual(3), makeSink(3)
-	s.checkOff(w.appendMessage(w.appendMessage(nil, 0), 2), time.Now())
-	s.checkOff(w.appendPayload(nil, 2), time.Now())
+	s.checkOffFor(0, w.appendMessage(w.appendMessage(nil, 0), 2), time.Now())
+	s.checkOffFor(0, w.appendPayload(nil, 2), time.Now())
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
 	if got, err := s.wait(ended, 3); err == nil || got.arrived != 2 || got.repeats != 1 {
 		t.Fatalf("with one lost: %+v, %v", got, err)
 	}
-	s.checkOff(w.appendPayload(nil, 1), time.Now())
+	s.checkOffFor(0, w.appendPayload(nil, 1), time.Now())
 	if got, err := s.wait(ended, 3); err != nil || got.requests != 3 {
 		t.Fatalf("with all there: %+v, %v", got, err)
 	}

@@ -49,7 +49,7 @@ type suite struct {
 	rounds int
 }
 
-var suites = map[string]suite{"quick": {quickRows, 3}, "wide": {wideRows, 1}, "scale": {scaleRows, 1}, "history": {historyRows, 3}}
+var suites = map[string]suite{"quick": {quickRows, 3}, "wide": {wideRows, 1}, "scale": {scaleRows, 1}, "history": {historyRows, 3}, "topics": {topicRows, 1}}
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -71,7 +71,7 @@ func run(ctx context.Context) error {
 	flag.StringVar(&b.benthos, "benthos", "", "the `path` of a Benthos binary; without one, its rows are skipped")
 	baseline := flag.String("baseline", "", "the `path` of another sluice binary, to measure beside this one")
 	flag.Float64Var(&b.scale, "scale", 1, "multiply the sizes and lengths of the trials by this `factor`")
-	name := flag.String("suite", "quick", "`quick`, wide, scale or history")
+	name := flag.String("suite", "quick", "`quick`, wide, scale, history or topics")
 	only := flag.String("only", "", "keep the rows whose name matches this `regexp`")
 	alone := flag.Bool("alone", false, "skip the peers, as when profiling")
 	list := flag.Bool("list", false, "list the suite's rows, and run nothing")
@@ -87,7 +87,7 @@ func run(ctx context.Context) error {
 	case err != nil:
 		return fmt.Errorf("-only: %w", err)
 	case !known:
-		return fmt.Errorf("there is no suite %q; the suites are quick, wide, scale and history", *name)
+		return fmt.Errorf("there is no suite %q; the suites are quick, wide, scale, history and topics", *name)
 	case b.scale <= 0 || b.scale > 100 || *rounds < 0 || flag.NArg() > 0:
 		return errors.New("-scale must be above 0 and at most 100, -rounds at least 1, and all arguments flags; see -help")
 	}

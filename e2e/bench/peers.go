@@ -50,7 +50,20 @@ func direct(_ context.Context, s *system, w work, receiver string) error {
 
 // benthosTrial measures Benthos, with bundles of that size.
 func (b *bench) benthosTrial(name string, w work, bundle int) *trial {
-	t := &trial{name: name, peer: true, run: throughput(w, func(ctx context.Context, s *system, w work, receiver string) error {
+	return b.benthosPeer(name, throughput(w, b.benthosContender(bundle, func(string) []byte { return benthosConfig }, w.lines())))
+}
+
+func (b *bench) benthosPeer(name string, run measurement) *trial {
+	t := &trial{name: name, peer: true, run: run}
+	if b.benthos == "" {
+		t.skipped = "no -benthos binary"
+	}
+	return t
+}
+
+// benthosContender runs Benthos under the config for a receiver, and sends it so many lines a request.
+func (b *bench) benthosContender(bundle int, configFor func(receiver string) []byte, lines int) contender {
+	return func(ctx context.Context, s *system, w work, receiver string) error {
 		address, err := harness.FreeAddress()
 		if err != nil {
 			return err
@@ -60,7 +73,7 @@ func (b *bench) benthosTrial(name string, w work, bundle int) *trial {
 			return err
 		}
 		config := filepath.Join(dir, "benthos.yaml")
-		if err := os.WriteFile(config, benthosConfig, 0o600); err != nil {
+		if err := os.WriteFile(config, configFor(receiver), 0o600); err != nil {
 			return err
 		}
 		// Stock Benthos keeps Go's two idle connections a host. A build that reads PEER_IDLE_CONNS is spared that.
@@ -70,7 +83,7 @@ func (b *bench) benthosTrial(name string, w work, bundle int) *trial {
 		if err := s.launch(p); err != nil {
 			return err
 		}
-		s.send = overHTTP(w.appendMessage, w.lines(), bulkSenders, "http://"+address+"/messages")
+		s.send = overHTTP(w.appendMessage, lines, bulkSenders, "http://"+address+"/messages")
 		return p.Await(ctx, func() error {
 			conn, err := net.Dial("tcp", address)
 			if err != nil {
@@ -78,11 +91,7 @@ func (b *bench) benthosTrial(name string, w work, bundle int) *trial {
 			}
 			return conn.Close()
 		})
-	})}
-	if b.benthos == "" {
-		t.skipped = "no -benthos binary"
 	}
-	return t
 }
 
 // worker is the plain way to use JetStream: a stream message for each, a consumer, a POST and an ack.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"sync"
 	"time"
 
@@ -20,6 +21,8 @@ type sink struct {
 	url     string
 	server  *http.Server
 	buffers sync.Pool
+	// subscribers is how many copies of each message are due, at the paths /0, /1 and so on; or 0 for one, at any path.
+	subscribers int
 
 	mu    sync.Mutex
 	seen  []uint64 // a bit for each message
@@ -39,8 +42,12 @@ func makeSink(messages int) *sink {
 }
 
 // newSink is a plain net/http server, so that posting directly to it is as fast as Go makes it.
-func newSink(messages int) *sink {
-	s := makeSink(messages)
+func newSink(messages int) *sink { return newFanOutSink(messages, 0) }
+
+// newFanOutSink checks off each subscriber's copy as a message of its own.
+func newFanOutSink(messages, subscribers int) *sink {
+	s := makeSink(messages * max(subscribers, 1))
+	s.subscribers = subscribers
 	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { s.receive(r, time.Now()) }))
 	s.server, s.url = server.Config, server.URL
 	return s
@@ -63,10 +70,14 @@ func (s *sink) receive(r *http.Request, at time.Time) {
 	if _, err := buffer.ReadFrom(r.Body); err != nil {
 		panic(http.ErrAbortHandler)
 	}
-	s.checkOff(buffer.Bytes(), at)
+	subscriber := 0
+	if s.subscribers > 0 {
+		subscriber, _ = strconv.Atoi(r.URL.Path[1:]) // with another path, its copies are missed
+	}
+	s.checkOffFor(subscriber, buffer.Bytes(), at)
 }
 
-func (s *sink) checkOff(body []byte, at time.Time) {
+func (s *sink) checkOffFor(subscriber int, body []byte, at time.Time) {
 	if bytes.IndexByte(body, mark) < 0 {
 		body = numberedStarts(body)
 	}
@@ -83,6 +94,7 @@ func (s *sink) checkOff(body []byte, at time.Time) {
 		for _, digit := range body[:min(digits, len(body))] {
 			n = 10*n + int(digit-'0')
 		}
+		n = n*max(s.subscribers, 1) + subscriber
 		switch bit := uint64(1) << (n % 64); {
 		case n/64 >= len(s.seen) || s.times != nil && n >= len(s.times):
 			s.tally.strays++

@@ -28,7 +28,7 @@ func timed(s *system, items int, do func() (time.Time, error)) (figures, error) 
 	}
 	after, err := s.usage()
 	return append(got,
-		figure{(after.CPU - before.CPU).Seconds() * 1e6 / float64(items), "µs of CPU each"},
+		figure{(after.CPU - before.CPU).Seconds() * 1e6 / float64(items), cpuEach},
 		figure{megabytes(after.PeakRSS), peakMB},
 		figure{float64(refusals.Load() - refused), "503s"},
 	), err

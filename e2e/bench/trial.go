@@ -39,6 +39,7 @@ const (
 	perSecond unit = "a second"
 	p50       unit = "ms at p50"
 	p99       unit = "ms at p99"
+	cpuEach   unit = "µs of CPU each"
 	peakMB    unit = "MB at peak"
 )
 

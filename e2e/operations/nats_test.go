@@ -46,6 +46,8 @@ func patient(t *testing.T) context.Context {
 type joined struct {
 	t     *testing.T
 	nodes []*node
+	// edit, if set, changes the options at each start.
+	edit func(*server.Options)
 }
 
 type node struct {
@@ -83,6 +85,9 @@ func (j *joined) start() {
 		if len(j.nodes) > 1 {
 			o.Cluster.Host, o.Cluster.Port = host, int(n.route.Port())
 			o.Routes = server.RoutesFromStr(j.each(func(n *node) string { return login("route", n.route) }))
+		}
+		if j.edit != nil {
+			j.edit(o)
 		}
 		n.server, err = server.NewServer(o)
 		harness.Must(j.t, err)

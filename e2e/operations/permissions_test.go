@@ -25,7 +25,7 @@ func TestThePermissionsSuffice(t *testing.T) {
 	config := func(source string) string {
 		return fmt.Sprintf(`
 routes:
-  hook: { %s connectors: [{ name: a, http: { url: %q } }] }
+  hook: { %s subscribe: { topics: [order.*] }, connectors: [{ name: a, http: { url: %q } }] }
 policies:
   support: { levels: [{ after: 0s, name: now, notify: [{ route: hook }] }] }`, source, receiver.URL)
 	}
@@ -40,12 +40,14 @@ policies:
 	harness.Must(t, publisher.Conn().Publish("sluice.send.hook", []byte(`{"id": "unanswered"}`)))
 	_, err = operator.Publish(ctx, "sluice.send.hook", []byte(`{"id": "operated"}`))
 	harness.Must(t, err)
+	_, err = publisher.Publish(ctx, "sluice.topic.order.paid", []byte(`{"id": "event"}`))
+	harness.Must(t, err)
 	_, err = operator.Publish(ctx, "orders.paid", []byte(`{"id": "sourced"}`))
 	harness.Must(t, err)
 	_, err = publisher.Publish(ctx, "sluice.ticket.support", []byte(`{"action": "open", "key": "T-1"}`))
 	harness.Must(t, err)
-	harness.Must(t, receiver.WaitDelivered(ctx, "published", "unanswered", "operated", "sourced"))
-	_, err = receiver.WaitRequests(ctx, 5) // with the notice
+	harness.Must(t, receiver.WaitDelivered(ctx, "published", "unanswered", "operated", "event", "sourced"))
+	_, err = receiver.WaitRequests(ctx, 6) // with the notice
 	harness.Must(t, err)
 	_, err = events.NextMsgWithContext(ctx)
 	harness.Must(t, err)

@@ -8,12 +8,15 @@ import (
 	"log/slog"
 	"net"
 	"net/url"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluice/sluice/internal/clock"
+	"github.com/sluice/sluice/pkg/wire"
 )
 
 // Target says how to reach a NATS server.
@@ -79,7 +82,7 @@ func connect(ctx context.Context, o Options, role string) (Link, error) {
 		nats.NoCallbacksAfterClientClose(),
 		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) { log.Warn("lost NATS", "error", err) }),
 		nats.ReconnectHandler(func(c *nats.Conn) { log.Info("reached NATS again", "server", c.ConnectedUrlRedacted()) }),
-		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { log.Error("NATS reports an error", "error", err) }),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { logServerError(log, o.Namespace, err) }),
 	}
 
 	var link Link
@@ -95,6 +98,15 @@ func connect(ctx context.Context, o Options, role string) (Link, error) {
 	}
 	link.JS, err = o.Target.jetStream(link.Conn)
 	return link, err
+}
+
+// logServerError logs what a server says unasked. Accounts that were set up without topics serve for all else.
+func logServerError(log *slog.Logger, ns wire.Namespace, err error) {
+	if topics := ns.Topic(">"); errors.Is(err, nats.ErrPermissionViolation) && strings.Contains(err.Error(), strconv.Quote(topics)) {
+		log.Warn("events cannot be published over NATS until Sluice's user is given the right to subscribe to their subjects", "subject", topics)
+		return
+	}
+	log.Error("NATS reports an error", "error", err)
 }
 
 // unreachable tells a server that is not there from one that turns us away, and from a file that cannot be read.

@@ -38,7 +38,7 @@ func addSender(s *server.Server, ns wire.Namespace) (*server.User, error) {
 		return nil, err
 	}
 	sluice := s.GlobalAccount()
-	subjects := []string{ns.Send("*"), ns.Ticket("*")}
+	subjects := []string{ns.Send("*"), ns.Topic(">"), ns.Ticket("*")}
 	for _, subject := range subjects {
 		err = errors.Join(err, sluice.AddServiceExport(subject, nil), account.AddServiceImport(sluice, subject, subject))
 	}

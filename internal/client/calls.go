@@ -17,6 +17,15 @@ func (c *Client) Send(ctx context.Context, lines []byte) ([]string, error) {
 	return c.submit(ctx, "/v1/messages", lines)
 }
 
+// Publish submits events, as JSON lines, and says what became of them once all are on disk.
+func (c *Client) Publish(ctx context.Context, lines []byte) (wire.Accepted, error) {
+	accepted, err := call[wire.Accepted](ctx, c, request{method: http.MethodPost, path: "/v1/messages", contentType: jsonLines, body: lines})
+	if err == nil && len(accepted.Copies) == 0 {
+		err = c.foreign("an answer with no copies")
+	}
+	return accepted, err
+}
+
 // Check finds out whether messages, as JSON lines, could be sent. It stores nothing.
 func (c *Client) Check(ctx context.Context, lines []byte) error {
 	_, err := call[wire.Checked](ctx, c, request{method: http.MethodPost, path: "/v1/messages/check", contentType: jsonLines, body: lines})

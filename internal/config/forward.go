@@ -26,8 +26,13 @@ func (r *Route) Forwards(name string) (pattern string, ok bool) {
 	if pattern, ok = matchHeader(r.ForwardHeaders, name); !ok {
 		return "", false
 	}
+	return pattern, MayForward(name)
+}
+
+// MayForward reports whether any route could forward a header.
+func MayForward(name string) bool {
 	_, never := matchHeader(neverForwarded, name)
-	return pattern, !never
+	return !never
 }
 
 // KeepForwarded drops the headers of m that the route does not forward. If the rest are past the limits, it

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"strings"
 	"time"
 
 	"github.com/sluice/sluice/internal/render"
@@ -16,6 +17,14 @@ type Subscribe struct {
 const subscriberKeepsDead = 30 * day
 
 var eventFields = []string{"topic", "tenant", "id", "to", "headers", "payload"}
+
+// SampleTopic returns a topic that the route subscribes to, or "" if it has no subscribe.
+func (r *Route) SampleTopic() string {
+	if r.Subscribe == nil {
+		return ""
+	}
+	return strings.NewReplacer(wire.AnyToken, "sample", wire.AnyTokens, "sample").Replace(r.Subscribe.Topics[0])
+}
 
 // KeepsDead returns how long the route's dead letters are kept, or 0 for ever.
 func (r *Route) KeepsDead() time.Duration {

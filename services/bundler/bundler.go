@@ -3,6 +3,7 @@
 //
 // The rule by which a bundle closes is that of [bundleq]. A commit holds a [record.Bundle] for each, which says where
 // its messages lie in `main`. The payloads stay there, so the dispatcher cuts that log, and not the bundler.
+// An event is split here into its subscribers' queues, and each copy points to its one record.
 // A control is copied after all that came before it, and before all that came after.
 package bundler
 

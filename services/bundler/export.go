@@ -2,6 +2,7 @@ package bundler
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 
@@ -49,10 +50,16 @@ func exportShard(ctx context.Context, src *transfer.Source, shard int) error {
 	return x.Unread(ctx, func(b *journal.Batch) error {
 		for offset, rec := range b.Records.From(b.From) {
 			at := b.At(offset)
-			isMessage, err := format1.Message(rec, &s.decoder, &m)
 			// Past damage it is not known which bundles were open. The dispatcher drops a message that it has had.
-			bundled := !main.Damaged() && s.replay.covers(at) && (!isMessage || !s.replay.uncommitted(destination{m.Route, m.To}, at))
-			if bundled || b.Seq < taken.Upstream || rec.Kind() == record.KindMarker {
+			passedOn := func(to destination, nth int) bool {
+				return !main.Damaged() && s.replay.committed(to, at, nth) || b.Seq < taken.Upstream
+			}
+			if rec.Kind() == record.KindEvent && s.event.Decode(rec, &s.decoder) == nil {
+				exportEvent(src, &s.event, passedOn)
+				continue
+			}
+			isMessage, err := format1.Message(rec, &s.decoder, &m)
+			if isMessage && passedOn(destination{m.Route, m.To}, 0) || !isMessage && (!main.Damaged() && s.replay.covers(at) || b.Seq < taken.Upstream) || rec.Kind() == record.KindMarker {
 				continue
 			}
 			if !isMessage {
@@ -70,10 +77,52 @@ func exportShard(ctx context.Context, src *transfer.Source, shard int) error {
 	})
 }
 
+// exportEvent writes an event with the copies that have not been passed on, if it has any.
+func exportEvent(src *transfer.Source, ev *record.Event, passedOn func(to destination, nth int) bool) {
+	var left []record.Copy
+	for i, c := range ev.Copies {
+		if !passedOn(destination{c.Route, ev.To}, i) {
+			if left = append(left, c); !c.Skipped {
+				src.Count("waiting message", 1)
+			}
+		}
+	}
+	if len(left) > 0 {
+		src.Write(transfer.Input, ev.With(left...))
+	}
+}
+
+// splitEvent returns, by shard, a record of the event for each that now has any of its routes.
+func splitEvent(t *transfer.Target, rec record.Record, d *record.Decoder) (map[int]record.Record, error) {
+	var ev record.Event
+	if err := ev.Decode(rec, d); err != nil {
+		return nil, err
+	}
+	copies, split := map[int][]record.Copy{}, map[int]record.Record{}
+	for _, c := range ev.Copies {
+		shard := t.Config.Shard(c.Route, t.Broker.Shards)
+		copies[shard] = append(copies[shard], c)
+	}
+	for shard := range copies {
+		split[shard] = ev.With(copies[shard]...)
+	}
+	return split, nil
+}
+
 func load(ctx context.Context, t *transfer.Target, records iter.Seq[record.Record]) error {
 	main := t.Inputs(wire.LogMain)
 	var d record.Decoder
 	for rec := range records {
+		if rec.Kind() == record.KindEvent {
+			split, err := splitEvent(t, rec, &d)
+			for shard, rec := range split {
+				err = errors.Join(err, main.Add(ctx, shard, rec))
+			}
+			if err != nil {
+				return err
+			}
+			continue
+		}
 		route, err := routeOf(rec, &d)
 		if err == nil {
 			err = main.Add(ctx, t.Config.Shard(route, t.Broker.Shards), rec)

@@ -2,18 +2,19 @@ package bundler
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/record"
 )
 
-// position is where a record lies in the main log.
+// position is where a record lies in the main log, and for an event which of its copies is meant.
 type position struct {
-	seq    uint64
-	offset int
+	seq          uint64
+	offset, copy int
 }
 
-func positionOf(c journal.Cursor) position { return position{c.Seq, c.Offset} }
+func positionOf(c journal.Cursor) position { return position{seq: c.Seq, offset: c.Offset} }
 
 func (p position) before(q position) bool {
 	return p.seq < q.seq || p.seq == q.seq && p.offset < q.offset
@@ -24,21 +25,28 @@ func (p position) encode(e *record.Encoder) {
 	e.Uint(uint64(p.offset))
 }
 
-func decodePosition(d *record.Decoder) position { return position{d.Uint(), int(d.Uint())} }
+func decodePosition(d *record.Decoder) position {
+	return position{seq: d.Uint(), offset: int(d.Uint())}
+}
 
 // encodeState writes what a commit says beside its cursor, which is nothing if no bundle is open:
 //
-//	how far main was read | count | where an open bundle begins...
+//	how far main was read | count | where an open bundle begins... | the copy with which it begins, if that is ever not 0...
 //
 // That is enough, because an open bundle has every message for its destination from there on, and
 // every other record that was read is in this commit or an earlier one.
-func encodeState(e *record.Encoder, read journal.Cursor, open []journal.Cursor) []byte {
+func encodeState(e *record.Encoder, read journal.Cursor, open []position) []byte {
 	e.Reset(e.Encoded())
 	if len(open) > 0 {
 		positionOf(read).encode(e)
 		e.Count(len(open))
 		for _, origin := range open {
-			positionOf(origin).encode(e)
+			origin.encode(e)
+		}
+	}
+	if slices.ContainsFunc(open, func(p position) bool { return p.copy != 0 }) {
+		for _, origin := range open {
+			e.Uint(uint64(origin.copy))
 		}
 	}
 	return e.Encoded()
@@ -61,6 +69,9 @@ func decodeState(state []byte) (replay, error) {
 	for n := d.Count(); n > 0 && d.Err() == nil; n-- {
 		r.begins = append(r.begins, decodePosition(d))
 	}
+	for i := 0; i < len(r.begins) && len(d.Rest()) > 0; i++ {
+		r.begins[i].copy = int(d.Uint())
+	}
 	if d.Err() != nil {
 		return replay{}, fmt.Errorf("the last commit's list of open bundles: %w", d.Err())
 	}
@@ -70,10 +81,13 @@ func decodeState(state []byte) (replay, error) {
 // covers reports whether the last owner had read the record at c.
 func (r *replay) covers(c journal.Cursor) bool { return positionOf(c).before(r.end) }
 
-// uncommitted reports whether a covered message was left open. It must see them all, in order.
-func (r *replay) uncommitted(to destination, origin journal.Cursor) bool {
-	if len(r.begins) > 0 && r.begins[0] == positionOf(origin) {
+// committed reports whether the last owner had passed on a message, or that copy of an event. It must see them all, in order.
+func (r *replay) committed(to destination, origin journal.Cursor, nth int) bool {
+	if !r.covers(origin) {
+		return false
+	}
+	if len(r.begins) > 0 && r.begins[0] == (position{origin.Seq, origin.Offset, nth}) {
 		r.begins, r.reopened[to] = r.begins[1:], true
 	}
-	return r.reopened[to]
+	return !r.reopened[to]
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // TestSimulation runs the stage through crashes, lost and late writes, stale owners and edits of
-// the config. Each record must reach the log once, unchanged and in order.
+// the config. Each record, and each copy of an event, must reach the log once, unchanged and in order.
 func TestSimulation(t *testing.T) {
 	journaltest.Seeds(t, 150, func(t *testing.T, seed uint64) {
 		r := &rig{routes: map[string]*config.Route{}}
@@ -31,12 +31,20 @@ func TestSimulation(t *testing.T) {
 				var e record.Encoder
 				for range 1 + rng.IntN(5) {
 					start, id := e.Len(), strconv.Itoa(len(accepted))
-					switch kind := rng.IntN(60); kind {
-					case 0:
+					switch kind := rng.IntN(60); {
+					case kind == 0:
 						e.Raw(record.Marker())
 						continue
-					case 1:
+					case kind == 1:
 						(&record.Control{Action: record.ControlCancel, Route: "0", Tag: id}).Encode(&e)
+					case kind < 20:
+						ev := record.Event{Message: wire.Message{Topic: "t", To: strconv.Itoa(rng.IntN(3)), ID: id, Payload: make([]byte, rng.IntN(payload))}}
+						for _, route := range rng.Perm(4)[:1+rng.IntN(4)] {
+							c := record.Copy{Route: strconv.Itoa(route), Fault: strings.Repeat("x", rng.IntN(payload/3)*int(seed/10%2))}
+							ev.Copies, accepted = append(ev.Copies, c), append(accepted, recordOfCopy(&ev, c))
+						}
+						ev.Encode(&e)
+						continue
 					default:
 						record.EncodeMessage(&e, &wire.Message{Route: strconv.Itoa(rng.IntN(2)), To: strconv.Itoa(rng.IntN(3)), ID: id, Payload: make([]byte, rng.IntN(payload)), Fault: strings.Repeat("x", rng.IntN(payload)*int(seed/10%2))})
 					}
@@ -50,7 +58,7 @@ func TestSimulation(t *testing.T) {
 			case op > 91:
 				delete(r.routes, strconv.Itoa(rng.IntN(2)))
 			case op > 84:
-				r.routes[strconv.Itoa(rng.IntN(2))] = bundling(config.Bundle{MaxMessages: rng.IntN(12), MaxBytes: config.MaxBundleBytes, Flips: rng.IntN(12)})
+				r.routes[strconv.Itoa(rng.IntN(3))] = bundling(config.Bundle{MaxMessages: rng.IntN(12), MaxBytes: config.MaxBundleBytes, Flips: rng.IntN(12)})
 			default:
 				sim.Step()
 			}

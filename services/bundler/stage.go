@@ -29,8 +29,9 @@ type destination struct{ route, to string }
 type message struct {
 	member record.Member
 	origin journal.Cursor
-	// size bounds what it adds to a commit, however it is bundled.
-	size int
+	copy   int // its place among the copies of an event
+	// size bounds what it adds to a commit, however it is bundled, and input is its part of its record.
+	size, input int
 }
 
 // stage is one shard's [journal.Stage]: it feeds the queue from `main`, and writes what has closed to `bundles`.
@@ -53,7 +54,8 @@ type stage struct {
 	decoder record.Decoder
 	state   record.Encoder
 	bundle  record.Bundle
-	open    []journal.Cursor
+	event   record.Event
+	open    []position
 }
 
 func newStage(j *journal.Journal, route func(string) *config.Route, count func(bundleq.Reason, int)) *stage {
@@ -84,6 +86,8 @@ func (s *stage) Consume(now time.Time, b *journal.Batch) {
 			err = fmt.Errorf("it takes %d bytes, and no commit holds over %d", len(rec), record.MaxRecords)
 		case format1.IsMessage(rec):
 			err = s.takeMessage(now, rec, &last)
+		case kind == record.KindEvent:
+			err = s.takeEvent(now, rec)
 		case kind == record.KindControl:
 			// No replay meets one, as the commit that holds it has its cursor past it.
 			s.queue.CloseAll(bundleq.Dry)
@@ -126,23 +130,32 @@ func (s *stage) takeMessage(now time.Time, rec record.Record, last *routeRule) e
 	_, err := format1.Message(rec, &s.decoder, &m)
 	to := destination{m.Route, m.To}
 	// Even a corrupt message is shown to the replay: in format 1 it could be the first of an open bundle.
-	if committed := s.replay.covers(s.read) && !s.replay.uncommitted(to, s.read); committed || err != nil {
+	if s.replay.committed(to, s.read, 0) || err != nil {
 		return err
 	}
 	if !last.known || last.route != m.Route {
 		*last = routeRule{true, m.Route, ruleFor(s.route(m.Route))}
 	}
-	// All that is held must fit one commit, since it can all close at once.
 	size := len(rec) - len(m.Payload) + memberOverhead
+	s.makeRoom(size)
+	body := record.Location{Seq: s.read.Seq, Offset: s.read.Offset, Size: len(rec)}
+	s.add(now, to, message{member: record.MemberOf(&m, body), origin: s.read, size: size, input: len(rec)}, len(rec), last.rule)
+	return nil
+}
+
+// makeRoom sees that all that is held, and size more, fits one commit, since it can all close at once.
+func (s *stage) makeRoom(size int) {
 	if s.heldOutput+size > record.MaxRecords {
 		s.queue.CloseAll(bundleq.Full)
 		s.write(nil)
 	}
-	body := record.Location{Seq: s.read.Seq, Offset: s.read.Offset, Size: len(rec)}
-	s.queue.Add(now, to, message{record.MemberOf(&m, body), s.read, size}, len(rec), last.rule)
-	s.heldOutput += size
-	s.heldInput += len(rec)
-	return nil
+}
+
+// add queues a message, of which bytes count against its bundle's limit.
+func (s *stage) add(now time.Time, to destination, m message, bytes int, rule bundleq.Rule) {
+	s.queue.Add(now, to, m, bytes, rule)
+	s.heldOutput += m.size
+	s.heldInput += m.input
 }
 
 // ruleFor passes an unknown route's messages on one by one: they were accepted, and the dispatcher keeps them.
@@ -173,12 +186,12 @@ func (s *stage) write(control record.Record) {
 		return
 	}
 	s.open = s.open[:0]
-	for _, first := range s.queue.Open() {
-		s.open = append(s.open, first.origin)
-	}
 	resume := s.read
-	if len(s.open) > 0 {
-		resume = s.open[0]
+	for _, first := range s.queue.Open() {
+		if len(s.open) == 0 {
+			resume = first.origin
+		}
+		s.open = append(s.open, position{first.origin.Seq, first.origin.Offset, first.copy})
 	}
 	if s.queue.Closed() == 0 && positionOf(resume) == positionOf(s.journal.Cursor()) {
 		return
@@ -198,7 +211,7 @@ func (s *stage) writeClosed(e *record.Encoder) {
 			m := &b.Values[i]
 			s.bundle.Members = append(s.bundle.Members, m.member)
 			s.heldOutput -= m.size
-			s.heldInput -= m.member.Body.Size
+			s.heldInput -= m.input
 		}
 		s.bundle.Encode(e)
 		clear(s.bundle.Members) // or they would keep their packs in memory

@@ -3,6 +3,7 @@ package bundler
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -156,7 +157,12 @@ func readItems(t testing.TB, main, commits [][]byte) (items []item) {
 				source, _ := record.DecodePack(main[member.Body.Seq-1])
 				body, _ := source.Records.At(member.Body.Offset)
 				_, err := format1.Message(body, new(record.Decoder), &m)
-				if err != nil || len(body) != member.Body.Size || m.Route != b.Route || m.To != b.To || record.MemberOf(&m, member.Body) != member {
+				size, want := len(body), record.MemberOf(&m, member.Body)
+				if ev := new(record.Event); body.Kind() == record.KindEvent && ev.Decode(body, new(record.Decoder)) == nil {
+					c := ev.Copies[slices.IndexFunc(ev.Copies, func(c record.Copy) bool { return c.Route == b.Route })]
+					m, want, body = ev.MessageOf(c), ev.MemberOf(c, member.Body), recordOfCopy(ev, c)
+				}
+				if err != nil || size != member.Body.Size || m.Route != b.Route || m.To != b.To || want != member {
 					t.Fatalf("%+v of %s points to %+v: %v", member, b.To, m, err)
 				}
 				it.messages, it.records = append(it.messages, m), append(it.records, body)
@@ -165,6 +171,14 @@ func readItems(t testing.TB, main, commits [][]byte) (items []item) {
 		}
 	}
 	return items
+}
+
+// recordOfCopy returns the record that a copy of an event would have as a message of its own.
+func recordOfCopy(ev *record.Event, c record.Copy) record.Record {
+	var e record.Encoder
+	m := ev.MessageOf(c)
+	record.EncodeMessage(&e, &m)
+	return e.Encoded()
 }
 
 func TestWorkedExampleReachesTheLog(t *testing.T) {

@@ -19,7 +19,7 @@ import (
 
 // The dispatcher's part of an export is, for each shard, a [shardStart], a record of kindRoute for each of its
 // routes, and then events that each state something whole, with wall-clock times in place of steady ones. A
-// message is its own record, followed by an [event.Updated].
+// message is its own record, followed by an [event.Updated]. A [record.Event] is followed by one for each of its copies.
 const (
 	partName = "routes"
 
@@ -53,8 +53,10 @@ type exporter struct {
 	toWall time.Duration // from the shard's steady time
 	// bodiless counts, by route, the messages whose bodies were not found.
 	bodiless map[string]int
-	encoder  record.Encoder
-	decoder  record.Decoder
+	// shared is where the last event's record was restated. Its copies may follow in a later commit.
+	shared  record.Location
+	encoder record.Encoder
+	decoder record.Decoder
 }
 
 func (e *exporter) run(ctx context.Context) error {
@@ -91,9 +93,14 @@ func (e *exporter) run(ctx context.Context) error {
 }
 
 // take writes out a commit in which the shard has stated things anew.
-func (e *exporter) take(_ uint64, records record.Records) error {
+func (e *exporter) take(commit uint64, records record.Records) error {
 	var body record.Record
-	for _, rec := range records.From(0) {
+	for offset, rec := range records.From(0) {
+		if rec.Kind() == record.KindEvent {
+			e.shared = record.Location{Seq: commit, Offset: offset, Size: len(rec)}
+			e.src.Write(partName, rec)
+			continue
+		}
 		if format1.IsMessage(rec) {
 			body = rec
 			continue
@@ -108,11 +115,12 @@ func (e *exporter) take(_ uint64, records record.Records) error {
 		case *event.Ended:
 			e.src.Count("remembered id", len(stated.Keys))
 		case *event.Updated:
-			if body == nil {
+			if body != nil {
+				e.src.Write(partName, body)
+			} else if journal.Side(stated.Side) != journal.Own || stated.Body != e.shared {
 				e.bodiless[strings.Clone(name)]++
 				continue
 			}
-			e.src.Write(partName, body)
 			body, stated.Side, stated.Body = nil, 0, record.Location{}
 			if stated.DiedAt != 0 {
 				e.src.Count("dead letter", 1)

@@ -25,19 +25,34 @@ func (e *exporter) exportOrphans(ctx context.Context, cursor journal.Cursor) err
 	var (
 		m       wire.Message
 		bundle  record.Bundle
+		ev      record.Event
 		orphans int
 		queued  = map[event.Key]bool{} // those that the input has, or will
 	)
 	unread := func(seq uint64, offset int) bool {
 		return seq > cursor.Seq || seq == cursor.Seq && offset >= cursor.Offset
 	}
+	// unknown reports whether nothing is known of a message, and notes that it now is.
+	unknown := func(route, to, id string) bool {
+		key := event.KeyOf(route, to, id)
+		if queued[key] || e.knows(route, key) {
+			return false
+		}
+		queued[key] = true
+		return true
+	}
 	adopt := func(rec record.Record, isUnread bool) {
-		if isMessage, err := format1.Message(rec, &e.decoder, &m); isMessage && err == nil {
-			if key := event.KeyOf(m.Route, m.To, m.ID); !queued[key] && !e.knows(m.Route, key) {
-				if queued[key] = true; !isUnread {
-					orphans++
-					e.writeInput(rec)
-				}
+		if isMessage, err := format1.Message(rec, &e.decoder, &m); isMessage && err == nil && unknown(m.Route, m.To, m.ID) && !isUnread {
+			orphans++
+			e.writeInput(rec)
+		}
+		if rec.Kind() != record.KindEvent || ev.Decode(rec, &e.decoder) != nil {
+			return
+		}
+		for _, c := range ev.Copies {
+			if !c.Skipped && unknown(c.Route, ev.To, ev.ID) {
+				orphans++
+				e.writeCopy(&ev, c)
 			}
 		}
 	}

@@ -57,7 +57,15 @@ func (e *exporter) writeInput(message record.Record) {
 	e.src.Count("waiting message", 1)
 }
 
+// writeCopy adds one copy of an event to the input. It takes a body of its own, as it must keep its place in its route's order.
+func (e *exporter) writeCopy(ev *record.Event, c record.Copy) {
+	if e.src.Write(transfer.Input, ev.With(c)); !c.Skipped {
+		e.src.Count("waiting message", 1)
+	}
+}
+
 func (e *exporter) exportBundle(ctx context.Context, main *packcache.Log, b *record.Bundle) error {
+	var ev record.Event
 	for i := range b.Members {
 		m := &b.Members[i]
 		item := []packcache.Item{{Log: main, At: m.Body}}
@@ -65,6 +73,12 @@ func (e *exporter) exportBundle(ctx context.Context, main *packcache.Log, b *rec
 		switch {
 		case err == nil && format1.IsMessage(item[0].Record):
 			e.writeInput(item[0].Record)
+		case err == nil && item[0].Record.Kind() == record.KindEvent && ev.Decode(item[0].Record, &e.decoder) == nil:
+			for _, c := range ev.Copies {
+				if c.Route == b.Route {
+					e.writeCopy(&ev, c)
+				}
+			}
 		case err != nil && !errors.Is(err, journal.ErrNotFound) && !errors.Is(err, record.ErrCorrupt) && !errors.As(err, new(*record.VersionError)):
 			return err
 		case e.knows(b.Route, event.KeyOf(b.Route, b.To, m.ID)): // it is a repeat

@@ -59,7 +59,7 @@ func (h *historyQueries) body(ctx context.Context, req wire.MessageRequest) ([]b
 		if len(refs) == 0 {
 			break
 		}
-		err = h.bodies.Load(ctx, refs, new(record.Decoder), func(m *wire.Message) { record.EncodeMessage(&e, m) })
+		err = h.bodies.Load(ctx, req.Route, refs, new(record.Decoder), func(m *wire.Message) { record.EncodeMessage(&e, m) })
 		if !errors.Is(err, journal.ErrNotFound) { // else it has been moved, or has ended, meanwhile
 			return e.Encoded(), err
 		}

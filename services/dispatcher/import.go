@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/sluice/sluice/internal/event"
 	"github.com/sluice/sluice/internal/format1"
@@ -22,7 +23,9 @@ type loader struct {
 	// successors are the shards that have the routes of the old shard which is being read.
 	successors map[int]bool
 	body       record.Record // of the message whose event is next
-	decoder    record.Decoder
+	// shared has the last event's record for each shard, which takes it with the first of its copies.
+	shared  []route.SharedBody
+	decoder record.Decoder
 }
 
 func load(ctx context.Context, t *transfer.Target, records iter.Seq[record.Record]) (err error) {
@@ -60,6 +63,9 @@ func (l *loader) take(ctx context.Context, rec record.Record) error {
 		err := transfer.Decode(rec, kindRoute, func(c record.Codec) { c.Text(&name) })
 		l.successors[l.shardOf(name)] = true
 		return err
+	case rec.Kind() == record.KindEvent:
+		l.shared = slices.Repeat([]route.SharedBody{{Record: rec}}, len(l.txs))
+		return nil
 	case format1.IsMessage(rec):
 		l.body = rec
 		return nil
@@ -85,6 +91,8 @@ func (l *loader) write(ctx context.Context, shard int, name string, e event.Even
 	tx, now := l.txs[shard], event.Wall(l.target.Clock.Now())
 	tx.Now, tx.Wall = now, now
 	switch m, isMessage := e.(*event.Updated); {
+	case isMessage && m.ListSize != 0 && l.body == nil && l.shared != nil:
+		tx.WriteCopy(name, m, size, &l.shared[shard])
 	case isMessage != (l.body != nil):
 		return fmt.Errorf("%w: a message of the route %s is parted from its payload", record.ErrCorrupt, name)
 	case isMessage:

@@ -60,7 +60,7 @@ func (s *shard) listMessages(ctx context.Context, q *query.Server, store *bodies
 		l = found
 	}
 	listed := l.Messages
-	err := store.Load(ctx, l.bodies, new(record.Decoder), func(m *wire.Message) {
+	err := store.Load(ctx, req.Route, l.bodies, new(record.Decoder), func(m *wire.Message) {
 		listed[0].Route, listed[0].To, listed[0].ID, listed[0].Content = req.Route, strings.Clone(m.To), strings.Clone(m.ID), m.Content()
 		listed = listed[1:]
 	})

@@ -17,6 +17,7 @@ import (
 // and named in the error.
 func Preview(route string, r *config.Route, sample wire.Message) ([]wire.Request, error) {
 	sample.Route, sample.Headers = route, slices.Clone(sample.Headers)
+	sample.Topic = cmp.Or(sample.Topic, r.SampleTopic())
 	if err := cmp.Or(sample.Validate(), sample.CheckPayload(), r.KeepForwarded(&sample)); err != nil {
 		return nil, fmt.Errorf("the sample's %w", err)
 	}

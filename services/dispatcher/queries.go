@@ -133,5 +133,6 @@ func (s *shard) usage() wire.Usage {
 	}
 	usage := wire.Usage{Memory: s.memory.Usage(held)}
 	usage.Bytes, usage.Routes = memory.Largest(stored)
+	usage.Bytes -= s.env.Shared.Repeats()
 	return usage
 }

@@ -3,6 +3,7 @@ package dispatcher
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/internal/event"
@@ -11,6 +12,7 @@ import (
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/bodies"
+	"github.com/sluice/sluice/services/dispatcher/internal/route"
 )
 
 // These are the two ways in which a shard reads old entries: to recover, and to clean.
@@ -27,7 +29,7 @@ func (s *shard) Restore(seq uint64, stored time.Time, records record.Records) er
 }
 
 func (s *shard) restore(seq uint64, stored time.Time, rec record.Record) error {
-	if format1.IsMessage(rec) || event.IsReport(rec.Kind()) {
+	if format1.IsMessage(rec) || rec.Kind() == record.KindEvent || event.IsReport(rec.Kind()) {
 		return nil // a body, to which the next event points, or a report, which changes nothing
 	}
 	if format1.IsEvent(rec) {
@@ -65,11 +67,14 @@ func (s *shard) Relocate(now time.Time, side journal.Side, seq uint64, records r
 	s.at(now)
 	var m wire.Message
 	for offset, rec := range records.From(0) {
+		at := bodies.Ref{Side: side, Location: record.Location{Seq: seq, Offset: offset, Size: len(rec)}}
 		switch isMessage, err := format1.Message(rec, &s.decoder, &m); {
 		case isMessage:
 			if r := s.routes.byName[m.Route]; r != nil && err == nil { // else it was never admitted
-				r.MoveBody(event.KeyOf(m.Route, m.To, m.ID), bodies.Ref{Side: side, Location: record.Location{Seq: seq, Offset: offset, Size: len(rec)}}, rec)
+				r.MoveBody(event.KeyOf(m.Route, m.To, m.ID), at, rec)
 			}
+		case rec.Kind() == record.KindEvent:
+			s.moveEvent(at, rec)
 		case side == journal.Own && !event.IsReport(rec.Kind()):
 			name, e, err := format1.Event(rec, &s.decoder)
 			if err != nil {
@@ -81,4 +86,25 @@ func (s *shard) Relocate(now time.Time, side journal.Side, seq uint64, records r
 		}
 	}
 	return nil
+}
+
+// moveEvent copies an event's record into the journal, once for all the copies that still have their body there.
+func (s *shard) moveEvent(at bodies.Ref, rec record.Record) {
+	var ev record.Event
+	if ev.Decode(rec, &s.decoder) != nil {
+		return // it was never admitted
+	}
+	holds := func(c record.Copy) bool {
+		r := s.routes.byName[c.Route]
+		return r != nil && r.HasBodyAt(event.KeyOf(c.Route, ev.To, ev.ID), at)
+	}
+	if ev.Copies = slices.DeleteFunc(ev.Copies, func(c record.Copy) bool { return !holds(c) }); len(ev.Copies) == 0 {
+		return
+	}
+	var e record.Encoder
+	ev.Encode(&e)
+	body := route.SharedBody{Record: e.Encoded()}
+	for _, c := range ev.Copies {
+		s.routes.byName[c.Route].MoveCopy(event.KeyOf(c.Route, ev.To, ev.ID), &body, ev.ListSize)
+	}
 }

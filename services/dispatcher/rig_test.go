@@ -268,7 +268,7 @@ func (r *rig) advance(f *simFlight) bool {
 	switch {
 	case f.request == nil:
 		f.request = &request{route: a.Route.Name(), to: a.To, connector: a.ConnectorName, webhookID: a.WebhookID, at: r.elapsed()}
-		err := r.bodies.Load(r.Context(), a.Bodies, new(record.Decoder), func(m *wire.Message) {
+		err := r.bodies.Load(r.Context(), a.Route.Name(), a.Bodies, new(record.Decoder), func(m *wire.Message) {
 			if m.Route != a.Route.Name() || m.To != a.To {
 				r.Fatalf("a request for %s/%s holds a message for %s/%s", a.Route.Name(), a.To, m.Route, m.To)
 			}

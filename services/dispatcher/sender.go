@@ -92,7 +92,7 @@ func (f *flight) load(decoder *record.Decoder) error {
 	defer decoder.Reset(nil)
 	n, size := len(f.attempt.Bodies), 0
 	f.request.Messages, f.result.IDs = make([]connector.Message, 0, n), make([]string, 0, n)
-	err := f.bodies.Load(f.ctx, f.attempt.Bodies, decoder, func(m *wire.Message) {
+	err := f.bodies.Load(f.ctx, f.request.Route, f.attempt.Bodies, decoder, func(m *wire.Message) {
 		f.request.Messages = append(f.request.Messages, connector.MessageOf(m))
 		size += len(m.ID)
 	})

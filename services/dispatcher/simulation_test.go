@@ -32,7 +32,7 @@ func simulatedConfig(ttl string, pick func(...string) string) string {
 	}
 	gone := pick("none", "none", "none", "plain", "bundled", "ordered")
 	routes = slices.DeleteFunc(routes, func(route string) bool { return strings.HasPrefix(route, gone) })
-	return `calendars: { late: { zone: UTC, hours: { mon: ["09:01-24:00"] } } }` + "\nroutes:\n  " + strings.Join(routes, "\n  ")
+	return `calendars: { late: { zone: UTC, hours: { mon: ["09:01-24:00"] } } }` + "\nroutes:\n  " + strings.Join(routes, "\n  ") + simulatedSubscribersConfig
 }
 
 func usual(choices ...string) string { return choices[0] }
@@ -45,6 +45,7 @@ var simulatedRoutes = []string{"plain", "bundled", "ordered"}
 type world struct {
 	*rig
 	accepted  []wire.Message
+	published []wire.Message  // those that were events
 	cancelled map[string]bool // by id: an order may have selected it
 	cut       map[string]bool // by id: it was in a request that failed before the wire
 	replays   map[string]int  // by route
@@ -64,6 +65,7 @@ func TestSimulationKeepsThePromises(t *testing.T) {
 	journaltest.Seeds(t, 30, func(t *testing.T, seed uint64) {
 		w := newWorld(t, seed, seed%2 == 0)
 		w.play()
+		w.checkCopies()
 		w.checkEnds()
 		w.sim.Crash()
 		w.run(0)
@@ -109,6 +111,9 @@ func (w *world) play() {
 	w.run(time.Minute) // for the last answers
 	for _, route := range simulatedRoutes {
 		w.order(record.Control{Action: record.ControlEnable, Route: route})
+	}
+	for _, c := range simulatedSubscribers {
+		w.order(record.Control{Action: record.ControlEnable, Route: c.Route})
 	}
 	w.run(30 * time.Minute)
 }
@@ -207,6 +212,10 @@ func (w *world) acceptSome(route string) {
 	case 2:
 		m.Tag = "tagged"
 	}
+	if rand.IntN(3) == 0 {
+		w.publishSome(m)
+		return
+	}
 	for _, m.ID = range w.send(1+rand.IntN(4), m) {
 		w.accepted = append(w.accepted, m)
 	}
@@ -283,7 +292,7 @@ func (w *world) checkAttempts() {
 	for _, m := range w.accepted {
 		routeOf[m.ID] = m.Route
 	}
-	for _, q := range w.entries(wire.HistoryFilter{}) {
+	for _, q := range w.ownEntries() {
 		if q.Connector == "" {
 			continue
 		}
@@ -310,7 +319,7 @@ func (w *world) checkAttempts() {
 // checkEndings holds that each ending is in history and is told to on_end, exactly once.
 func (w *world) checkEndings() {
 	kept, told := map[string][]wire.MessageState{}, map[string][]wire.MessageState{}
-	for _, e := range w.entries(wire.HistoryFilter{}) {
+	for _, e := range w.ownEntries() {
 		for _, id := range e.IDs {
 			if state, ended := e.Outcome.Ending(); ended {
 				kept[id] = append(kept[id], state)

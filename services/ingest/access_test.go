@@ -24,7 +24,7 @@ func TestTokens(t *testing.T) {
 				r.do(call, "", "Authorization", wrong).want(401)
 			}
 			r.do(call, "", "Authorization", "bearer operator", "Host", "any.test").want(400)
-			if submits := method == "post" && slices.Contains([]string{"/v1/messages", "/v1/messages/check", "/v1/routes/{route}/messages", "/v1/tickets"}, path); submits {
+			if submits := method == "post" && slices.Contains([]string{"/v1/messages", "/v1/messages/check", "/v1/routes/{route}/messages", "/v1/topics/{topic}/messages", "/v1/tickets"}, path); submits {
 				r.do(call, "", "Authorization", "Bearer sender").want(400)
 			} else {
 				r.do(call, "", "Authorization", "Bearer sender").want(403)

@@ -49,23 +49,28 @@ func TestABurstOnTwoReplicasStopsWithinTheLimitAndRecovers(t *testing.T) {
 	eventually(t, "it accepts again", func() bool { return r.do(send, line("sms", 1)).status == 202 })
 }
 
+// holdMost makes the store small, and stands in for dispatchers that say what one route holds. With 2 MiB it is full.
+func holdMost(t testing.TB, env *service.Env, route string, held func() int64) {
+	env.MaxStore = 16 << 20
+	owner(t, env, wire.QueryUsage, func(shard int, _ wire.None) wire.Usage {
+		if shard != wire.Shard(route, shards) {
+			return wire.Usage{Memory: env.Memory.Usage(nil)}
+		}
+		return wire.Usage{Bytes: held(), Routes: map[string]int64{route: held()}, Memory: env.Memory.Usage(nil)}
+	})
+	for range 4 {
+		_, err := env.Broker.JS.Publish(t.Context(), env.Broker.Namespace.Log(wire.LogBundles, wire.Shard(route, shards)), make([]byte, 512<<10))
+		must(t, err)
+	}
+}
+
 func TestAFullRouteStopsNoOther(t *testing.T) {
 	t.Parallel()
 	env := newEnv(t, baseConfig)
-	env.MaxStore = 16 << 20
 	var held atomic.Int64
 	held.Store(2 << 20)
-	owner(t, env, wire.QueryUsage, func(shard int, _ wire.None) wire.Usage {
-		if shard != wire.Shard("sms", shards) {
-			return wire.Usage{Memory: env.Memory.Usage(nil)}
-		}
-		return wire.Usage{Bytes: held.Load(), Routes: map[string]int64{"sms": held.Load()}, Memory: env.Memory.Usage(nil)}
-	})
+	holdMost(t, env, "sms", held.Load)
 	owner(t, env, wire.QueryControl, func(int, string) wire.ControlResult { return wire.ControlResult{Known: true, Affected: 3} })
-	for range 4 {
-		_, err := env.Broker.JS.Publish(t.Context(), env.Broker.Namespace.Log(wire.LogBundles, wire.Shard("sms", shards)), make([]byte, 512<<10))
-		must(t, err)
-	}
 	r := startOn(t, env, ingest.Options{})
 
 	mixed := line("sms", 1) + line("mail", 2) + line("sms", 3) + line("mail", 4)

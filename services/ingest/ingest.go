@@ -91,10 +91,10 @@ func Run(ctx context.Context, env *service.Env, o Options) error {
 	sources.Note(ctx)
 	doors.Go(func() { sources.Run(open, working) })
 	settlers := []func(context.Context) error{sources.Settle}
-	for _, kind := range []intake.Kind{intake.Messages, intake.Commands} {
-		listener, err := natsin.Listen(working, env, in, kind)
+	for _, subjects := range natsin.AllSubjects {
+		listener, err := natsin.Listen(working, env, in, subjects)
 		if err != nil {
-			return fmt.Errorf("subscribing to the subjects for each %s: %w", kind, err)
+			return fmt.Errorf("subscribing to the %s subjects: %w", subjects, err)
 		}
 		closeLater(listener)
 		settlers = append(settlers, listener.Settle)

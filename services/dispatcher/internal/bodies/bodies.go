@@ -30,9 +30,9 @@ func New(cache *packcache.Cache, input, own, upstream journal.Log) *Shard {
 	return &Shard{cache, [...]*packcache.Log{journal.Input: cache.Log(input), journal.Own: cache.Log(own), journal.Upstream: cache.Log(upstream)}}
 }
 
-// Load hands over the message at each ref, in order. Its fields are slices of the cache, and keep a pack in memory.
+// Load hands over the route's message at each ref, in order. Its fields are slices of the cache, and keep a pack in memory.
 // The error wraps [journal.ErrNotFound] if a body has been moved, and its old entry cut.
-func (s *Shard) Load(ctx context.Context, refs []Ref, d *record.Decoder, yield func(*wire.Message)) error {
+func (s *Shard) Load(ctx context.Context, route string, refs []Ref, d *record.Decoder, yield func(*wire.Message)) error {
 	items := make([]packcache.Item, len(refs))
 	for i, ref := range refs {
 		items[i] = packcache.Item{Log: s.logs[ref.Side], At: ref.Location}
@@ -43,7 +43,9 @@ func (s *Shard) Load(ctx context.Context, refs []Ref, d *record.Decoder, yield f
 	var m wire.Message
 	for i, item := range items {
 		isMessage, err := format1.Message(item.Record, d, &m)
-		if !isMessage {
+		if item.Record.Kind() == record.KindEvent {
+			err = record.DecodeCopy(item.Record, d, route, &m)
+		} else if !isMessage {
 			return fmt.Errorf("%w: no message at %+v", record.ErrCorrupt, refs[i])
 		}
 		if err != nil {

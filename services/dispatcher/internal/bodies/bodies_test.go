@@ -39,7 +39,7 @@ func TestBodiesComeInOrderFromEachLog(t *testing.T) {
 	s, at, _ := newShard(t)
 	var ids []string
 	refs := []Ref{at(journal.Upstream, 2, 0), at(journal.Input, 2, 0), at(journal.Own, 2, 0)}
-	err := s.Load(t.Context(), refs, new(record.Decoder), func(m *wire.Message) { ids = append(ids, m.ID) })
+	err := s.Load(t.Context(), "r", refs, new(record.Decoder), func(m *wire.Message) { ids = append(ids, m.ID) })
 	if err != nil || !slices.Equal(ids, []string{"u", "i", "o"}) {
 		t.Errorf("got %q, %v", ids, err)
 	}
@@ -50,7 +50,7 @@ func TestABodyThatIsNotThereIsAnError(t *testing.T) {
 	for ref, want := range map[Ref]error{
 		at(journal.Upstream, 1, 0): journal.ErrNotFound, at(journal.Upstream, 2, 1): record.ErrCorrupt, at(journal.Upstream, 2, marker): record.ErrCorrupt,
 	} {
-		if err := s.Load(t.Context(), []Ref{ref}, new(record.Decoder), func(*wire.Message) {}); !errors.Is(err, want) {
+		if err := s.Load(t.Context(), "r", []Ref{ref}, new(record.Decoder), func(*wire.Message) {}); !errors.Is(err, want) {
 			t.Errorf("%+v: got %v, want %v", ref, err, want)
 		}
 	}
@@ -76,7 +76,7 @@ func BenchmarkLoad(b *testing.B) {
 	b.ReportAllocs()
 	for i := 0; b.Loop(); i++ {
 		first := i / destinations * bundle % len(refs[0])
-		if err := s.Load(b.Context(), refs[i%destinations][first:first+bundle], decoder, func(*wire.Message) {}); err != nil {
+		if err := s.Load(b.Context(), "r", refs[i%destinations][first:first+bundle], decoder, func(*wire.Message) {}); err != nil {
 			b.Fatal(err)
 		}
 	}

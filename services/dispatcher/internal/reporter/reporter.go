@@ -138,7 +138,7 @@ func (r *Reader) pass(ctx context.Context, rec record.Record) error {
 	}
 	report := &r.report
 	if len(report.Messages) > 0 && report.Messages[0].ID == "" {
-		if err := r.loadBodies(ctx, report); err != nil {
+		if err := r.loadBodies(ctx, route, report); err != nil {
 			return err
 		}
 		rec = nil
@@ -167,7 +167,7 @@ func (r *Reader) passHealth(rec record.Record) {
 }
 
 // loadBodies gives a report's messages their ids and tags, and keeps their payloads if it says to.
-func (r *Reader) loadBodies(ctx context.Context, report *event.Report) error {
+func (r *Reader) loadBodies(ctx context.Context, route string, report *event.Report) error {
 	refs := make([]bodies.Ref, len(report.Messages))
 	for i, m := range report.Messages {
 		refs[i], report.Messages[i] = bodies.Ref{Side: journal.Side(m.Side), Location: m.Body}, event.Mention{ID: unknownID}
@@ -175,7 +175,7 @@ func (r *Reader) loadBodies(ctx context.Context, report *event.Report) error {
 	var loaded []wire.Message
 	for {
 		loaded = loaded[:0]
-		err := r.Bodies.Load(ctx, refs, &r.decoder, func(m *wire.Message) { loaded = append(loaded, *m) })
+		err := r.Bodies.Load(ctx, route, refs, &r.decoder, func(m *wire.Message) { loaded = append(loaded, *m) })
 		if errors.Is(err, journal.ErrNotFound) || errors.Is(err, record.ErrCorrupt) {
 			// Either the store is damaged, or a later owner has passed this report on and has had the logs cut.
 			r.Log.Error("the messages of a report cannot be read", "commit", r.next.Commit, "error", err)

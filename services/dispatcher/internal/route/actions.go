@@ -47,7 +47,7 @@ func (r *Route) carryOut(j *job, id slab.ID, chosen func(slab.ID) bool) {
 	case event.Replay:
 		r.replay(j, id)
 	case event.Drop:
-		r.end(members, event.Dropped, "")
+		r.end(members, event.Dropped, j.Reason)
 	case event.Retry:
 		r.emit(&event.Attempted{Keys: r.keysOf(members), Attempts: p.Attempts, FailedBy: p.FailedBy, Failure: p.Failure})
 		r.place(members, queue.Front)

@@ -19,8 +19,8 @@ func (r *Route) Admit(b *record.Bundle, side journal.Side, next journal.Cursor) 
 	x := &r.index
 	last := x.arrivals.Back(x.arrivalLink)
 	for from := 0; from < len(b.Members); from += admitChunk {
-		e := r.admission(b.To, b.Members[from:min(from+admitChunk, len(b.Members))], side)
-		r.emit(e, r.faultReports(e)...)
+		e, skips := r.admission(b.To, b.Members[from:min(from+admitChunk, len(b.Members))], side)
+		r.emit(e, append(r.faultReports(e), skips...)...)
 	}
 	// The cursor moves before anything can end, so that a successor does not take these for repeats.
 	r.tx.journal.Advance(next)
@@ -50,8 +50,9 @@ func (r *Route) dropResent(b *record.Bundle) {
 	}
 }
 
-func (r *Route) admission(to string, members []record.Member, side journal.Side) *event.Admitted {
-	e := &r.env.admitted
+// admission returns the event that admits members, and a report for each that is a skipped copy.
+func (r *Route) admission(to string, members []record.Member, side journal.Side) (e *event.Admitted, skips []event.Event) {
+	e = &r.env.admitted
 	*e = event.Admitted{To: to, Messages: e.Messages[:0]}
 	for i := range members {
 		m := &members[i]
@@ -67,10 +68,14 @@ func (r *Route) admission(to string, members []record.Member, side journal.Side)
 			e.Repeats++
 			continue
 		}
+		if m.Skipped {
+			skips = append(skips, r.skipReport(to, m))
+			continue
+		}
 		state := event.Message{
 			Key: key, Serial: r.index.serial + 1 + uint64(i), Accepted: event.Wall(m.AcceptedAt), Body: m.Body, Side: uint8(side),
 			Priority: uint8(cmp.Or(m.Priority, wire.PriorityDefault)),
-			Options:  event.Options{Tag: m.Tag, SendAt: event.Wall(m.SendAt), ExpiresAt: event.Wall(m.ExpiresAt), Origin: m.Origin},
+			Options:  event.Options{Tag: m.Tag, SendAt: event.Wall(m.SendAt), ExpiresAt: event.Wall(m.ExpiresAt), Origin: m.Origin, ListSize: int32(m.ListSize)},
 		}
 		if m.Cost > 1 {
 			state.Cost = m.Cost
@@ -80,5 +85,5 @@ func (r *Route) admission(to string, members []record.Member, side journal.Side)
 		}
 		e.Messages = append(e.Messages, state)
 	}
-	return e
+	return e, skips
 }

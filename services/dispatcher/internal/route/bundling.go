@@ -21,10 +21,10 @@ func (b *bundling) made(now delayq.Instant) {
 	b.busyUntil = min(max(b.busyUntil, now.Add(-busyBurst)).Add(busyInterval), now.Add(fillPause))
 }
 
-// bundledSize is about what a message adds to a bundle: its record less its destination. A connector
+// bundledSize is about what a message adds to a bundle: its record less its destination, or an event's list of them. A connector
 // whose body comes out larger says how many fit.
 func (r *Route) bundledSize(id slab.ID) int64 {
-	return int64(int(r.index.at(id).bodySize) - len(r.name) - len(r.recipientOf(id).Name))
+	return int64(int(r.index.at(id).bodySize) - max(len(r.name), int(r.index.extra(id).ListSize)) - len(r.recipientOf(id).Name))
 }
 
 // mayJoin reports whether a message may share a new request with others. One that has spent an attempt may have

@@ -29,6 +29,8 @@ type index struct {
 	unsorted bool // during recovery, as the cleaner disturbs the order
 	walks    []*walk
 	dead     *btree.BTreeG[numbered]
+	// firstDeath is no later than the death of any dead letter that keep_dead has not come to.
+	firstDeath delayq.Instant
 
 	bundles slab.Slab[bundle]
 	numbers map[uint64]slab.ID // of bundles
@@ -140,7 +142,7 @@ func (x *index) set(id slab.ID, state *event.Message) {
 	}
 	if m.extra != 0 {
 		e := x.extra(id)
-		e.Cost, e.SendAt, e.ExpiresAt = state.Cost, state.SendAt, state.ExpiresAt
+		e.Cost, e.SendAt, e.ExpiresAt, e.ListSize = state.Cost, state.SendAt, state.ExpiresAt, state.ListSize
 	}
 	if state.Progress != x.progress(id).Progress {
 		p := x.editProgress(id)
@@ -149,6 +151,9 @@ func (x *index) set(id slab.ID, state *event.Message) {
 	}
 	x.bind(id, state.Bundle)
 	if state.DiedAt != 0 {
+		if x.counts[dead] == 0 || state.DiedAt < x.firstDeath {
+			x.firstDeath = state.DiedAt
+		}
 		x.setPlace(id, dead)
 	} else if m.place == dead {
 		x.setPlace(id, unplaced)

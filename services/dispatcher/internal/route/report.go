@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/event"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/pacer"
@@ -96,6 +97,13 @@ func (r *Route) faultReports(e *event.Admitted) (reports []event.Event) {
 		}
 	}
 	return reports
+}
+
+// skipReport tells of a copy of an event that ingest did not accept.
+func (r *Route) skipReport(to string, m *record.Member) *event.Report {
+	report := &event.Report{At: r.tx.Wall, Outcome: wire.OutcomeSkipped, To: to, Messages: []event.Mention{{ID: m.ID, Tag: m.Tag}}, Reason: wire.SkippedReason}
+	r.addReaders(report, 1)
+	return report
 }
 
 // healthReport tells of a connector's new state.

@@ -32,6 +32,7 @@ type Env struct {
 	Random *rand.Rand
 	// Notices must not be nil.
 	Notices NoticeUsage
+	Shared  SharedBodies
 	// AnswerRoom is the bytes that are left of the shard's share for long answers and reasons.
 	AnswerRoom int64
 	// InheritedAt is the steady time at which the shard was taken from an earlier owner, or 0. It is set before any route starts.
@@ -86,6 +87,8 @@ type Route struct {
 	delivered gauge
 	lastHour  lastHour
 	removedAt delayq.Instant // when a route that the config lacks was found empty
+
+	droppedDeadAt delayq.Instant // when keep_dead was last applied, by the wall clock
 }
 
 // rules are the settings on which a waiting message's place depends.
@@ -177,6 +180,9 @@ func (r *Route) Step(send bool) Wake {
 	// Only one commit may wait behind the one in flight, or a job would hold up everyone's.
 	if r.tx.journal.Seq() <= r.tx.journal.Committed()+2 {
 		r.runJobs(stepJob)
+	}
+	if send { // a replay that was ordered while the shard had no owner comes first
+		at = min(at, r.dropOldDead())
 	}
 	send = send && r.cfg != nil && !r.totals.Paused && !r.jobs.requeueing()
 	at = min(at, r.watchOutage(send), r.send(send), r.hosted.step(), r.retire())

@@ -129,7 +129,9 @@ func (r *Route) account(id slab.ID, sign int) {
 	m, size := r.index.at(id), r.storedSize(id)
 	r.count(id, int64(sign))
 	r.tx.journal.Own.Hold(m.home, sign*size)
-	r.tx.journal.Space(m.bodySide).Hold(m.bodySeq, sign*int(m.bodySize))
+	if r.index.extra(id).ListSize == 0 || r.env.Shared.hold(m.body(), sign) {
+		r.tx.journal.Space(m.bodySide).Hold(m.bodySeq, sign*int(m.bodySize))
+	}
 }
 
 // update states a message anew, as change leaves it.
@@ -181,7 +183,8 @@ func (r *Route) Restate(commit uint64, e event.Event) {
 
 // MoveBody is for the cleaner. If this record is where a message's body lies, it is copied into the journal.
 func (r *Route) MoveBody(key event.Key, at bodies.Ref, body record.Record) {
-	if id := r.index.find(key); id != 0 && r.index.at(id).body() == at {
+	if r.HasBodyAt(key, at) {
+		id := r.index.find(key)
 		e := &event.Updated{To: r.recipientOf(id).Name, Message: r.index.state(id)}
 		r.Apply(r.tx.writeBody(r.name, body, e, r.storedSize(id)), e, 0)
 	}

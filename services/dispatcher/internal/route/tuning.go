@@ -64,6 +64,9 @@ const (
 	longOutage = time.Minute
 	// Giving up looks at the whole backlog, so it is done, and its clock stored, giveUpSteps times in a give_up_after at most.
 	giveUpSteps = 100
+	// Dropping old dead letters does too, so it is done keepDeadSteps times in a keep_dead at most, and keepDeadPause apart.
+	keepDeadSteps = 100
+	keepDeadPause = time.Second
 	// quotaReportEvery is the least time between reports that a connector is out of quota. Under a backlog it runs out again and again.
 	quotaReportEvery = time.Hour
 )

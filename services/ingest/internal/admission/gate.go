@@ -7,6 +7,7 @@ package admission
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -30,11 +31,21 @@ const (
 type Claim struct {
 	Name   string // kept, so not a slice of a buffer
 	Policy bool
-	Shard  int
+	// Subscriber says that the claim is for copies of events, which are skipped if the route is over its share.
+	Subscriber bool
+	Shard      int
 	Load
 	// Refusal is set by [Gate.Admit].
 	Refusal *wire.Problem
 }
+
+// Skipped reports whether the claim was turned away alone, at no cost to the others of its batch.
+func (c Claim) Skipped() bool {
+	return c.Subscriber && c.Refusal != nil && c.Refusal.Code == wire.CodeRouteFull
+}
+
+// Refused reports whether the claim was turned away, and not merely skipped.
+func (c Claim) Refused() bool { return c.Refusal != nil && !c.Skipped() }
 
 // Gate admits or refuses claims. It is safe for concurrent use.
 type Gate struct {
@@ -106,7 +117,7 @@ func (g *Gate) Admit(ctx context.Context, claims []Claim, partial bool) int64 {
 		g.mu.Lock()
 		fresh := now.Sub(g.budget.last.ended) < freshFor
 		refused, wait := g.judge(now, claims, partial)
-		wait = (wait || refused && !fresh) && now.Sub(arrived) < maxHold && ctx.Err() == nil
+		wait = (wait || !fresh && (refused || slices.ContainsFunc(claims, Claim.Skipped))) && now.Sub(arrived) < maxHold && ctx.Err() == nil
 		if wait || !fresh {
 			g.want()
 		}
@@ -128,8 +139,9 @@ func (g *Gate) judge(now time.Time, claims []Claim, partial bool) (refused, wait
 	var size, memory int64
 	for i, c := range claims {
 		v := g.budget.judgeShare(now, c).and(g.budget.judgeMemory(now, c, memory))
-		claims[i].Refusal, refused, wait = v.refusal, refused || v.refusal != nil, wait || v.wait
-		if v.refusal == nil || v.wait || !partial {
+		claims[i].Refusal = v.refusal
+		refused, wait = refused || claims[i].Refused(), wait || v.wait
+		if v.refusal == nil || v.wait || !partial && claims[i].Refused() {
 			size, memory = size+c.stored(), memory+c.Memory
 		}
 	}

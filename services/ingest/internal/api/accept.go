@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 
 	"github.com/tidwall/gjson"
 
@@ -104,7 +105,24 @@ func accepted(items []intake.Item) []byte {
 		}
 		out = gjson.AppendJSONString(out, items[i].ID)
 	}
-	return append(out, "]}\n"...)
+	out = append(out, ']')
+	if slices.ContainsFunc(items, func(item intake.Item) bool { return item.Event != nil }) {
+		out = appendCopies(out, items)
+	}
+	return append(out, "}\n"...)
+}
+
+// appendCopies writes the members of a [wire.Accepted] that tell of events.
+func appendCopies(out []byte, items []intake.Item) []byte {
+	copies, skipped := make([]int, len(items)), []wire.Skipped{}
+	for i, item := range items {
+		if copies[i] = 1; item.Event != nil {
+			copies[i], skipped = item.Event.Copies, append(skipped, item.Skips()...)
+		}
+	}
+	copiesJSON, _ := json.Marshal(copies) // strings and numbers always encode
+	skippedJSON, _ := json.Marshal(skipped)
+	return fmt.Appendf(out, `,"copies":%s,"skipped":%s`, copiesJSON, skippedJSON)
 }
 
 // results writes [wire.Results], and counts the refusals.
@@ -115,7 +133,7 @@ func (s *Server) results(c *call, items []intake.Item, lines []int32) []byte {
 			out = append(out, ',')
 		}
 		if item.Err == nil {
-			out = append(gjson.AppendJSONString(append(out, `{"id":`...), item.ID), '}')
+			out = append(item.AppendMembers(append(out, '{')), '}')
 			continue
 		}
 		p := problem.Of(item.Err)

@@ -40,16 +40,17 @@ func traceContext(h http.Header) wire.Headers {
 	return trace
 }
 
-// postRawMessage takes one message, whose payload is the body.
+// postRawMessage takes one message or event, whose payload is the body.
 func (s *Server) postRawMessage(c *call) error {
 	body, err := c.body(wire.MaxPayload)
 	if err != nil {
 		return err
 	}
-	batch, name := s.messages.Batch(), c.r.PathValue("route")
+	batch := s.messages.Batch()
 	defer batch.Release()
+	publish := intake.Publish{Route: c.r.PathValue("route"), Topic: c.r.PathValue("topic"), Header: c.r.Header, Data: body, OverHTTP: true}
 	var m wire.Message
-	if err := (intake.Publish{Route: name, Header: c.r.Header, Data: body, OverHTTP: true}).Parse(&m, batch.Route(c.ctx, name)); err != nil {
+	if err := publish.Parse(&m, batch.Route(c.ctx, publish.Route)); err != nil {
 		return err
 	}
 	if err := batch.Message(c.ctx, &m); err != nil {

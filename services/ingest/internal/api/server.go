@@ -72,6 +72,7 @@ var endpoints = []endpoint{
 	{"POST /v1/messages", sender, []string{"partial"}, (*Server).postMessages},
 	{"POST /v1/messages/check", sender, nil, (*Server).checkMessages},
 	{"POST /v1/routes/{route}/messages", sender, nil, (*Server).postRawMessage},
+	{"POST /v1/topics/{topic}/messages", sender, nil, (*Server).postRawMessage},
 	{"POST /v1/tickets", sender, []string{"partial"}, (*Server).postCommands},
 	{"GET /v1/status", operator, nil, (*Server).getStatus},
 	{"PUT /v1/config", operator, []string{"dry_run", "file"}, (*Server).putConfig},

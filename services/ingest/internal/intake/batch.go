@@ -43,6 +43,7 @@ type Batch struct {
 	claims  []admission.Claim
 	claimOf map[string]int32 // by route or policy
 	routes  []*config.Route  // by claim, in a batch of messages
+	events  events
 
 	expected, encoded int // bytes; see [Batch.Expect]
 
@@ -63,6 +64,8 @@ type Item struct {
 	ID string
 	// Err is why it was refused, or its commit is unconfirmed. After Commit, nil means that it is on disk.
 	Err error
+	// Event is nil unless it is one.
+	Event *Fanout
 
 	shard, claim, size int32
 }
@@ -96,12 +99,14 @@ func (b *Batch) Release() {
 	for i := range b.parts {
 		b.parts[i].err = nil
 	}
-	if cap(b.Items) > keptItems {
+	if cap(b.Items) > keptItems || cap(b.claims) > keptItems || cap(b.events.subscribers) > keptItems {
 		return
 	}
 	clear(b.Items)
 	clear(b.claimOf)
 	clear(b.routes)
+	clear(b.events.claimOf)
+	b.events.matches, b.events.extraBytes = 0, 0
 	b.routes = b.routes[:0]
 	b.Items, b.claims, b.config = b.Items[:0], b.claims[:0], nil
 	b.synced, b.syncErr, b.suggested, b.admitted, b.weight, b.then = false, nil, 0, 0, 0, nil
@@ -116,7 +121,7 @@ func (b *Batch) Refuse(err error) error {
 
 // Route returns a route's config, or nil if there is no such route.
 func (b *Batch) Route(ctx context.Context, name string) *config.Route {
-	if route := b.config.Route(name); route != nil {
+	if route := b.config.Route(name); route != nil || name == "" {
 		return route
 	}
 	return b.sync(ctx).Route(name)
@@ -125,8 +130,11 @@ func (b *Batch) Route(ctx context.Context, name string) *config.Route {
 // Now is when the batch's items are accepted.
 func (b *Batch) Now() time.Time { return b.now }
 
-// Message adds a valid message, giving it an id if it has none. It returns the item's Err.
+// Message adds a valid message or event, giving it an id if it has none. It returns the item's Err.
 func (b *Batch) Message(ctx context.Context, m *wire.Message) error {
+	if m.IsEvent() {
+		return b.event(m)
+	}
 	claim, known := b.claimOf[m.Route]
 	if !known {
 		route := b.Route(ctx, m.Route)
@@ -141,6 +149,19 @@ func (b *Batch) Message(ctx context.Context, m *wire.Message) error {
 			return b.Refuse(err)
 		}
 	}
+	b.stamp(m)
+	shard := b.claims[claim].Shard
+	b.makeRoom(shard, len(m.Payload))
+	records := &b.parts[shard].records
+	start := records.Len()
+	record.EncodeMessage(records, m)
+	b.add(m.ID, shard, claim, records.Len()-start)
+	b.claims[claim].Add(messageLoad(m.Route, m))
+	return nil
+}
+
+// stamp gives a message its time of acceptance, and an id if it has none.
+func (b *Batch) stamp(m *wire.Message) {
 	if m.ID == "" {
 		m.ID = ulid.MustNew(ulid.Timestamp(b.now), b.entropy).String()
 	}
@@ -149,14 +170,11 @@ func (b *Batch) Message(ctx context.Context, m *wire.Message) error {
 	} else {
 		m.AcceptedAt = b.now
 	}
-	shard := b.claims[claim].Shard
-	b.makeRoom(shard, len(m.Payload))
-	records := &b.parts[shard].records
-	start := records.Len()
-	record.EncodeMessage(records, m)
-	b.add(m.ID, shard, claim, records.Len()-start)
-	b.claims[claim].Add(admission.Load{Index: int64(event.StoredSize(m.Route, m.To, m.Tag)), Memory: memory.Message(m.To, m.Tag)})
-	return nil
+}
+
+// messageLoad is what a route's message takes beside its record.
+func messageLoad(route string, m *wire.Message) admission.Load {
+	return admission.Load{Index: int64(event.StoredSize(route, m.To, m.Tag)), Memory: memory.Message(m.To, m.Tag)}
 }
 
 // Command adds a valid command. Only one that can open a ticket needs room. It returns the item's Err.

@@ -32,10 +32,10 @@ func (b *Batch) CommitThen(ctx context.Context, partial bool, then func()) {
 	b.then = then
 	if len(b.claims) > 0 {
 		b.admitted = b.door.in.gate.Admit(ctx, b.claims, partial)
-		if i := slices.IndexFunc(b.claims, func(c admission.Claim) bool { return c.Refusal != nil }); i >= 0 && partial {
-			b.withdraw(b.refusalOfClaim)
-		} else if i >= 0 {
+		if i := slices.IndexFunc(b.claims, admission.Claim.Refused); i >= 0 && !partial {
 			b.withdraw(func(Item) *wire.Problem { return b.claims[i].Refusal })
+		} else if i >= 0 || slices.ContainsFunc(b.claims, admission.Claim.Skipped) {
+			b.withdraw(b.refusalOfClaim)
 		}
 	}
 	if !b.queue(ctx) {
@@ -53,19 +53,29 @@ func (b *Batch) CommitThen(ctx context.Context, partial bool, then func()) {
 	b.partDone()
 }
 
-// Stored says in which shard's log, and by which sequence, an item without Err was on disk.
+// Stored says in which shard's log, and by which sequence, an item without Err was on disk. For an event that is
+// the first shard that has a copy; with no copies, the sequence is 0.
 func (b *Batch) Stored(item Item) (shard int, seq uint64) {
-	return int(item.shard), b.parts[item.shard].seq
+	if shard = int(item.shard); item.Event != nil {
+		if len(item.Event.records) == 0 {
+			return 0, 0
+		}
+		shard = item.Event.records[0].shard
+	}
+	return shard, b.parts[shard].seq
 }
 
 func (b *Batch) refusalOfClaim(item Item) *wire.Problem {
+	if item.Event != nil {
+		return b.refusalOfEvent(item.Event)
+	}
 	if item.claim == noClaim {
 		return nil
 	}
 	return b.claims[item.claim].Refusal
 }
 
-// withdraw takes the items that have a refusal out of the buffers.
+// withdraw takes the items that have a refusal out of the buffers, and marks the skipped copies of the events that stay.
 func (b *Batch) withdraw(refusal func(Item) *wire.Problem) {
 	unread := make([][]byte, len(b.parts))
 	for shard := range b.parts {
@@ -73,16 +83,30 @@ func (b *Batch) withdraw(refusal func(Item) *wire.Problem) {
 		unread[shard] = records.Encoded()
 		records.Reset(unread[shard]) // what is kept moves towards the start of the same storage
 	}
+	next := func(shard, size int) (rec []byte) {
+		rec, unread[shard] = unread[shard][:size], unread[shard][size:]
+		return rec
+	}
 	for i, item := range b.Items {
 		if item.Err != nil {
 			continue
 		}
-		if p := refusal(item); p != nil {
+		p := refusal(item)
+		if p != nil {
 			b.Items[i].Err = p
-		} else {
-			b.parts[item.shard].records.Raw(unread[item.shard][:item.size])
 		}
-		unread[item.shard] = unread[item.shard][item.size:]
+		if item.Event == nil {
+			if rec := next(int(item.shard), int(item.size)); p == nil {
+				b.parts[item.shard].records.Raw(rec)
+			}
+			continue
+		}
+		for j := range item.Event.records {
+			r := &item.Event.records[j]
+			if rec := next(r.shard, r.size); p == nil {
+				b.parts[r.shard].records.Raw(b.withSkips(item.Event, r, rec))
+			}
+		}
 	}
 }
 
@@ -119,12 +143,26 @@ func (b *Batch) partDone() {
 	for i := range b.Items {
 		item := &b.Items[i]
 		if item.Err == nil {
-			item.Err = b.parts[item.shard].err
+			item.Err = b.writeError(item)
 		}
 		if item.Err == nil {
 			stored++
+			in.countSkipped(item.Event)
 		}
 	}
 	b.door.accepted.Add(float64(stored))
 	b.then()
+}
+
+// writeError is that of any part that has a record of the item.
+func (b *Batch) writeError(item *Item) error {
+	if item.Event == nil {
+		return b.parts[item.shard].err
+	}
+	for _, r := range item.Event.records {
+		if err := b.parts[r.shard].err; err != nil {
+			return err
+		}
+	}
+	return nil
 }

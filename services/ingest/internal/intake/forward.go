@@ -10,10 +10,16 @@ import (
 	"github.com/sluice/sluice/pkg/wire"
 )
 
-// forwarded returns, by name, the headers that the route keeps.
-func (p Publish) forwarded(route *config.Route) (kept wire.Headers) {
+// mayBeForwarded stands for the [config.Route.Forwards] of subscribers that are not known yet. Its pattern is in lower case,
+// as HTTP/2 and CloudEvents spell a name.
+func mayBeForwarded(name string) (pattern string, ok bool) {
+	return strings.ToLower(name), config.MayForward(name)
+}
+
+// forwarded returns, by name, the headers that forwards keeps.
+func (p Publish) forwarded(forwards func(name string) (pattern string, ok bool)) (kept wire.Headers) {
 	for name, values := range p.Header {
-		pattern, ok := route.Forwards(name)
+		pattern, ok := forwards(name)
 		if !ok || p.OverHTTP && httpguts.HeaderValuesContainsToken(p.Header["Connection"], name) { // which makes it hop-by-hop
 			continue
 		}

@@ -5,16 +5,19 @@ package intake
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
 
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest/internal/admission"
 	"github.com/sluice/sluice/services/ingest/internal/problem"
+	"github.com/sluice/sluice/services/ingest/internal/topics"
 )
 
 // Via is a way in.
@@ -57,6 +60,10 @@ type Intake struct {
 	unstored *semaphore.Weighted
 	accepted *prometheus.CounterVec
 	refused  *prometheus.CounterVec
+
+	topics   *topics.Index
+	skipped  prometheus.Counter
+	skipLogs rate.Sometimes
 }
 
 // New returns an intake that stores nothing until it is Run.
@@ -69,6 +76,10 @@ func New(env *service.Env, gate *admission.Gate) *Intake {
 		refused: promauto.With(env.Metrics).NewCounterVec(prometheus.CounterOpts{
 			Name: "sluice_refused_total", Help: "Submissions refused: whole requests, or single items where each is answered.",
 		}, []string{"reason"}),
+		topics: topics.New(env.Config.Current, env.Broker.Shards), skipLogs: rate.Sometimes{Interval: 10 * time.Second},
+		skipped: promauto.With(env.Metrics).NewCounter(prometheus.CounterOpts{
+			Name: "sluice_skipped_copies_total", Help: "Copies of events that were not accepted, as their subscribers had no room.",
+		}),
 	}
 	for code := range problem.Statuses {
 		in.Refused(code, 0) // so that the first refusal shows as a rise
@@ -95,6 +106,16 @@ func (in *Intake) Run(ctx context.Context) {
 // Refused counts refusals. Whoever tells the sender calls it.
 func (in *Intake) Refused(code wire.ProblemCode, n int) {
 	in.refused.WithLabelValues(string(code)).Add(float64(n))
+}
+
+// countSkipped counts the copies that were skipped of an event that is stored. It takes nil for another item.
+func (in *Intake) countSkipped(f *Fanout) {
+	if f != nil && len(f.Skipped) > 0 {
+		in.skipped.Add(float64(len(f.Skipped)))
+		in.skipLogs.Do(func() {
+			in.env.Log.Warn("a subscriber has no room, so its copies of events are skipped", "route", f.Skipped[0])
+		})
+	}
 }
 
 // CountChangeEvent counts one of PagerDuty's change events, which are accepted and not stored.

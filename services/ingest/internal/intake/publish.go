@@ -28,6 +28,21 @@ var headers = []header{
 	{nats.MsgIdHdr, "id", func(m *wire.Message, v string) error { m.ID = v; return nil }},
 	{wire.HeaderID, "id", func(m *wire.Message, v string) error { m.ID = cmp.Or(m.ID, v); return nil }},
 	{wire.HeaderTo, "to", func(m *wire.Message, v string) error { m.To = v; return nil }},
+	// On a route's message the topic is only passed on, as when another Sluice's connector has sent it.
+	{wire.HeaderTopic, "topic", func(m *wire.Message, v string) error {
+		if m.IsEvent() && v != m.Topic {
+			return errors.New("differs from the topic that the event is published to")
+		}
+		m.Topic = v
+		return nil
+	}},
+	{wire.HeaderTenant, "tenant", func(m *wire.Message, v string) error {
+		if m.Route != "" {
+			return errors.New("goes only with a topic: a route has its own tenant")
+		}
+		m.Tenant = v
+		return nil
+	}},
 	{wire.HeaderTag, "tag", func(m *wire.Message, v string) error { m.Tag = v; return nil }},
 	{wire.HeaderPriority, "priority", func(m *wire.Message, v string) error {
 		n, err := wholeNumber(v, wire.PriorityLow)
@@ -50,7 +65,8 @@ func wholeNumber(s string, most int64) (int64, error) {
 
 // Publish is a message whose body is its payload, and whose other fields are headers: a NATS message, or a raw HTTP request.
 type Publish struct {
-	Route string
+	// It has one of Route and Topic.
+	Route, Topic string
 	// Header's names are read in any case, as clients differ.
 	Header map[string][]string
 	Data   []byte
@@ -61,12 +77,17 @@ type Publish struct {
 // Parse reads the publish into m. route is its config, or nil if there is none. Even on an error, which is a
 // [*wire.FieldError], m has what could be read.
 func (p Publish) Parse(m *wire.Message, route *config.Route) error {
-	*m = wire.Message{Route: p.Route}
+	*m = wire.Message{Route: p.Route, Topic: p.Topic}
 	given, wrongHeader := p.setFields(m)
 	if route != nil {
-		m.ContentType, m.Headers = cmp.Or(m.ContentType, route.ContentType), p.forwarded(route)
+		m.ContentType, m.Headers = cmp.Or(m.ContentType, route.ContentType), p.forwarded(route.Forwards)
+	} else if p.Topic != "" {
+		m.Headers = p.forwarded(mayBeForwarded) // the batch keeps those that its subscribers want
 	}
-	err := cmp.Or(wrongHeader, setPayload(m, p.Data), m.Validate(), m.Headers.CheckSize())
+	err := cmp.Or(wrongHeader, setPayload(m, p.Data), m.Validate())
+	if err == nil && route != nil {
+		err = m.Headers.CheckSize()
+	}
 	if wrong, ok := errors.AsType[*wire.FieldError](err); ok {
 		for i, known := range headers {
 			if known.field == wrong.Field && given&(1<<i) != 0 {

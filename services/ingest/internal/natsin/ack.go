@@ -6,19 +6,19 @@ import (
 	"strconv"
 
 	"github.com/nats-io/nats.go/jetstream"
-	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/services/ingest/internal/intake"
 )
 
 // codeInsufficientResources is what JetStream itself answers when it is full.
 const codeInsufficientResources jetstream.ErrorCode = 10023
 
-// appendAck writes a JetStream publish acknowledgement, plus the id.
-func appendAck(out []byte, stream string, seq uint64, id string) []byte {
+// appendAck writes a JetStream publish acknowledgement, plus the id, and what became of an event.
+func appendAck(out []byte, stream string, seq uint64, item intake.Item) []byte {
 	out = append(append(out, `{"stream":"`...), stream...)
 	out = strconv.AppendUint(append(out, `","seq":`...), seq, 10)
-	return append(gjson.AppendJSONString(append(out, `,"id":`...), id), '}')
+	return append(item.AppendMembers(append(out, ',')), '}')
 }
 
 // appendError writes a JetStream API error. The problem's code and field stand beside it, since some clients

@@ -1,4 +1,4 @@
-// Package natsin takes messages and ticket commands that are published to Sluice's subjects, and answers
+// Package natsin takes messages, events and ticket commands that are published to Sluice's subjects, and answers
 // as a JetStream stream would.
 package natsin
 
@@ -64,18 +64,35 @@ type published struct {
 	msgs  []*nats.Msg
 }
 
-// Listen subscribes, in the queue group of all ingest replicas, to the subjects for messages or for
-// commands. ctx bounds the waits of what is being taken, so it should outlast Close.
-func Listen(ctx context.Context, env *service.Env, in *intake.Intake, kind intake.Kind) (*Listener, error) {
+// Subjects is a kind of subject.
+type Subjects string
+
+// The kinds, by the word that follows the namespace.
+const (
+	Send   Subjects = "send"
+	Topic  Subjects = "topic"
+	Ticket Subjects = "ticket"
+)
+
+// AllSubjects lists the kinds.
+var AllSubjects = [...]Subjects{Send, Topic, Ticket}
+
+// Listen subscribes, in the queue group of all ingest replicas, to one kind of subject.
+// ctx bounds the waits of what is being taken, so it should outlast Close.
+func Listen(ctx context.Context, env *service.Env, in *intake.Intake, subjects Subjects) (*Listener, error) {
 	ns := env.Broker.Namespace
+	kind, prefix, add := intake.Messages, ns.Send(""), (*Listener).addMessage
+	switch subjects {
+	case Topic:
+		prefix, add = ns.Topic(""), (*Listener).addEvent
+	case Ticket:
+		kind, prefix, add = intake.Commands, ns.Ticket(""), (*Listener).addCommand
+	}
 	l := &Listener{
 		ctx: ctx, conn: env.Broker.Conn, log: env.Log, in: in, door: in.Door(kind, intake.ViaNATS),
-		prefix: ns.Send(""), own: string(ns) + ".", inbox: ns.Inbox() + ".",
-		add: (*Listener).addMessage, closed: make(chan struct{}), logging: rate.Sometimes{First: 10, Interval: time.Second},
+		prefix: prefix, own: string(ns) + ".", inbox: ns.Inbox() + ".",
+		add: add, closed: make(chan struct{}), logging: rate.Sometimes{First: 10, Interval: time.Second},
 		places: make(chan struct{}, maxBatches), committed: make(chan published, maxBatches),
-	}
-	if kind == intake.Commands {
-		l.prefix, l.add = ns.Ticket(""), (*Listener).addCommand
 	}
 	for shard := range env.Broker.Shards {
 		l.streams = append(l.streams, ns.LogStream(kind.Log(), shard))
@@ -88,9 +105,9 @@ func Listen(ctx context.Context, env *service.Env, in *intake.Intake, kind intak
 	l.sub = sub
 	sub.SetClosedHandler(func(string) { close(l.closed) })
 	l.replying.Go(l.reply)
-	// Each of the two subscriptions holds half of the share in what it has not looked at. NATS cannot slow a publisher,
+	// Each subscription holds its part of the share in what it has not looked at. NATS cannot slow a publisher,
 	// so past that the client drops publishes: they get no reply, and are counted.
-	pending := int(env.Memory.Published / 2)
+	pending := int(env.Memory.Published) / len(AllSubjects)
 	if err := sub.SetPendingLimits(pending/publishOverhead, pending); err != nil {
 		l.Close(ctx)
 		return nil, err
@@ -99,9 +116,17 @@ func Listen(ctx context.Context, env *service.Env, in *intake.Intake, kind intak
 }
 
 func (l *Listener) addMessage(b *intake.Batch, route string, msg *nats.Msg) {
-	err := intake.Publish{Route: route, Header: msg.Header, Data: msg.Data}.Parse(&l.message, b.Route(l.ctx, route))
+	l.addPublish(b, intake.Publish{Route: route, Header: msg.Header, Data: msg.Data})
+}
+
+func (l *Listener) addEvent(b *intake.Batch, topic string, msg *nats.Msg) {
+	l.addPublish(b, intake.Publish{Topic: topic, Header: msg.Header, Data: msg.Data})
+}
+
+func (l *Listener) addPublish(b *intake.Batch, p intake.Publish) {
+	err := p.Parse(&l.message, b.Route(l.ctx, p.Route))
 	if err == nil {
-		err = l.applyJetStreamHeaders(msg.Header, &l.message, b.Now())
+		err = l.applyJetStreamHeaders(p.Header, &l.message, b.Now())
 	}
 	if err != nil {
 		_ = b.Refuse(err)
@@ -143,11 +168,22 @@ func (l *Listener) mayReply(subject string) bool {
 }
 
 func (l *Listener) commit() {
+	for rest := l.gathered; len(rest) > 0; {
+		rest = l.commitSome(rest)
+	}
+	l.gathered, l.bytes = make([]*nats.Msg, 0, len(l.gathered)), 0
+}
+
+// commitSome makes a batch of as many publishes as one takes, and returns the rest.
+func (l *Listener) commitSome(msgs []*nats.Msg) (rest []*nats.Msg) {
 	l.places <- struct{}{}
-	p := published{l.door.Batch(), l.gathered}
+	p := published{l.door.Batch(), msgs}
 	p.batch.Expect(l.bytes)
-	l.gathered, l.bytes = make([]*nats.Msg, 0, len(p.msgs)), 0
-	for _, msg := range p.msgs {
+	for i, msg := range msgs {
+		if p.batch.Full() {
+			p.msgs, rest = msgs[:i], msgs[i:]
+			break
+		}
 		if intake.LostHeaders(msg) {
 			_ = p.batch.Refuse(intake.ErrLostHeaders)
 		} else {
@@ -155,6 +191,7 @@ func (l *Listener) commit() {
 		}
 	}
 	p.batch.CommitThen(l.ctx, true, func() { l.committed <- p })
+	return rest
 }
 
 func (l *Listener) reply() {
@@ -163,7 +200,7 @@ func (l *Listener) reply() {
 		for i, msg := range p.msgs {
 			if item := p.batch.Items[i]; item.Err == nil {
 				shard, seq := p.batch.Stored(item)
-				out = appendAck(out[:0], l.streams[shard], seq, item.ID)
+				out = appendAck(out[:0], l.streams[shard], seq, item)
 			} else {
 				out = appendError(out[:0], l.refuse(msg, item.Err))
 			}

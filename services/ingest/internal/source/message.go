@@ -15,6 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/render"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest/internal/intake"
+	"github.com/sluice/sluice/services/ingest/internal/topics"
 )
 
 // message never fails: nobody is there to be told, so what is wrong becomes a dead letter.
@@ -120,16 +121,12 @@ func templateData(t *render.Template, m *wire.Message, msg *nats.Msg, sound bool
 		}
 		fields = append(fields, render.Headers("headers", append(object, '}')))
 	}
-	switch {
-	case !t.Uses("payload") || !sound:
-	case m.IsJSON():
-		fields = append(fields, render.Raw("payload", m.Payload))
-	default:
-		text, err := wire.PayloadText(m.ContentType, m.Payload)
+	if t.Uses("payload") && sound {
+		payload, err := topics.PayloadField(m)
 		if err != nil {
 			return render.Data{}, err
 		}
-		fields = append(fields, render.String("payload", text))
+		fields = append(fields, payload)
 	}
 	return render.Fields(fields...), nil
 }

@@ -1,0 +1,221 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/sluice/sluice/pkg/wire"
+)
+
+const (
+	// subscribers is how many routes get each event of a fan-out, and how many tenants have events among many.
+	subscribers = 100
+	// eventLines is how many events a request of a fan-out holds.
+	eventLines = 100
+
+	firstStart   unit = "s to apply and start"
+	restart      unit = "s to start again"
+	writtenBytes unit = "bytes written an event"
+)
+
+// wideBundles hold 100 payloads of 4 KiB, as Benthos's do.
+var wideBundles = shape{route: "bundle: {max_messages: 100, max_bytes: 512KiB},"}
+
+// topicRows hold topics to their figures.
+func topicRows(b *bench) []row {
+	events := func(n int) work { return usual(b.count(n)).withSize(4 << 10).withDestinations(1) }
+	few := &trial{name: "100 subscribed routes", run: b.amongTenants(subscribers, usual(b.count(200_000)))}
+	many := &trial{name: "100,000 subscribed routes", run: b.amongTenants(max(subscribers, b.count(100_000)), usual(b.count(200_000)))}
+	rows := []row{
+		{"tenants-cost", "A tenant's event among 100,000 subscribed routes, against 100", many, few, cpuEach, atMost(1.1)},
+		{"tenants-memory", "100,000 subscribed routes", many, nil, peakMB, atMost(1000)},
+		{"tenants-start", "100,000 subscribed routes, already stored", many, nil, restart, atMost(10)},
+		{"tenants-first-start", "100,000 subscribed routes, on an empty store", many, nil, firstStart, atMost(10)},
+	}
+	add := func(name, how string, w work, out shape, bundle int) {
+		sluice := &trial{name: "Sluice, fan-out " + how, run: fanOut(w, b.subscribed(out, true))}
+		benthos := b.benthosPeer("Benthos, fan-out "+how, fanOut(w, b.benthosContender(bundle, fanOutConfig, eventLines)))
+		shared := &trial{name: "Writing events " + how, once: true, run: written(events(500), b.subscribed(out, true))}
+		copied := &trial{name: "Writing 100 copies " + how, once: true, run: written(events(500), b.subscribed(out, false))}
+		rows = append(rows,
+			row{"fanout-" + name, "4 KiB to 100 subscribers " + how + ", against Benthos", sluice, benthos, perSecond, atLeast(1.5)},
+			row{"fanout-" + name + "-bytes", "Bytes that this writes, against 100 copies", shared, copied, writtenBytes, atMost(0.1)})
+	}
+	add("bundles", "in bundles", events(10_000), wideBundles, 100)
+	add("singles", "at one a request", events(1_000), single, 1)
+	return rows
+}
+
+// appendEvent writes event n as a JSON line.
+func (w work) appendEvent(b []byte, n int, tenant string) []byte {
+	b = append(append(b, `{"topic":"invoice.paid","tenant":"`...), tenant...)
+	b = appendNumber(b, `","to":"d0","id":"m`, n)
+	return append(w.appendPayload(append(b, `","payload":`...), n), "}\n"...)
+}
+
+// amongTenants gives each of so many tenants a route, and times events for the first hundred.
+func (b *bench) amongTenants(tenants int, w work) measurement {
+	return func(ctx context.Context) (_ figures, err error) {
+		warm := w.messages/20 + 1
+		to := newSink(warm + w.messages)
+		defer to.close()
+		var s system
+		defer s.close(&err)
+		config := []byte("routes:\n")
+		for i := range tenants {
+			config = fmt.Appendf(config, "  t%[1]d-hook: {tenant: t%[1]d, subscribe: {topics: [invoice.*, order.>]}, connectors: [{name: c, http: {url: %[2]q}}]}\n", i, to.url)
+		}
+		send := func(ctx context.Context, first, end int) error {
+			event := func(b []byte, n int) []byte { return w.appendEvent(b, n, "t"+strconv.Itoa(n%subscribers)) }
+			return overHTTP(event, w.lines(), bulkSenders, s.api().URL+"/v1/messages")(ctx, first, end)
+		}
+		// A start is over once an event has arrived.
+		var starts figures
+		for i, u := range []unit{firstStart, restart} {
+			began := time.Now()
+			if u == firstStart {
+				err = b.oneProcess(ctx, &s, string(config))
+			} else if err = s.api().Stop(); err == nil {
+				began = time.Now()
+				err = s.api().Restart(ctx)
+			}
+			if err == nil {
+				_, err = deliver(ctx, send, to, i, i+1)
+			}
+			if err != nil {
+				return nil, err
+			}
+			starts = append(starts, figure{time.Since(began).Seconds(), u})
+		}
+		if _, err := deliver(ctx, send, to, 0, warm); err != nil {
+			return nil, err
+		}
+		got, err := timed(&s, w.messages, func() (time.Time, error) {
+			done, err := deliver(ctx, send, to, warm, warm+w.messages)
+			return done.last, err
+		})
+		return append(got, starts...), err
+	}
+}
+
+// subscribed is Sluice with a route for each subscriber. It is sent events, or else a copy of each for each route.
+func (b *bench) subscribed(out shape, asEvents bool) contender {
+	return func(ctx context.Context, s *system, w work, receiver string) error {
+		config := "routes:\n"
+		for i := range subscribers {
+			config += fmt.Sprintf("  %s: {%s subscribe: {topics: [invoice.*]}, connectors: [{name: c, http: {url: '%s/%d'}}]}\n", w.route(i), out.route, receiver, i)
+		}
+		if err := b.oneProcess(ctx, s, config); err != nil {
+			return err
+		}
+		item, lines := func(b []byte, n int) []byte { return w.appendEvent(b, n, "") }, eventLines
+		if !asEvents {
+			item, lines = w.appendCopies, 10
+		}
+		s.send = overHTTP(item, lines, bulkSenders, s.api().URL+"/v1/messages")
+		return nil
+	}
+}
+
+// appendCopies writes message n once for each subscriber's route.
+func (w work) appendCopies(b []byte, n int) []byte {
+	for i := range subscribers {
+		b = appendNumber(appendNumber(append(b, `{"route":"`...), w.prefix, i), `","to":"d0","id":"m`, n)
+		b = append(w.appendPayload(append(b, `","payload":`...), n), "}\n"...)
+	}
+	return b
+}
+
+// fanOutConfig is the benchmark's config for Benthos, with a fan-out broker in place of its one output.
+func fanOutConfig(receiver string) []byte {
+	before, rest, _ := bytes.Cut(benthosConfig, []byte("output:\n"))
+	output, after, _ := strings.Cut(string(rest), "\n\n")
+	config := append(bytes.Clone(before), "output:\n  broker:\n    pattern: fan_out\n    outputs:\n"...)
+	for i := range subscribers {
+		one := strings.Replace(output, "${RECEIVER}", receiver+"/"+strconv.Itoa(i), 1)
+		config = append(config, "      -\n      "+strings.ReplaceAll(one, "\n", "\n      ")+"\n"...)
+	}
+	return append(config, after...)
+}
+
+// deliverCopies sends the events from first to end, and waits until every subscriber has all up to end.
+func deliverCopies(ctx context.Context, s *system, to *sink, first, end int) (tally, error) {
+	if err := s.send(ctx, first, end); err != nil {
+		return tally{}, err
+	}
+	return to.wait(ctx, end*subscribers)
+}
+
+// fanOut is [throughput] for work of which each subscriber gets all. It counts copies.
+func fanOut(w work, setUp contender) measurement {
+	return func(ctx context.Context) (_ figures, err error) {
+		warm := w.messages/20 + 1
+		to := newFanOutSink(warm+w.messages, subscribers)
+		defer to.close()
+		var s system
+		defer s.close(&err)
+		if err := setUp(ctx, &s, w, to.url); err != nil {
+			return nil, err
+		}
+		if _, err := deliverCopies(ctx, &s, to, 0, warm); err != nil {
+			return nil, err
+		}
+		return timed(&s, w.messages*subscribers, func() (time.Time, error) {
+			done, err := deliverCopies(ctx, &s, to, warm, warm+w.messages)
+			return done.last, err
+		})
+	}
+}
+
+// written adds up what is published to the logs, history included, while a fan-out is delivered.
+func written(w work, setUp contender) measurement {
+	return func(ctx context.Context) (_ figures, err error) {
+		to := newFanOutSink(w.messages, subscribers)
+		defer to.close()
+		var s system
+		defer s.close(&err)
+		if err := setUp(ctx, &s, w, to.url); err != nil {
+			return nil, err
+		}
+		conn, err := nats.Connect(s.api().NATSURL)
+		if err != nil {
+			return nil, err
+		}
+		defer conn.Close()
+		logs := []wire.Log{wire.LogMain, wire.LogBundles, wire.LogProgress, wire.LogHistory}
+		sizes := make([]atomic.Int64, len(logs))
+		for i, log := range logs {
+			subject := strings.TrimSuffix(wire.DefaultNamespace.Log(log, 0), "0") + "*"
+			sub, err := conn.Subscribe(subject, func(msg *nats.Msg) { sizes[i].Add(int64(msg.Size())) })
+			if err == nil {
+				err = sub.SetPendingLimits(-1, -1)
+			}
+			if err != nil {
+				return nil, err
+			}
+		}
+		if err := conn.Flush(); err != nil {
+			return nil, err
+		}
+		if _, err := deliverCopies(ctx, &s, to, 0, w.messages); err != nil {
+			return nil, err
+		}
+		if err := sleep(ctx, time.Second); err != nil { // for the last commits, and history
+			return nil, err
+		}
+		got := figures{{0, writtenBytes}}
+		for i, log := range logs {
+			each := float64(sizes[i].Load()) / float64(w.messages)
+			got[0].value += each
+			got = append(got, figure{each, unit("to " + log)})
+		}
+		return got, nil
+	}
+}

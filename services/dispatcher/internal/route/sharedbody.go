@@ -1,0 +1,67 @@
+package route
+
+import (
+	"github.com/sluice/sluice/internal/event"
+	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/services/dispatcher/internal/bodies"
+)
+
+// SharedBodies counts the copies that hold each event's record, so that the record is counted once. The zero value is empty.
+type SharedBodies struct {
+	holders map[bodies.Ref]int32
+	repeats int64
+}
+
+// hold adds a holder, or with -1 takes one away, and reports whether that is the only one.
+func (s *SharedBodies) hold(body bodies.Ref, sign int) (only bool) {
+	if s.holders == nil {
+		s.holders = map[bodies.Ref]int32{}
+	}
+	before := s.holders[body]
+	after := before + int32(sign)
+	if s.holders[body] = after; after == 0 {
+		delete(s.holders, body)
+	}
+	if before == 0 || after == 0 {
+		return true
+	}
+	s.repeats += int64(sign * body.Size)
+	return false
+}
+
+// Repeats is by how many bytes the routes' usages, each of which has a shared body in full, add up to more than is stored.
+func (s *SharedBodies) Repeats() int64 { return s.repeats }
+
+// SharedBody is an event's record on its way into one journal, which takes it once for all the copies.
+type SharedBody struct {
+	Record record.Record
+	at     record.Location // zero until it has been written
+}
+
+// WriteCopy writes the event that states a copy, which takes about eventSize bytes, and points it to the body.
+// It returns the event's commit.
+func (tx *Tx) WriteCopy(route string, e *event.Updated, eventSize int, body *SharedBody) (commit uint64) {
+	if body.at.Seq == 0 {
+		commit = tx.writeBody(route, body.Record, e, eventSize)
+		body.at = e.Body
+		return commit
+	}
+	e.Side, e.Body = uint8(journal.Own), body.at
+	commit, _ = tx.write(route, e, nil)
+	return commit
+}
+
+// HasBodyAt reports whether the route holds that message, with its body there.
+func (r *Route) HasBodyAt(key event.Key, at bodies.Ref) bool {
+	id := r.index.find(key)
+	return id != 0 && r.index.at(id).body() == at
+}
+
+// MoveCopy is for the cleaner. It gives a copy that the route holds a new body, whose list of copies has that size.
+func (r *Route) MoveCopy(key event.Key, body *SharedBody, listSize int) {
+	id := r.index.find(key)
+	e := &event.Updated{To: r.recipientOf(id).Name, Message: r.index.state(id)}
+	e.ListSize = int32(listSize)
+	r.Apply(r.tx.WriteCopy(r.name, e, r.storedSize(id), body), e, 0)
+}
