@@ -23,7 +23,7 @@ func TestInTheDemoEveryPromiseIsKeptAndNothingIsLeftBehind(t *testing.T) {
 			t.Errorf("broken: %s\n%s", check.Promise, &story)
 		}
 	}
-	if left, _ := os.ReadDir(temp); len(scenes) != 4 || len(left) > 0 {
+	if left, _ := os.ReadDir(temp); len(scenes) != 5 || len(left) > 0 {
 		t.Errorf("%d scenes were checked, and %v is left behind", len(scenes), left)
 	}
 }

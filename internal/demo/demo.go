@@ -88,6 +88,7 @@ func Run(ctx context.Context, options Options) (checks []Check, err error) {
 		{"A pool of connectors, each at its own rate", s.pool},
 		{"Bundles, and no one waits behind someone else", s.bundles},
 		{"A receiver that fails", s.retry},
+		{"One event, and each customer's endpoints", s.topics},
 		{"A ticket that no one attends to", s.ticket},
 	} {
 		s.scene = scene.title
@@ -104,6 +105,9 @@ func (s *show) config() string {
 	b.WriteString("routes:\n  sms:\n    connectors:\n")
 	for _, c := range carriers {
 		fmt.Fprintf(&b, "      - { name: %[1]s, rate: %[2]d/s, http: { url: '%[3]s/sms/%[1]s' } }\n", c.name, c.rate, s.receivers.url)
+	}
+	for _, r := range subscribers {
+		fmt.Fprintf(&b, "  %[1]s: { %[2]s, connectors: [{ name: hook, http: { url: '%[3]s/hooks/%[1]s' } }] }\n", r.route, r.settings, s.receivers.url)
 	}
 	fmt.Fprintf(&b, `  crm:
     bundle: { max_messages: %[2]d }

@@ -45,7 +45,7 @@ func listen() (*receivers, error) {
 	}
 	r := &receivers{url: "http://" + listener.Addr().String(), arrivals: map[string]chan arrival{}, closing: make(chan struct{})}
 	mux := http.NewServeMux()
-	for route, path := range map[string]string{"sms": "/sms/{connector}", "crm": "/crm", "shop": "/shop", "pager": "/pager"} {
+	for route, path := range map[string]string{"sms": "/sms/{connector}", "crm": "/crm", "shop": "/shop", "hooks": "/hooks/{connector}", "pager": "/pager"} {
 		r.arrivals[route] = make(chan arrival, 1024)
 		var answers []int
 		if route == "shop" {

@@ -1,0 +1,55 @@
+package demo
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/sluice/sluice/internal/records"
+	"github.com/sluice/sluice/pkg/wire"
+)
+
+// subscribers are routes, each with the settings by which it subscribes.
+var subscribers = []struct{ route, settings string }{
+	{"acme-billing", `tenant: acme, subscribe: { topics: [invoice.*], when: '{{gt .payload.amount 100}}' }`},
+	{"bolt-hooks", `tenant: bolt, subscribe: { topics: [">"] }`},
+	{"audit", `subscribe: { topics: [invoice.*] }`},
+}
+
+func (s *show) topics(ctx context.Context) error {
+	s.sayf("The customer acme wants its invoices over 100, bolt all that is its own, and audit every invoice.\n")
+	proper := true
+	for n, e := range []struct {
+		topic, tenant string
+		amount        int
+		want          []string
+	}{
+		{"invoice.paid", "acme", 250, []string{"acme-billing", "audit"}},
+		{"invoice.paid", "acme", 40, []string{"audit"}},
+		{"order.shipped", "bolt", 75, []string{"bolt-hooks"}},
+	} {
+		m := wire.Message{Topic: e.topic, Tenant: e.tenant, ID: fmt.Sprint(n), Payload: fmt.Appendf(nil, `{"n":%d,"amount":%d}`, n, e.amount)}
+		accepted, err := s.api.Publish(ctx, records.AppendMessage(nil, &m))
+		if err != nil {
+			return err
+		}
+		var got []string
+		for range accepted.Copies[0] {
+			if a, ok := s.receivers.next(ctx, "hooks", patience); ok && gjson.GetBytes(a.body, "n").Int() == int64(n) {
+				got = append(got, a.connector)
+			}
+		}
+		slices.Sort(got)
+		proper = proper && slices.Equal(got, e.want)
+		s.sayf("%-13s  for %s, of %3d  →  %s", e.topic, e.tenant, e.amount, strings.Join(got, ", "))
+	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	s.printf("")
+	s.check(proper, "Each event was published once and reached its subscribers, and no customer got another's.")
+	return nil
+}
