@@ -126,7 +126,7 @@ func (b *bench) pacing(reply time.Duration, rates ...int) measurement {
 		}
 		all := makeSink(w.messages)
 		for _, r := range requests {
-			all.checkOff(r.Body, r.At)
+			all.checkOffFor(0, r.Body, r.At)
 		}
 		if got := all.count().arrived; got != w.messages {
 			return nil, fmt.Errorf("%d requests held only %d different messages", len(requests), got)

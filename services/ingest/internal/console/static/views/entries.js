@@ -8,7 +8,7 @@ import { badge, countdown, facts, failure, field, form, relative, table, text } 
 // Of a bundle's ids, only so many are listed.
 const shownIds = 3;
 
-export const outcomeTones = { delivered: "good", throttled: "warn", retry: "warn", dead: "bad", cancelled: "quiet", expired: "warn", dropped: "quiet" };
+export const outcomeTones = { delivered: "good", throttled: "warn", retry: "warn", dead: "bad", cancelled: "quiet", expired: "warn", dropped: "quiet", skipped: "bad" };
 
 export const outcomeLabel = (outcome) => (outcome === "retry" ? "Failed" : capital(outcome));
 
