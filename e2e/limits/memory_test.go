@@ -194,8 +194,9 @@ func TestWhatOneRouteHolds(t *testing.T) {
 	for name, recipients := range map[string]int{"own recipients": endless, "1000 recipients": 1000} {
 		t.Run(name, func(t *testing.T) {
 			d := deploy(t, false, "")
-			d.fillBulk(t, recipients)
+			taken := d.fillBulk(t, recipients)
 			d.crash(t)
+			awaitRoute(t, d.API, "bulk", func(r wire.RouteStatus) bool { return r.Waiting == taken })
 			othersPass(t, d.API, d.other)
 			d.report(t, "after it")
 		})

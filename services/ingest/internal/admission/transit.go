@@ -61,7 +61,8 @@ func (t *transit) admit(name string, l Load) {
 
 // keep follows a reading. A log is read in order, so it forgets all but the newest so many bytes.
 func (t *transit) keep(bytes int64) {
-	cohorts, excess := append(t.earlier, t.latest), t.total.Bytes-bytes
+	t.earlier = append(t.earlier, t.latest)
+	cohorts, excess := t.earlier, t.total.Bytes-bytes
 	*t = transit{}
 	for _, cohort := range cohorts {
 		if size := cohort.total.Bytes; size > max(excess, 0) {
