@@ -44,7 +44,7 @@ func (c *cli) deadListCommand() *cobra.Command {
 
 func (c *cli) deadReplayCommand() *cobra.Command {
 	var f selectionFlags
-	var routes string
+	var routes, tenant string
 	cmd := &cobra.Command{
 		Use:   "replay ROUTE [ID...]",
 		Short: "Send dead letters again: those named, those that match the flags, or else all",
@@ -53,18 +53,20 @@ func (c *cli) deadReplayCommand() *cobra.Command {
   sluice dead replay sms otp-17 --to +15550100
   sluice dead replay --routes 'mail-*' --since '2027-03-01 09:00' --until '2027-03-01 11:30'`,
 		Args: func(cmd *cobra.Command, args []string) error {
-			if !cmd.Flags().Changed("routes") {
+			switch byPattern, byTenant := cmd.Flags().Changed("routes"), cmd.Flags().Changed("tenant"); {
+			case !byPattern && !byTenant:
 				return takes(1, math.MaxInt)(cmd, args)
-			}
-			if routes == "" || len(args) > 0 {
+			case byPattern && (routes == "" || len(args) > 0):
 				return misuse("--routes takes one pattern in place of a route and ids; quote it, as in --routes 'mail-*'")
+			case byTenant && (tenant == "" || len(args) > 0):
+				return misuse("--tenant takes one name in place of a route and ids")
 			}
 			return nil
 		},
 		ValidArgsFunction: c.completeRoute,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if routes != "" {
-				return c.replayRoutes(cmd.Context(), routes, &f)
+			if routes != "" || tenant != "" {
+				return c.replayRoutes(cmd.Context(), routes, tenant, &f)
 			}
 			which, err := f.selectionOrAll(args[1:])
 			if err != nil {
@@ -75,16 +77,17 @@ func (c *cli) deadReplayCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&routes, "routes", "", "in place of ROUTE, every route that matches this `pattern`; * stands for any characters")
+	cmd.Flags().StringVar(&tenant, "tenant", "", "in place of ROUTE, every route of this `tenant`")
 	f.add(cmd, "died")
 	return c.talks(cmd)
 }
 
-func (c *cli) replayRoutes(ctx context.Context, pattern string, f *selectionFlags) error {
+func (c *cli) replayRoutes(ctx context.Context, pattern, tenant string, f *selectionFlags) error {
 	which, err := f.selectionOrAll(nil)
 	if err != nil {
 		return err
 	}
-	replayed, err := c.api.ReplayRoutes(ctx, wire.RoutesSelection{Routes: pattern, Selection: which})
+	replayed, err := c.api.ReplayRoutes(ctx, wire.RoutesSelection{Routes: pattern, Tenant: tenant, Selection: which})
 	if err != nil {
 		return err
 	}

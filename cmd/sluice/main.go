@@ -51,7 +51,7 @@ func (c *cli) root() *cobra.Command {
 		root.AddCommand(commands...)
 	}
 	section("Run:", c.serveCommand(), c.demoCommand(), c.exportCommand(), c.importCommand())
-	section("Configure:", c.initCommand(), c.checkCommand(), c.applyCommand())
+	section("Configure:", c.initCommand(), c.checkCommand(), c.applyCommand(), c.tokenCommand(), c.auditCommand())
 	section("Messages:", c.sendCommand(), c.publishCommand(), c.statusCommand(), c.logCommand(), c.waitingCommand(), c.routeCommand(),
 		c.cancelCommand(), c.retryCommand(), c.resendCommand(), c.deadCommand())
 	section("Tickets:", c.ticketCommand(), c.onCallCommand())

@@ -24,12 +24,13 @@ func (c *cli) routeCommand() *cobra.Command {
 			},
 		})
 	}
-	cmd := group("route", "Pause or resume a route, or enable its connectors",
+	cmd := group("route", "Pause, resume, make, change or test a route",
 		order("pause", "Stop a route from sending; it still accepts messages, which wait", (*client.Client).Pause,
 			func(route string, _ int) string { return "Paused " + route + "." }),
 		order("resume", "Let a paused route send again", (*client.Client).Resume,
 			func(route string, _ int) string { return "Resumed " + route + "." }),
 		order("enable", "Put a route's disabled connectors back in use", (*client.Client).Enable, sayEnabled))
+	cmd.AddCommand(c.routeEditCommands()...)
 	cmd.Example = "  sluice route pause sms\n  sluice route resume sms\n  sluice route enable sms"
 	return cmd
 }

@@ -79,9 +79,12 @@ none stored it uses the starter. SIGTERM or Ctrl-C stops it cleanly; a second on
 func serveFlags(cmd *cobra.Command, o *app.Options) {
 	flags := cmd.Flags()
 	flags.StringVar(&o.HTTP, "http", o.HTTP, "`host:port` for the API, console, probes and metrics")
-	flags.StringVar(&o.PublicURL, "public-url", "", "the `URL` at which people reach the API, for ack links")
+	flags.StringVar(&o.PublicURL, "public-url", "", "the `URL` at which people reach the API, for ack links and the portal")
 	flags.StringVar(&o.Token, "token", "", "a `token` that may do anything; required beyond loopback")
 	flags.StringVar(&o.SendToken, "send-token", "", "a `token` that may only submit messages and ticket commands")
+	flags.StringVar(&o.TLSCert, "tls-cert", "", "serve the API and the embedded NATS over TLS, with the certificate in this `file`")
+	flags.StringVar(&o.TLSKey, "tls-key", "", "that certificate's key `file`")
+	flags.StringSliceVar(&o.PortalOrigins, "portal-origin", nil, "`origins` that may show the tenants' portal in a frame, such as https://app.example")
 	flags.Func("allow-network", "private `ranges` that routes made through the API may reach, such as 10.1.0.0/16", func(list string) error {
 		for text := range strings.SplitSeq(list, ",") {
 			network, err := netip.ParsePrefix(strings.TrimSpace(text))
@@ -180,7 +183,7 @@ func logReady(o app.Options, running *app.App) {
 		return
 	}
 	server := ""
-	if o.HTTP != app.Defaults().HTTP {
+	if o.HTTP != app.Defaults().HTTP || o.TLSCert != "" {
 		server = " --server " + running.URL()
 	}
 	// Without a file, the stored config may be any.

@@ -81,7 +81,9 @@ type overview struct {
 // overview shows all that it can, even while a service is down, as that is when it is needed.
 func (c *cli) overview(ctx context.Context, trouble bool, most int) error {
 	status, err := c.api.Status(ctx)
-	if err != nil {
+	if hasCode(err, wire.CodeForbidden) {
+		return advise(err, "`sluice token show` says what this token may do, and `sluice route list` lists its routes.")
+	} else if err != nil {
 		return err
 	}
 	all := overview{Status: status, Routes: []wire.RouteStatus{}, Policies: []wire.PolicyStatus{}}

@@ -4,6 +4,7 @@ package app
 import (
 	"context"
 	"crypto/rand"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"os"
@@ -32,6 +33,7 @@ type App struct {
 	options Options
 	env     service.Env
 	web     *web
+	tls     *tls.Config      // nil for none
 	server  *broker.Embedded // nil if another NATS was joined
 	fsync   broker.Fsync
 	board   *health.Board
@@ -119,7 +121,10 @@ func (a *App) start() (err error) {
 	a.env.Health.Set(process, health.ErrStarting)
 	registry.MustRegister(a.env.Health)
 	a.background(a.env.Health.Run)
-	if a.web, err = listen(o.HTTP, a.env.Memory.Clients, a.env.Health, registry, o.Log); err != nil {
+	if a.tls, err = o.serverTLS(); err != nil {
+		return err
+	}
+	if a.web, err = listen(o.HTTP, a.tls, a.env.Memory.Clients, a.env.Health, registry, o.Log); err != nil {
 		return err
 	}
 	a.closers = append(a.closers, a.web.close)
@@ -140,7 +145,7 @@ func (a *App) openBroker() (err error) {
 	a.env.Replica = host + "-" + strings.ToLower(rand.Text()[:6])
 	if o.NATS == "" {
 		a.server, err = broker.Embed(broker.EmbedOptions{
-			Dir: o.Data, Listen: o.NATSListen, Namespace: o.Namespace, Token: o.Token, SendToken: o.SendToken, NoFsync: o.Throwaway, Log: o.Log,
+			Dir: o.Data, Listen: o.NATSListen, Namespace: o.Namespace, Token: o.Token, SendToken: o.SendToken, TLS: a.tls, NoFsync: o.Throwaway, Log: o.Log,
 		})
 		if err != nil {
 			return err
@@ -172,7 +177,7 @@ func (a *App) run(s wire.Service) {
 		switch addresses := guard.New(o.AllowNetworks); s {
 		case wire.Ingest:
 			err = ingest.Run(a.ctx, &a.env, ingest.Options{
-				Mount: a.web.mount, Token: o.Token, SendToken: o.SendToken, Guard: addresses, Version: o.Version,
+				Mount: a.web.mount, Token: o.Token, SendToken: o.SendToken, Guard: addresses, Version: o.Version, PortalOrigins: o.PortalOrigins,
 				FreeDisk: a.freeDisk, Fsync: a.fsyncState, Problems: a.board.Problems, Settler: o.IngestSettler, NewChecker: dispatcher.NewChecker,
 			})
 		case wire.Bundler:

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -35,6 +36,10 @@ type Options struct {
 	PublicURL string
 	// Token may do anything, and SendToken only submit. They guard the API and the embedded NATS.
 	Token, SendToken string
+	// TLSCert and TLSKey are the paths of the certificate with which the API and the embedded NATS are served.
+	TLSCert, TLSKey string
+	// PortalOrigins are the origins whose pages may show the portal in a frame.
+	PortalOrigins []string
 	// AllowNetworks are the private ranges that routes made through the API may reach.
 	AllowNetworks []netip.Prefix
 	// Pprof, if set, is a loopback host:port at which to serve Go's profiles.
@@ -93,6 +98,9 @@ func (o *Options) runs(s wire.Service) bool {
 	return len(o.Services) == 0 || slices.Contains(o.Services, s)
 }
 
+// originSyntax is a source of a Content-Security-Policy that names a site, and no more.
+var originSyntax = regexp.MustCompile(`^https?://(\*\.)?[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)*(:[0-9]{1,5})?/?$`)
+
 // Validate finds options that are wrong, or wrong together. Start calls it too.
 func (o *Options) Validate() error {
 	host, _, err := net.SplitHostPort(o.HTTP)
@@ -111,6 +119,8 @@ func (o *Options) Validate() error {
 		return errors.New("--replicas must be from 1 to 5")
 	case o.MaxStore < 0 || o.RememberFor <= 0 || o.RememberCount < 0 || o.KeepHistory <= 0:
 		return errors.New("--max-store, --remember-for, --remember-count and --keep-history must be above 0")
+	case (o.TLSCert == "") != (o.TLSKey == ""):
+		return errors.New("--tls-cert and --tls-key go together")
 	case (o.NATSCert == "") != (o.NATSKey == ""):
 		return errors.New("--nats-cert and --nats-key go together")
 	case o.NATS == "" && (o.NATSCreds+o.NATSCA+o.NATSCert+o.JSDomain+o.NATSSystem != "" || len(o.NATSMonitor) > 0 || o.Replicas > 1 || o.AcceptNoFsync):
@@ -121,6 +131,11 @@ func (o *Options) Validate() error {
 	}
 	if host, _, _ := net.SplitHostPort(o.Pprof); o.Pprof != "" && !broker.Loopback(host) {
 		return fmt.Errorf("--pprof %q must be a loopback address, such as 127.0.0.1:6060", o.Pprof)
+	}
+	for _, origin := range o.PortalOrigins {
+		if !originSyntax.MatchString(origin) {
+			return fmt.Errorf("--portal-origin %q is not an origin such as https://app.example, https://*.app.example or http://localhost:3000", origin)
+		}
 	}
 	for _, s := range o.Services {
 		if !slices.Contains(wire.Services(), s) {

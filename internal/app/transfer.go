@@ -30,7 +30,7 @@ const stopPatience = 10 * time.Second
 // parts is everything that a store holds. Each says what it must come before.
 func parts() []transfer.Part {
 	return []transfer.Part{
-		transfer.Config(), escalator.Part(), dispatcher.Part(), dispatcher.HistoryPart(), bundler.Part(), ingest.Part(), transfer.Aside(),
+		transfer.Config(), escalator.Part(), dispatcher.Part(), dispatcher.HistoryPart(), bundler.Part(), ingest.Part(), transfer.Aside(), transfer.Audit(),
 	}
 }
 

@@ -2,6 +2,7 @@ package app
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"log/slog"
 	"net"
@@ -41,7 +42,7 @@ type web struct {
 	api     atomic.Pointer[http.Handler]
 }
 
-func listen(address string, clients int, monitor *health.Monitor, metrics prometheus.Gatherer, log *slog.Logger) (*web, error) {
+func listen(address string, secure *tls.Config, clients int, monitor *health.Monitor, metrics prometheus.Gatherer, log *slog.Logger) (*web, error) {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("%w: choose another address with --http", err)
@@ -51,14 +52,18 @@ func listen(address string, clients int, monitor *health.Monitor, metrics promet
 	if bound.IP.IsUnspecified() {
 		host = "localhost"
 	}
+	scheme := "http://"
+	if listener = netutil.LimitListener(listener, min(clients, sockets.Clients())); secure != nil {
+		scheme, listener = "https://", tls.NewListener(listener, secure)
+	}
 	w := &web{
-		url: "http://" + net.JoinHostPort(host, strconv.Itoa(bound.Port)), served: make(chan struct{}), health: monitor,
+		url: scheme + net.JoinHostPort(host, strconv.Itoa(bound.Port)), served: make(chan struct{}), health: monitor,
 		metrics: promhttp.HandlerFor(metrics, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes, ErrorHandling: promhttp.ContinueOnError}),
 	}
 	w.server = newServer(w, log)
 	go func() {
 		defer close(w.served)
-		_ = w.server.Serve(netutil.LimitListener(listener, min(clients, sockets.Clients()))) // it retries passing faults, so it ends only when closed
+		_ = w.server.Serve(listener) // it retries passing faults, so it ends only when closed
 	}()
 	return w, nil
 }

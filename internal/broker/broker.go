@@ -62,6 +62,8 @@ type Broker struct {
 	// Due holds due events, and Aside the packs that could not be decoded.
 	Due   jetstream.Stream
 	Aside *Stream
+	// Audit holds the audit log.
+	Audit *Stream
 	// DueConfig is that of Due, as it was at the start.
 	DueConfig jetstream.StreamConfig
 	// Packs is the process's one cache of what lies in the logs.

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -30,6 +31,8 @@ type EmbedOptions struct {
 	Namespace wire.Namespace
 	// Token, if set, is required of clients. SendToken lets one submit messages and commands, and no more.
 	Token, SendToken string
+	// TLS, if set, is required of clients in other processes.
+	TLS *tls.Config
 	// NoFsync is for a store that a test throws away.
 	NoFsync bool
 	Log     *slog.Logger
@@ -146,6 +149,7 @@ func (o EmbedOptions) serverOptions() (*server.Options, error) {
 	if !Loopback(host) && o.Token == "" {
 		return nil, fmt.Errorf("--nats-listen %s reaches beyond this machine, so it needs --token", o.Listen)
 	}
+	opts.TLSConfig = o.TLS
 	if opts.Host = host; opts.Port == 0 {
 		opts.Port = server.RANDOM_PORT
 	}

@@ -22,6 +22,8 @@ const (
 	DueRetention = 7 * 24 * time.Hour
 	// asideBytes bounds the packs set aside; the oldest make room.
 	asideBytes = 64 << 20
+	// MaxAuditBytes bounds the audit log in the largest store; the oldest entries make room.
+	MaxAuditBytes = 256 << 20
 	// bucketBytes is asked for each bucket where the account demands a limit.
 	bucketBytes = 64 << 20
 
@@ -80,6 +82,13 @@ func (b *Broker) provision(ctx context.Context, o Options) error {
 		return err
 	}
 	b.Aside = b.newStream(aside, o)
+	audit, err := p.stream(ctx, b.JS, jetstream.StreamConfig{
+		Name: ns.Name("audit"), Subjects: []string{ns.Audit()}, MaxBytes: p.small(MaxAuditBytes), AllowDirect: true, DenyDelete: true,
+	})
+	if err != nil {
+		return err
+	}
+	b.Audit = b.newStream(audit, o)
 	b.logs = map[wire.Log][]*Stream{}
 	for _, log := range wire.Logs() {
 		maxBytes := share

@@ -140,7 +140,7 @@ func inspect(ctx context.Context, o Options, look func(*Broker, *deployment) err
 // streamNames are those of a deployment with that many shards, less its buckets.
 func (b *Broker) streamNames(shards int) []string {
 	ns := b.Namespace
-	names := []string{ns.DueStream(), ns.Name("aside")}
+	names := []string{ns.DueStream(), ns.Name("aside"), ns.Name("audit")}
 	for _, log := range wire.Logs() {
 		for shard := range shards {
 			names = append(names, ns.LogStream(log, shard))

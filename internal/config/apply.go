@@ -143,7 +143,12 @@ func (s *Store) plan(ctx context.Context, cfg *Config, veto Veto) (plan, error) 
 				return plan{}, conflict("cannot remove the policy %s: %w", change.Name, err)
 			}
 		case change.Action == Removed:
+		case change.Kind == KindToken:
+			value, err = encodeEntry(cfg.Tokens[change.Name], false)
 		case change.Kind == KindRoute:
+			if err := checkOwner(snapshot, keys[entryKey(KindRoute, change.Name)], change.Name, cfg.Routes[change.Name]); err != nil {
+				return plan{}, err
+			}
 			value, err = encodeEntry(cfg.Routes[change.Name], false)
 		case change.Kind == KindLimit:
 			value, err = encodeEntry(cfg.Limits[change.Name], false)
@@ -170,12 +175,12 @@ func (s *Store) plan(ctx context.Context, cfg *Config, veto Veto) (plan, error) 
 func filePart(snapshot *Snapshot, keys map[string]keyState, cfg *Config) (*Config, error) {
 	stored := &Config{
 		Routes: map[string]*Route{}, Limits: map[string]*Limit{}, Policies: map[string]*Policy{}, Calendars: map[string]*Calendar{},
-		People: map[string]*Person{}, Schedules: map[string]*Schedule{},
+		People: map[string]*Person{}, Schedules: map[string]*Schedule{}, Tokens: map[string]*Token{},
 	}
 	var clashes []string
 	for key, state := range keys {
 		kind, name, ok := splitKey(key)
-		if !ok || !state.present || kind == kindOverrides {
+		if !ok || !state.present || !kind.inFile() {
 			continue
 		}
 		route := snapshot.routes[partOf(name)].all()[name]
@@ -196,6 +201,8 @@ func filePart(snapshot *Snapshot, keys map[string]keyState, cfg *Config) (*Confi
 				}
 			}
 		case state.api:
+		case kind == KindToken:
+			stored.Tokens[name] = readable(snapshot.tokens.byName[name], state)
 		case kind == KindLimit:
 			stored.Limits[name] = readable(snapshot.limits.byName[name], state)
 		case kind == KindRoute:
@@ -232,7 +239,13 @@ func (l *lock) carryOut(ctx context.Context, p plan) error {
 	for i, change := range p.changes {
 		key := entryKey(change.Kind, change.Name)
 		var err error
-		if revision, err = l.write(ctx, key, p.values[i], p.keys[key].revision); err != nil {
+		if change.Kind == KindRoute && change.Action == Removed {
+			err = l.keepOwner(ctx, change.Name)
+		}
+		if err == nil {
+			revision, err = l.write(ctx, key, p.values[i], p.keys[key].revision)
+		}
+		if err != nil {
 			return fmt.Errorf("stopped at the %s %s, after %d of %d changes: %w", change.Kind, change.Name, i, len(p.changes), err)
 		}
 	}
@@ -245,41 +258,25 @@ func (s *Store) PutRoute(ctx context.Context, name string, route *Route) (create
 	if !wire.ValidName(name) {
 		return false, &Error{Problems: []Problem{{Field: "route", Reason: nameRule}}}
 	}
+	if route.Window != nil || route.OnEnd != nil || route.OnHealth != nil || len(maps.Collect(route.Limits())) > 0 {
+		_, created, err = s.EditRoute(ctx, name, func(*Snapshot) (*Route, error) { return route, nil })
+		return created, err
+	}
+	// It names nothing, so one conditional write is safe.
 	value, err := encodeEntry(route, true)
 	if err != nil {
 		return false, err
 	}
-	if route.Window == nil && route.OnEnd == nil && route.OnHealth == nil && len(maps.Collect(route.Limits())) == 0 { // it names nothing, so one conditional write is safe
-		return s.putRoute(ctx, name, value)
-	}
-	err = s.locked(ctx, func(l *lock) error {
-		c, snapshot := s.checker(), s.Current()
-		c.referToRoutes("", name, route, snapshot.Route, func(yield func(string) bool) { slices.Values(snapshot.RouteNames())(yield) })
-		if c.referToLimits("", route, snapshot.limits.byName); route.Window != nil {
-			refer(c, "window.calendar", "calendar", route.Window.Calendar, snapshot.calendars.byName)
-		}
-		if err := c.result(); err != nil {
-			return err
-		}
-		placements, err := s.place(snapshot, s.key, map[string]*Route{name: route})
-		if err == nil {
-			err = l.writePlacements(ctx, placements)
-		}
-		if err == nil {
-			created, err = s.putRoute(ctx, name, value)
-		}
-		return err
-	})
-	return created, err
-}
-
-func (s *Store) putRoute(ctx context.Context, name string, value []byte) (created bool, err error) {
 	key := entryKey(KindRoute, name)
 	for synced := false; ; synced = true {
 		state := s.key(key)
-		if fromFile := state.present && !state.api; fromFile && synced {
-			return false, conflict("the route %s comes from the config file: change it there, and apply the file", name)
-		} else if !fromFile {
+		refusal := checkOwner(s.Current(), state, name, route)
+		if state.present && !state.api {
+			refusal = fromFile(name)
+		}
+		if refusal != nil && synced {
+			return false, refusal
+		} else if refusal == nil {
 			revision, err := s.kv.Update(ctx, key, value, state.revision)
 			if err == nil {
 				return !state.present, s.reach(ctx, revision)
@@ -292,6 +289,24 @@ func (s *Store) putRoute(ctx context.Context, name string, value []byte) (create
 			return false, err
 		}
 	}
+}
+
+// prepareRoute checks that all which a route names exists, and places it with its limits.
+func (l *lock) prepareRoute(ctx context.Context, name string, route *Route) error {
+	s := l.store
+	c, snapshot := s.checker(), s.Current()
+	c.referToRoutes("", name, route, snapshot.Route, func(yield func(string) bool) { slices.Values(snapshot.RouteNames())(yield) })
+	if c.referToLimits("", route, snapshot.limits.byName); route.Window != nil {
+		refer(c, "window.calendar", "calendar", route.Window.Calendar, snapshot.calendars.byName)
+	}
+	if err := c.result(); err != nil {
+		return err
+	}
+	placements, err := s.place(snapshot, s.key, map[string]*Route{name: route})
+	if err != nil {
+		return err
+	}
+	return l.writePlacements(ctx, placements)
 }
 
 // DeleteRoute removes a route, unless a policy, a person or another route names it. A route of the config
@@ -321,6 +336,9 @@ func (s *Store) DeleteRoute(ctx context.Context, name string) error {
 			if slices.ContainsFunc(*steps, func(step Step) bool { return step.Route == name }) {
 				return conflict("a step of the person %s names the route %s: change that first", person, name)
 			}
+		}
+		if err := l.keepOwner(ctx, name); err != nil {
+			return err
 		}
 		revision, err := l.write(ctx, key, nil, state.revision)
 		if err != nil {

@@ -58,6 +58,7 @@ func (c checker) config(cfg *Config) {
 		}
 	}
 	c.onCall(cfg)
+	c.tokens(cfg.Tokens)
 	keyOwners := map[string]string{}
 	for name, p := range sorted(cfg.Policies) {
 		path := child("policies", name)

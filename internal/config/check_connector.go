@@ -78,6 +78,7 @@ func (c checker) http(path string, h *HTTP) {
 			}
 		}
 	}
+	c.oldSecrets(path, h)
 	if h.OAuth2 != nil && h.BasicAuth != nil {
 		c.add(path+".basic_auth", "", "a request has one Authorization header: keep basic_auth or oauth2")
 	}

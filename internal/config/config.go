@@ -18,6 +18,7 @@ type Config struct {
 	Calendars map[string]*Calendar `json:"calendars,omitzero" rule:"names" doc:"Opening hours, by name."`
 	People    map[string]*Person   `json:"people,omitzero" rule:"names" doc:"Those who can be notified, by name, each with the steps that reach them."`
 	Schedules map[string]*Schedule `json:"schedules,omitzero" rule:"names" doc:"On-call rotations, by name."`
+	Tokens    map[string]*Token    `json:"tokens,omitzero" rule:"names" doc:"Tokens that may make some of the API's calls, by name."`
 }
 
 // Policy is the ladder of levels that an unattended ticket climbs.

@@ -18,6 +18,7 @@ const (
 	KindPolicy   Kind = "policy"
 	KindPerson   Kind = "person"
 	KindSchedule Kind = "schedule"
+	KindToken    Kind = "token"
 )
 
 // Action is what a change does to an entry.
@@ -82,8 +83,17 @@ func Diff(before, after *Config) Changes {
 	schedules, goneSchedules := diffKind(KindSchedule, before.Schedules, after.Schedules)
 	noteQuotas(routes, before.Routes, after.Routes)
 	policies, gonePolicies := diffKind(KindPolicy, before.Policies, after.Policies)
-	return append(Changes{}, slices.Concat(calendars, limits, routes, people, schedules, policies,
+	tokens, goneTokens := diffKind(KindToken, before.Tokens, after.Tokens)
+	return append(Changes{}, slices.Concat(goneTokens, tokens, calendars, limits, routes, people, schedules, policies,
 		gonePolicies, goneSchedules, gonePeople, goneRoutes, goneLimits, goneCalendars)...)
+}
+
+// ChangedFields names the settings in which two routes differ.
+func ChangedFields(before, after *Route) (fields []string) {
+	for _, change := range diffNodes("", encode(before), encode(after)) {
+		fields = append(fields, change.Field)
+	}
+	return fields
 }
 
 func diffKind[T any](kind Kind, before, after map[string]*T) (put, removed Changes) {

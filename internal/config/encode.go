@@ -19,6 +19,9 @@ func (r *Route) Redacted() json.RawMessage { return encode(r).appendJSON(nil, fo
 // MarshalJSON is Redacted, so that no answer or log shows a secret by mistake.
 func (r *Route) MarshalJSON() ([]byte, error) { return r.Redacted(), nil }
 
+// StoredBytes is the size of the route as JSON, with its secrets.
+func (r *Route) StoredBytes() int { return len(encode(r).appendJSON(nil, forStore)) }
+
 // encode returns the canonical tree of one of the config's structs: equal
 // settings give equal trees.
 func encode[T any](v *T) *node { return encodeValue(reflect.ValueOf(v), rule{}) }

@@ -26,7 +26,10 @@ type envelope struct {
 	Value  json.RawMessage `json:"value"`
 }
 
-var entryKinds = []Kind{KindLimit, KindCalendar, KindRoute, KindPerson, KindSchedule, KindPolicy, kindOverrides}
+var entryKinds = []Kind{KindLimit, KindCalendar, KindRoute, KindPerson, KindSchedule, KindPolicy, KindToken, kindOverrides, kindOwner, kindRevocations}
+
+// inFile reports whether entries of the kind come from the config file.
+func (k Kind) inFile() bool { return k != kindOverrides && k != kindOwner && k != kindRevocations }
 
 func entryKey(kind Kind, name string) string { return string(kind) + "." + name }
 
@@ -85,6 +88,12 @@ func (d *draft) load(kind Kind, name string, data []byte) (api bool, err error) 
 		return false, loadInto(&d.people, name, data)
 	case KindSchedule:
 		return false, loadInto(&d.schedules, name, data)
+	case KindToken:
+		return false, loadInto(&d.tokens, name, data)
+	case kindRevocations:
+		return false, d.loadRevocations(name, data)
+	case kindOwner:
+		d.owners.set(name, string(data))
 	case kindOverrides:
 		return false, d.loadOverrides(name, data)
 	case KindCalendar:

@@ -116,19 +116,20 @@ const (
 // The resolved URL is a template. A header or form value is a template if it is
 // [Secret.IsPlain], and otherwise is sent as it resolves.
 type HTTP struct {
-	URL       Secret            `json:"url" rule:"required,url" doc:"Where to send. The path and query are templates."`
-	Method    string            `json:"method,omitzero" rule:"enum=POST|PUT|PATCH|GET|DELETE,template" doc:"A method, or a template that prints one. Default: POST."`
-	Headers   map[string]Secret `json:"headers,omitzero" rule:"max=64" doc:"Headers: each a template or a secret."`
-	JSON      json.RawMessage   `json:"json,omitzero" doc:"A JSON body whose strings are templates."`
-	Form      map[string]Secret `json:"form,omitzero" rule:"max=256" doc:"A form body: each value a template or a secret."`
-	Secret    []Secret          `json:"secret,omitzero" rule:"min=1,max=8" doc:"Standard Webhooks signing keys (whsec_...); several during a rotation."`
-	BasicAuth *BasicAuth        `json:"basic_auth,omitzero" doc:"HTTP basic authentication."`
-	OAuth2    *OAuth2           `json:"oauth2,omitzero" doc:"The OAuth2 client credentials flow."`
-	TLS       *TLS              `json:"tls,omitzero" rule:"operator" doc:"A private authority, or a client certificate."`
-	HTTP2     bool              `json:"http2,omitzero" doc:"Speak HTTP/2, and not HTTP/1.1."`
-	Timeout   Duration          `json:"timeout,omitzero" rule:"positive" doc:"The longest that a request may take. Default: 15s."`
-	Outcomes  []Outcome         `json:"outcomes,omitzero" rule:"max=64" doc:"Rules that override how an answer is judged. The first match wins."`
-	Capture   map[string]string `json:"capture,omitzero" rule:"max=16,names" doc:"Values to keep of each answer, such as the provider's id: templates over .answer, .headers and .status."`
+	URL        Secret            `json:"url" rule:"required,url" doc:"Where to send. The path and query are templates."`
+	Method     string            `json:"method,omitzero" rule:"enum=POST|PUT|PATCH|GET|DELETE,template" doc:"A method, or a template that prints one. Default: POST."`
+	Headers    map[string]Secret `json:"headers,omitzero" rule:"max=64" doc:"Headers: each a template or a secret."`
+	JSON       json.RawMessage   `json:"json,omitzero" doc:"A JSON body whose strings are templates."`
+	Form       map[string]Secret `json:"form,omitzero" rule:"max=256" doc:"A form body: each value a template or a secret."`
+	Secret     []Secret          `json:"secret,omitzero" rule:"min=1,max=8" doc:"Standard Webhooks signing keys (whsec_...); several during a rotation."`
+	OldSecrets []OldSecret       `json:"old_secrets,omitzero" rule:"max=8" doc:"Signing keys that have been replaced, each used until its time."`
+	BasicAuth  *BasicAuth        `json:"basic_auth,omitzero" doc:"HTTP basic authentication."`
+	OAuth2     *OAuth2           `json:"oauth2,omitzero" doc:"The OAuth2 client credentials flow."`
+	TLS        *TLS              `json:"tls,omitzero" rule:"operator" doc:"A private authority, or a client certificate."`
+	HTTP2      bool              `json:"http2,omitzero" doc:"Speak HTTP/2, and not HTTP/1.1."`
+	Timeout    Duration          `json:"timeout,omitzero" rule:"positive" doc:"The longest that a request may take. Default: 15s."`
+	Outcomes   []Outcome         `json:"outcomes,omitzero" rule:"max=64" doc:"Rules that override how an answer is judged. The first match wins."`
+	Capture    map[string]string `json:"capture,omitzero" rule:"max=16,names" doc:"Values to keep of each answer, such as the provider's id: templates over .answer, .headers and .status."`
 }
 
 // BasicAuth holds HTTP basic credentials. Some providers put the API key in

@@ -40,15 +40,18 @@ type calendarEntry struct {
 // A route or policy whose calendar cannot be read is left out, since running
 // it round the clock would be wrong.
 type Snapshot struct {
-	routes     [routeParts]*routePart
-	policies   entryMap[*Policy]
-	calendars  entryMap[calendarEntry]
-	people     entryMap[*Person]
-	schedules  entryMap[*Schedule]
-	overrides  entryMap[*[]wire.Override] // by schedule
-	limits     entryMap[*Limit]
-	placements entryMap[placement] // by key
-	stale      chan struct{}
+	routes      [routeParts]*routePart
+	policies    entryMap[*Policy]
+	calendars   entryMap[calendarEntry]
+	people      entryMap[*Person]
+	schedules   entryMap[*Schedule]
+	overrides   entryMap[*[]wire.Override] // by schedule
+	limits      entryMap[*Limit]
+	placements  entryMap[placement] // by key
+	tokens      entryMap[*Token]
+	revocations entryMap[int]    // by tenant
+	owners      entryMap[string] // the tenants of removed routes
+	stale       chan struct{}
 
 	sortOnce   sync.Once
 	routeNames []string
@@ -74,7 +77,7 @@ func NewSnapshot(cfg *Config) (*Snapshot, error) {
 	for name, p := range cfg.Policies {
 		d.policies.set(name, p)
 	}
-	d.people.byName, d.schedules.byName = cfg.People, cfg.Schedules
+	d.people.byName, d.schedules.byName, d.tokens.byName = cfg.People, cfg.Schedules, cfg.Tokens
 	return d.Snapshot, nil
 }
 
@@ -181,7 +184,8 @@ type draft struct {
 func newDraft(base *Snapshot) *draft {
 	next := &Snapshot{routes: base.routes, stale: make(chan struct{}),
 		policies: base.policies.shared(), calendars: base.calendars.shared(), limits: base.limits.shared(), placements: base.placements.shared(),
-		people: base.people.shared(), schedules: base.schedules.shared(), overrides: base.overrides.shared()}
+		people: base.people.shared(), schedules: base.schedules.shared(), overrides: base.overrides.shared(),
+		tokens: base.tokens.shared(), revocations: base.revocations.shared(), owners: base.owners.shared()}
 	return &draft{Snapshot: next, base: base}
 }
 

@@ -17,6 +17,9 @@ type StoreShares struct {
 	// Logs is what those leave. All that follows lies in the logs.
 	Logs int64
 
+	// Audit is for the audit log, which drops its oldest too. It comes out of what the logs keep for what always passes.
+	Audit int64
+
 	// Slack is the garbage that one log may hold before it is worth cleaning: little beside the limit, but enough
 	// that work which is about to finish is seldom copied. AllSlack is that of all the logs.
 	Slack, AllSlack int64
@@ -33,6 +36,7 @@ type StoreShares struct {
 // DivideStore shares out a limit.
 func DivideStore(limit int64, shards int) StoreShares {
 	s := StoreShares{Limit: limit, Due: limit / 16, History: limit / 10, DueBacklog: limit / 16, Outcomes: limit / 32, Unopened: limit / 64}
+	s.Audit = limit / 128
 	s.Logs = limit - s.Due - s.History
 
 	s.Slack = min(max(limit/int64(32*shards), minSlack), 32<<20)

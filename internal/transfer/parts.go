@@ -19,10 +19,10 @@ import (
 const Input = "input"
 
 const (
-	configPart, asidePart = "config", "aside"
+	configPart, asidePart, auditPart = "config", "aside", "audit"
 
 	kindConfigEntry = record.KindPrivate
-	kindAsidePack   = record.KindPrivate
+	kindStreamEntry = record.KindPrivate
 )
 
 // Config is the config bucket. It must be the first part, as the others go by it.
@@ -85,7 +85,7 @@ func importConfig(ctx context.Context, t *Target, records iter.Seq[record.Record
 func Aside() Part { return Part{Name: asidePart, Export: exportAside, Import: importAside} }
 
 func (s *Source) setAside(pack []byte) {
-	s.Write(asidePart, Encode(kindAsidePack, func(c record.Codec) { c.Bytes(&pack) }))
+	s.Write(asidePart, Encode(kindStreamEntry, func(c record.Codec) { c.Bytes(&pack) }))
 	s.Count("undecodable pack", 1)
 }
 
@@ -97,13 +97,33 @@ func exportAside(ctx context.Context, s *Source) error {
 }
 
 func importAside(ctx context.Context, t *Target, records iter.Seq[record.Record]) error {
+	return importStream(ctx, t.Broker.Aside, records)
+}
+
+// Audit is the audit log.
+func Audit() Part { return Part{Name: auditPart, Export: exportAudit, Import: importAudit} }
+
+func exportAudit(ctx context.Context, s *Source) error {
+	return s.Broker.Audit.Scan(ctx, 1, func(m broker.Scanned) error {
+		s.Write(auditPart, Encode(kindStreamEntry, func(c record.Codec) { c.Bytes(&m.Data) }))
+		s.Count("audit entry", 1)
+		return nil
+	})
+}
+
+func importAudit(ctx context.Context, t *Target, records iter.Seq[record.Record]) error {
+	return importStream(ctx, t.Broker.Audit, records)
+}
+
+// importStream stores each record's bytes as one entry of an empty stream.
+func importStream(ctx context.Context, to *broker.Stream, records iter.Seq[record.Record]) error {
 	var c journal.Commit
 	for rec := range records {
-		if err := Decode(rec, kindAsidePack, func(codec record.Codec) { codec.Bytes(&c.Data) }); err != nil {
+		if err := Decode(rec, kindStreamEntry, func(codec record.Codec) { codec.Bytes(&c.Data) }); err != nil {
 			return err
 		}
 		c.Seq++
-		if err := store(ctx, t.Broker.Aside, c); err != nil {
+		if err := store(ctx, to, c); err != nil {
 			return err
 		}
 	}

@@ -255,7 +255,9 @@ func (s Selection) CheckFilter() error {
 //	POST /v1/dead/replay    gives a [Replayed]
 type RoutesSelection struct {
 	// Routes is a pattern for the names of routes in the config, in which * stands for any characters.
-	Routes string `json:"routes"`
+	Routes string `json:"routes,omitempty"`
+	// Tenant keeps that tenant's routes. One of the two must be given.
+	Tenant string `json:"tenant,omitempty"`
 	Selection
 }
 

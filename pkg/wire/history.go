@@ -34,6 +34,7 @@ func (o Outcome) Ending() (state MessageState, ended bool) {
 type HistoryEntry struct {
 	At      time.Time `json:"at"`
 	Route   string    `json:"route"`
+	Tenant  string    `json:"tenant,omitempty"`
 	To      string    `json:"to,omitempty"`
 	IDs     []string  `json:"ids"`
 	Tags    []string  `json:"tags,omitempty"` // of any of its messages
@@ -57,7 +58,9 @@ type HistoryEntry struct {
 // HistoryFilter keeps the entries that match all that is set. Since is included, and Until is not.
 type HistoryFilter struct {
 	Route string `json:"route,omitempty"`
-	To    string `json:"to,omitempty"`
+	// Tenant reaches a dispatcher in [HistoryRequest.Scope].
+	Tenant string `json:"-"`
+	To     string `json:"to,omitempty"`
 	// NoTo keeps the entries that have no recipient. The HTTP API does not offer it.
 	NoTo      bool      `json:"no_to,omitempty"`
 	ID        string    `json:"id,omitempty"`
@@ -71,7 +74,7 @@ type HistoryFilter struct {
 // History is a page of entries, newest first. The query is a [HistoryFilter]. A search does a bounded amount of work,
 // so a page may be short or empty and still have a Next.
 //
-//	GET /v1/history?route=&to=&id=&webhook_id=&tag=&outcome=&since=&until=&limit=&after=&newer_than=
+//	GET /v1/history?route=&tenant=&to=&id=&webhook_id=&tag=&outcome=&since=&until=&limit=&after=&newer_than=
 type History struct {
 	Entries []HistoryEntry `json:"entries"`
 	Next    string         `json:"next,omitempty"`

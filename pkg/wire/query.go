@@ -39,8 +39,9 @@ type RoutesRequest struct {
 	After string `json:"after,omitempty"`
 	Limit int    `json:"limit,omitempty"`
 	// Name keeps the routes whose name contains it, in any case, and Trouble those that are [RouteStatus.InTrouble].
-	Name    string `json:"name,omitempty"`
-	Trouble bool   `json:"trouble,omitempty"`
+	Name    string     `json:"name,omitempty"`
+	Trouble bool       `json:"trouble,omitempty"`
+	Scope   RouteScope `json:"scope,omitzero"`
 	// LastHour asks for [RouteStatus.LastHour].
 	LastHour bool `json:"last_hour,omitempty"`
 }
@@ -84,9 +85,10 @@ type MessagesPage struct {
 // HistoryRequest asks for up to Limit entries whose places in the shard's history are From or more, and less than Before.
 type HistoryRequest struct {
 	HistoryFilter
-	From   uint64 `json:"from,omitempty"`
-	Before uint64 `json:"before"`
-	Limit  int    `json:"limit"`
+	Scope  RouteScope `json:"scope,omitzero"`
+	From   uint64     `json:"from,omitempty"`
+	Before uint64     `json:"before"`
+	Limit  int        `json:"limit"`
 }
 
 // HistoryPage has one shard's entries, newest first. It may be short, or empty, though more follow.

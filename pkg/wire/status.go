@@ -85,6 +85,7 @@ type Failure struct {
 // of Waiting, Delivered, Dead, Expired, Cancelled and Dropped.
 type RouteStatus struct {
 	Name      string `json:"name"`
+	Tenant    string `json:"tenant,omitempty"`
 	Shard     int    `json:"shard"`
 	Paused    bool   `json:"paused"`
 	Removed   bool   `json:"removed,omitempty"` // no longer in the config; it keeps its backlog

@@ -86,6 +86,9 @@ func (n Namespace) Format(version uint64) string {
 // Health is the subject on which processes tell each other what is stuck.
 func (n Namespace) Health() string { return string(n) + ".internal.health" }
 
+// Audit is the subject of the audit log.
+func (n Namespace) Audit() string { return string(n) + ".internal.audit" }
+
 // Aside is the subject under which packs that could not be decoded are kept.
 func (n Namespace) Aside() string { return string(n) + ".internal.aside" }
 

@@ -53,8 +53,10 @@ type TicketsRequest struct {
 	Policy string      `json:"policy,omitempty"`
 	State  TicketState `json:"state,omitempty"`
 	Level  string      `json:"level,omitempty"`
-	After  *TicketRank `json:"after,omitempty"`
-	Limit  int         `json:"limit,omitempty"`
+	// Policies, if there are any, keep the tickets of the policies that they match.
+	Policies Patterns    `json:"policies,omitempty"`
+	After    *TicketRank `json:"after,omitempty"`
+	Limit    int         `json:"limit,omitempty"`
 }
 
 // TicketsPage may be shorter than was asked for, to fit a reply; More says whether tickets follow.

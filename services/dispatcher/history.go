@@ -31,7 +31,7 @@ func (h *historyQueries) register() {
 	query.Handle(h.server, wire.QueryHistory, func(ctx context.Context, req wire.HistoryRequest) (wire.HistoryPage, error) {
 		h.sync(ctx)
 		req.Limit = pageSize(req.Limit)
-		return h.history.Search(ctx, req)
+		return h.history.Search(ctx, req, h.shard.config().TenantOf)
 	})
 	query.Handle(h.server, wire.QueryBody, h.body)
 	query.Handle(h.server, wire.QueryDispatcherSettled, h.settled)

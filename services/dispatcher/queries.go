@@ -76,9 +76,10 @@ func (s *shard) listed() []*tracked {
 func (s *shard) routesPage(now time.Time, req wire.RoutesRequest) (page wire.RoutesPage) {
 	s.at(now)
 	var routes []*tracked
+	cfg := s.config()
 	if part := strings.ToLower(req.Name); req.Route == "" {
 		routes = slices.DeleteFunc(s.listed(), func(r *tracked) bool {
-			return r.Name() <= req.After || part != "" && !strings.Contains(strings.ToLower(r.Name()), part)
+			return r.Name() <= req.After || !cfg.InScope(req.Scope, r.Name()) || part != "" && !strings.Contains(strings.ToLower(r.Name()), part)
 		})
 	} else if r := s.routes.byName[req.Route]; r != nil && r.Listed() {
 		routes = append(routes, r)
@@ -95,7 +96,7 @@ func (s *shard) routesPage(now time.Time, req wire.RoutesRequest) (page wire.Rou
 		if page.More = len(page.Routes) == pageSize(req.Limit) || size > maxPageBytes; page.More {
 			break
 		}
-		status.Shard = s.index
+		status.Shard, status.Tenant = s.index, cfg.TenantOf(r.Name())
 		if req.LastHour {
 			status.LastHour = r.LastHour()
 			size += seriesSize * (2 + len(status.Connectors))

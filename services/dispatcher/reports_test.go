@@ -95,7 +95,7 @@ func (rs *reports) catchUp() {
 // entries returns all of history that matches, oldest first.
 func (r *rig) entries(f wire.HistoryFilter) (all []wire.HistoryEntry) {
 	for before := uint64(math.MaxUint64); before != 0; {
-		page, err := r.reports.history.Search(r.Context(), wire.HistoryRequest{HistoryFilter: f, Before: before, Limit: maxPage})
+		page, err := r.reports.history.Search(r.Context(), wire.HistoryRequest{HistoryFilter: f, Before: before, Limit: maxPage}, func(string) string { return "" })
 		if err != nil {
 			r.Fatal(err)
 		}

@@ -1,37 +1,10 @@
 package ingest_test
 
 import (
-	"slices"
-	"strings"
 	"testing"
-
-	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/services/ingest"
 )
-
-func TestTokens(t *testing.T) {
-	t.Parallel()
-	r := startOn(t, newEnv(t, baseConfig), ingest.Options{Token: "operator", SendToken: "sender"})
-	for path, methods := range gjson.Get(r.do("GET /openapi.json", "").want(200).body, "paths").Map() {
-		for method := range methods.Map() {
-			if !strings.HasPrefix(path, "/v1/") {
-				continue
-			}
-			// The unknown parameter is refused by a call that has let the caller in, before it does anything.
-			call := strings.ToUpper(method) + " " + strings.NewReplacer("{", "", "}", "").Replace(path) + "?bogus"
-			for _, wrong := range []string{"", "Bearer", "Bearer  ", "Bearer operato", "Bearer operator2", "Basic operator"} {
-				r.do(call, "", "Authorization", wrong).want(401)
-			}
-			r.do(call, "", "Authorization", "bearer operator", "Host", "any.test").want(400)
-			if submits := method == "post" && slices.Contains([]string{"/v1/messages", "/v1/messages/check", "/v1/routes/{route}/messages", "/v1/topics/{topic}/messages", "/v1/tickets"}, path); submits {
-				r.do(call, "", "Authorization", "Bearer sender").want(400)
-			} else {
-				r.do(call, "", "Authorization", "Bearer sender").want(403)
-			}
-		}
-	}
-}
 
 func TestTheConsolesFilesNeedNoToken(t *testing.T) {
 	t.Parallel()

@@ -36,6 +36,8 @@ type Options struct {
 	Settler func(settle func(context.Context) error)
 	// Token may do anything, and SendToken only submit. With neither, the API is open to this machine.
 	Token, SendToken string
+	// PortalOrigins may show the portal in a frame.
+	PortalOrigins []string
 	// Guard checks the routes that are made through the API.
 	Guard *guard.Guard
 	// NewChecker is the dispatcher's, for finding out whether messages could be sent.
@@ -113,7 +115,7 @@ func Run(ctx context.Context, env *service.Env, o Options) error {
 	}
 	server := api.New(env, api.Options{
 		Intake: in, Gate: gate, Applied: sources.Note, SourceTroubles: sources.Troubles, NewChecker: o.NewChecker,
-		Token: o.Token, SendToken: o.SendToken, Guard: o.Guard, Version: o.Version, Fsync: o.Fsync, Problems: o.Problems,
+		Token: o.Token, SendToken: o.SendToken, PortalOrigins: o.PortalOrigins, Guard: o.Guard, Version: o.Version, Fsync: o.Fsync, Problems: o.Problems,
 	})
 	closeLater(server)
 	o.Mount(server)

@@ -92,7 +92,7 @@ func (f *fixture) write(n int) {
 func (f *fixture) search(filter wire.HistoryFilter, limit int) (ids []string, pages int) {
 	reached := f.now
 	for before := uint64(math.MaxUint64); before != 0; pages++ {
-		page, err := f.log.Search(f.Context(), wire.HistoryRequest{HistoryFilter: filter, Before: before, Limit: limit})
+		page, err := f.log.Search(f.Context(), wire.HistoryRequest{HistoryFilter: filter, Before: before, Limit: limit}, func(string) string { return "" })
 		f.must(err)
 		for _, e := range page.Entries {
 			if ids = append(ids, e.WebhookID); e.At.After(reached) {

@@ -3,6 +3,7 @@ package history
 import (
 	"encoding/binary"
 	"slices"
+	"strings"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -34,6 +35,8 @@ const (
 	fieldWebhookID
 	fieldTag
 	fieldOutcome
+	// fieldPrefix is a route's name up to its first hyphen, which is the tenant's name if the route has a tenant.
+	fieldPrefix
 )
 
 func keyOf(f field, value string) key {
@@ -69,6 +72,9 @@ func (s *keySet) addOutcome(o wire.Outcome) {
 
 func (s *keySet) addReport(route string, r *event.Report) {
 	s.add(fieldRoute, route)
+	if prefix, _, found := strings.Cut(route, "-"); found {
+		s.add(fieldPrefix, prefix)
+	}
 	s.add(fieldTo, r.To)
 	s.add(fieldWebhookID, r.WebhookID)
 	s.addOutcome(r.Outcome)
@@ -79,7 +85,7 @@ func (s *keySet) addReport(route string, r *event.Report) {
 }
 
 // keysOf returns the keys that every pack with a match has, those that fewest packs are likely to have first.
-func keysOf(f wire.HistoryFilter) []key {
+func keysOf(f wire.HistoryRequest) []key {
 	var s keySet
 	s.add(fieldWebhookID, f.WebhookID)
 	s.add(fieldID, f.ID)
@@ -87,6 +93,7 @@ func keysOf(f wire.HistoryFilter) []key {
 	s.addOutcome(f.Outcome)
 	s.add(fieldTag, f.Tag)
 	s.add(fieldRoute, f.Route)
+	s.add(fieldPrefix, f.Scope.Tenant)
 	return s.keys
 }
 

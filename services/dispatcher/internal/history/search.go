@@ -43,13 +43,14 @@ func (r *reader) read(rec record.Record) recordType {
 }
 
 // Search returns the newest entries that match. It waits for a writer to have been opened.
-func (l *Log) Search(ctx context.Context, req wire.HistoryRequest) (page wire.HistoryPage, err error) {
+// tenantOf gives the tenant of a route's name, which never changes.
+func (l *Log) Search(ctx context.Context, req wire.HistoryRequest, tenantOf func(route string) string) (page wire.HistoryPage, err error) {
 	c, err := l.await(ctx)
 	if err != nil {
 		return page, err
 	}
 	page.End, page.Oldest, page.Trimmed = uint64(placeOf(c.last.seq+1, 0)), event.Time(c.first.from), c.first.seq > 1
-	s := scan{log: l, contents: c, keys: keysOf(req.HistoryFilter), from: Place(req.From), before: Place(req.Before), since: event.Wall(req.Since)}
+	s := scan{log: l, contents: c, keys: keysOf(req), from: Place(req.From), before: Place(req.Before), since: event.Wall(req.Since)}
 	if !req.Until.IsZero() {
 		// This takes the entries to be in order of time, as they are unless the clock was set back.
 		p, err := l.firstWhere(ctx, c, func(p *pack) bool { return p.to >= event.Wall(req.Until) })
@@ -64,10 +65,11 @@ func (l *Log) Search(ctx context.Context, req wire.HistoryRequest) (page wire.Hi
 		if r.read(rec) != isReport {
 			return true
 		}
-		if s.reached = r.report.At; !matches(req.HistoryFilter, r.route, &r.report) {
+		if s.reached = r.report.At; !matches(req.HistoryFilter, r.route, &r.report) || !req.Scope.Has(r.route, tenantOf(r.route)) {
 			return true
 		}
 		entry := entryOf(r.route, &r.report)
+		entry.Tenant = tenantOf(r.route)
 		encoded, _ := json.Marshal(entry) // only for its size
 		page.Entries, size = append(page.Entries, wire.PlacedEntry{Place: uint64(place), HistoryEntry: entry}), size+len(encoded)
 		return len(page.Entries) < req.Limit && size < maxReplyBytes

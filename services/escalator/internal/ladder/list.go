@@ -101,7 +101,7 @@ func (s *Set) List(req wire.TicketsRequest, now delayq.Instant) wire.TicketsPage
 	limit := min(cmp.Or(max(req.Limit, 0), wire.MaxTicketsPage), wire.MaxTicketsPage)
 	best := mostUrgent{size: limit + 1} // one over, to know whether more follow
 	for name, g := range s.groups {
-		if !matches(req.Policy, name) {
+		if !matches(req.Policy, name) || len(req.Policies) > 0 && !req.Policies.Match(name) {
 			continue
 		}
 		for key, tree := range g.lists {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -19,7 +20,13 @@ import (
 const maxInvalid = 10_000
 
 func (s *Server) postCommands(c *call) error {
-	return accept(s, c, s.commands, wire.ParseCommand, (*intake.Batch).Command)
+	return accept(s, c, s.commands, wire.ParseCommand, func(b *intake.Batch, ctx context.Context, command *wire.Command) error {
+		err := b.Command(ctx, command)
+		if err == nil && command.Action == wire.ActionAck && len(c.detail) < maxAuditText {
+			c.succeeded, c.detail = s.record, strings.TrimPrefix(fmt.Sprintf("%s; ack %s", c.detail, command.Key), "; ")
+		}
+		return err
+	})
 }
 
 // accept parses each item of the body once, straight into a batch, and answers when that is on disk.
@@ -35,7 +42,7 @@ func accept[T any](s *Server, c *call, door *intake.Door, parse func([]byte) (T,
 	if err != nil {
 		return err
 	}
-	batch := door.Batch()
+	batch := door.BatchFor(c.caller)
 	defer batch.Release()
 	batch.Expect(len(body))
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/services/ingest/internal/access"
 	"github.com/sluice/sluice/services/ingest/internal/problem"
 )
 
@@ -22,7 +23,11 @@ type call struct {
 	r      *http.Request
 	ctx    context.Context
 	query  url.Values
-	bodies *bodies
+	caller *access.Caller // nil for a public call
+	// succeeded, if set, is called before an answer that is no error. detail is what the audit log says of the call.
+	succeeded func(*call)
+	detail    string
+	bodies    *bodies
 	// The body has these until the call ends: the buffers that it borrowed, and its reservations.
 	buffers [][]byte
 	holds   []*hold
@@ -106,6 +111,9 @@ var noSniff, noStore = []string{"nosniff"}, []string{"no-store"}
 
 // send writes the whole answer. A client that has gone or stalled is not an error that anyone could be told of.
 func (c *call) send(status int, contentType string, data []byte) {
+	if c.succeeded != nil && status < http.StatusBadRequest {
+		c.succeeded(c)
+	}
 	h := c.w.Header()
 	h["Content-Type"], h["Content-Length"] = []string{contentType}, []string{strconv.Itoa(len(data))}
 	h["X-Content-Type-Options"], h["Cache-Control"] = noSniff, noStore

@@ -58,8 +58,8 @@ func (s *Server) checker(c *call, name string) (func(*wire.Message) error, error
 		return nil, err
 	}
 	cfg := s.env.Config.Current()
-	if cfg.Route(name) == nil {
-		return nil, problem.UnknownRoute(name, cfg.RouteNames())
+	if c.caller.Route(cfg, name) == nil {
+		return nil, problem.UnknownRoute(name, c.caller.RouteNames(cfg))
 	}
 	return s.NewChecker(s.env.Broker.Namespace, name, cfg.Route(name), cfg.Limit), nil
 }

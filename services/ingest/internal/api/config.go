@@ -11,7 +11,7 @@ import (
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
-	"github.com/sluice/sluice/services/ingest/internal/intake"
+	"github.com/sluice/sluice/services/ingest/internal/access"
 	"github.com/sluice/sluice/services/ingest/internal/problem"
 )
 
@@ -57,6 +57,9 @@ func (s *Server) putConfig(c *call) error {
 	if err != nil {
 		return err
 	}
+	if c.detail = changes.String(); dryRun {
+		c.succeeded = nil
+	}
 	applied := wire.Applied{DryRun: dryRun, Changes: []wire.ConfigChange{}, Text: changes.String()}
 	for _, change := range changes {
 		shown := wire.ConfigChange{Action: string(change.Action), Kind: string(change.Kind), Name: change.Name, Notes: change.Notes}
@@ -74,42 +77,25 @@ func (s *Server) parseConfig(name string, data []byte) (*config.Config, error) {
 	return config.Parse(name, data)
 }
 
-func (s *Server) putRoute(c *call) error {
-	body, err := c.body(config.MaxEntryBytes)
-	if err != nil {
-		return err
-	}
-	name := c.r.PathValue("route")
-	route, err := config.ParseRoute(name, intake.TrimBOM(body))
-	if err != nil {
-		return err
-	}
-	if err := s.Guard.CheckRoute(route); err != nil {
-		return problem.New(wire.CodeInvalid, "%s", err)
-	}
-	notes := config.QuotaNotes(s.env.Config.Current().Route(name), route)
-	created, err := s.env.Config.PutRoute(c.ctx, name, route)
-	if err != nil {
-		return err
-	}
-	status := http.StatusOK
-	if created {
-		status = http.StatusCreated
-	}
-	return answer(c, status, wire.RouteStored{Name: name, Config: route.Redacted(), Notes: notes})
-}
-
 func (s *Server) deleteRoute(c *call) error {
 	backlog := c.query.Get("backlog")
 	if backlog != "" && backlog != "keep" && backlog != "cancel" {
 		return problem.Field(wire.CodeInvalid, "backlog", "must be keep or cancel")
+	}
+	if backlog == "cancel" {
+		if err := access.OperateRoute.Check(c.caller); err != nil {
+			return err
+		}
 	}
 	name, err := s.route(c)
 	if err != nil {
 		return err
 	}
 	// The route goes first, so that nothing is accepted behind the cancel. One that is gone already still has its backlog.
-	if err := s.env.Config.DeleteRoute(c.ctx, name); err != nil && !errors.Is(err, config.ErrNotFound) {
+	switch err := s.env.Config.DeleteRoute(c.ctx, name); {
+	case errors.Is(err, config.ErrConflict) && c.caller.Narrowed(): // what names it may be none of the caller's
+		return problem.New(wire.CodeConflict, "another setting names the route %s, such as another route's on_end or on_health: change that first", name)
+	case err != nil && !errors.Is(err, config.ErrNotFound):
 		return err
 	}
 	s.Applied(c.ctx)

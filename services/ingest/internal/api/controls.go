@@ -1,11 +1,13 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
-	"path"
 	"slices"
 	"time"
 
@@ -96,7 +98,20 @@ func (s *Server) order(c *call, action record.ControlAction, which wire.Selectio
 	if err != nil {
 		return err
 	}
+	c.detail = describeOrder(which, done)
 	return answer(c, statusOf(done), done)
+}
+
+// describeOrder tells the audit log what was selected, and with what effect.
+func describeOrder[T wire.Selection | wire.RoutesSelection](which T, done wire.Done) string {
+	selected, _ := json.Marshal(which) // it was read from JSON or a query
+	switch {
+	case string(selected) == "{}":
+		return ""
+	case !done.Confirmed:
+		return "selected " + string(selected)
+	}
+	return fmt.Sprintf("affected %d of %s", done.Affected, selected)
 }
 
 func (s *Server) pauseRoute(c *call) error { return s.order(c, record.ControlPause, wire.Selection{}) }
@@ -166,7 +181,7 @@ func (s *Server) orderSelected(c *call, action record.ControlAction) error {
 	return s.order(c, action, which)
 }
 
-// replayRoutes replays the dead letters of every route in the config whose name matches a pattern.
+// replayRoutes replays the dead letters of every route in the config that matches a pattern, a tenant or both.
 func (s *Server) replayRoutes(c *call) error {
 	body, err := c.body(maxSelection)
 	if err != nil {
@@ -181,17 +196,21 @@ func (s *Server) replayRoutes(c *call) error {
 	}
 	var controls []record.Control
 	var replayed wire.Replayed
-	for route := range s.env.Config.Current().Routes() {
-		if matches, _ := path.Match(which.Routes, route); matches { // a pattern whose only wildcard is * is well formed
+	pattern, scope := cmp.Or(which.Routes, "*"), c.caller.Scope(which.Tenant)
+	for route, r := range s.env.Config.Current().Routes() {
+		if scope.Has(route, r.Tenant) && (wire.Patterns{pattern}).Match(route) {
 			controls = append(controls, controlsFor(record.ControlReplay, route, which.Selection)...)
 			replayed.Routes++
 		}
 	}
-	if replayed.Routes == 0 {
+	if replayed.Routes == 0 && which.Tenant != "" {
+		return problem.Field(wire.CodeUnknownRoute, "tenant", "no route of %s matches %q", which.Tenant, pattern)
+	} else if replayed.Routes == 0 {
 		return problem.Field(wire.CodeUnknownRoute, "routes", "no route matches %q", which.Routes)
 	}
 	if replayed.Done, err = s.control(c.ctx, controls...); err != nil {
 		return err
 	}
+	c.detail = describeOrder(which, replayed.Done)
 	return answer(c, statusOf(replayed.Done), replayed)
 }

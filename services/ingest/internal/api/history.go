@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/binary"
@@ -46,6 +47,7 @@ func parsePlaces(text string, shards int, absent uint64) (p places, ok bool) {
 // historySearch is one page of a search. It looks from from up to before.
 type historySearch struct {
 	filter       wire.HistoryFilter
+	scope        wire.RouteScope
 	from, before places
 	limit        int
 }
@@ -54,6 +56,11 @@ func (s *Server) getHistory(c *call) (err error) {
 	var search historySearch
 	if search.filter, err = c.historyFilter(); err != nil {
 		return err
+	}
+	if search.scope = c.caller.Scope(search.filter.Tenant); search.filter.Route != "" {
+		if err := s.checkSees(c, search.filter.Route); err != nil {
+			return err
+		}
 	}
 	if search.limit, err = c.limit(); err != nil {
 		return err
@@ -73,20 +80,20 @@ func (s *Server) getHistory(c *call) (err error) {
 		history.Latest = ""
 	} else if route := search.filter.Route; route != "" && len(history.Entries) == 0 && history.Next == "" {
 		// A misspelt name must not look like a route that has sent nothing. One that was removed may still have history.
-		if err := s.checkKnownToHistory(c.ctx, route); err != nil {
+		if err := s.checkKnownToHistory(c, route); err != nil {
 			return err
 		}
 	}
 	return answer(c, http.StatusOK, history)
 }
 
-func (s *Server) checkKnownToHistory(ctx context.Context, route string) error {
-	if ok, err := s.configured(ctx, route); ok || err != nil {
+func (s *Server) checkKnownToHistory(c *call, route string) error {
+	if ok, err := s.configured(c.ctx, route); ok || err != nil {
 		return err
 	}
-	found, err := s.latestHistory(ctx, wire.HistoryFilter{Route: route}, 1)
+	found, err := s.latestHistory(c.ctx, wire.HistoryFilter{Route: route}, 1)
 	if err == nil && len(found.Entries) == 0 && found.Next == "" {
-		return s.unknownRoute(route)
+		return s.unknownRoute(c, route)
 	}
 	return err
 }
@@ -98,7 +105,7 @@ func (c *call) historyFilter() (f wire.HistoryFilter, err error) {
 	}
 	f = wire.HistoryFilter{
 		Route: c.query.Get("route"), ID: c.query.Get("id"), WebhookID: c.query.Get("webhook_id"), Outcome: wire.Outcome(c.query.Get("outcome")),
-		To: which.To, Tag: which.Tag, Since: which.Since, Until: which.Until,
+		Tenant: c.query.Get("tenant"), To: which.To, Tag: which.Tag, Since: which.Since, Until: which.Until,
 	}
 	switch {
 	case f.Route != "" && !wire.ValidName(f.Route):
@@ -106,7 +113,7 @@ func (c *call) historyFilter() (f wire.HistoryFilter, err error) {
 	case f.Outcome != "" && !slices.Contains(wire.Outcomes(), f.Outcome):
 		return f, problem.Field(wire.CodeInvalid, "outcome", "must be one of %v", wire.Outcomes())
 	}
-	if err := wire.CheckText("id", f.ID); err != nil {
+	if err := cmp.Or(checkTenant(f.Tenant), wire.CheckText("id", f.ID)); err != nil {
 		return f, err
 	}
 	return f, wire.CheckText("webhook_id", f.WebhookID)
@@ -115,18 +122,18 @@ func (c *call) historyFilter() (f wire.HistoryFilter, err error) {
 // latestHistory returns the first page of a search.
 func (s *Server) latestHistory(ctx context.Context, f wire.HistoryFilter, limit int) (wire.History, error) {
 	shards := s.env.Broker.Shards
-	return s.searchHistory(ctx, historySearch{f, make(places, shards), slices.Repeat(places{math.MaxUint64}, shards), limit})
+	return s.searchHistory(ctx, historySearch{f, wire.RouteScope{}, make(places, shards), slices.Repeat(places{math.MaxUint64}, shards), limit})
 }
 
 func (s *Server) searchHistory(ctx context.Context, search historySearch) (wire.History, error) {
 	pages := make([]wire.HistoryPage, len(search.before))
 	var group errgroup.Group
 	for shard, before := range search.before {
-		if before == 0 || search.filter.Route != "" && shard != s.shardOf(search.filter.Route) {
+		if before == 0 || search.scope.None || search.filter.Route != "" && shard != s.shardOf(search.filter.Route) {
 			continue
 		}
 		group.Go(func() (err error) {
-			req := wire.HistoryRequest{HistoryFilter: search.filter, From: search.from[shard], Before: before, Limit: search.limit}
+			req := wire.HistoryRequest{HistoryFilter: search.filter, Scope: search.scope, From: search.from[shard], Before: before, Limit: search.limit}
 			pages[shard], err = query.Ask(ctx, s.env.Broker, wire.QueryHistory, shard, req)
 			return err
 		})

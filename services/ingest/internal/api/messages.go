@@ -46,7 +46,7 @@ func (s *Server) postRawMessage(c *call) error {
 	if err != nil {
 		return err
 	}
-	batch := s.messages.Batch()
+	batch := s.messages.BatchFor(c.caller)
 	defer batch.Release()
 	publish := intake.Publish{Route: c.r.PathValue("route"), Topic: c.r.PathValue("topic"), Header: c.r.Header, Data: body, OverHTTP: true}
 	var m wire.Message

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
+	"crypto/subtle"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -212,6 +214,20 @@ func (s *Server) policyOf(ctx context.Context, routingKey string) (string, error
 		return "", problem.New(wire.CodeUnavailable, "a routing key cannot be checked; the server's log says why")
 	}
 	return "", problem.Field(wire.CodeInvalid, "routing_key", "is no policy's")
+}
+
+// secret is a digest, so that comparing takes the same time whatever the lengths. The zero value matches nothing.
+type secret [sha256.Size]byte
+
+func newSecret(value string) secret {
+	if value == "" {
+		return secret{}
+	}
+	return sha256.Sum256([]byte(value))
+}
+
+func (s secret) equal(other secret) bool {
+	return subtle.ConstantTimeCompare(s[:], other[:]) == 1 && s != secret{}
 }
 
 // routingKeys holds the policies' keys, resolved.

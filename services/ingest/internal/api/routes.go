@@ -35,11 +35,23 @@ func (s *Server) route(c *call) (string, error) {
 			return name, err
 		}
 	}
-	return "", s.unknownRoute(name)
+	return "", s.unknownRoute(c, name)
 }
 
-func (s *Server) unknownRoute(name string) error {
-	return problem.WithStatus(http.StatusNotFound, problem.UnknownRoute(name, s.env.Config.Current().RouteNames()))
+// checkSees refuses a route that the caller may not know of, as of now on any replica, just as if there were none.
+func (s *Server) checkSees(c *call, route string) error {
+	store := s.env.Config
+	if c.caller.SeesRoute(store.Current(), route) {
+		return nil
+	}
+	if err := store.Sync(c.ctx); err != nil || c.caller.SeesRoute(store.Current(), route) {
+		return err
+	}
+	return s.unknownRoute(c, route)
+}
+
+func (s *Server) unknownRoute(c *call, name string) error {
+	return problem.WithStatus(http.StatusNotFound, problem.UnknownRoute(name, c.caller.RouteNames(s.env.Config.Current())))
 }
 
 // askRoute returns nil for a route that neither the dispatcher nor the config knows.
@@ -56,7 +68,7 @@ func (s *Server) askRouteWith(ctx context.Context, req wire.RoutesRequest) (*wir
 	case len(page.Routes) > 0:
 		return &page.Routes[0], nil
 	case s.env.Config.Current().Route(name) != nil: // so new that the dispatcher has not heard of it
-		return &wire.RouteStatus{Name: name, Shard: s.shardOf(name), Connectors: []wire.ConnectorStatus{}}, nil
+		return &wire.RouteStatus{Name: name, Tenant: s.env.Config.Current().TenantOf(name), Shard: s.shardOf(name), Connectors: []wire.ConnectorStatus{}}, nil
 	}
 	return nil, nil
 }
@@ -74,7 +86,7 @@ func (s *Server) getRoute(c *call) error {
 	if err != nil {
 		return err
 	} else if status == nil {
-		return s.unknownRoute(name)
+		return s.unknownRoute(c, name)
 	}
 	troubles, _, err := s.SourceTroubles(c.ctx)
 	if err != nil {
@@ -91,7 +103,10 @@ func (s *Server) getRoute(c *call) error {
 }
 
 func (s *Server) listRoutes(c *call) (err error) {
-	req := wire.RoutesRequest{After: c.query.Get("after"), Name: c.query.Get("name")}
+	req := wire.RoutesRequest{After: c.query.Get("after"), Name: c.query.Get("name"), Scope: c.caller.Scope(c.query.Get("tenant"))}
+	if err := checkTenant(c.query.Get("tenant")); err != nil {
+		return err
+	}
 	if req.Limit, err = c.limit(); err != nil {
 		return err
 	}

@@ -22,7 +22,7 @@ const maxSelection = 4 << 20
 
 const (
 	selectionForms = `send {"all": true}, or {"messages": [{"id": "...", "to": "..."}]}, or any of "tag", "to", "since" and "until"`
-	routesForms    = `send {"routes": "mail-*"}, and to narrow it any of "tag", "to", "since" and "until"`
+	routesForms    = `send {"routes": "mail-*"} or {"tenant": "acme"}, and to narrow it any of "tag", "to", "since" and "until"`
 )
 
 // filterFields are the fields of a selection that combine, each as it was written.
@@ -144,17 +144,20 @@ func parseSelection(body []byte) (wire.Selection, error) {
 // parseRoutesSelection reads a body that is a [wire.RoutesSelection].
 func parseRoutesSelection(body []byte) (which wire.RoutesSelection, err error) {
 	var given struct {
-		Routes string `json:"routes"`
-		All    *bool  `json:"all"`
+		Routes filterField `json:"routes"`
+		Tenant filterField `json:"tenant"`
+		All    *bool       `json:"all"`
 		filterFields
 	}
 	if err := decodeStrictly(body, &given, routesForms); err != nil {
 		return which, err
 	}
-	switch which.Routes = given.Routes; {
-	case given.Routes == "":
+	switch which.Routes, which.Tenant = given.Routes.text, given.Tenant.text; {
+	case given.Tenant.given && !wire.ValidTenant(which.Tenant):
+		return which, problem.Field(wire.CodeInvalid, "tenant", wire.TenantRule)
+	case which.Routes == "" && which.Tenant == "":
 		return which, problem.Field(wire.CodeInvalid, "routes", "is required; %s", routesForms)
-	case !wire.ValidName(strings.ReplaceAll(given.Routes, "*", "-")):
+	case given.Routes.given && !wire.ValidPattern(which.Routes):
 		return which, problem.Field(wire.CodeInvalid, "routes", "must be a route's name, in which * stands for any characters")
 	case given.All != nil && *given.All != given.empty():
 		return which, problem.New(wire.CodeInvalid, "the body does not say which messages; %s", routesForms)

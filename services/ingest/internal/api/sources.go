@@ -27,7 +27,7 @@ func showSource(status *wire.RouteStatus, troubles map[string]string) {
 // troubledOnlyBySource returns the routes that belong in a list of those in trouble, though their dispatchers leave them out.
 func (s *Server) troubledOnlyBySource(ctx context.Context, req wire.RoutesRequest, troubles map[string]string) (page wire.RoutesPage, err error) {
 	for _, name := range slices.Sorted(maps.Keys(troubles)) {
-		if name <= req.After || !strings.Contains(strings.ToLower(name), strings.ToLower(req.Name)) {
+		if name <= req.After || !s.env.Config.Current().InScope(req.Scope, name) || !strings.Contains(strings.ToLower(name), strings.ToLower(req.Name)) {
 			continue
 		}
 		if page.More = len(page.Routes) == req.Limit; page.More {

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"encoding/base64"
 	"encoding/binary"
 	"net/http"
@@ -19,7 +20,7 @@ import (
 func (s *Server) messageRequest(c *call) (wire.MessageRequest, error) {
 	req := wire.MessageRequest{Route: c.r.PathValue("route"), Ref: wire.Ref{To: c.query.Get("to"), ID: c.r.PathValue("id")}}
 	if !wire.ValidName(req.Route) {
-		return req, s.unknownRoute(req.Route)
+		return req, s.unknownRoute(c, req.Route)
 	}
 	return req, checkRef(req.Ref)
 }
@@ -34,9 +35,14 @@ func checkRef(ref wire.Ref) error {
 	return wire.CheckText("to", ref.To)
 }
 
+// askStatus returns nil for a message that its dispatcher does not know.
+func (s *Server) askStatus(ctx context.Context, req wire.MessageRequest) (*wire.MessageStatus, error) {
+	return query.Ask(ctx, s.env.Broker, wire.QueryMessage, s.shardOf(req.Route), req)
+}
+
 // askMessage returns how a message stands, and with story its history. One whose id has been forgotten is known by that alone.
 func (s *Server) askMessage(c *call, req wire.MessageRequest, story bool) (*wire.MessageStatus, error) {
-	status, err := query.Ask(c.ctx, s.env.Broker, wire.QueryMessage, s.shardOf(req.Route), req)
+	status, err := s.askStatus(c.ctx, req)
 	if err != nil || status != nil && !story {
 		return status, err
 	}
@@ -138,15 +144,20 @@ func (s *Server) resendMessage(c *call) error {
 		return problem.New(wire.CodeConflict, "the payload of the message %q is not kept; a route keeps payloads under history: { payloads: true }", req.ID)
 	}
 	m.Resend, m.Fault, m.SendAt, m.ExpiresAt = true, "", time.Time{}, time.Time{}
-	batch := s.messages.Batch()
+	if err := s.submit(c, m); err != nil {
+		return err
+	}
+	return answer(c, http.StatusAccepted, wire.Accepted{IDs: []string{req.ID}})
+}
+
+// submit stores one valid message for a route.
+func (s *Server) submit(c *call, m *wire.Message) error {
+	batch := s.messages.BatchFor(c.caller)
 	defer batch.Release()
 	if err := batch.Message(c.ctx, m); err != nil {
 		return err
 	}
-	if err := batch.Commit(c.ctx, false); err != nil {
-		return err
-	}
-	return answer(c, http.StatusAccepted, wire.Accepted{IDs: []string{req.ID}})
+	return batch.Commit(c.ctx, false)
 }
 
 func (s *Server) listMessages(c *call) error {

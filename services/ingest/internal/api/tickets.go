@@ -20,15 +20,16 @@ import (
 const reportTimeout = 12 * time.Second
 
 // checkPolicy refuses a name that is no policy's, as of now on any replica.
-func (s *Server) checkPolicy(ctx context.Context, name string) error {
+func (s *Server) checkPolicy(c *call, name string) error {
 	store := s.env.Config
-	if store.Current().Policy(name) != nil {
+	known := func() bool { return c.caller.SeesPolicy(name) && store.Current().Policy(name) != nil }
+	if known() {
 		return nil
 	}
-	if err := store.Sync(ctx); err != nil || store.Current().Policy(name) != nil {
+	if err := store.Sync(c.ctx); err != nil || known() {
 		return err
 	}
-	return problem.WithStatus(http.StatusNotFound, problem.UnknownPolicy(name, store.Current().PolicyNames()))
+	return problem.WithStatus(http.StatusNotFound, problem.UnknownPolicy(name, c.caller.PolicyNames(store.Current())))
 }
 
 func (s *Server) askTicket(ctx context.Context, name wire.TicketRequest) (*wire.Ticket, error) {
@@ -41,14 +42,14 @@ func (s *Server) getTicket(c *call) (err error) {
 		return err
 	}
 	// A resolved ticket outlives its policy, so the escalator is asked first.
-	if wire.ValidName(policy) {
+	if wire.ValidName(policy) && c.caller.SeesPolicy(policy) {
 		if ticket, err := s.askTicket(c.ctx, wire.TicketRequest{Policy: policy, Key: key}); err != nil {
 			return err
-		} else if ticket != nil {
+		} else if ticket != nil && c.caller.SeesPolicy(ticket.Policy) {
 			return answer(c, http.StatusOK, ticket)
 		}
 	}
-	if err := s.checkPolicy(c.ctx, policy); err != nil {
+	if err := s.checkPolicy(c, policy); err != nil {
 		return err
 	}
 	return problem.New(wire.CodeNotFound, "the policy %s has no ticket %q", policy, key)
@@ -73,9 +74,12 @@ func (s *Server) listTickets(c *call) (err error) {
 		}
 	}
 	if req.Policy != "" {
-		if err := s.checkPolicy(c.ctx, req.Policy); err != nil {
+		if err := s.checkPolicy(c, req.Policy); err != nil {
 			return err
 		}
+	}
+	if req.Policies = c.caller.Policies; c.caller.Narrowed() && len(req.Policies) == 0 {
+		return answer(c, http.StatusOK, wire.TicketList{Tickets: []wire.Ticket{}})
 	}
 	pages, err := query.AskAll(c.ctx, s.env.Broker, wire.QueryTickets, func(int) wire.TicketsRequest { return req })
 	if err != nil {
@@ -114,6 +118,9 @@ func (s *Server) listPolicies(c *call) error {
 	counts, uncounted := ticketCounts(c.ctx, s.env.Broker)
 	list := wire.PolicyList{Policies: []wire.PolicyStatus{}}
 	for name, policy := range s.env.Config.Current().Policies() {
+		if !c.caller.SeesPolicy(name) {
+			continue
+		}
 		status := wire.PolicyStatus{Name: name, Calendar: policy.Calendar}
 		if policy.Repeat != 0 {
 			status.Repeat = policy.Repeat.String()
@@ -137,6 +144,11 @@ func (s *Server) getSLAReport(c *call) error {
 	if err := cmp.Or(badSince, badUntil, badRequest, wire.CheckText("policy", req.Policy)); err != nil {
 		return err
 	}
+	if c.caller.Narrowed() && req.Policy == "" {
+		return problem.Field(wire.CodeInvalid, "policy", "is required of a token that reaches only what it names")
+	} else if !c.caller.SeesPolicy(req.Policy) {
+		return s.checkPolicy(c, req.Policy)
+	}
 	ctx, cancel := context.WithTimeout(c.ctx, reportTimeout)
 	defer cancel()
 	tallies, err := query.AskAll(ctx, s.env.Broker, wire.QuerySLA, func(int) wire.SLARequest { return req })
@@ -145,7 +157,7 @@ func (s *Server) getSLAReport(c *call) error {
 	}
 	report, err := sla.Merge(tallies...)
 	if err == nil && len(report.Rows) == 0 && req.Policy != "" { // outcomes outlive their policy, so this comes last
-		err = s.checkPolicy(c.ctx, req.Policy)
+		err = s.checkPolicy(c, req.Policy)
 	}
 	if err != nil {
 		return err

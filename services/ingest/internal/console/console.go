@@ -1,9 +1,10 @@
-// Package console serves the operator's web page. Its files are embedded as they are written, and hold
-// nothing private: the page gets all that it shows from the HTTP API, with the operator's token.
+// Package console serves the operator's web page, and the tenants' portal. Its files are embedded as they are written, and hold
+// nothing private: the page gets all that it shows from the HTTP API, with its user's token.
 package console
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"embed"
 	"fmt"
@@ -19,9 +20,20 @@ const Path = "/console/"
 // policy lets the page load its own files and call its own API, and nothing else. With Trusted Types
 // required and none allowed, a browser also refuses to turn any string into markup.
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
-	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+	"base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'; trusted-types 'none'; frame-ancestors "
 
-//go:embed index.html static
+// PortalPath is the page for a tenant. Its token follows in the URL's fragment, which a browser sends to no server.
+const PortalPath = "/portal"
+
+// PortalURL returns the link that opens the portal under a tenant's token.
+func PortalURL(publicURL, token string) string { return publicURL + PortalPath + "#token=" + token }
+
+// Portal returns the handler of [PortalPath]. Only pages of those origins may show it in a frame.
+func Portal(origins []string) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) { serve(w, r, "portal.html", strings.Join(origins, " ")) }
+}
+
+//go:embed index.html portal.html static
 var files embed.FS
 
 // contentTypes is fixed, as the host's own table may give a script a type that browsers will not run.
@@ -38,6 +50,10 @@ func Serve(w http.ResponseWriter, r *http.Request) {
 	if file, ok := strings.CutPrefix(r.URL.Path, Path); ok {
 		name = "static/" + file
 	}
+	serve(w, r, name, "")
+}
+
+func serve(w http.ResponseWriter, r *http.Request, name, frameAncestors string) {
 	data, err := files.ReadFile(name)
 	if err != nil {
 		http.Error(w, "there is no such file; the console is at /", http.StatusNotFound)
@@ -45,7 +61,7 @@ func Serve(w http.ResponseWriter, r *http.Request) {
 	}
 	h := w.Header()
 	h.Set("Content-Type", contentTypes[path.Ext(name)])
-	h.Set("Content-Security-Policy", policy)
+	h.Set("Content-Security-Policy", policy+cmp.Or(frameAncestors, "'none'"))
 	h.Set("X-Content-Type-Options", "nosniff")
 	h.Set("Referrer-Policy", "no-referrer")
 	// Checked at each use, so that a browser never keeps the scripts of the version before.

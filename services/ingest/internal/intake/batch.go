@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/memory"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/services/ingest/internal/access"
 	"github.com/sluice/sluice/services/ingest/internal/admission"
 	"github.com/sluice/sluice/services/ingest/internal/problem"
 )
@@ -36,6 +37,7 @@ type Batch struct {
 	Items []Item
 
 	door    *Door
+	caller  *access.Caller
 	now     time.Time
 	config  *config.Snapshot
 	entropy *ulid.MonotonicEntropy
@@ -121,10 +123,10 @@ func (b *Batch) Refuse(err error) error {
 
 // Route returns a route's config, or nil if there is no such route.
 func (b *Batch) Route(ctx context.Context, name string) *config.Route {
-	if route := b.config.Route(name); route != nil || name == "" {
+	if route := b.caller.Route(b.config, name); route != nil || name == "" {
 		return route
 	}
-	return b.sync(ctx).Route(name)
+	return b.caller.Route(b.sync(ctx), name)
 }
 
 // Now is when the batch's items are accepted.
@@ -132,6 +134,11 @@ func (b *Batch) Now() time.Time { return b.now }
 
 // Message adds a valid message or event, giving it an id if it has none. It returns the item's Err.
 func (b *Batch) Message(ctx context.Context, m *wire.Message) error {
+	if b.caller.Narrowed() {
+		if err := b.confine(ctx, m); err != nil {
+			return err
+		}
+	}
 	if m.IsEvent() {
 		return b.event(m)
 	}
@@ -179,12 +186,15 @@ func messageLoad(route string, m *wire.Message) admission.Load {
 
 // Command adds a valid command. Only one that can open a ticket needs room. It returns the item's Err.
 func (b *Batch) Command(ctx context.Context, c *wire.Command) error {
+	if err := b.caller.CheckCommand(c.Action); err != nil {
+		return b.Refuse(err)
+	}
 	for field, name := range c.PolicyNames {
 		// A link is for a ticket, which may have been moved from a policy that has since been removed.
-		if c.Opening == 0 && b.config.Policy(name) == nil && b.sync(ctx).Policy(name) == nil {
+		if !b.caller.SeesPolicy(name) || c.Opening == 0 && b.config.Policy(name) == nil && b.sync(ctx).Policy(name) == nil {
 			return b.refuseUnknown(func(name string, known []string) *wire.Problem {
 				return problem.InField(field, problem.UnknownPolicy(name, known))
-			}, name, b.config.PolicyNames)
+			}, name, func() []string { return b.caller.PolicyNames(b.config) })
 		}
 	}
 	if err := c.Accept(b.now); err != nil {

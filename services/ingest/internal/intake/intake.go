@@ -142,6 +142,6 @@ func (in *Intake) Door(kind Kind, via Via) *Door {
 // judged by the config as it stands after this call.
 func (d *Door) Batch() *Batch {
 	b := d.batches.Get().(*Batch)
-	b.now, b.config = d.in.env.Clock.Now(), d.in.env.Config.Current()
+	b.now, b.config, b.caller = d.in.env.Clock.Now(), d.in.env.Config.Current(), everything
 	return b
 }

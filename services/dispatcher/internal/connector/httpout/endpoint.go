@@ -2,11 +2,9 @@ package httpout
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"time"
 
-	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/redact"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector/answer"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector/credentials"
@@ -41,7 +39,7 @@ func (c http1Client) Connect(ctx context.Context, deadline time.Time) (conn, err
 type endpoint struct {
 	client
 	template    *requestTemplate
-	signingKeys [][]byte
+	signingKeys signingKeys
 	tokens      *credentials.Tokens // nil without oauth2
 	judge       answer.Judge
 	capture     answer.Capture
@@ -59,12 +57,8 @@ func (c *httpConnector) newEndpoint(values credentials.Values) (_ *endpoint, err
 	if e.capture, err = answer.NewCapture(h.Capture); err != nil {
 		return nil, err
 	}
-	for _, secret := range h.Secret {
-		key, err := config.SigningKey(values[secret])
-		if err != nil {
-			return nil, fmt.Errorf("secret: %w", err)
-		}
-		e.signingKeys = append(e.signingKeys, key)
+	if e.signingKeys, err = newSigningKeys(h, values); err != nil {
+		return nil, err
 	}
 	settings, err := credentials.LoadTLS(h.TLS)
 	if err != nil {

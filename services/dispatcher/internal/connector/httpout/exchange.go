@@ -52,7 +52,8 @@ func (x *exchange) write(ctx context.Context, r *connector.Request, g connector.
 	if x.conn, err = x.Connect(ctx, x.spec.Deadline()); err != nil {
 		return x.spec.FailedBeforeGate(ctx, connector.Retry, err, x.secrets), false
 	}
-	req.sign(r.WebhookID, x.spec.Now(), x.signingKeys)
+	now := x.spec.Now()
+	req.sign(r.WebhookID, now, x.signingKeys.at(now))
 	if err := connector.Pass(ctx, g); err != nil {
 		x.conn.Release(false)
 		return connector.Failure(connector.NotSent, err, connector.NoSecrets), false

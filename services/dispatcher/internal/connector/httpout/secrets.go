@@ -20,7 +20,7 @@ var publicHeaders = map[string]bool{"Accept": true, "Content-Type": true, "Idemp
 
 // configuredSecrets returns every setting that may come from env or a file.
 func configuredSecrets(h *config.HTTP) []config.Secret {
-	secrets := append([]config.Secret{h.URL}, h.Secret...)
+	secrets := append(signingSecrets(h), h.URL)
 	secrets = slices.AppendSeq(slices.AppendSeq(secrets, maps.Values(h.Headers)), maps.Values(h.Form))
 	if h.BasicAuth != nil {
 		secrets = append(secrets, h.BasicAuth.User, h.BasicAuth.Password)
@@ -40,7 +40,7 @@ func secretValues(service Service, u urlTemplate, d transport.Dialer, values cre
 		all = append(all, found...)
 	}
 	for secret, value := range values {
-		if !secret.IsPlain() && secret != h.URL || slices.Contains(h.Secret, secret) {
+		if !secret.IsPlain() && secret != h.URL || slices.Contains(signingSecrets(h), secret) {
 			all = append(all, value)
 		}
 	}

@@ -1,0 +1,60 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/sluice/sluice/pkg/wire"
+)
+
+const (
+	// auditTimeout is how long an answer waits for its entry. The change has been made, so it is answered in any case.
+	auditTimeout = 5 * time.Second
+	// auditSearchTimeout bounds a search, which would otherwise wait for NATS for ever.
+	auditSearchTimeout = 20 * time.Second
+	maxAuditText       = 1000
+)
+
+// record adds a call that has succeeded to the audit log.
+func (s *Server) record(c *call) {
+	entry := wire.AuditEntry{
+		At: s.env.Clock.Now().UTC(), Token: c.caller.Name, Tenant: cmp.Or(c.caller.Tenant, c.r.PathValue("tenant")), Method: c.r.Method,
+		Path: wire.Clip(c.r.URL.RequestURI(), maxAuditText), Route: c.r.PathValue("route"), Detail: wire.Clip(c.detail, maxAuditText),
+	}
+	if entry.Route != "" {
+		entry.Tenant = s.env.Config.Current().TenantOf(entry.Route)
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(c.ctx), auditTimeout)
+	defer cancel()
+	if err := s.audit.Add(ctx, entry); err != nil {
+		s.env.Log.Error("cannot write to the audit log", "by", entry.Token, "method", entry.Method, "path", entry.Path, "detail", entry.Detail, "error", err)
+	}
+}
+
+func (s *Server) getAudit(c *call) error {
+	limit, err := c.limit()
+	if err != nil {
+		return err
+	}
+	before, err := strconv.ParseUint(cmp.Or(c.query.Get("after"), "0"), 10, 64)
+	if err != nil {
+		return errCursor
+	}
+	is := func(param, value string) bool { return c.query.Get(param) == "" || c.query.Get(param) == value }
+	ctx, cancel := context.WithTimeout(c.ctx, auditSearchTimeout)
+	defer cancel()
+	entries, next, err := s.audit.Search(ctx, before, limit, func(e *wire.AuditEntry) bool {
+		return is("token", e.Token) && is("tenant", e.Tenant) && is("route", e.Route)
+	})
+	if err != nil {
+		return err
+	}
+	page := wire.Audit{Entries: entries}
+	if next != 0 {
+		page.Next = strconv.FormatUint(next, 10)
+	}
+	return answer(c, http.StatusOK, page)
+}

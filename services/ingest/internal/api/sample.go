@@ -1,0 +1,111 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/internal/clock"
+	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/pkg/wire"
+)
+
+// A test of a route is a message like any other, so it obeys the guard, the limits and the masking with no code of its own.
+// It is taken back after its first attempt.
+
+const (
+	// testTurn is how long a test may wait for its turn, and testWait how long the call waits in all: that and the default time-out.
+	testTurn, testWait = 5 * time.Second, 21 * time.Second
+	// testPriority is ahead of a backlog, and leaves alone what is reserved for priority 1.
+	testPriority = wire.PriorityUrgent + 1
+	maxTestPoll  = 250 * time.Millisecond
+)
+
+var samplePayload = json.RawMessage(`{"test":true,"text":"This is a test."}`)
+
+func (s *Server) testRoute(c *call) error {
+	req, err := settings[wire.TestRequest](c, `send {"to": "...", "payload": {...}}, or nothing`)
+	if err != nil {
+		return err
+	}
+	m := wire.Message{
+		Route: c.r.PathValue("route"), To: req.To, ID: "test-" + strings.ToLower(rand.Text()), Payload: req.Payload,
+		Tag: wire.TestTag, Priority: testPriority, ExpiresAt: s.env.Clock.Now().Add(testTurn),
+	}
+	if m.Payload == nil {
+		m.Payload = samplePayload
+	}
+	if known, err := s.configured(c.ctx, m.Route); err != nil || !known {
+		return cmp.Or(err, s.unknownRoute(c, m.Route))
+	}
+	if err := m.Validate(); err != nil {
+		return err
+	}
+	if err := s.submit(c, &m); err != nil {
+		return err
+	}
+	result, err := s.awaitTest(c.ctx, &m)
+	if result.Outcome != wire.OutcomeDelivered {
+		// Should this fail, the message still expires.
+		ref := []wire.Ref{{To: m.To, ID: m.ID}}
+		_, _ = s.control(context.WithoutCancel(c.ctx),
+			record.Control{Action: record.ControlCancel, Route: m.Route, Refs: ref}, record.Control{Action: record.ControlDrop, Route: m.Route, Refs: ref})
+	}
+	if err != nil {
+		return err
+	}
+	c.detail = "the test " + m.ID + ": " + string(result.Outcome)
+	return answer(c, http.StatusOK, result)
+}
+
+// awaitTest returns what came of a message's first attempt, or why there was none.
+func (s *Server) awaitTest(ctx context.Context, m *wire.Message) (wire.TestResult, error) {
+	result := wire.TestResult{ID: m.ID, Outcome: wire.OutcomeNotSent}
+	for pause, began := 5*time.Millisecond, time.Now(); ; pause = min(2*pause, maxTestPoll) {
+		// The status is read first, so that history has whatever led to it.
+		status, err := s.askStatus(ctx, wire.MessageRequest{Route: m.Route, Ref: wire.Ref{To: m.To, ID: m.ID}})
+		if err != nil {
+			return result, err
+		}
+		history, err := s.latestHistory(ctx, wire.HistoryFilter{Route: m.Route, ID: m.ID}, wire.DefaultPage)
+		if err != nil {
+			return result, err
+		}
+		if n := len(history.Entries); n > 0 && history.Entries[n-1].Outcome != wire.OutcomeExpired {
+			e := history.Entries[n-1]
+			return wire.TestResult{
+				ID: m.ID, Outcome: e.Outcome, Reason: e.Reason, Connector: e.Connector, Status: e.Status, DurationMS: e.DurationMS, Answer: e.Answer,
+			}, nil
+		}
+		switch waited, inFlight := time.Since(began), status != nil && status.InFlight; {
+		case inFlight && waited > testWait:
+			result.Outcome, result.Reason = wire.OutcomeRetry, "the request has had no answer yet"
+			return result, nil
+		case !inFlight && waited > testTurn && status != nil && status.State == wire.MessageDead:
+			result.Outcome, result.Reason = wire.OutcomeDead, status.Reason
+			return result, nil
+		case !inFlight && waited > testTurn:
+			result.Reason, err = s.whyHeld(ctx, m.Route)
+			return result, err
+		}
+		if err := clock.Pause(ctx, pause); err != nil {
+			return result, err
+		}
+	}
+}
+
+func (s *Server) whyHeld(ctx context.Context, route string) (string, error) {
+	reason := "its turn did not come within " + testTurn.String()
+	switch status, err := s.askRoute(ctx, route); {
+	case err != nil || status == nil:
+		return reason, err
+	case status.Paused:
+		return "the route is paused", nil
+	default:
+		return cmp.Or(status.Blocked, reason), nil
+	}
+}
