@@ -2,10 +2,12 @@ package dispatcher
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/event"
 	"github.com/sluice/sluice/internal/memory"
 	"github.com/sluice/sluice/internal/query"
@@ -132,8 +134,23 @@ func (s *shard) usage() wire.Usage {
 	for name, r := range s.routes.byName {
 		add(name, r.Usage())
 	}
+	tenantsStored, tenantsHeld := byTenant(s.config(), stored), byTenant(s.config(), held)
 	usage := wire.Usage{Memory: s.memory.Usage(held)}
 	usage.Bytes, usage.Routes = memory.Largest(stored)
 	usage.Bytes -= s.env.Shared.Repeats()
+	maps.Copy(usage.Routes, tenantsStored)
+	maps.Copy(usage.Memory.Holders, tenantsHeld)
 	return usage
+}
+
+// byTenant adds up what routes hold, for the largest tenants, each under its [wire.TenantHolder].
+func byTenant(cfg *config.Snapshot, routes map[string]int64) map[string]int64 {
+	tenants := map[string]int64{}
+	for name, bytes := range routes {
+		if tenant := cfg.TenantOf(name); tenant != "" {
+			tenants[wire.TenantHolder(tenant)] += bytes
+		}
+	}
+	_, largest := memory.Largest(tenants)
+	return largest
 }

@@ -6,7 +6,9 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/guard"
 	"github.com/sluice/sluice/pkg/wire"
@@ -83,9 +85,10 @@ func TestANameKeepsItsTenant(t *testing.T) {
 func TestIssuedTokensExpireAndAreRevoked(t *testing.T) {
 	t.Parallel()
 	r := startWithTokens(t, tokensConfig)
-	acme, globex, brief := issue(r, "acme", ""), issue(r, "globex", ""), issue(r, "globex", `{"expires_in": "1ms"}`)
+	acme, globex, brief := issue(r, "acme", ""), issue(r, "globex", ""), issue(r, "globex", `{"expires_in": "1s"}`)
 	r.do("GET /v1/token", "", bearer(acme)...).want(200, `"tenant":"acme"`, `"may":["read","operate","configure"]`)
-	eventually(t, "the token expires", func() bool { return strings.Contains(r.do("GET /v1/token", "", bearer(brief)...).body, "has expired") })
+	r.env.Clock.(*clock.Manual).Set(r.env.Clock.Now().Add(time.Second))
+	r.do("GET /v1/token", "", bearer(brief)...).want(401, "has expired")
 
 	claims, _, _ := strings.Cut(globex, ".")
 	_, signature, _ := strings.Cut(acme, ".")
@@ -125,6 +128,7 @@ func TestTheConfigsTokens(t *testing.T) {
 	r.do("GET /v1/audit", "", bearer("read")...).want(200, `"token":"operate"`, "ack k")
 	r.do(send, line("sms", 1), bearer("desk")...).want(400, "unknown_route")
 	r.do(send, line("sms", 1), bearer("narrow")...).want(202)
+	r.do(send, `{"topic": "invoice.paid", "payload": 1}`, bearer("narrow")...).want(403, "names no topics")
 	for _, call := range []string{"POST /v1/tickets", "GET /v1/tickets?policy=support", "GET /v1/tickets/support/k", "GET /v1/reports/sla?policy=support"} {
 		if got := decode[wire.Problem](r.do(call, ack, bearer("narrow")...)); !strings.HasSuffix(got.Detail, `no policy "support"`) || got.Code != wire.CodeUnknownPolicy {
 			t.Errorf("%s: %+v", call, got)

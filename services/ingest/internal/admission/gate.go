@@ -34,6 +34,8 @@ type Claim struct {
 	// Subscriber says that the claim is for copies of events, which are skipped if the route is over its share.
 	Subscriber bool
 	Shard      int
+	// Tenant is the route's, if it has one.
+	Tenant string
 	Load
 	// Refusal is set by [Gate.Admit].
 	Refusal *wire.Problem
@@ -137,8 +139,15 @@ func (g *Gate) Admit(ctx context.Context, claims []Claim, partial bool) int64 {
 
 func (g *Gate) judge(now time.Time, claims []Claim, partial bool) (refused, wait bool) {
 	var size, memory int64
+	tenants := map[string]Load{}
 	for i, c := range claims {
 		v := g.budget.judgeShare(now, c).and(g.budget.judgeMemory(now, c, memory))
+		if before := tenants[c.Tenant]; c.Tenant != "" {
+			if v = v.and(g.budget.judgeTenant(c, before)); v.refusal == nil {
+				before.Add(c.Load)
+				tenants[c.Tenant] = before
+			}
+		}
 		claims[i].Refusal = v.refusal
 		refused, wait = refused || claims[i].Refused(), wait || v.wait
 		if v.refusal == nil || v.wait || !partial && claims[i].Refused() {

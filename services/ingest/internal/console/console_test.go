@@ -28,7 +28,7 @@ func TestThePageReachesEveryFileAndNothingElse(t *testing.T) {
 		}
 		seen[target] = true
 		w := get(target, "")
-		if h := w.Header(); w.Code != http.StatusOK || h.Get("Content-Type") == "" || h.Get("Content-Security-Policy") != policy {
+		if h := w.Header(); w.Code != http.StatusOK || h.Get("Content-Type") == "" || h.Get("Content-Security-Policy") != policy+"'none'" {
 			t.Errorf("%s: got %d with %v", target, w.Code, h)
 		}
 		for _, match := range reference.FindAllStringSubmatch(w.Body.String(), -1) {

@@ -30,6 +30,9 @@ func (b *Batch) Commit(ctx context.Context, partial bool) error {
 // perhaps on another goroutine, when Items are final. It must not block.
 func (b *Batch) CommitThen(ctx context.Context, partial bool, then func()) {
 	b.then = then
+	for i, route := range b.routes {
+		b.claims[i].Tenant = route.Tenant
+	}
 	if len(b.claims) > 0 {
 		b.admitted = b.door.in.gate.Admit(ctx, b.claims, partial)
 		if i := slices.IndexFunc(b.claims, admission.Claim.Refused); i >= 0 && !partial {

@@ -2,8 +2,12 @@
 
 import { setServerDate } from "./clock.js";
 
-const tokenKey = "sluice-token";
-const patience = 20_000;
+/** The portal is the console under a tenant's token. It keeps that apart from the operator's. */
+export const inPortal = document.body.classList.contains("portal");
+
+const tokenKey = inPortal ? "sluice-portal-token" : "sluice-token";
+const usualPatience = 20_000;
+const testPatience = 45_000;
 
 /** How many rows a list shows. It bounds both the page and what each refresh costs the server. */
 export const pageSize = 25;
@@ -16,11 +20,23 @@ export class Problem extends Error {
   }
 }
 
-/** The operator's token lasts as long as the tab. */
+/** A browser may deny storage to a framed page, whose token then lasts until it is loaded again. */
+function tabStorage() {
+  try {
+    return sessionStorage;
+  } catch {
+    const items = new Map();
+    return { getItem: (key) => items.get(key), setItem: (key, value) => items.set(key, value), removeItem: (key) => items.delete(key) };
+  }
+}
+
+const storage = tabStorage();
+
+/** The token lasts as long as the tab. */
 export const token = {
-  get: () => sessionStorage.getItem(tokenKey),
-  set: (value) => sessionStorage.setItem(tokenKey, value),
-  forget: () => sessionStorage.removeItem(tokenKey),
+  get: () => storage.getItem(tokenKey),
+  set: (value) => storage.setItem(tokenKey, value),
+  forget: () => storage.removeItem(tokenKey),
 };
 
 /** Writes the parameters that have a value as a query, with its "?". */
@@ -40,7 +56,7 @@ function keepDigits(_, value, context) {
   return typeof value === "number" && value !== 0 && context && context.source !== String(value) ? JSON.rawJSON(context.source) : value;
 }
 
-async function call(method, path, { query, body, signal } = {}) {
+async function call(method, path, { query, body, signal, patience = usualPatience } = {}) {
   const url = `v1/${path.map(segment).join("/")}${queryOf(query)}`;
   const secret = token.get();
   const headers = secret ? { Authorization: `Bearer ${String.fromCharCode(...new TextEncoder().encode(secret))}` } : {};
@@ -64,9 +80,16 @@ async function call(method, path, { query, body, signal } = {}) {
 const list = (path, query, signal) => call("GET", path, { query: { limit: pageSize, ...query }, signal });
 
 export const getStatus = (signal) => call("GET", ["status"], { signal });
+export const getGrant = (signal) => call("GET", ["token"], { signal });
+export const listAudit = (query, signal) => list(["audit"], query, signal);
 export const listRoutes = (query, signal) => list(["routes"], { ...query, last_hour: true }, signal);
 export const getRoute = (route, signal) => call("GET", ["routes", route], { signal });
 export const getChartedRoute = (route, signal) => call("GET", ["routes", route], { query: { last_hour: true }, signal });
+export const putRoute = (route, settings) => call("PUT", ["routes", route], { body: settings });
+export const patchRoute = (route, patch) => call("PATCH", ["routes", route], { body: patch });
+export const deleteRoute = (route, query) => call("DELETE", ["routes", route], { query });
+export const testRoute = (route) => call("POST", ["routes", route, "test"], { patience: testPatience });
+export const rotateSecret = (route) => call("POST", ["routes", route, "secret"]);
 export const orderRoute = (route, order) => call("POST", ["routes", route, order]);
 export const retryNow = (route, selection) => call("POST", ["routes", route, "retry"], { body: selection });
 export const cancelMessages = (route, selection) => call("DELETE", ["routes", route, "messages"], { query: selection });

@@ -1,15 +1,18 @@
 // The frame: picks the view that the address names, keeps its data fresh, and draws it.
 //
-// A view is a function of (params, {refresh, draw}) that returns {title, section, every, load, render}.
+// A view is a function of (params, {refresh, draw, grant}) that returns {title, section, every, load, render}.
 // load(signal) is polled every so many milliseconds; render gets its last answer, or undefined before one.
+// In the portal, grant() gives what the token may do, once that is known.
 
-import { getStatus, token } from "./api.js";
+import { getGrant, getStatus, inPortal, token } from "./api.js";
 import { h, render } from "./dom.js";
 import { capital, count, duration, visible } from "./format.js";
-import { current, links } from "./links.js";
+import { current, links, routesTrail } from "./links.js";
 import { button, notice } from "./parts.js";
 import { Poller } from "./poller.js";
+import { auditView } from "./views/audit.js";
 import { deadView } from "./views/dead.js";
+import { endpointsView, endpointView } from "./views/endpoints.js";
 import { historyView, searchView, waitingView } from "./views/history.js";
 import { messageView } from "./views/message.js";
 import { onCallView } from "./views/oncall.js";
@@ -17,16 +20,17 @@ import { reportView } from "./views/report.js";
 import { routeView } from "./views/route.js";
 import { routesView } from "./views/routes.js";
 import { scheduleView } from "./views/schedule.js";
-import { signIn } from "./views/signin.js";
+import { linkEnded, signIn } from "./views/signin.js";
 import { systemView } from "./views/system.js";
 import { ticketView } from "./views/ticket.js";
 import { ticketsView } from "./views/tickets.js";
 
 const statusEvery = 10_000;
 
-const views = new Map(Object.entries({
-  routes: routesView, route: routeView, dead: deadView, message: messageView, tickets: ticketsView, ticket: ticketView, system: systemView,
-  oncall: onCallView, schedule: scheduleView, report: reportView, history: historyView, search: searchView, waiting: waitingView,
+const messageViews = { dead: deadView, message: messageView, history: historyView, search: searchView, waiting: waitingView };
+const views = new Map(Object.entries(inPortal ? { ...messageViews, routes: endpointsView, route: endpointView } : {
+  ...messageViews, routes: routesView, route: routeView, tickets: ticketsView, ticket: ticketView, system: systemView,
+  oncall: onCallView, schedule: scheduleView, report: reportView, audit: auditView,
 }));
 
 const bar = document.getElementById("bar");
@@ -39,17 +43,28 @@ let locked;
 function open() {
   const { name, params } = current();
   poller?.stop();
-  view = (views.get(name) ?? routesView)(params, { refresh: () => poller.refresh(), draw });
+  view = (views.get(name) ?? views.get("routes"))(params, { refresh: () => poller.refresh(), draw, grant: () => status.data });
   if (!locked) poller = new Poller(view.load, view.every, answered);
   render(main); // no field keeps what was typed into the view before
   draw();
 }
 
+/** Takes the token of a link to the portal out of the address, where it could be bookmarked or shared. */
+function takeToken() {
+  const [, given] = (inPortal && location.hash.match(/^#token=([\w.-]+)/)) || [];
+  if (given) {
+    token.set(given);
+    history.replaceState(null, "", links.routes());
+  }
+  return Boolean(given);
+}
+
 function start() {
   locked = undefined;
   status?.stop();
-  status = new Poller(getStatus, statusEvery, answered);
+  status = new Poller(inPortal ? getGrant : getStatus, statusEvery, answered);
   open();
+  if (inPortal && !token.get()) lock();
 }
 
 function lock(refusal) {
@@ -58,7 +73,7 @@ function lock(refusal) {
   poller.stop();
   status.stop();
   draw();
-  main.querySelector("input").focus();
+  main.querySelector("input")?.focus();
 }
 
 function answered() {
@@ -72,12 +87,14 @@ function navigation() {
   const open = status.data?.tickets?.open;
   const tab = (section, ...label) => h("a", { href: links[section](), "aria-current": view.section === section && "page" }, label);
   return h("nav", { "aria-label": "Sections" },
-    tab("routes", "Routes"),
+    tab("routes", routesTrail[0]),
     tab("history", "History"),
-    tab("tickets", "Tickets", open > 0 && h("span.count", { title: "Open tickets" }, count(open))),
-    tab("oncall", "On call"),
-    tab("report", "SLAs"),
-    tab("system", "System"));
+    !inPortal && [
+      tab("tickets", "Tickets", open > 0 && h("span.count", { title: "Open tickets" }, count(open))),
+      tab("oncall", "On call"),
+      tab("report", "SLAs"),
+      tab("system", "System"),
+    ]);
 }
 
 const unreachable = () => poller.error && !(poller.error.status >= 400 && poller.error.status < 500);
@@ -93,18 +110,19 @@ function trouble() {
 function draw() {
   document.title = `${locked ? "Sign in" : visible(view.title)} · Sluice`;
   render(bar, h("div", null,
-    h("a.brand", { href: links.routes(), "aria-label": "Sluice" }, h("img", { src: "console/icon.svg", alt: "" }), h("span", null, "Sluice")),
+    !inPortal && h("a.brand", { href: links.routes(), "aria-label": "Sluice" }, h("img", { src: "console/icon.svg", alt: "" }), h("span", null, "Sluice")),
     !locked && [
       navigation(),
       h("span.pulse", { class: unreachable() ? "bad" : "good" }, h("span", null, unreachable() ? "Retrying" : "Live")),
-      token.get() && button("Sign out", () => lock(), { kind: "plain" }),
+      !inPortal && token.get() && button("Sign out", () => lock(), { kind: "plain" }),
     ]));
-  if (locked) render(main, signIn(locked.refusal, start));
+  if (locked) render(main, inPortal ? linkEnded(locked.refusal) : signIn(locked.refusal, start));
   else render(main, trouble(), h("div.stack", { class: poller.error && "stale", "aria-busy": !poller.data && !poller.error && "true" }, view.render(poller.data)));
 }
 
 addEventListener("hashchange", () => {
-  open();
+  if (takeToken()) start();
+  else open();
   scrollTo(0, 0);
   main.querySelector("h1").focus({ preventScroll: true });
 });
@@ -117,4 +135,5 @@ addEventListener("keydown", (event) => {
 });
 
 setInterval(() => document.hidden || draw(), 1000); // for the countdowns
+takeToken();
 start();

@@ -1,6 +1,6 @@
 // The console's addresses. All that names a view is in the fragment, so that a link can be shared.
 
-import { queryOf } from "./api.js";
+import { inPortal, queryOf } from "./api.js";
 
 export const links = {
   routes: (filter) => `#routes${queryOf(filter)}`,
@@ -16,7 +16,11 @@ export const links = {
   schedule: (schedule) => `#schedule${queryOf({ schedule })}`,
   report: (filter) => `#report${queryOf(filter)}`,
   system: () => "#system",
+  audit: () => "#audit",
 };
+
+/** The first step of a trail. A tenant knows its routes as endpoints. */
+export const routesTrail = [inPortal ? "Endpoints" : "Routes", links.routes()];
 
 /** Returns the view that the address names, and its parameters. */
 export function current() {

@@ -3,7 +3,7 @@
 import { getRoute, listDead, orderDead } from "../api.js";
 import { h } from "../dom.js";
 import { capital, count, counted, visible } from "../format.js";
-import { links } from "../links.js";
+import { links, routesTrail } from "../links.js";
 import { order } from "../orders.js";
 import { Pager } from "../pager.js";
 import { badge, button, empty, failure, heading, relative, table, text } from "../parts.js";
@@ -93,7 +93,7 @@ export function deadView({ route = "" }, { refresh, draw }) {
     },
     render: (page) => [
       heading({
-        trail: [["Routes", links.routes()], [route, links.route(route)]], title: "Dead letters",
+        trail: [routesTrail, [route, links.route(route)]], title: "Dead letters",
         state: page?.total > 0 && badge(count(page.total), "bad"),
         actions: page?.total > 0 && [button("Replay all", give("replay")), button("Drop all", give("drop"), { kind: "danger" })],
       }),

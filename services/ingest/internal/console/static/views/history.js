@@ -3,7 +3,7 @@
 import { listWaiting, searchHistory } from "../api.js";
 import { h } from "../dom.js";
 import { dateTime } from "../format.js";
-import { links } from "../links.js";
+import { links, routesTrail } from "../links.js";
 import { Pager } from "../pager.js";
 import { choice, empty, heading, text } from "../parts.js";
 import { entryTable, outcomeLabel, outcomeTones, searchForm, titled, waitingTable } from "./entries.js";
@@ -11,7 +11,7 @@ import { entryTable, outcomeLabel, outcomeTones, searchForm, titled, waitingTabl
 /** What a search's text may be. Each is a parameter of the API. */
 const fieldNames = { id: "id", webhook_id: "webhook-id", to: "recipient", tag: "tag" };
 
-const trailOf = (route) => (route ? [["Routes", links.routes()], [route, links.route(route)]] : []);
+const trailOf = (route) => (route ? [routesTrail, [route, links.route(route)]] : []);
 
 const narrowedBy = (filter) => Object.entries(fieldNames).map(([field, name]) =>
   filter[field] && h("span.narrowed", null, `${name} `, text(filter[field], "clamp")));

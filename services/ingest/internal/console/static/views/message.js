@@ -3,7 +3,7 @@
 import { cancelMessage, getMessage, getRoute, resendMessage, retryNow } from "../api.js";
 import { h } from "../dom.js";
 import { capital, count } from "../format.js";
-import { links } from "../links.js";
+import { links, routesTrail } from "../links.js";
 import { order } from "../orders.js";
 import { badge, button, card, facts, failure, heading, text, timeline } from "../parts.js";
 import { content } from "./content.js";
@@ -63,7 +63,7 @@ export function messageView({ route = "", id = "", to }, { refresh }) {
     },
     render: (m) => [
       heading({
-        trail: [["Routes", links.routes()], [route, links.route(route)]], title: text(id, "clamp"),
+        trail: [routesTrail, [route, links.route(route)]], title: text(id, "clamp"),
         state: m && badge(m.in_flight ? "In flight" : capital(m.state), tones[m.state]), actions: m && actions(m),
       }),
       m?.blocked && notSending(m.blocked, "info"),

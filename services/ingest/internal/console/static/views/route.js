@@ -4,7 +4,7 @@ import { cancelMessages, getChartedRoute, listWaiting, orderRoute, retryNow, sea
 import { chart } from "../chart.js";
 import { h } from "../dom.js";
 import { bytes, capital, count, counted, rate, visible } from "../format.js";
-import { links } from "../links.js";
+import { links, routesTrail } from "../links.js";
 import { order } from "../orders.js";
 import { badge, button, card, countdown, facts, failure, figures, heading, json, relative } from "../parts.js";
 import { backlogSize, connectorRate, deliveryRate, record } from "../samples.js";
@@ -103,7 +103,7 @@ export function routeView({ route: name = "" }, frame) {
       const stopped = route && Boolean(route.blocked || route.paused || route.removed);
       return [
         heading({
-          trail: [["Routes", links.routes()]], title: name,
+          trail: [routesTrail], title: name,
           state: state && [badge(state.label, state.tone), !stopped && h("span.soft", null, state.why)],
           actions: route && [
             route.delayed > 0 && button("Retry now", () => retry({ all: true })),

@@ -1,4 +1,4 @@
-// Asks for the operator's token.
+// What is shown without a token that works: the console asks for one, and the portal for a new link.
 
 import { token } from "../api.js";
 import { h } from "../dom.js";
@@ -17,3 +17,7 @@ export function signIn(refusal, start) {
     field("Token", { name: "token", type: "password", autocomplete: "current-password", required: true }),
     h("button.primary", null, "Sign in"));
 }
+
+export const linkEnded = (refusal) => h("div.card.stack.signin", { role: "alert" },
+  h("h1", { tabindex: -1 }, "This link no longer works"),
+  h("p.soft", null, refusal && `${capital(refusal)}. `, "Load the page that led you here again, for a new one."));

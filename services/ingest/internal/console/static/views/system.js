@@ -3,6 +3,7 @@
 import { getStatus } from "../api.js";
 import { h } from "../dom.js";
 import { amount, bytes, capital, count } from "../format.js";
+import { links } from "../links.js";
 import { badge, card, facts, heading, table, text } from "../parts.js";
 
 const fsyncs = {
@@ -43,7 +44,7 @@ export function systemView() {
   return {
     title: "System", section: "system", every: 5000, load: getStatus,
     render: (status) => [
-      heading({ title: "System" }),
+      heading({ title: "System", actions: h("a", { href: links.audit() }, "Audit log") }),
       status && [h("div.grid", null, store(status.store), durability(status), deployment(status)), h("h2", null, "Shard owners"), owners(status)],
     ],
   };
