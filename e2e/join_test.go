@@ -162,12 +162,12 @@ func TestJoinTakesAnotherSluicesServerToFsync(t *testing.T) {
 func TestJoinAnAccountWithFewStreams(t *testing.T) {
 	t.Parallel()
 	server := harness.ServeNATS(t, "", `accounts {
-		ten { users: [{ user: ten, password: ten }], jetstream { max_streams: 10 } }
+		few { users: [{ user: few, password: few }], jetstream { max_streams: 11 } }
 		five { users: [{ user: five, password: five }], jetstream { max_streams: 5 } }
 	}`)
 	refusedBy(t, "nats://five:five@"+server.Address, "even --shards 1")
-	refusedBy(t, "nats://ten:ten@"+server.Address, "start with --shards 1")
-	worksOn(t, "nats://ten:ten@"+server.Address)
+	refusedBy(t, "nats://few:few@"+server.Address, "start with --shards 1")
+	worksOn(t, "nats://few:few@"+server.Address)
 }
 
 func TestJoinAServerThatLimitsPullsAndItsStore(t *testing.T) {

@@ -87,7 +87,7 @@ func defaultReplicas(account *jetstream.AccountInfo, clustered bool) []int {
 func (b *Broker) ConsumerReplicas() int { return b.limits.consumerReplicas }
 
 // otherStreams is how many streams a deployment has beside its logs and its state bucket.
-const otherStreams = 3
+const otherStreams = 4
 
 // checkStreamCount refuses a new deployment whose streams the account could not hold. The state bucket exists already.
 func (b *Broker) checkStreamCount(ctx context.Context, shards int) error {
