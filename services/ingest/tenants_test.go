@@ -64,6 +64,19 @@ func TestWhatATenantMayMake(t *testing.T) {
 	r.do("PUT /v1/routes/acme-1", hook(""), acme...).want(200)
 }
 
+func TestATenantsEventsAreItsOwn(t *testing.T) {
+	t.Parallel()
+	r := startWithTokens(t, baseConfig)
+	r.do("PUT /v1/routes/globex-a", hook(`"tenant": "globex", "subscribe": {"topics": [">"]},`), bearer("operator")...).want(201)
+	acme := bearer(issue(r, "acme", `{"may": ["send"], "topics": ["invoice.*"]}`))
+	for _, tenant := range []string{"globex", "*"} {
+		r.do(send, `{"topic": "invoice.paid", "payload": 1, "tenant": "`+tenant+`"}`, acme...).want(202, `"copies":[0]`)
+		r.do("POST /v1/topics/invoice.paid/messages", "1", append(acme, "Sluice-Tenant", tenant)...).want(202, `"copies":[0]`)
+	}
+	r.do("POST /v1/topics/order.sent/messages", "1", acme...).want(403)
+	r.do("POST /v1/messages/check", `{"topic": "order.sent", "payload": 1}`, acme...).want(403)
+}
+
 func TestANameKeepsItsTenant(t *testing.T) {
 	t.Parallel()
 	r := startWithTokens(t, baseConfig)

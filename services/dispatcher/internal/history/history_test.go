@@ -267,7 +267,7 @@ func TestASearchWaitsUntilTheLogHasBeenOpened(t *testing.T) {
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
 	log := New(&journaltest.Log{}, Limits{})
-	if page, err := log.Search(ended, wire.HistoryRequest{Before: math.MaxUint64, Limit: 1}); err == nil {
+	if page, err := log.Search(ended, wire.HistoryRequest{Before: math.MaxUint64, Limit: 1}, nil); err == nil {
 		t.Errorf("a search gave %+v", page)
 	}
 	if m, err := log.Message(ended, "r", wire.Ref{ID: "m"}); err == nil {

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"net/http"
 
 	"github.com/sluice/sluice/internal/config"
@@ -20,7 +21,7 @@ func (s *Server) checkMessages(c *call) error {
 	checkers := map[string]func(*wire.Message) error{}
 	check := func(m *wire.Message) (err error) {
 		if m.IsEvent() { // what one subscriber cannot send is no reason to keep it from the others
-			return c.ctx.Err()
+			return cmp.Or(c.caller.Publish(m), c.ctx.Err())
 		}
 		if checkers[m.Route] == nil {
 			if checkers[m.Route], err = s.checker(c, m.Route); err != nil {

@@ -151,6 +151,7 @@ func (b *Batch) partDone() {
 		if item.Err == nil {
 			stored++
 			in.countSkipped(item.Event)
+			b.hideSkipped(item.Event)
 		}
 	}
 	b.door.accepted.Add(float64(stored))

@@ -2,6 +2,7 @@ package intake
 
 import (
 	"context"
+	"slices"
 
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest/internal/access"
@@ -28,4 +29,11 @@ func (b *Batch) confine(ctx context.Context, m *wire.Message) error {
 		return b.refuseUnknown(problem.UnknownRoute, m.Route, func() []string { return b.caller.RouteNames(b.config) })
 	}
 	return nil
+}
+
+// hideSkipped leaves an event's answer to name only the routes that the caller sees. It takes nil for another item.
+func (b *Batch) hideSkipped(f *Fanout) {
+	if f != nil {
+		f.Skipped = slices.DeleteFunc(f.Skipped, func(route string) bool { return !b.caller.SeesRoute(b.config, route) })
+	}
 }
