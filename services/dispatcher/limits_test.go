@@ -327,7 +327,10 @@ func TestAnUrgentMessageThatCausedAHoldUsesTheReserve(t *testing.T) {
 	r := newRig(t, routeWith("", "a, quota: 10/h, reserve: 5"))
 	r.send(8, plain)
 	r.run(time.Second)
-	r.answer = func(*request) reply { r.answer = func(*request) reply { return delivered }; return throttled(time.Second) }
+	r.answer = func(*request) reply {
+		r.answer = func(*request) reply { return delivered }
+		return throttled(time.Second)
+	}
 	id := r.send(1, wire.Message{Route: "r", To: "u", Priority: 1})[0]
 	r.run(2 * time.Hour)
 	within(t, "urgent resent at", r.holding(id)[1].at, 0, 5*time.Second)

@@ -78,11 +78,12 @@ func (w *window) put(key event.Key, ending Ending, replaced func(*entry)) {
 		w.remove(position, e)
 		w.push(next)
 	}
-	if ending.Failure == nil {
+	switch {
+	case ending.Failure == nil:
 		delete(w.failures, next.key)
-	} else if w.failures == nil {
+	case w.failures == nil:
 		w.failures = map[shortKey]*event.Failure{next.key: ending.Failure}
-	} else {
+	default:
 		w.failures[next.key] = ending.Failure
 	}
 }
