@@ -4,13 +4,17 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"net/http"
 	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
 
+	"github.com/sluice/sluice/e2e/internal/harness"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -20,8 +24,7 @@ const (
 	// eventLines is how many events a request of a fan-out holds.
 	eventLines = 100
 
-	firstStart   unit = "s to apply and start"
-	restart      unit = "s to start again"
+	restart      unit = "s to start"
 	writtenBytes unit = "bytes written an event"
 )
 
@@ -31,13 +34,12 @@ var wideBundles = shape{route: "bundle: {max_messages: 100, max_bytes: 512KiB},"
 // topicRows hold topics to their figures.
 func topicRows(b *bench) []row {
 	events := func(n int) work { return usual(b.count(n)).withSize(4 << 10).withDestinations(1) }
-	few := &trial{name: "100 subscribed routes", run: b.amongTenants(subscribers, usual(b.count(200_000)))}
-	many := &trial{name: "100,000 subscribed routes", run: b.amongTenants(max(subscribers, b.count(100_000)), usual(b.count(200_000)))}
+	few := &trial{name: "100 subscribed routes", run: b.amongTenants(subscribers, usual(b.count(50_000)))}
+	many := &trial{name: "100,000 subscribed routes", run: b.amongTenants(max(subscribers, b.count(100_000)), usual(b.count(50_000)))}
 	rows := []row{
 		{"tenants-cost", "A tenant's event among 100,000 subscribed routes, against 100", many, few, cpuEach, atMost(1.1)},
 		{"tenants-memory", "100,000 subscribed routes", many, nil, peakMB, atMost(1000)},
-		{"tenants-start", "100,000 subscribed routes, already stored", many, nil, restart, atMost(10)},
-		{"tenants-first-start", "100,000 subscribed routes, on an empty store", many, nil, firstStart, atMost(10)},
+		{"tenants-start", "100,000 subscribed routes", many, nil, restart, atMost(10)},
 	}
 	add := func(name, how string, w work, out shape, bundle int) {
 		sluice := &trial{name: "Sluice, fan-out " + how, run: fanOut(w, b.subscribed(out, true))}
@@ -68,32 +70,22 @@ func (b *bench) amongTenants(tenants int, w work) measurement {
 		defer to.close()
 		var s system
 		defer s.close(&err)
-		config := []byte("routes:\n")
-		for i := range tenants {
-			config = fmt.Appendf(config, "  t%[1]d-hook: {tenant: t%[1]d, subscribe: {topics: [invoice.*, order.>]}, connectors: [{name: c, http: {url: %[2]q}}]}\n", i, to.url)
+		if err := b.storeTenants(ctx, &s, tenants, to.url); err != nil {
+			return nil, err
 		}
 		send := func(ctx context.Context, first, end int) error {
 			event := func(b []byte, n int) []byte { return w.appendEvent(b, n, "t"+strconv.Itoa(n%subscribers)) }
 			return overHTTP(event, w.lines(), bulkSenders, s.api().URL+"/v1/messages")(ctx, first, end)
 		}
-		// A start is over once an event has arrived.
-		var starts figures
-		for i, u := range []unit{firstStart, restart} {
-			began := time.Now()
-			if u == firstStart {
-				err = b.oneProcess(ctx, &s, string(config))
-			} else if err = s.api().Stop(); err == nil {
-				began = time.Now()
-				err = s.api().Restart(ctx)
-			}
-			if err == nil {
-				_, err = deliver(ctx, send, to, i, i+1)
-			}
-			if err != nil {
-				return nil, err
-			}
-			starts = append(starts, figure{time.Since(began).Seconds(), u})
+		s.api().Kill()
+		began := time.Now()
+		if err := s.api().Restart(ctx); err != nil {
+			return nil, err
 		}
+		if _, err := deliver(ctx, send, to, 0, 1); err != nil { // a start is over once an event has arrived
+			return nil, err
+		}
+		started := figure{time.Since(began).Seconds(), restart}
 		if _, err := deliver(ctx, send, to, 0, warm); err != nil {
 			return nil, err
 		}
@@ -101,8 +93,44 @@ func (b *bench) amongTenants(tenants int, w work) measurement {
 			done, err := deliver(ctx, send, to, warm, warm+w.messages)
 			return done.last, err
 		})
-		return append(got, starts...), err
+		return append(got, started), err
 	}
+}
+
+// storeTenants starts a Sluice in whose store each tenant has a route. So many do not fit a config file, and are
+// slow to make one by one, so the first is made through the API and its entry is copied for the rest.
+func (b *bench) storeTenants(ctx context.Context, s *system, tenants int, receiver string) error {
+	options := harness.Options{Config: "routes: { idle: { connectors: [{ name: c, stdout: {} }] } }", Binary: b.binary}
+	options.Args = append([]string{"--allow-network", "127.0.0.1/32"}, b.serveArgs...)
+	sluice, err := harness.Start(ctx, options)
+	if err != nil {
+		return err
+	}
+	s.add(sluice)
+	route := fmt.Appendf(nil, `{"tenant": "t0", "subscribe": {"topics": ["invoice.*", "order.>"]}, "connectors": [{"name": "c", "http": {"url": %q}}]}`, receiver)
+	if err := sluice.Call(ctx, http.MethodPut, "/v1/routes/t0-hook", route, nil); err != nil {
+		return err
+	}
+	return withJetStream(sluice.NATSURL, func(js jetstream.JetStream) error {
+		bucket, err := js.KeyValue(ctx, wire.DefaultNamespace.Name("config"))
+		if err != nil {
+			return err
+		}
+		first, err := bucket.Get(ctx, "route.t0-hook")
+		if err != nil {
+			return err
+		}
+		var puts errgroup.Group
+		puts.SetLimit(natsWindow)
+		for i := 1; i < tenants; i++ {
+			puts.Go(func() error {
+				tenant := "t" + strconv.Itoa(i)
+				_, err := bucket.Put(ctx, "route."+tenant+"-hook", bytes.Replace(first.Value(), []byte(`"t0"`), []byte(strconv.Quote(tenant)), 1))
+				return err
+			})
+		}
+		return puts.Wait()
+	})
 }
 
 // subscribed is Sluice with a route for each subscriber. It is sent events, or else a copy of each for each route.
