@@ -131,7 +131,7 @@ func (s *shard) usage() wire.Usage {
 	for name, u := range s.env.Notices {
 		add(name, u)
 	}
-	for name, r := range s.routes.byName {
+	for name, r := range s.routes.holding {
 		add(name, r.Usage())
 	}
 	tenantsStored, tenantsHeld := byTenant(s.config(), stored), byTenant(s.config(), held)

@@ -13,14 +13,16 @@ import (
 type routeSet struct {
 	byName  map[string]*tracked
 	touched slab.Deque[*tracked]
+	// active has every route that may hold messages, so that idle ones cost nothing to measure.
+	active map[*tracked]struct{}
 	// These hold every route, by [route.Wake].
 	byTime, byCommit delayq.Heap[*tracked]
 }
 
 type tracked struct {
 	*route.Route
-	touched      bool
-	time, commit delayq.Handle
+	touched, active bool
+	time, commit    delayq.Handle
 	// slow means that a hand-over has stopped the route for good.
 	slow bool
 }
@@ -37,7 +39,22 @@ func (rs *routeSet) touch(t *tracked) *tracked {
 		t.touched = true
 		rs.touched.Push(t)
 	}
+	if !t.active {
+		t.active, rs.active[t] = true, struct{}{}
+	}
 	return t
+}
+
+// holding yields each route that holds messages, and takes those that do not off the active ones.
+func (rs *routeSet) holding(yield func(string, *tracked) bool) {
+	for t := range rs.active {
+		if t.Usage().Stored == 0 {
+			t.active = false
+			delete(rs.active, t)
+		} else if !yield(t.Name(), t) {
+			return
+		}
+	}
 }
 
 // sorted returns every route, by name.
@@ -62,6 +79,7 @@ func (rs *routeSet) step(now delayq.Instant, committed uint64, send bool) delayq
 			rs.byTime.Remove(t.time)
 			rs.byCommit.Remove(t.commit)
 			delete(rs.byName, t.Name())
+			delete(rs.active, t)
 		}
 	}
 	return rs.next(now, committed)

@@ -54,6 +54,7 @@ type shard struct {
 
 func (s *shard) open(j *journal.Journal, now time.Time) journal.Stage {
 	s.journal, s.timeline.opened, s.recovery, s.routes.byName = j, now, new(format1.Recovery), map[string]*tracked{}
+	s.routes.active = map[*tracked]struct{}{}
 	s.env.Tx, s.env.IDs, s.env.Done = route.NewTx(j), dedupe.New(s.remember, j.Own.Hold), s.results.finish
 	s.env.Route = func(name string) *route.Route { return s.route(name).Route }
 	s.env.Limit = func(name string) *config.Limit { return s.applied.Limit(name) }
