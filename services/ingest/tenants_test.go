@@ -2,6 +2,7 @@ package ingest_test
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -182,7 +183,7 @@ func TestPatchKeepsWhatItDoesNotName(t *testing.T) {
 		page := decode[wire.Audit](r.do("GET /v1/audit?limit=3&route=hook&after="+next, "").want(200))
 		pages, next = append(pages, page.Entries...), page.Next
 	}
-	if all := fmt.Sprint(pages); len(pages) != 4 || pages[3].Method != "PUT" || strings.Contains(all, "whsec_") || strings.Contains(all, "private-path") {
+	if all := fmt.Sprint(pages); len(pages) != 4 || pages[3].Method != http.MethodPut || strings.Contains(all, "whsec_") || strings.Contains(all, "private-path") {
 		t.Errorf("the audit log has %s", all)
 	}
 }

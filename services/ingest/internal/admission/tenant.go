@@ -15,7 +15,7 @@ func (b *budget) judgeTenant(c Claim, before Load) verdict {
 	holder := wire.TenantHolder(c.Tenant)
 	over := func(holds, adds, free int64) bool { return holds > 0 && holds+adds > tenantShare*(free-adds) }
 	m, settled, _ := b.memoryOf(false)
-	share := ""
+	var share string
 	switch {
 	case over(b.held(Claim{Name: holder}), before.stored()+c.stored(), b.capacity-b.settled):
 		share = "the store"
