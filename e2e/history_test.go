@@ -167,6 +167,9 @@ func (e *endings) checkTold(repeats int) {
 		if wayOf(entry.IDs[0]) == "refused" && !strings.Contains(entry.Answer, "21211") {
 			t.Fatalf("history has lost the answer: %+v", entry)
 		}
+		if entry.Outcome == wire.OutcomeDelivered && entry.Answer != "" {
+			t.Fatalf("history has kept the answer of a success: %+v", entry)
+		}
 		e.checkNoSecret("history", entry.Answer+entry.Reason+string(entry.Captured))
 	}
 	e.checkEachOnce("history", kept)

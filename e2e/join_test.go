@@ -162,7 +162,7 @@ func TestJoinTakesAnotherSluicesServerToFsync(t *testing.T) {
 func TestJoinAnAccountWithFewStreams(t *testing.T) {
 	t.Parallel()
 	server := harness.ServeNATS(t, "", `accounts {
-		few { users: [{ user: few, password: few }], jetstream { max_streams: 11 } }
+		few { users: [{ user: few, password: few }], jetstream { max_streams: 10 } }
 		five { users: [{ user: five, password: five }], jetstream { max_streams: 5 } }
 	}`)
 	refusedBy(t, "nats://five:five@"+server.Address, "even --shards 1")

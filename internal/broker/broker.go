@@ -62,7 +62,7 @@ type Broker struct {
 	// Due holds due events, and Aside the packs that could not be decoded.
 	Due   jetstream.Stream
 	Aside *Stream
-	// Audit holds the audit log.
+	// Audit holds the audit log. It is nil for [ErrNoAudit].
 	Audit *Stream
 	// DueConfig is that of Due, as it was at the start.
 	DueConfig jetstream.StreamConfig

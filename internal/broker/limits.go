@@ -23,6 +23,7 @@ const (
 	codeAccountFull          jetstream.ErrorCode = 10002
 	codeNoPeers              jetstream.ErrorCode = 10005
 	codeServerFull           jetstream.ErrorCode = 10023
+	codeTooManyStreams       jetstream.ErrorCode = 10027
 	codeCannotReserve        jetstream.ErrorCode = 10047
 	codeReplicasNotSupported jetstream.ErrorCode = 10074
 )
@@ -86,8 +87,11 @@ func defaultReplicas(account *jetstream.AccountInfo, clustered bool) []int {
 // ConsumerReplicas is the number of replicas for a consumer that keeps no state worth having.
 func (b *Broker) ConsumerReplicas() int { return b.limits.consumerReplicas }
 
-// otherStreams is how many streams a deployment has beside its logs and its state bucket.
-const otherStreams = 4
+// ErrNoAudit says why a deployment has no stream for its audit log.
+var ErrNoAudit = errors.New("the NATS account has no room for the audit log's stream: raise its max_streams by one, and restart Sluice")
+
+// otherStreams is how many streams a deployment needs beside its logs and its state bucket.
+const otherStreams = 3
 
 // checkStreamCount refuses a new deployment whose streams the account could not hold. The state bucket exists already.
 func (b *Broker) checkStreamCount(ctx context.Context, shards int) error {

@@ -82,13 +82,6 @@ func (b *Broker) provision(ctx context.Context, o Options) error {
 		return err
 	}
 	b.Aside = b.newStream(aside, o)
-	audit, err := p.stream(ctx, b.JS, jetstream.StreamConfig{
-		Name: ns.Name("audit"), Subjects: []string{ns.Audit()}, MaxBytes: p.small(MaxAuditBytes), AllowDirect: true, DenyDelete: true,
-	})
-	if err != nil {
-		return err
-	}
-	b.Audit = b.newStream(audit, o)
 	b.logs = map[wire.Log][]*Stream{}
 	for _, log := range wire.Logs() {
 		maxBytes := share
@@ -110,7 +103,21 @@ func (b *Broker) provision(ctx context.Context, o Options) error {
 			}
 		}
 	}
-	return nil
+	return b.openAudit(ctx, p, o)
+}
+
+// openAudit comes last, as it makes the one stream that Sluice can do without.
+func (b *Broker) openAudit(ctx context.Context, p provisioner, o Options) error {
+	audit, err := p.stream(ctx, b.JS, jetstream.StreamConfig{
+		Name: b.Namespace.Name("audit"), Subjects: []string{b.Namespace.Audit()}, MaxBytes: p.small(MaxAuditBytes), AllowDirect: true, DenyDelete: true,
+	})
+	if err == nil {
+		b.Audit = b.newStream(audit, o)
+	} else if hasCode(err, codeTooManyStreams) {
+		b.log.Warn("the audit log's entries go to this log", "reason", ErrNoAudit)
+		return nil
+	}
+	return err
 }
 
 // openState finds or makes the state bucket, which settles the number of replicas unless one is wanted.

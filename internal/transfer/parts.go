@@ -104,6 +104,9 @@ func importAside(ctx context.Context, t *Target, records iter.Seq[record.Record]
 func Audit() Part { return Part{Name: auditPart, Export: exportAudit, Import: importAudit} }
 
 func exportAudit(ctx context.Context, s *Source) error {
+	if s.Broker.Audit == nil {
+		return nil
+	}
 	return s.Broker.Audit.Scan(ctx, 1, func(m broker.Scanned) error {
 		s.Write(auditPart, Encode(kindStreamEntry, func(c record.Codec) { c.Bytes(&m.Data) }))
 		s.Count("audit entry", 1)
@@ -112,6 +115,11 @@ func exportAudit(ctx context.Context, s *Source) error {
 }
 
 func importAudit(ctx context.Context, t *Target, records iter.Seq[record.Record]) error {
+	if t.Broker.Audit == nil {
+		for range records {
+			return broker.ErrNoAudit
+		}
+	}
 	return importStream(ctx, t.Broker.Audit, records)
 }
 

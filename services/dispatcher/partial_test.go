@@ -86,6 +86,18 @@ func TestMessagesThatHangLeaveTheRateUsed(t *testing.T) {
 	within(t, "requests", len(r.seen), 3000*98/100, 3000)
 }
 
+func TestARouteWhoseRequestsAllHangSaysSo(t *testing.T) {
+	r := newRig(t, routeWith("", "a"))
+	r.answerIf(hanging, func(*request) bool { return true })
+	r.send(3, plain)
+	r.run(5 * time.Second)
+	early := r.route("r").Blocked
+	r.run(7 * time.Second)
+	if late := r.route("r").Blocked; early != "" || !strings.Contains(late, "none of its requests has been answered") {
+		t.Errorf("it was blocked by %q, and then by %q", early, late)
+	}
+}
+
 func TestSlowRepliesLeaveTheRateUsed(t *testing.T) {
 	for _, c := range []struct {
 		settings, connector string

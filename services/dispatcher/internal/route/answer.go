@@ -31,7 +31,7 @@ func (r *Route) Finish(a *Attempt, res Result) {
 	if f.launched--; res.Ready != 0 {
 		f.readying += (min(res.Ready.Sub(a.staged), maxLead) - f.readying) / 8
 	}
-	if res.Wrote != 0 {
+	if f.lastFinished = r.tx.Now; res.Wrote != 0 {
 		f.lastReply = r.tx.Now.Sub(res.Wrote)
 	}
 	for i := 0; i < len(a.members) && !a.settled && len(r.jobs.pending) > 0; i++ {

@@ -29,6 +29,16 @@ type flights struct {
 	backlog bool
 	// readying is how long attempts have lately taken from being staged to reaching the gate, and lastReply how long the last waited for its answer.
 	readying, lastReply time.Duration
+	lastFinished        delayq.Instant
+}
+
+// unanswered is how long requests have been out with none coming back.
+func (f *flights) unanswered(now delayq.Instant) time.Duration {
+	oldest := now
+	for _, a := range f.unsettled {
+		oldest = min(oldest, a.At)
+	}
+	return now.Sub(max(oldest, f.lastFinished))
 }
 
 // lead is how long before its time a request is staged, so that committing, loading, rendering and

@@ -48,10 +48,8 @@ func (r *Route) requestReport(q request, attempts int, reason string) *event.Rep
 	report := r.newReport(a.members, res.IDs, q.outcome, attempts, reason)
 	report.Connector, report.WebhookID, report.Status, report.Captured = a.ConnectorName, a.WebhookID, res.Status, res.Captured
 	report.Waited = r.tx.Wall.Sub(r.index.arrived(a.members[0]))
-	if r.index.extra(a.members[0]).Tag == wire.TestTag { // whoever asked for the test reads its answer in history
-		report.Answer, report.Keep = res.Detail, max(report.Keep, event.KeepEntry)
-	} else if q.outcome != wire.OutcomeDelivered {
-		report.Answer = res.Detail
+	if report.Answer = res.Detail; r.index.extra(a.members[0]).Tag == wire.TestTag { // whoever asked for the test reads its answer in history
+		report.Keep = max(report.Keep, event.KeepEntry)
 	}
 	if report.Written = res.Wrote != 0; report.Written {
 		report.Took = r.tx.Now.Sub(res.Wrote).Round(time.Microsecond)

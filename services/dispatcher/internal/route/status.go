@@ -64,6 +64,8 @@ func (r *Route) blocked(st wire.RouteStatus) string {
 		return "every connector is down, and is being probed"
 	case none(wire.ConnectorUp, wire.ConnectorFailing):
 		return "every connector is throttled, out of quota or down"
+	case r.flights.unanswered(r.tx.Now) >= reportUnansweredAfter:
+		return fmt.Sprintf("none of its requests has been answered for %v", r.flights.unanswered(r.tx.Now).Truncate(time.Second))
 	}
 	return ""
 }

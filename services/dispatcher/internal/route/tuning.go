@@ -67,6 +67,8 @@ const (
 	// Dropping old dead letters does too, so it is done keepDeadSteps times in a keep_dead at most, and keepDeadPause apart.
 	keepDeadSteps = 100
 	keepDeadPause = time.Second
+	// reportUnansweredAfter is how long all of a route's requests may hang before it counts as blocked. A time-out may be minutes.
+	reportUnansweredAfter = 10 * time.Second
 	// quotaReportEvery is the least time between reports that a connector is out of quota. Under a backlog it runs out again and again.
 	quotaReportEvery = time.Hour
 )

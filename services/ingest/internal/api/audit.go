@@ -7,7 +7,9 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/sluice/sluice/internal/broker"
 	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/services/ingest/internal/problem"
 )
 
 const (
@@ -27,14 +29,22 @@ func (s *Server) record(c *call) {
 	if entry.Route != "" {
 		entry.Tenant = s.env.Config.Current().TenantOf(entry.Route)
 	}
+	log := s.env.Log.With("by", entry.Token, "method", entry.Method, "path", entry.Path, "detail", entry.Detail)
+	if s.audit == nil {
+		log.Info("audit")
+		return
+	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(c.ctx), auditTimeout)
 	defer cancel()
 	if err := s.audit.Add(ctx, entry); err != nil {
-		s.env.Log.Error("cannot write to the audit log", "by", entry.Token, "method", entry.Method, "path", entry.Path, "detail", entry.Detail, "error", err)
+		log.Error("cannot write to the audit log", "error", err)
 	}
 }
 
 func (s *Server) getAudit(c *call) error {
+	if s.audit == nil {
+		return problem.New(wire.CodeConflict, "%s", broker.ErrNoAudit)
+	}
 	limit, err := c.limit()
 	if err != nil {
 		return err

@@ -55,7 +55,7 @@ type Server struct {
 	mux         *http.ServeMux
 	tokens      *access.Tokens
 	throttle    access.Throttle
-	audit       *audit.Log
+	audit       *audit.Log // nil for [broker.ErrNoAudit]
 	bodies      *bodies
 	routingKeys routingKeys
 
@@ -139,7 +139,9 @@ func New(env *service.Env, o Options) *Server {
 	s.tokens = access.NewTokens(access.Options{
 		Token: o.Token, SendToken: o.SendToken, PublicURL: env.PublicURL(), Key: env.Broker.Key, Config: env.Config, Clock: env.Clock, Log: env.Log,
 	})
-	s.audit = audit.New(env.Broker.Audit, env.Store().Audit)
+	if env.Broker.Audit != nil {
+		s.audit = audit.New(env.Broker.Audit, env.Store().Audit)
+	}
 	for _, e := range endpoints {
 		s.mux.Handle(e.pattern, s.handler(e))
 	}
