@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"time"
 
 	"github.com/sluice/sluice/internal/record"
@@ -135,8 +136,12 @@ type Cleaning struct {
 	side    Side
 	log     Log
 	seqs    []uint64
-	entries []Entry
+	entries []Entry // those that are not done
+	offset  int     // in the records of the first
 }
+
+// cleanSlice is about how many bytes one call of [Machine.Clean] looks at. An entry may have thousands of records, and others wait for the loop.
+const cleanSlice = 32 << 10
 
 // TakeCleaning returns the cleaner's next step, if one is due and none is under way.
 func (m *Machine) TakeCleaning() (*Cleaning, bool) {
@@ -174,27 +179,43 @@ func (c *Cleaning) Fetch(ctx context.Context) error {
 	return nil
 }
 
-// Clean has the stage write again what it still needs of the fetched entries, so that they can be cut.
-func (m *Machine) Clean(now time.Time, c *Cleaning) error {
-	m.cleaning = false
+// Clean has the stage write again what it still needs of the fetched entries, so that they can be cut. Call it until it is done.
+func (m *Machine) Clean(now time.Time, c *Cleaning) (done bool, err error) {
 	space := m.journal.Space(c.side)
-	for _, e := range c.entries {
-		if !space.held(e.Seq) {
-			continue
+	for left := cleanSlice; left > 0 && len(c.entries) > 0; {
+		e, finished := c.entries[0], true
+		if space.held(e.Seq) {
+			if e.Data == nil {
+				return false, fmt.Errorf("%w: entry %d is gone, but still needed", ErrGap, e.Seq)
+			}
+			p, err := record.DecodePack(e.Data)
+			if err == nil {
+				err = m.stage.Relocate(now, c.side, e.Seq, c.take(p.Records, &left))
+				finished = c.offset == len(p.Records)
+			}
+			if err == nil && finished && space.held(e.Seq) {
+				err = errors.New("the stage still holds bytes there")
+			}
+			if err != nil {
+				return false, fmt.Errorf("cleaning entry %d: %w", e.Seq, err)
+			}
 		}
-		if e.Data == nil {
-			return fmt.Errorf("%w: entry %d is gone, but still needed", ErrGap, e.Seq)
-		}
-		p, err := record.DecodePack(e.Data)
-		if err == nil {
-			err = m.stage.Relocate(now, c.side, e.Seq, p.Records)
-		}
-		if err == nil && space.held(e.Seq) {
-			err = errors.New("the stage still holds bytes there")
-		}
-		if err != nil {
-			return fmt.Errorf("cleaning entry %d: %w", e.Seq, err)
+		if finished {
+			c.entries, c.offset = c.entries[1:], 0
 		}
 	}
-	return nil
+	m.cleaning = len(c.entries) > 0
+	return !m.cleaning, nil
+}
+
+// take yields an entry's records from the offset on, while any bytes are left to take, and moves the offset past them.
+func (c *Cleaning) take(records record.Records, left *int) iter.Seq2[int, record.Record] {
+	return func(yield func(int, record.Record) bool) {
+		for offset, rec := range records.From(c.offset) {
+			c.offset, *left = offset+len(rec), *left-len(rec)
+			if !yield(offset, rec) || *left <= 0 {
+				return
+			}
+		}
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -157,6 +158,9 @@ func (o *Owner) loop(ctx context.Context, yield <-chan struct{}, io channels) er
 			input = nil
 		}
 
+		if len(o.wake) > 0 || !wake.IsZero() && !wake.After(now) {
+			runtime.Gosched() // a loop that never blocks would keep its core for 10 ms at a time
+		}
 		select {
 		case e := <-input:
 			o.consume(ctx, e)

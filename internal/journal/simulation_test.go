@@ -3,6 +3,7 @@ package journal_test
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"strings"
 	"testing"
@@ -70,8 +71,8 @@ func (s *tally) Consume(_ time.Time, b *journal.Batch) {
 	s.j.Advance(b.End())
 }
 
-func (s *tally) Relocate(_ time.Time, _ journal.Side, seq uint64, records record.Records) error {
-	for _, r := range records.From(0) {
+func (s *tally) Relocate(_ time.Time, _ journal.Side, seq uint64, records iter.Seq2[int, record.Record]) error {
+	for _, r := range records {
 		if name := record.NewDecoder(r.Body()).Text(); s.homes[name] == seq {
 			s.write(name, s.counts[name])
 		}

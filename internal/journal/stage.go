@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"iter"
 	"time"
 
 	"github.com/sluice/sluice/internal/record"
@@ -22,9 +23,9 @@ type Stage interface {
 	Step(now time.Time) (time.Time, error)
 	// Flush is called when a commit could be taken: what the stage writes now is part of it.
 	Flush(now time.Time)
-	// Relocate writes again, as they stand now, those records of an old entry that are still needed, and
-	// releases all that it held there. It is called only for entries on which the stage holds bytes.
-	Relocate(now time.Time, from Side, seq uint64, records record.Records) error
+	// Relocate writes again, as they stand now, those of these records of an old entry that are still needed, and
+	// releases what it held for them. They come with their offsets. It is called only for entries on which the stage holds bytes.
+	Relocate(now time.Time, from Side, seq uint64, records iter.Seq2[int, record.Record]) error
 	// Drain is called after each Step once the owner has been asked to stop; no more input comes, unless
 	// the stage is a [Lingerer]. It starts nothing new, and returns true when all that it began has been written.
 	Drain(now time.Time) bool

@@ -2,6 +2,7 @@ package journal_test
 
 import (
 	"fmt"
+	"iter"
 	"maps"
 	"strings"
 	"testing"
@@ -89,8 +90,8 @@ func (s *index) Consume(_ time.Time, b *journal.Batch) {
 	s.j.Advance(b.End())
 }
 
-func (s *index) Relocate(_ time.Time, side journal.Side, seq uint64, records record.Records) error {
-	for _, r := range records.From(0) {
+func (s *index) Relocate(_ time.Time, side journal.Side, seq uint64, records iter.Seq2[int, record.Record]) error {
+	for _, r := range records {
 		p, ok := s.bodies[record.NewDecoder(r.Body()).Text()]
 		e := s.j.Write(len(r))
 		switch isBody := r.Kind() == record.KindMessage; {

@@ -111,11 +111,18 @@ func (o *Owner) mark(ctx context.Context, log Log) {
 func (o *Owner) clean(ctx context.Context, c *Cleaning) {
 	o.workers.Go(func() {
 		if c.Fetch(ctx) == nil {
-			o.Post(func(now time.Time) {
-				if err := o.machine.Clean(now, c); err != nil {
-					o.failed = err
-				}
-			})
+			o.cleanSome(c)
+		}
+	})
+}
+
+// cleanSome has the loop do a part of c, and then ask for the next.
+func (o *Owner) cleanSome(c *Cleaning) {
+	o.Post(func(now time.Time) {
+		if done, err := o.machine.Clean(now, c); err != nil {
+			o.failed = err
+		} else if !done {
+			o.cleanSome(c)
 		}
 	})
 }

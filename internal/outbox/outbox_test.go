@@ -3,6 +3,7 @@ package outbox_test
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 	"testing"
@@ -57,8 +58,8 @@ func (f *forwarder) Step(time.Time) (time.Time, error) {
 	return time.Time{}, nil
 }
 
-func (f *forwarder) Relocate(_ time.Time, _ journal.Side, seq uint64, records record.Records) error {
-	for _, r := range records.From(0) {
+func (f *forwarder) Relocate(_ time.Time, _ journal.Side, seq uint64, records iter.Seq2[int, record.Record]) error {
+	for _, r := range records {
 		if err := f.outbox.Relocate(seq, r); err != nil {
 			return err
 		}

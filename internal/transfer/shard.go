@@ -112,7 +112,7 @@ func (x *Shard) Restate(ctx context.Context, side journal.Side, take func(seq ui
 	log, now := x.logs[side], x.source.Now
 	return log.Packs(ctx, func(seq uint64, records record.Records) error {
 		// A stage can only have trouble with a record that it had trouble with as it recovered, which was reported.
-		if err := x.stage.Relocate(now, side, seq, records); err != nil && !log.damaged {
+		if err := x.stage.Relocate(now, side, seq, records.From(0)); err != nil && !log.damaged {
 			if err := log.damage("entry %d: %v", seq, err); err != nil {
 				return err
 			}

@@ -3,6 +3,7 @@ package bundler
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"time"
 
 	"github.com/sluice/sluice/internal/config"
@@ -67,7 +68,9 @@ var errStateless = errors.New("the bundler keeps nothing but its last commit's h
 
 func (*stage) Restore(uint64, time.Time, record.Records) error { return errStateless }
 
-func (*stage) Relocate(time.Time, journal.Side, uint64, record.Records) error { return errStateless }
+func (*stage) Relocate(time.Time, journal.Side, uint64, iter.Seq2[int, record.Record]) error {
+	return errStateless
+}
 
 func (s *stage) Start(time.Time) (err error) {
 	s.read = s.journal.Cursor()

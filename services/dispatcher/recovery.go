@@ -3,6 +3,7 @@ package dispatcher
 import (
 	"bytes"
 	"fmt"
+	"iter"
 	"slices"
 	"time"
 
@@ -63,10 +64,10 @@ func (s *shard) restore(seq uint64, stored time.Time, rec record.Record) error {
 }
 
 // Relocate writes again, as they stand now, the things whose body or home lies in an old entry.
-func (s *shard) Relocate(now time.Time, side journal.Side, seq uint64, records record.Records) error {
+func (s *shard) Relocate(now time.Time, side journal.Side, seq uint64, records iter.Seq2[int, record.Record]) error {
 	s.at(now)
 	var m wire.Message
-	for offset, rec := range records.From(0) {
+	for offset, rec := range records {
 		at := bodies.Ref{Side: side, Location: record.Location{Seq: seq, Offset: offset, Size: len(rec)}}
 		switch isMessage, err := format1.Message(rec, &s.decoder, &m); {
 		case isMessage:

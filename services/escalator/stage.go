@@ -2,6 +2,7 @@ package escalator
 
 import (
 	"fmt"
+	"iter"
 	"time"
 
 	"github.com/sluice/sluice/internal/journal"
@@ -250,8 +251,8 @@ func (s *stage) hasRoom() bool {
 
 func (s *stage) urgentOnly() bool { return s.outbox.MainBytes() >= maxUnsent }
 
-func (s *stage) Relocate(_ time.Time, _ journal.Side, seq uint64, records record.Records) error {
-	for _, r := range records.From(0) {
+func (s *stage) Relocate(_ time.Time, _ journal.Side, seq uint64, records iter.Seq2[int, record.Record]) error {
+	for _, r := range records {
 		if r.Kind() == ladder.KindOutgoing {
 			if err := s.outbox.Relocate(seq, r); err != nil {
 				return err

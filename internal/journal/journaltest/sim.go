@@ -252,8 +252,10 @@ func (s *Sim) clean() bool {
 		}
 		return ok
 	}
-	s.must(s.machine.Clean(s.Now, s.cleaning))
-	s.cleaning = nil
+	done, err := s.machine.Clean(s.Now, s.cleaning)
+	if s.must(err); done {
+		s.cleaning = nil
+	}
 	return true
 }
 

@@ -5,7 +5,7 @@ import "time"
 // Bounds on one Step, so that no route keeps the shard's loop from the others.
 const (
 	stepTimers   = 1024 // of each kind
-	stepJob      = 2048 // messages that a job looks at
+	stepJob      = 512  // messages that a job looks at
 	stepList     = 8192 // messages that a list looks at
 	stepRequests = 64
 	stepTurns    = 2048 // that are passed over
