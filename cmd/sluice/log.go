@@ -42,7 +42,7 @@ With --json those are one JSON object a line.`,
 			if len(args) > 0 {
 				filter.Route = args[0]
 			}
-			if err := refuseEmpty(cmd, "to", "id", "webhook-id", "tag", "since", "until"); err != nil {
+			if err := refuseEmpty(cmd, "tenant", "to", "id", "webhook-id", "tag", "since", "until"); err != nil {
 				return err
 			}
 			if filter.Since, filter.Until, err = times.timeRange(); err != nil {
@@ -58,6 +58,7 @@ With --json those are one JSON object a line.`,
 		},
 	}
 	flags := cmd.Flags()
+	flags.StringVar(&filter.Tenant, "tenant", "", "those of this `tenant`'s routes")
 	flags.StringVar(&filter.To, "to", "", "those for this `recipient`")
 	flags.StringVar(&filter.ID, "id", "", "those of the messages with this `id`")
 	flags.StringVar(&filter.WebhookID, "webhook-id", "", "the requests with this `webhook-id`")

@@ -74,7 +74,7 @@ func (c *cli) sendFile(cmd *cobra.Command, route string, f sendFlags) error {
 	}
 	for first, err := range refs(spool) {
 		if err == nil {
-			_, err = c.api.WithPatience(glance).Message(ctx, route, first)
+			_, err = c.api.WithPatience(glance).MessageState(ctx, route, first)
 		}
 		sent.SentBefore = err == nil
 		break

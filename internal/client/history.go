@@ -21,7 +21,7 @@ const (
 
 func historyParams(f wire.HistoryFilter) []string {
 	return []string{
-		"route", f.Route, "to", f.To, "id", f.ID, "webhook_id", f.WebhookID, "tag", f.Tag, "outcome", string(f.Outcome),
+		"route", f.Route, "tenant", f.Tenant, "to", f.To, "id", f.ID, "webhook_id", f.WebhookID, "tag", f.Tag, "outcome", string(f.Outcome),
 		"since", timeParam(f.Since), "until", timeParam(f.Until),
 	}
 }
