@@ -80,6 +80,7 @@ type Broker struct {
 	// serverLimit is what [Broker.reservable] found, or 0.
 	serverLimit int64
 	full        fullness
+	doubt       replicaDoubt
 	format      uint64
 	log         *slog.Logger
 

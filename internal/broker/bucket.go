@@ -34,6 +34,23 @@ func (b *Broker) newBucket(ctx context.Context, kv jetstream.KeyValue, o Options
 	return &bucket{kv, b.newStream(s, o), "$KV." + kv.Bucket() + ".", b.Health.Watch(storePart, "following the bucket "+kv.Bucket())}, nil
 }
 
+// Get asks the leader while replicas are in doubt. The client's own call then tells an empty value from a deleted key.
+func (k *bucket) Get(ctx context.Context, key string) (jetstream.KeyValueEntry, error) {
+	if k.stream.doubt.holds() {
+		switch e, err := k.stream.lastFromLeader(ctx, k.prefix+key); {
+		case errors.Is(err, journal.ErrNotFound):
+			return nil, jetstream.ErrKeyNotFound
+		case err != nil:
+			return nil, err
+		case len(e.Data) > 0:
+			return entry{k, &nats.Msg{Subject: k.prefix + key, Data: e.Data}, &nats.MsgMetadata{Sequence: nats.SequencePair{Stream: e.Seq}, Timestamp: e.Time}}, nil
+		}
+	}
+	found, err := k.KeyValue.Get(ctx, key)
+	k.stream.doubt.note(err)
+	return found, err
+}
+
 // WatchAll is Watch for every key.
 func (k *bucket) WatchAll(ctx context.Context, opts ...jetstream.WatchOpt) (jetstream.KeyWatcher, error) {
 	return k.Watch(ctx, jetstream.AllKeys, opts...)
@@ -79,7 +96,7 @@ func (k *bucket) verify(ctx context.Context) error {
 		return nil
 	})
 	for _, subject := range slices.Sorted(maps.Keys(unseen)) {
-		_, err := k.stream.askLeader(ctx, fmt.Appendf(nil, `{"last_by_subj":%q}`, subject))
+		_, err := k.stream.lastFromLeader(ctx, subject)
 		if errors.Is(err, journal.ErrNotFound) {
 			return fmt.Errorf("%w: the bucket %s cannot produce its key %s", journal.ErrGap, k.Bucket(), strings.TrimPrefix(subject, k.prefix))
 		} else if err != nil {

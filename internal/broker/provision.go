@@ -152,7 +152,7 @@ func (b *Broker) openState(ctx context.Context, o Options) (p provisioner, err e
 	if err != nil {
 		return p, err
 	}
-	b.State = b.state
+	b.State, b.state.stream.js = b.state, b.Leases.JS
 	if b.embedded == nil && p.room == 0 && !p.limits.MaxBytesRequired {
 		b.serverLimit = b.reservable(ctx, b.state.stream.stream.CachedInfo().Config)
 		p.room = b.serverLimit
@@ -196,7 +196,7 @@ func (b *Broker) checkNew(ctx context.Context, shards int) error {
 		return nil
 	}
 	// What was seen may be the work of a replica that has got there first.
-	if _, err := b.state.stream.askLeader(ctx, fmt.Appendf(nil, `{"last_by_subj":%q}`, b.state.prefix+deploymentKey)); !errors.Is(err, journal.ErrNotFound) {
+	if _, err := b.state.stream.lastFromLeader(ctx, b.state.prefix+deploymentKey); !errors.Is(err, journal.ErrNotFound) {
 		return err
 	}
 	return problem

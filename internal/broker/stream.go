@@ -39,6 +39,7 @@ type Stream struct {
 	writing, fetching, cutting *health.Work
 	tail                       *tail
 	full                       *fullness
+	doubt                      *replicaDoubt
 	consumerReplicas           int
 }
 
@@ -51,7 +52,7 @@ func (b *Broker) newStream(s jetstream.Stream, o Options) *Stream {
 		js: b.JS, stream: s, name: c.Name, subject: c.Subjects[0], api: o.Target.api(), log: o.Log.With("stream", c.Name),
 		health: b.Health, writing: b.Health.Watch(storePart, "writing to "+c.Name),
 		fetching: b.Health.Watch(storePart, "fetching from "+c.Name), cutting: b.Health.Watch(storePart, "cutting "+c.Name),
-		tail: &tail{stream: c.Name}, full: &b.full, consumerReplicas: b.ConsumerReplicas(),
+		tail: &tail{stream: c.Name}, full: &b.full, doubt: &b.doubt, consumerReplicas: b.ConsumerReplicas(),
 	}
 }
 
@@ -149,8 +150,11 @@ func (s *Stream) Get(ctx context.Context, seq uint64) (journal.Entry, error) {
 		if s.tail.check(seq) != nil {
 			return journal.Entry{}, journal.ErrNotFound // what lies there now is another entry
 		}
+		if s.doubt.holds() {
+			return s.getFromLeader(ctx, seq)
+		}
 		msg, err := s.stream.GetMsg(ctx, seq)
-		if errors.Is(err, jetstream.ErrMsgNotFound) {
+		if s.doubt.note(err); errors.Is(err, jetstream.ErrMsgNotFound) {
 			return s.getFromLeader(ctx, seq)
 		}
 		if err != nil {
@@ -163,6 +167,10 @@ func (s *Stream) Get(ctx context.Context, seq uint64) (journal.Entry, error) {
 // getFromLeader makes by hand the request that the client makes only of a stream without direct get.
 func (s *Stream) getFromLeader(ctx context.Context, seq uint64) (journal.Entry, error) {
 	return s.askLeader(ctx, fmt.Appendf(nil, `{"seq":%d}`, seq))
+}
+
+func (s *Stream) lastFromLeader(ctx context.Context, subject string) (journal.Entry, error) {
+	return s.askLeader(ctx, fmt.Appendf(nil, `{"last_by_subj":%q}`, subject))
 }
 
 func (s *Stream) askLeader(ctx context.Context, request []byte) (journal.Entry, error) {
@@ -195,8 +203,14 @@ func (s *Stream) askLeader(ctx context.Context, request []byte) (journal.Entry, 
 // Last implements [journal.Log].
 func (s *Stream) Last(ctx context.Context) (journal.Entry, error) {
 	return watchedCall(ctx, s, s.fetching, func(ctx context.Context) (journal.Entry, error) {
+		if s.doubt.holds() {
+			if e, err := s.lastFromLeader(ctx, s.subject); !errors.Is(err, journal.ErrNotFound) {
+				return e, err
+			}
+			return s.noLast(ctx)
+		}
 		msg, err := s.stream.GetLastMsgForSubject(ctx, s.subject)
-		if errors.Is(err, jetstream.ErrMsgNotFound) {
+		if s.doubt.note(err); errors.Is(err, jetstream.ErrMsgNotFound) {
 			return s.noLast(ctx)
 		}
 		if err != nil {
