@@ -52,9 +52,10 @@ func (l *List) Insert(at Links, id, before ID) {
 		return
 	}
 	next := before
-	if before == 0 {
+	switch before {
+	case 0:
 		next = l.front
-	} else if before == l.front {
+	case l.front:
 		l.front = id
 	}
 	after := at(next)
