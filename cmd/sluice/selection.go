@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/records"
 	"github.com/sluice/sluice/pkg/wire"
 )
@@ -87,10 +86,10 @@ func refuseEmpty(cmd *cobra.Command, names ...string) error {
 // timeRange reads --since and --until. One that is not given is the zero time.
 func (f *selectionFlags) timeRange() (since, until time.Time, err error) {
 	now := time.Now()
-	if since, err = f.pastTime("since", f.since, now); err != nil {
+	if since, err = f.readTime("since", f.since, now); err != nil {
 		return since, until, err
 	}
-	if until, err = f.pastTime("until", f.until, now); err != nil {
+	if until, err = f.readTime("until", f.until, now); err != nil {
 		return since, until, err
 	}
 	if !until.IsZero() && !since.Before(until) {
@@ -99,15 +98,9 @@ func (f *selectionFlags) timeRange() (since, until time.Time, err error) {
 	return since, until, err
 }
 
-// pastTime reads a flag's time: a date, or a duration that counts back from now. No text is the zero time.
-func (f *selectionFlags) pastTime(flag, text string, now time.Time) (time.Time, error) {
-	if text == "" {
-		return time.Time{}, nil
-	}
-	if d, err := config.ParseDuration(text); err == nil {
-		return now.Add(-d.Std()).UTC(), nil
-	}
-	t, _, err := f.dates.Parse(text)
+// readTime is [pastTime] for one of the flags.
+func (f *selectionFlags) readTime(flag, text string, now time.Time) (time.Time, error) {
+	t, err := pastTime(f.dates, text, now)
 	if err != nil {
 		return t, misuse("--%s: %v; or write how long ago, as in 2h", flag, err)
 	}

@@ -40,10 +40,10 @@ Given a file of commands, as for "sluice ticket import", it reports on that unde
 			if asCSV && c.json {
 				return misuse("give either --csv or --json")
 			}
-			if request.Since, err = pastTime(file.dates, since); err != nil {
+			if request.Since, err = pastTime(file.dates, since, time.Now()); err != nil {
 				return misuse("--since: %v", err)
 			}
-			if request.Until, err = pastTime(file.dates, until); err != nil {
+			if request.Until, err = pastTime(file.dates, until, time.Now()); err != nil {
 				return misuse("--until: %v", err)
 			}
 			if _, err := sla.NewTally(request); err != nil {
@@ -79,12 +79,12 @@ Given a file of commands, as for "sluice ticket import", it reports on that unde
 }
 
 // pastTime reads a date, or a duration that counts back from now. Empty text is the zero time.
-func pastTime(dates records.Dates, text string) (time.Time, error) {
+func pastTime(dates records.Dates, text string, now time.Time) (time.Time, error) {
 	if text == "" {
 		return time.Time{}, nil
 	}
 	if d, err := config.ParseDuration(text); err == nil {
-		return time.Now().Add(-d.Std()).UTC(), nil
+		return now.Add(-d.Std()).UTC(), nil
 	}
 	t, _, err := dates.Parse(text)
 	return t, err

@@ -175,3 +175,16 @@ func (p *puller) status(msg *nats.Msg) error {
 	}
 	return nil
 }
+
+// nth returns the next delivery, or errInterrupted if that is not the consumer's nth.
+func (p *puller) nth(ctx context.Context, n uint64) (*nats.Msg, *nats.MsgMetadata, error) {
+	msg, err := p.next(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	meta, err := msg.Metadata()
+	if err == nil && meta.Sequence.Consumer != n {
+		err = errInterrupted
+	}
+	return msg, meta, err
+}

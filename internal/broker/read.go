@@ -89,16 +89,9 @@ func (s *Stream) consume(ctx context.Context, consumer *jetstream.ConsumerInfo, 
 	defer pulls.close()
 	pulls.idle = idle
 	for n := uint64(1); ; n++ {
-		msg, err := pulls.next(ctx)
+		msg, meta, err := pulls.nth(ctx, n)
 		if err != nil {
 			return err
-		}
-		meta, err := msg.Metadata()
-		if err != nil {
-			return err
-		}
-		if meta.Sequence.Consumer != n {
-			return errInterrupted
 		}
 		if err := take(msg, meta); err != nil {
 			return err

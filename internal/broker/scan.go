@@ -111,17 +111,10 @@ func (s *Stream) scan(ctx context.Context, from uint64, yield func(Scanned) bool
 	for n, pending := uint64(1), info.NumPending; pending > 0; n++ {
 		// A server that finds a file damaged as it reads has fewer messages than it said.
 		waiting, cancel := context.WithTimeout(ctx, 2*callTimeout)
-		msg, err := pulls.next(waiting)
+		msg, meta, err := pulls.nth(waiting, n)
 		cancel()
 		if err != nil {
 			return err
-		}
-		meta, err := msg.Metadata()
-		if err != nil {
-			return err
-		}
-		if meta.Sequence.Consumer != n {
-			return errInterrupted
 		}
 		if !yield(Scanned{journal.Entry{Seq: meta.Sequence.Stream, Data: msg.Data, Time: meta.Timestamp}, msg.Subject}) {
 			break
