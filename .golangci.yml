@@ -32,17 +32,17 @@ linters:
             - { pkg: github.com/sluice/sluice/internal, desc: wire is at the bottom }
             - { pkg: github.com/sluice/sluice/services, desc: wire is at the bottom }
         internal:
-          files: ["**/internal/**", "!**/services/**", "!**/internal/app/**", "!**/e2e/**", "!$test"]
+          files: ["**/internal/**", "!**/services/**", "!**/cmd/**", "!**/e2e/**", "!$test"]
           deny:
             - { pkg: github.com/sluice/sluice/services, desc: only app wires services }
-            - { pkg: github.com/sluice/sluice/internal/app, desc: app is at the top }
+            - { pkg: github.com/sluice/sluice/app, desc: app is at the top }
         ingest:
           files: ["**/services/ingest/**"]
           list-mode: lax
           allow: [github.com/sluice/sluice/services/ingest]
           deny: &apart
             - { pkg: github.com/sluice/sluice/services, desc: services share nothing but subjects }
-            - { pkg: github.com/sluice/sluice/internal/app, desc: app is at the top }
+            - { pkg: github.com/sluice/sluice/app, desc: app is at the top }
         bundler:
           files: ["**/services/bundler/**"]
           list-mode: lax

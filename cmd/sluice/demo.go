@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/app"
+	"github.com/sluice/sluice/app"
+	"github.com/sluice/sluice/cmd/sluice/internal/demo"
 	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/demo"
 )
 
 func (c *cli) demoCommand() *cobra.Command {

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/internal/demo"
+	"github.com/sluice/sluice/cmd/sluice/internal/demo"
 )
 
 func TestInTheDemoEveryPromiseIsKeptAndNothingIsLeftBehind(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/sluice/sluice/internal/app"
+	"github.com/sluice/sluice/app"
 	"github.com/sluice/sluice/internal/transfer"
 )
 

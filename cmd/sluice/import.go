@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/app"
+	"github.com/sluice/sluice/app"
 )
 
 func (c *cli) importCommand() *cobra.Command {

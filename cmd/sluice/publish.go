@@ -9,7 +9,7 @@ import (
 	"github.com/oklog/ulid/v2"
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/records"
+	"github.com/sluice/sluice/cmd/sluice/internal/records"
 )
 
 func (c *cli) publishCommand() *cobra.Command {

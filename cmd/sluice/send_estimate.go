@@ -10,8 +10,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/sluice/sluice/cmd/sluice/internal/records"
 	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/records"
 	"github.com/sluice/sluice/pkg/wire"
 )
 

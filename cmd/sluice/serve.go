@@ -18,7 +18,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/sluice/sluice/internal/app"
+	"github.com/sluice/sluice/app"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/memory"
 	"github.com/sluice/sluice/pkg/wire"

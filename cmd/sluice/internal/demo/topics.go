@@ -8,7 +8,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/sluice/sluice/internal/records"
+	"github.com/sluice/sluice/cmd/sluice/internal/records"
 	"github.com/sluice/sluice/pkg/wire"
 )
 

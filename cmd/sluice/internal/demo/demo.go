@@ -12,9 +12,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluice/sluice/cmd/sluice/internal/records"
 	"github.com/sluice/sluice/internal/client"
 	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/records"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
