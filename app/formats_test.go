@@ -22,6 +22,7 @@ import (
 	"github.com/sluice/sluice/internal/broker/brokertest"
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/query"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
@@ -107,10 +108,10 @@ func (s *site) at(sinceStored time.Duration) string {
 	s.clock.Set(storedAt.Add(sinceStored))
 	ctx, cancel := context.WithTimeout(s.Context(), time.Minute)
 	defer cancel()
-	for _, settled := range []wire.Query[wire.None, json.RawMessage]{
-		wire.Query[wire.None, json.RawMessage](wire.QueryEscalatorSettled), wire.Query[wire.None, json.RawMessage](wire.QueryDispatcherSettled),
+	for _, settled := range []protocol.Query[protocol.None, json.RawMessage]{
+		protocol.Query[protocol.None, json.RawMessage](protocol.QueryEscalatorSettled), protocol.Query[protocol.None, json.RawMessage](protocol.QueryDispatcherSettled),
 	} {
-		_, err := query.AskAll(ctx, s.app.Broker(), settled, func(int) wire.None { return wire.None{} })
+		_, err := query.AskAll(ctx, s.app.Broker(), settled, func(int) protocol.None { return protocol.None{} })
 		s.must(err)
 	}
 	s.mu.Lock()

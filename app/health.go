@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/health"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -35,7 +36,7 @@ func (a *App) shareProblems() error {
 	b := a.env.Broker
 	a.board = health.NewBoard(a.env.Health, a.env.Replica)
 	a.background(func(ctx context.Context) {
-		if err := a.board.Run(ctx, b.Leases.Conn, b.Namespace.Health()); err != nil {
+		if err := a.board.Run(ctx, b.Leases.Conn, protocol.HealthSubject(b.Namespace)); err != nil {
 			a.fail(fmt.Errorf("listening for other processes' problems: %w", err))
 		}
 	})

@@ -16,6 +16,7 @@ import (
 
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/query"
 	"github.com/sluice/sluice/pkg/wire"
 )
@@ -103,10 +104,10 @@ func (m *moving) move(shards int) Imported {
 // advance moves the clock, and waits until all that is then due has been done.
 func (m *moving) advance(d time.Duration) {
 	m.clock.Set(m.clock.Now().Add(d))
-	none := func(int) wire.None { return wire.None{} }
-	_, err := query.AskAll(m.t.Context(), m.app.Broker(), wire.QueryEscalatorSettled, none)
+	none := func(int) protocol.None { return protocol.None{} }
+	_, err := query.AskAll(m.t.Context(), m.app.Broker(), protocol.QueryEscalatorSettled, none)
 	must(m.t, err)
-	_, err = query.AskAll(m.t.Context(), m.app.Broker(), wire.QueryDispatcherSettled, none)
+	_, err = query.AskAll(m.t.Context(), m.app.Broker(), protocol.QueryDispatcherSettled, none)
 	must(m.t, err)
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/e2e/internal/harness"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -223,12 +224,12 @@ func TestLevelsAreStoredOnceAfterALongOutage(t *testing.T) {
 	harness.Must(t, err)
 	events, err := js.Conn().SubscribeSync(namespace.Due(">"))
 	harness.Must(t, err)
-	handedOn, err := js.Conn().SubscribeSync(namespace.Log(wire.LogMain, 0))
+	handedOn, err := js.Conn().SubscribeSync(protocol.LogSubject(namespace, protocol.LogMain, 0))
 	harness.Must(t, err)
 	harness.Must(t, js.Conn().Flush())
 
 	cable := harness.Lay(t, s.NATSURL[len("nats://"):])
-	cable.Lose(fmt.Sprintf(`{"stream":%q`, namespace.DueStream()), fmt.Sprintf(`{"stream":%q`, namespace.LogStream(wire.LogMain, 0)))
+	cable.Lose(fmt.Sprintf(`{"stream":%q`, namespace.DueStream()), fmt.Sprintf(`{"stream":%q`, protocol.LogStream(namespace, protocol.LogMain, 0)))
 	escalator := harness.Serve(t, harness.Options{NATS: "nats://" + cable.Address, Services: []string{"escalator"}})
 	harness.OpenTickets(t, s.API, tickets, time.Hour)()
 	_, err = events.NextMsgWithContext(ctx)

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/e2e/internal/harness"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 )
@@ -35,8 +36,8 @@ func TestJunkPackIsSetAsideAndHarmsNothing(t *testing.T) {
 	}
 	var ids []string
 	for i, pack := range junk {
-		for _, log := range []wire.Log{wire.LogMain, wire.LogCommands} {
-			_, err := js.Publish(ctx, namespace.Log(log, 0), pack)
+		for _, log := range []protocol.Log{protocol.LogMain, protocol.LogCommands} {
+			_, err := js.Publish(ctx, protocol.LogSubject(namespace, log, 0), pack)
 			harness.Must(t, err)
 		}
 		ids = append(ids, harness.Accept(t, s.API, harness.Message{Route: "hook", ID: fmt.Sprint("after-", i)})...)
@@ -59,14 +60,14 @@ func TestNewerFormatHaltsItsShardLoudly(t *testing.T) {
 	t.Parallel()
 	const shards = 4
 	stuck, free := harness.Receive(t), harness.Receive(t)
-	if wire.Shard("stuck", shards) == wire.Shard("free", shards) {
+	if protocol.Shard("stuck", shards) == protocol.Shard("free", shards) {
 		t.Fatal("the two routes share a shard")
 	}
 	s := harness.Serve(t, harness.Options{Config: "routes:\n" + route("stuck", "", "", stuck) + route("free", "", "", free)})
-	js, ctx, shard := harness.Connect(t, s.NATSURL), harness.Patience(t), wire.Shard("stuck", shards)
+	js, ctx, shard := harness.Connect(t, s.NATSURL), harness.Patience(t), protocol.Shard("stuck", shards)
 	newer := record.Pack{Records: record.Marker()}.Encode()
 	newer[0] = record.FormatVersion + 1
-	ack, err := js.Publish(ctx, namespace.Log(wire.LogMain, shard), newer)
+	ack, err := js.Publish(ctx, protocol.LogSubject(namespace, protocol.LogMain, shard), newer)
 	harness.Must(t, err)
 
 	harness.Unready(t, s, fmt.Sprintf("bundler of shard %d: halted", shard))

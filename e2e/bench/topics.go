@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sluice/sluice/e2e/internal/harness"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -217,10 +218,10 @@ func written(w work, setUp contender) measurement {
 			return nil, err
 		}
 		defer conn.Close()
-		logs := []wire.Log{wire.LogMain, wire.LogBundles, wire.LogProgress, wire.LogHistory}
+		logs := []protocol.Log{protocol.LogMain, protocol.LogBundles, protocol.LogProgress, protocol.LogHistory}
 		sizes := make([]atomic.Int64, len(logs))
 		for i, log := range logs {
-			subject := strings.TrimSuffix(wire.DefaultNamespace.Log(log, 0), "0") + "*"
+			subject := strings.TrimSuffix(protocol.LogSubject(wire.DefaultNamespace, log, 0), "0") + "*"
 			sub, err := conn.Subscribe(subject, func(msg *nats.Msg) { sizes[i].Add(int64(msg.Size())) })
 			if err == nil {
 				err = sub.SetPendingLimits(-1, -1)

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/e2e/internal/harness"
-	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/internal/protocol"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
@@ -40,7 +40,7 @@ type traffic struct {
 func newTraffic(t *testing.T) *traffic {
 	tr := &traffic{bulk: lane{route: "bulk", receiver: harness.Receive(t)}, notices: harness.Receive(t)}
 	for n := 0; len(tr.lanes) < shards; n++ {
-		if route := fmt.Sprint("r", n); wire.Shard(route, shards) == len(tr.lanes) {
+		if route := fmt.Sprint("r", n); protocol.Shard(route, shards) == len(tr.lanes) {
 			tr.lanes = append(tr.lanes, &lane{route: route, receiver: harness.Receive(t)})
 		}
 	}

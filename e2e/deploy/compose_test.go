@@ -18,6 +18,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/sluice/sluice/e2e/internal/harness"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -100,7 +101,7 @@ func oneRouteAShard(shards int) []string {
 	routes := make([]string, shards)
 	for i := 0; slices.Contains(routes, ""); i++ {
 		name := fmt.Sprint("route", i)
-		routes[wire.Shard(name, shards)] = name
+		routes[protocol.Shard(name, shards)] = name
 	}
 	return routes
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluice/sluice/e2e/internal/harness"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -55,7 +56,7 @@ func TestImportThatIsKilledLeavesAStoreThatNothingOpens(t *testing.T) {
 	harness.Must(t, s.Stop())
 	file, to, operator := export(t, s), j.store("sluice"), j.connect("operator")
 
-	writes, err := operator.Conn().SubscribeSync(wire.DefaultNamespace.Log(wire.LogProgress, wire.Shard("hook", 4)))
+	writes, err := operator.Conn().SubscribeSync(protocol.LogSubject(wire.DefaultNamespace, protocol.LogProgress, protocol.Shard("hook", 4)))
 	harness.Must(t, err)
 	harness.Must(t, operator.Conn().Flush())
 	importing := command(t, "import", to, file)

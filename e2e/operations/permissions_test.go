@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluice/sluice/e2e/internal/harness"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -66,7 +67,7 @@ policies:
 
 	// An apply, which removes the source's consumer; and the cutting of a log.
 	harness.Must(t, s.Call(ctx, http.MethodPut, "/v1/config", []byte(config("")), nil))
-	input, err := operator.Stream(ctx, wire.DefaultNamespace.LogStream(wire.LogMain, wire.Shard("hook", 2)))
+	input, err := operator.Stream(ctx, protocol.LogStream(wire.DefaultNamespace, protocol.LogMain, protocol.Shard("hook", 2)))
 	harness.Must(t, err)
 	harness.Must(t, s.Await(ctx, func() error {
 		if info, err := orders.Info(ctx); err != nil || info.State.Consumers > 0 {

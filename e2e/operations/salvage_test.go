@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/e2e/internal/harness"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -62,7 +63,7 @@ func TestSalvageKeepsAllThatCanBeRead(t *testing.T) {
 			for _, id := range []string{"cancelled-id", "another"} {
 				harness.Accept(t, s.API, harness.Message{Route: "spare", ID: id, SendAt: time.Now().Add(time.Hour).Format(time.RFC3339)})
 				call(t, s, http.MethodDelete, "/v1/routes/spare/messages/"+id, "")
-				awaitStored(t, s, wire.LogHistory, id)
+				awaitStored(t, s, protocol.LogHistory, id)
 			}
 			harness.Must(t, s.Stop())
 			relaunch(t, s, s.Path, c.services...)
@@ -71,10 +72,10 @@ func TestSalvageKeepsAllThatCanBeRead(t *testing.T) {
 			for n := range 8 { // each in a pack, and in commits, of its own
 				ids = append(ids, harness.Accept(t, s.API, harness.Message{Route: "hook", To: fmt.Sprint("to-", n), ID: fmt.Sprint("id-", n)})...)
 				if len(c.services) > 1 {
-					awaitStored(t, s, wire.LogBundles, ids[n])
+					awaitStored(t, s, protocol.LogBundles, ids[n])
 				}
 				if len(c.services) > 2 {
-					awaitStored(t, s, wire.LogProgress, fmt.Sprint("to-", n))
+					awaitStored(t, s, protocol.LogProgress, fmt.Sprint("to-", n))
 				}
 			}
 			harness.Must(t, s.Stop())
@@ -96,10 +97,10 @@ func TestSalvageKeepsAllThatCanBeRead(t *testing.T) {
 }
 
 // awaitStored waits until the last entry of shard 0's log has that text.
-func awaitStored(t *testing.T, s *harness.Sluice, log wire.Log, text string) {
+func awaitStored(t *testing.T, s *harness.Sluice, log protocol.Log, text string) {
 	t.Helper()
 	ctx := harness.Patience(t)
-	stream, err := harness.Connect(t, s.NATSURL).Stream(ctx, wire.DefaultNamespace.LogStream(log, 0))
+	stream, err := harness.Connect(t, s.NATSURL).Stream(ctx, protocol.LogStream(wire.DefaultNamespace, log, 0))
 	harness.Must(t, err)
 	harness.Must(t, s.Await(ctx, func() error {
 		last, err := stream.GetLastMsgForSubject(ctx, ">")
@@ -116,7 +117,7 @@ func TestSalvageRescuesAHaltedShard(t *testing.T) {
 	ids := harness.Accept(t, s.API, harness.Numbered("hook", "sent-", 10)...)
 	harness.Drained(t, s.API, "hook", r, ids)
 	call(t, s, http.MethodPost, "/v1/routes/hook/pause", "")
-	_, err := harness.Connect(t, s.NATSURL).Publish(t.Context(), wire.DefaultNamespace.Log(wire.LogProgress, 0), []byte("not a commit"))
+	_, err := harness.Connect(t, s.NATSURL).Publish(t.Context(), protocol.LogSubject(wire.DefaultNamespace, protocol.LogProgress, 0), []byte("not a commit"))
 	harness.Must(t, err)
 	ids = append(ids, harness.Accept(t, s.API, harness.Numbered("hook", "stuck-", 10)...)...)
 	harness.Unready(t, s, "halted")
@@ -138,7 +139,7 @@ func TestSalvageKeepsTheTicketsOfOtherCommits(t *testing.T) {
 	ctx, keys := harness.Patience(t), []string{"ticket-0", "ticket-1", "ticket-2"}
 	for _, key := range keys {
 		harness.Must(t, s.Command(ctx, wire.Command{Action: wire.ActionOpen, Policy: "support", Key: key}))
-		awaitStored(t, s, wire.LogTickets, key)
+		awaitStored(t, s, protocol.LogTickets, key)
 	}
 	harness.Must(t, s.Stop())
 	editStream(t, s, "SLUICE_TICKETS_0", flipIn(keys[1]))

@@ -5,12 +5,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
 var (
 	secret = []byte("0123456789abcdef0123456789abcdef")
-	usual  = Claim{Ticket: wire.NewTicketLink(strings.Repeat("k", 255), 7), Person: PersonID("ann")}
+	usual  = Claim{Ticket: protocol.NewTicketLink(strings.Repeat("k", 255), 7), Person: PersonID("ann")}
 )
 
 func TestALinkVerifiesAndIsShort(t *testing.T) {

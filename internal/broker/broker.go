@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/health"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/packcache"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -72,7 +73,7 @@ type Broker struct {
 	Health *health.Monitor
 
 	embedded      *Embedded
-	logs          map[wire.Log][]*Stream
+	logs          map[protocol.Log][]*Stream
 	due           *Stream
 	config, state *bucket
 	replicas      int
@@ -131,7 +132,7 @@ func (b *Broker) Await(ctx context.Context, try func() error) error {
 // streams are those that hold work.
 func (b *Broker) streams() []jetstream.Stream {
 	streams := []jetstream.Stream{b.Due}
-	for _, log := range wire.Logs() {
+	for _, log := range protocol.Logs() {
 		for _, s := range b.logs[log] {
 			streams = append(streams, s.stream)
 		}
@@ -145,11 +146,11 @@ func (b *Broker) HasSubscribers(subject string) bool {
 }
 
 // Log returns one shard's log.
-func (b *Broker) Log(log wire.Log, shard int) *Stream { return b.logs[log][shard] }
+func (b *Broker) Log(log protocol.Log, shard int) *Stream { return b.logs[log][shard] }
 
 // MainLogs returns each shard's main log.
 func (b *Broker) MainLogs() (logs []journal.Log) {
-	for _, log := range b.logs[wire.LogMain] {
+	for _, log := range b.logs[protocol.LogMain] {
 		logs = append(logs, log)
 	}
 	return logs

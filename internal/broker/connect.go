@@ -16,6 +16,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluice/sluice/internal/clock"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -68,7 +69,7 @@ func connect(ctx context.Context, o Options, role string) (Link, error) {
 	log := o.Log.With("connection", role)
 	options := []nats.Option{
 		nats.Name(fmt.Sprintf("%s %s", o.Namespace, role)),
-		nats.CustomInboxPrefix(o.Namespace.Inbox()),
+		nats.CustomInboxPrefix(protocol.InboxPrefix(o.Namespace)),
 		nats.MaxReconnects(-1),
 		nats.IgnoreAuthErrorAbort(),
 		nats.ReconnectWait(250 * time.Millisecond),

@@ -9,6 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
 )
 
@@ -34,7 +35,7 @@ func (b *Broker) ReadFormat(ctx context.Context) error {
 // AnnounceFormat tells later releases, for as long as the connection lasts, that a process of this name is
 // running which reads no newer format than [record.FormatVersion].
 func (b *Broker) AnnounceFormat(name string) error {
-	_, err := b.Leases.Conn.Subscribe(b.Namespace.Format(record.FormatVersion), func(msg *nats.Msg) {
+	_, err := b.Leases.Conn.Subscribe(protocol.FormatSubject(b.Namespace, record.FormatVersion), func(msg *nats.Msg) {
 		_ = msg.Respond([]byte(name)) // with no answer the asker waits all the same
 	})
 	return err
@@ -58,7 +59,7 @@ func (b *Broker) OlderProcess(ctx context.Context, version uint64) (string, erro
 func (b *Broker) announced(ctx context.Context, version uint64) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, rollCallTimeout)
 	defer cancel()
-	switch reply, err := b.Leases.Conn.RequestWithContext(ctx, b.Namespace.Format(version), nil); {
+	switch reply, err := b.Leases.Conn.RequestWithContext(ctx, protocol.FormatSubject(b.Namespace, version), nil); {
 	case errors.Is(err, nats.ErrNoResponders):
 		return "", nil
 	case errors.Is(err, context.DeadlineExceeded):

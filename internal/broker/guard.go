@@ -13,7 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/health"
 	"github.com/sluice/sluice/internal/journal"
-	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/internal/protocol"
 )
 
 const (
@@ -28,9 +28,9 @@ const (
 )
 
 // ExplainDamage adds, to what was found wrong with a log, what may be lost and what to do.
-func ExplainDamage(log wire.Log, found error) error {
+func ExplainDamage(log protocol.Log, found error) error {
 	atRisk := "Some of the shard's messages may be lost"
-	if log == wire.LogCommands || log == wire.LogTickets {
+	if log == protocol.LogCommands || log == protocol.LogTickets {
 		atRisk = "Some of the shard's tickets, or commands for them, may be lost"
 	}
 	return fmt.Errorf("%w. %s. %s", found, atRisk, damageCure)
@@ -56,7 +56,7 @@ type Guard struct {
 
 type guarded struct {
 	*Stream
-	kind wire.Log // "" for the config
+	kind protocol.Log // "" for the config
 	work *health.Work
 	// hole is what [Stream.checkWhole] last found. It ends when the log is cut past it.
 	hole      error
@@ -103,11 +103,11 @@ var ErrConfigDamaged = errors.New("the config is damaged")
 // beside a usable guard, if the config is: nothing can safely be sent by a part of that.
 func (b *Broker) Guard(ctx context.Context) (*Guard, error) {
 	g := &Guard{broker: b}
-	add := func(s *Stream, log wire.Log, name string) {
+	add := func(s *Stream, log protocol.Log, name string) {
 		g.streams = append(g.streams, &guarded{Stream: s, kind: log, work: b.Health.WatchOutside(storePart, name)})
 	}
 	add(b.config.stream, "", "the config")
-	for _, log := range wire.Logs() {
+	for _, log := range protocol.Logs() {
 		for shard, s := range b.logs[log] {
 			add(s, log, fmt.Sprintf("the %s log of shard %d", log, shard))
 		}
@@ -142,7 +142,7 @@ func (g *Guard) Losses() (losses []error) {
 
 // learnFromReaders takes the stages' cursors for marks too. They never lag behind what the stages have acted on.
 func (g *Guard) learnFromReaders(ctx context.Context) {
-	for input, own := range map[wire.Log]wire.Log{wire.LogMain: wire.LogBundles, wire.LogBundles: wire.LogProgress, wire.LogCommands: wire.LogTickets} {
+	for input, own := range map[protocol.Log]protocol.Log{protocol.LogMain: protocol.LogBundles, protocol.LogBundles: protocol.LogProgress, protocol.LogCommands: protocol.LogTickets} {
 		for shard, s := range g.broker.logs[own] {
 			// A journal that cannot be read is for its owner to report.
 			if last, err := s.Last(ctx); err == nil && last.Seq > 0 {

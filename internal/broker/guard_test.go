@@ -8,7 +8,7 @@ import (
 	"github.com/sluice/sluice/internal/broker"
 	"github.com/sluice/sluice/internal/broker/brokertest"
 	"github.com/sluice/sluice/internal/journal"
-	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/internal/protocol"
 )
 
 // guarded joins as a new process would. leave stores its marks.
@@ -24,14 +24,14 @@ func guarded(t *testing.T, server *broker.Embedded) (b *broker.Broker, guard *br
 }
 
 // setBack makes a log end at that entry, as if the rest had never been.
-func setBack(t *testing.T, b *broker.Broker, log wire.Log, entries int) {
-	stream, err := b.JS.Stream(t.Context(), b.Namespace.LogStream(log, 0))
+func setBack(t *testing.T, b *broker.Broker, log protocol.Log, entries int) {
+	stream, err := b.JS.Stream(t.Context(), protocol.LogStream(b.Namespace, log, 0))
 	must(t, err)
 	must(t, b.JS.DeleteStream(t.Context(), stream.CachedInfo().Config.Name))
 	_, err = b.JS.CreateStream(t.Context(), stream.CachedInfo().Config)
 	must(t, err)
 	for range entries {
-		_, err := b.JS.Publish(t.Context(), b.Namespace.Log(log, 0), nil)
+		_, err := b.JS.Publish(t.Context(), protocol.LogSubject(b.Namespace, log, 0), nil)
 		must(t, err)
 	}
 }
@@ -47,15 +47,15 @@ func TestALostTailIsRememberedAfterTheLogHasGrownBack(t *testing.T) {
 	t.Parallel()
 	server, ctx := brokertest.Server(t), t.Context()
 	b, _, leave := guarded(t, server)
-	appendSome(t, b.Log(wire.LogMain, 0), 5)
-	setBack(t, b, wire.LogMain, 2)
-	_, err := b.Log(wire.LogMain, 0).Append(ctx, nil, journal.Anywhere)
+	appendSome(t, b.Log(protocol.LogMain, 0), 5)
+	setBack(t, b, protocol.LogMain, 2)
+	_, err := b.Log(protocol.LogMain, 0).Append(ctx, nil, journal.Anywhere)
 	wantError(t, err, "has lost its entries 3 to 5")
 	leave()
 
-	setBack(t, b, wire.LogMain, 9)
+	setBack(t, b, protocol.LogMain, 9)
 	b, guard, _ := guarded(t, server)
-	log, read := b.Log(wire.LogMain, 0), 0
+	log, read := b.Log(protocol.LogMain, 0), 0
 	if err := log.Read(ctx, 1, func(journal.Entry) bool { read++; return true }); read != 2 || !errors.Is(err, journal.ErrGap) {
 		t.Errorf("read %d entries, and then: %v", read, err)
 	}
@@ -67,9 +67,9 @@ func TestALostTailIsRememberedAfterTheLogHasGrownBack(t *testing.T) {
 func TestHistoryCarriesOnAfterALostTail(t *testing.T) {
 	t.Parallel()
 	b, guard, _ := guarded(t, brokertest.Server(t))
-	log := b.Log(wire.LogHistory, 0)
+	log := b.Log(protocol.LogHistory, 0)
 	appendSome(t, log, 5)
-	setBack(t, b, wire.LogHistory, 2)
+	setBack(t, b, protocol.LogHistory, 2)
 	if _, err := log.Append(t.Context(), nil, 5); !errors.Is(err, journal.ErrGap) {
 		t.Errorf("its writer is told: %v", err)
 	}

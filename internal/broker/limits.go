@@ -15,7 +15,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/internal/protocol"
 )
 
 // JetStream's error codes that the client has no names for.
@@ -99,7 +99,7 @@ func (b *Broker) checkStreamCount(ctx context.Context, shards int) error {
 	if err != nil {
 		return err
 	}
-	most, perShard := t.Limits.MaxStreams, len(wire.Logs())
+	most, perShard := t.Limits.MaxStreams, len(protocol.Logs())
 	fit := (most - t.Streams - otherStreams) / perShard
 	if most <= 0 || shards <= fit {
 		return nil
@@ -154,7 +154,7 @@ func (b *Broker) Account(ctx context.Context) (used, limit int64, err error) {
 	})
 	for kind, shards := range b.logs {
 		for _, s := range shards {
-			if kind != wire.LogHistory {
+			if kind != protocol.LogHistory {
 				limit = least(limit, s.stream.CachedInfo().Config.MaxBytes)
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluice/sluice/internal/clock"
+	"github.com/sluice/sluice/internal/protocol"
 )
 
 const (
@@ -61,7 +62,7 @@ func (l lookout) writes(ctx context.Context, js jetstream.JetStream) bool {
 // learns of servers, and of the names in their certificates, from the first that it reaches.
 func (l lookout) othersWrite(ctx context.Context, server string) bool {
 	o := l.options
-	conn, err := o.Target.dial(nats.CustomInboxPrefix(o.Namespace.Inbox()), nats.Timeout(lookoutTimeout))
+	conn, err := o.Target.dial(nats.CustomInboxPrefix(protocol.InboxPrefix(o.Namespace)), nats.Timeout(lookoutTimeout))
 	if err != nil {
 		return false
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
-	"github.com/sluice/sluice/pkg/wire"
 )
 
 const (
@@ -69,7 +69,7 @@ func (b *Broker) provision(ctx context.Context, o Options) error {
 	b.Config = b.config
 
 	// The histories of all shards fit in a part of one share. That leaves room for them beside the streams of format 1.
-	share := p.share((len(wire.Logs())-1)*b.Shards + 1)
+	share := p.share((len(protocol.Logs())-1)*b.Shards + 1)
 	if b.Due, err = p.stream(ctx, b.JS, jetstream.StreamConfig{
 		Name: ns.DueStream(), Subjects: []string{ns.Due(">")}, MaxAge: DueRetention, MaxBytes: share, Discard: jetstream.DiscardNew,
 		AllowAtomicPublish: true,
@@ -77,28 +77,28 @@ func (b *Broker) provision(ctx context.Context, o Options) error {
 		return err
 	}
 	b.DueConfig, b.due = b.Due.CachedInfo().Config, b.newStream(b.Due, o)
-	aside, err := p.stream(ctx, b.JS, jetstream.StreamConfig{Name: ns.Name("aside"), Subjects: []string{ns.Aside()}, MaxBytes: p.small(asideBytes)})
+	aside, err := p.stream(ctx, b.JS, jetstream.StreamConfig{Name: ns.Name("aside"), Subjects: []string{protocol.AsideSubject(ns)}, MaxBytes: p.small(asideBytes)})
 	if err != nil {
 		return err
 	}
 	b.Aside = b.newStream(aside, o)
-	b.logs = map[wire.Log][]*Stream{}
-	for _, log := range wire.Logs() {
+	b.logs = map[protocol.Log][]*Stream{}
+	for _, log := range protocol.Logs() {
 		maxBytes := share
-		if log == wire.LogHistory && share > 0 {
+		if log == protocol.LogHistory && share > 0 {
 			maxBytes = min(share, share/4/int64(b.Shards)+historySlack)
 		}
 		for shard := range b.Shards {
 			s, err := p.stream(ctx, b.JS, jetstream.StreamConfig{
-				Name: ns.LogStream(log, shard), Subjects: []string{ns.Log(log, shard)},
+				Name: protocol.LogStream(ns, log, shard), Subjects: []string{protocol.LogSubject(ns, log, shard)},
 				MaxBytes: maxBytes, Discard: jetstream.DiscardNew, AllowDirect: true, DenyDelete: true,
 			})
 			if err != nil {
 				return err
 			}
 			b.logs[log] = append(b.logs[log], b.newStream(s, o))
-			b.logs[log][shard].tail.expendable = log == wire.LogHistory
-			if log == wire.LogMain {
+			b.logs[log][shard].tail.expendable = log == protocol.LogHistory
+			if log == protocol.LogMain {
 				b.logs[log][shard].packs = b.Packs
 			}
 		}
@@ -109,7 +109,7 @@ func (b *Broker) provision(ctx context.Context, o Options) error {
 // openAudit comes last, as it makes the one stream that Sluice can do without.
 func (b *Broker) openAudit(ctx context.Context, p provisioner, o Options) error {
 	audit, err := p.stream(ctx, b.JS, jetstream.StreamConfig{
-		Name: b.Namespace.Name("audit"), Subjects: []string{b.Namespace.Audit()}, MaxBytes: p.small(MaxAuditBytes), AllowDirect: true, DenyDelete: true,
+		Name: b.Namespace.Name("audit"), Subjects: []string{protocol.AuditSubject(b.Namespace)}, MaxBytes: p.small(MaxAuditBytes), AllowDirect: true, DenyDelete: true,
 	})
 	if err == nil {
 		b.Audit = b.newStream(audit, o)

@@ -13,8 +13,8 @@ import (
 	"github.com/sluice/sluice/internal/broker"
 	"github.com/sluice/sluice/internal/broker/brokertest"
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
-	"github.com/sluice/sluice/pkg/wire"
 )
 
 // filled returns a log whose entries each hold their own sequence, and the stream behind it.
@@ -23,12 +23,12 @@ func filled(t *testing.T, n uint64) (context.Context, *broker.Stream, jetstream.
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	t.Cleanup(cancel)
 	b := brokertest.Start(t, 1)
-	log := b.Log(wire.LogProgress, 0)
+	log := b.Log(protocol.LogProgress, 0)
 	for seq := range n {
 		_, err := log.Append(ctx, fmt.Append(nil, seq+1), seq)
 		must(t, err)
 	}
-	stream, err := b.JS.Stream(ctx, b.Namespace.LogStream(wire.LogProgress, 0))
+	stream, err := b.JS.Stream(ctx, protocol.LogStream(b.Namespace, protocol.LogProgress, 0))
 	must(t, err)
 	return ctx, log, stream
 }
@@ -135,7 +135,7 @@ func TestReadIsNotDefeatedByAServersLimitOrALargeMessage(t *testing.T) {
 	server := serve(t, "limited", "limits { max_request_batch: 3 }", "max_payload: 8MB")
 	b, err := open(t, broker.Options{Target: broker.Target{URL: server.ClientURL()}, Shards: 1})
 	must(t, err)
-	log := b.Log(wire.LogProgress, 0)
+	log := b.Log(protocol.LogProgress, 0)
 	sizes := []int{1, 0, 1, 1, 1, 1, 1, 5 << 20, 1, 3 << 20, 900 << 10, 900 << 10, 900 << 10, 1}
 	for _, size := range sizes {
 		_, err := log.Append(ctx, make([]byte, size), journal.Anywhere)
@@ -159,8 +159,8 @@ func TestReadNeverWaitsOutAPullThatHasEnded(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	b := brokertest.Start(t, 1)
-	log := b.Log(wire.LogProgress, 0)
-	consumers, err := b.Conn.SubscribeSync("$JS.API.CONSUMER.CREATE." + b.Namespace.LogStream(wire.LogProgress, 0) + ".>")
+	log := b.Log(protocol.LogProgress, 0)
+	consumers, err := b.Conn.SubscribeSync("$JS.API.CONSUMER.CREATE." + protocol.LogStream(b.Namespace, protocol.LogProgress, 0) + ".>")
 	must(t, err)
 	var first uint64
 	read := func(size int) {

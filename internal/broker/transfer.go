@@ -12,8 +12,8 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
-	"github.com/sluice/sluice/pkg/wire"
 )
 
 // This file opens a deployment for an export or an import.
@@ -56,7 +56,7 @@ func OpenExisting(ctx context.Context, o Options) (*Broker, error) {
 		}
 		shards := 0
 		for shard := range MaxShards {
-			err := b.withStream(ctx, b.Namespace.LogStream(wire.LogMain, shard), func(jetstream.Stream) error {
+			err := b.withStream(ctx, protocol.LogStream(b.Namespace, protocol.LogMain, shard), func(jetstream.Stream) error {
 				shards = shard + 1
 				return nil
 			})
@@ -141,9 +141,9 @@ func inspect(ctx context.Context, o Options, look func(*Broker, *deployment) err
 func (b *Broker) streamNames(shards int) []string {
 	ns := b.Namespace
 	names := []string{ns.DueStream(), ns.Name("aside"), ns.Name("audit")}
-	for _, log := range wire.Logs() {
+	for _, log := range protocol.Logs() {
 		for shard := range shards {
-			names = append(names, ns.LogStream(log, shard))
+			names = append(names, protocol.LogStream(ns, log, shard))
 		}
 	}
 	return names

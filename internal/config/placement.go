@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/internal/protocol"
 )
 
 // Routes that share a limit must share a shard, where one process keeps the limit exact. So a route may be placed on
@@ -37,7 +37,7 @@ func (s *Snapshot) Shard(route string, n int) int {
 			return p.shard
 		}
 	}
-	return wire.Shard(route, n)
+	return protocol.Shard(route, n)
 }
 
 // loadPlacement puts a stored placement into the draft, and reports whether the key is one.
@@ -80,7 +80,7 @@ func (s *Store) place(snapshot *Snapshot, keys func(string) keyState, routes map
 		if len(group) == 0 {
 			continue
 		}
-		shard, anchor := wire.Shard(name, s.shards), placed{}
+		shard, anchor := protocol.Shard(name, s.shards), placed{}
 		for _, p := range group {
 			switch at, fixed := shardOf(p); {
 			case !fixed:

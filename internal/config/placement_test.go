@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/internal/protocol"
 )
 
 // sharing is a config whose routes, each given as NAME or NAME:LIMIT:LIMIT, have a connector for each limit.
@@ -24,7 +24,7 @@ func sharing(routes ...string) *Config {
 }
 
 func TestRoutesThatShareALimitShareAShard(t *testing.T) {
-	if wire.Shard("a", testShards) == wire.Shard("b", testShards) {
+	if protocol.Shard("a", testShards) == protocol.Shard("b", testShards) {
 		t.Fatal("the test needs two names that hash apart")
 	}
 	for _, c := range []struct {
@@ -47,7 +47,7 @@ func TestRoutesThatShareALimitShareAShard(t *testing.T) {
 		}
 		var together []string
 		for _, name := range s.Current().RouteNames() {
-			if s.Current().Shard(name, testShards) == wire.Shard("a", testShards) {
+			if s.Current().Shard(name, testShards) == protocol.Shard("a", testShards) {
 				together = append(together, name)
 			}
 		}
@@ -68,7 +68,7 @@ func TestARouteMadeThroughTheAPIIsPlacedWithItsLimitAndKeepsIt(t *testing.T) {
 		t.Errorf("an unknown limit: %v", err)
 	}
 	must(s.PutRoute(t.Context(), "b", route("one")))
-	if got := open(t, kv).Current().Shard("b", testShards); got != wire.Shard("a", testShards) {
+	if got := open(t, kv).Current().Shard("b", testShards); got != protocol.Shard("a", testShards) {
 		t.Errorf("another process finds it on shard %d", got)
 	}
 	if _, err := s.Apply(t.Context(), &Config{}, nil); !errors.Is(err, ErrConflict) || !strings.Contains(err.Error(), "needs the limit one") {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -33,7 +34,7 @@ func (s *Snapshot) TenantOf(route string) string {
 }
 
 // InScope reports whether the scope has the route of that name, which may have been removed.
-func (s *Snapshot) InScope(scope wire.RouteScope, route string) bool {
+func (s *Snapshot) InScope(scope protocol.RouteScope, route string) bool {
 	return scope.Has(route, s.TenantOf(route))
 }
 

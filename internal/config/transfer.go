@@ -9,7 +9,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/internal/protocol"
 )
 
 // This file moves the bucket from one store to another, for an export and an import.
@@ -52,7 +52,7 @@ func Restore(ctx context.Context, kv jetstream.KeyValue, shards int, log *slog.L
 		if entry, isPlacement := strings.CutPrefix(key, placementPrefix); isPlacement {
 			// A limit that no route names any more still has what it spent, and must be found with it.
 			if kind, name, _ := splitKey(entry); kind == KindLimit {
-				added[placed{kind, name}] = wire.Shard(name, shards)
+				added[placed{kind, name}] = protocol.Shard(name, shards)
 			}
 		} else if key != keyFile || cfg == nil {
 			writers.Go(func() error {
@@ -98,5 +98,5 @@ func (s *Snapshot) LimitShard(limit string, n int) int {
 	if p := s.placements.byName[placed{KindLimit, limit}.key()]; p.stored {
 		return p.shard
 	}
-	return wire.Shard(limit, n)
+	return protocol.Shard(limit, n)
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/sluice/sluice/internal/broker/brokertest"
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
-	"github.com/sluice/sluice/pkg/wire"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -28,7 +28,7 @@ type running struct {
 func own(t *testing.T, b *broker.Broker, name string) *running {
 	r := &running{yield: make(chan struct{}), done: make(chan error, 1)}
 	r.owner = journal.NewOwner(
-		journal.Shard{Input: b.Log(wire.LogCommands, 0), Journal: b.Log(wire.LogTickets, 0), Owner: name, Leased: func() bool { return true }},
+		journal.Shard{Input: b.Log(protocol.LogCommands, 0), Journal: b.Log(protocol.LogTickets, 0), Owner: name, Leased: func() bool { return true }},
 		clock.System{},
 		journal.Hooks{
 			Ready: func() {}, Committed: func(int, time.Duration) {},
@@ -55,7 +55,7 @@ func (r *running) count(t *testing.T, name string) (n uint64) {
 func TestOwnersOnNATSFenceEachOtherAndHandOver(t *testing.T) {
 	b := brokertest.Start(t, 1)
 	accept := func(number uint64) {
-		publish(t, b.Log(wire.LogCommands, 0), record.Pack{Writer: "w", Number: number, Records: names("a")})
+		publish(t, b.Log(protocol.LogCommands, 0), record.Pack{Writer: "w", Number: number, Records: names("a")})
 	}
 	accept(1)
 	first := own(t, b, "first")

@@ -15,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluice/sluice/internal/clock"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -56,7 +57,7 @@ var errStale = errors.New("a replica of the bucket is behind")
 // When ctx ends, Run hands every shard over, and returns.
 func (k *Keeper) Run(ctx context.Context, hold func(context.Context, *Lease)) error {
 	k.leases, k.seen, k.wake = map[int]*Lease{}, map[string]sighting{}, make(chan struct{}, 1)
-	nudges, err := k.Conn.Subscribe(k.Namespace.Leases(k.Service), func(*nats.Msg) { signal(k.wake) })
+	nudges, err := k.Conn.Subscribe(protocol.LeasesSubject(k.Namespace, k.Service), func(*nats.Msg) { signal(k.wake) })
 	if err != nil {
 		return err
 	}
@@ -158,7 +159,7 @@ func (k *Keeper) renew(alive context.Context, leaving bool, hold func(context.Co
 		k.leases[shard].askToYield()
 	}
 	if members != len(t.Members) || !slices.Equal(before, t.Owners) {
-		_ = k.Conn.Publish(k.Namespace.Leases(k.Service), nil) // only saves the others waiting for their next renewal
+		_ = k.Conn.Publish(protocol.LeasesSubject(k.Namespace, k.Service), nil) // only saves the others waiting for their next renewal
 	}
 	return nil
 }

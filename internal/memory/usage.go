@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/internal/protocol"
 )
 
 // maxHolders is how many of a shard's largest routes or policies admission hears of. No smaller one can hold a large share.
@@ -25,8 +25,8 @@ func Largest(held map[string]int64) (total int64, largest map[string]int64) {
 }
 
 // Usage is the report of a shard whose routes or policies hold that much of the backlog's memory.
-func (s Shares) Usage(held map[string]int64) wire.MemoryUsage {
-	usage := wire.MemoryUsage{Limit: s.Backlog, Shared: s.BacklogShared}
+func (s Shares) Usage(held map[string]int64) protocol.MemoryUsage {
+	usage := protocol.MemoryUsage{Limit: s.Backlog, Shared: s.BacklogShared}
 	usage.Bytes, usage.Holders = Largest(held)
 	return usage
 }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/sluice/sluice/internal/broker"
 	"github.com/sluice/sluice/internal/clock"
-	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/internal/protocol"
 )
 
 const (
@@ -34,14 +34,14 @@ const (
 var ErrUnavailable = errors.New("not answering")
 
 // Ask puts a question to the owner of one shard.
-func Ask[Req, Resp any](ctx context.Context, b *broker.Broker, q wire.Query[Req, Resp], shard int, req Req) (resp Resp, err error) {
+func Ask[Req, Resp any](ctx context.Context, b *broker.Broker, q protocol.Query[Req, Resp], shard int, req Req) (resp Resp, err error) {
 	if _, ok := ctx.Deadline(); !ok {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, Timeout)
 		defer cancel()
 	}
 	deadline, _ := ctx.Deadline()
-	msg := nats.NewMsg(b.Namespace.Query(q.Service, shard))
+	msg := nats.NewMsg(protocol.QuerySubject(b.Namespace, q.Service, shard))
 	msg.Header.Set(opHeader, q.Op)
 	msg.Header.Set(timeoutHeader, time.Until(deadline).String())
 	if msg.Data, err = json.Marshal(req); err != nil {
@@ -63,7 +63,7 @@ func Ask[Req, Resp any](ctx context.Context, b *broker.Broker, q wire.Query[Req,
 }
 
 // AskAll puts a question to every shard at once, and returns the answers by shard.
-func AskAll[Req, Resp any](ctx context.Context, b *broker.Broker, q wire.Query[Req, Resp], req func(shard int) Req) ([]Resp, error) {
+func AskAll[Req, Resp any](ctx context.Context, b *broker.Broker, q protocol.Query[Req, Resp], req func(shard int) Req) ([]Resp, error) {
 	answers := make([]Resp, b.Shards)
 	var group errgroup.Group
 	for shard := range answers {

@@ -11,7 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/sluice/sluice/internal/journal"
-	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/internal/protocol"
 )
 
 // maxConcurrent bounds the questions that one shard works on. The rest are told to ask again.
@@ -30,14 +30,14 @@ func NewServer(owner *journal.Owner) *Server {
 
 // Answer has a query answered on the owner's loop, after a marker if the query is Fresh. answer is called
 // after each Step until it returns true. What it returns is encoded later, so it must not share memory that changes.
-func Answer[Req, Resp any](s *Server, q wire.Query[Req, Resp], answer func(now time.Time, req Req) (Resp, bool)) {
+func Answer[Req, Resp any](s *Server, q protocol.Query[Req, Resp], answer func(now time.Time, req Req) (Resp, bool)) {
 	Handle(s, q, func(ctx context.Context, req Req) (Resp, error) {
 		return OnLoop(ctx, s, q.Fresh, func(now time.Time) (Resp, bool) { return answer(now, req) })
 	})
 }
 
 // Handle has a query answered on a goroutine of its own, for answers that need I/O. handle uses [OnLoop] to look at the stage.
-func Handle[Req, Resp any](s *Server, q wire.Query[Req, Resp], handle func(context.Context, Req) (Resp, error)) {
+func Handle[Req, Resp any](s *Server, q protocol.Query[Req, Resp], handle func(context.Context, Req) (Resp, error)) {
 	s.handlers[q.Op] = func(ctx context.Context, data []byte) ([]byte, error) {
 		var req Req
 		if err := json.Unmarshal(data, &req); err != nil {

@@ -38,7 +38,7 @@ type Control struct {
 	// Since and Until bound when a dead letter died, or when a waiting message was accepted.
 	// Since is included, and Until is not.
 	Since, Until time.Time
-	// Token, if set, is unique to this control, and lets the sender ask [wire.QueryControl] what it did.
+	// Token, if set, is unique to this control, and lets the sender ask [protocol.QueryControl] what it did.
 	Token string
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice/internal/health"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/lease"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 )
@@ -17,7 +18,7 @@ import (
 // Role says which logs a service's shards work on. The fields are those of [journal.Shard].
 type Role struct {
 	Service                  wire.Service
-	Input, Journal, Upstream wire.Log
+	Input, Journal, Upstream protocol.Log
 	Stateless, Rests         bool
 	// Followed, if set, gives each shard a Tail with the records of those kinds.
 	Followed func(record.Kind) bool

@@ -11,6 +11,7 @@ import (
 	"github.com/sluice/sluice/internal/health"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/lease"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/query"
 )
 
@@ -79,7 +80,7 @@ func (s *Shard) Run(ctx context.Context, newStage func(*journal.Journal) journal
 	group, ctx := errgroup.WithContext(ctx)
 	b := s.env.Broker
 	group.Go(func() error {
-		return s.Queries.Serve(ctx, b.Conn, b.Namespace.Query(s.role.Service, s.Index), s.Lease.Valid)
+		return s.Queries.Serve(ctx, b.Conn, protocol.QuerySubject(b.Namespace, s.role.Service, s.Index), s.Lease.Valid)
 	})
 	group.Go(func() error {
 		for {

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -16,7 +17,7 @@ var monday = time.Date(2027, 3, 1, 0, 0, 0, 0, time.UTC)
 
 // report deals the outcomes out to three shards.
 func report(t *testing.T, request wire.SLARequest, n int, outcome func(i int) Outcome) ([]wire.SLARow, error) {
-	var tallies []wire.SLATally
+	var tallies []protocol.SLATally
 	for shard := range 3 {
 		tally, err := NewTally(request)
 		if err != nil {

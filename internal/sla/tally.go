@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -68,19 +69,19 @@ func (t *Tally) Add(o Outcome) {
 
 // Result returns the tally for [Merge]. Times are exact to the millisecond if they fit a reply. Otherwise they
 // are cut to whole seconds, and then to as many leading digits as do fit.
-func (t *Tally) Result() wire.SLATally {
+func (t *Tally) Result() protocol.SLATally {
 	if len(t.groups) > wire.MaxSLAGroups {
-		return wire.SLATally{Overflow: true}
+		return protocol.SLATally{Overflow: true}
 	}
 	for _, g := range t.groups {
 		slices.Sort(g.millis)
 	}
-	result := wire.SLATally{Groups: map[string]wire.SLAGroup{}}
+	result := protocol.SLATally{Groups: map[string]protocol.SLAGroup{}}
 	for _, round := range []func(uint64) uint64{func(ms uint64) uint64 { return ms }, wholeSeconds, leading(10_000), leading(1000), leading(100), leading(10)} {
 		size := 0
 		for name, g := range t.groups {
 			times := encodeTimes(g.millis, round)
-			result.Groups[name], size = wire.SLAGroup{Breached: g.breached, Times: times}, size+len(times)
+			result.Groups[name], size = protocol.SLAGroup{Breached: g.breached, Times: times}, size+len(times)
 		}
 		if size <= maxTallyBytes {
 			break
@@ -116,8 +117,8 @@ func encodeTimes(sorted []uint64, round func(uint64) uint64) (times []byte) {
 
 // Merge makes the report from every shard's tally, with its rows in the order of their groups.
 // An error is a [*wire.FieldError].
-func Merge(tallies ...wire.SLATally) (wire.SLAReport, error) {
-	parts, overflow := map[string][]wire.SLAGroup{}, false
+func Merge(tallies ...protocol.SLATally) (wire.SLAReport, error) {
+	parts, overflow := map[string][]protocol.SLAGroup{}, false
 	for _, tally := range tallies {
 		overflow = overflow || tally.Overflow
 		for name, g := range tally.Groups {
@@ -138,7 +139,7 @@ func Merge(tallies ...wire.SLATally) (wire.SLAReport, error) {
 // run is a time, and how many tickets took it.
 type run struct{ millis, tickets uint64 }
 
-func row(name string, parts []wire.SLAGroup) wire.SLARow {
+func row(name string, parts []protocol.SLAGroup) wire.SLARow {
 	r := wire.SLARow{Group: name}
 	var runs []run
 	for _, part := range parts {

@@ -12,7 +12,7 @@ import (
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/journal"
-	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/internal/protocol"
 )
 
 // maxDamage is how many findings of a salvage are listed. The rest are counted.
@@ -30,8 +30,8 @@ type Source struct {
 
 	options     ExportOptions
 	file        fileWriter
-	logs        map[wire.Log][]*Log
-	covered     map[wire.Log]bool // by some part
+	logs        map[protocol.Log][]*Log
+	covered     map[protocol.Log]bool // by some part
 	summary     Summary
 	unlisted    int
 	done, total int64
@@ -40,17 +40,17 @@ type Source struct {
 func newSource(ctx context.Context, b *broker.Broker, out io.Writer, o ExportOptions) (*Source, error) {
 	s := &Source{
 		Broker: b, Now: o.Clock.Now(), Clock: o.Clock, Logger: o.Log, options: o, file: fileWriter{out: out},
-		logs: map[wire.Log][]*Log{}, covered: map[wire.Log]bool{}, summary: Summary{Counts: map[string]int64{}},
+		logs: map[protocol.Log][]*Log{}, covered: map[protocol.Log]bool{}, summary: Summary{Counts: map[string]int64{}},
 	}
 	s.total = int64(b.Due.CachedInfo().State.Bytes)
-	for _, kind := range wire.Logs() {
+	for _, kind := range protocol.Logs() {
 		for shard := range b.Shards {
-			l := &Log{source: s, stream: b.Log(kind, shard), name: b.Namespace.LogStream(kind, shard)}
+			l := &Log{source: s, stream: b.Log(kind, shard), name: protocol.LogStream(b.Namespace, kind, shard)}
 			var err error
 			if l.extent, err = l.currentExtent(ctx); err != nil {
 				return nil, err
 			}
-			if l.uncounted = l.extent.Bytes; kind == wire.LogProgress || kind == wire.LogTickets {
+			if l.uncounted = l.extent.Bytes; kind == protocol.LogProgress || kind == protocol.LogTickets {
 				l.uncounted *= 2 // it is read to recover, and again to restate
 			}
 			s.logs[kind], s.total = append(s.logs[kind], l), s.total+l.uncounted
@@ -60,14 +60,14 @@ func newSource(ctx context.Context, b *broker.Broker, out io.Writer, o ExportOpt
 }
 
 // Log returns one shard's log.
-func (s *Source) Log(kind wire.Log, shard int) *Log {
+func (s *Source) Log(kind protocol.Log, shard int) *Log {
 	s.covered[kind] = true
 	return s.logs[kind][shard]
 }
 
 // MainLogs returns each shard's main log, to which a part publishes what its outbox holds.
 func (s *Source) MainLogs() (logs []journal.Log) {
-	for _, log := range s.logs[wire.LogMain] {
+	for _, log := range s.logs[protocol.LogMain] {
 		logs = append(logs, log)
 	}
 	return logs

@@ -12,9 +12,9 @@ import (
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/service"
-	"github.com/sluice/sluice/pkg/wire"
 )
 
 // WriteTimeout is how long an import tries to store one pack. It outlasts an election.
@@ -53,7 +53,7 @@ func store(ctx context.Context, log journal.Log, c journal.Commit) error {
 // Inputs writes records to a log that has many writers, on every shard, for its reader to take in order.
 type Inputs struct {
 	target *Target
-	log    wire.Log
+	log    protocol.Log
 	shards []inputShard
 }
 
@@ -63,7 +63,7 @@ type inputShard struct {
 }
 
 // Inputs returns the writer of a kind of log. Call its Finish at the end.
-func (t *Target) Inputs(log wire.Log) *Inputs {
+func (t *Target) Inputs(log protocol.Log) *Inputs {
 	return &Inputs{t, log, make([]inputShard, t.Broker.Shards)}
 }
 
@@ -127,7 +127,7 @@ func (t *Target) Journals(ctx context.Context, role service.Role) (Journals, err
 			return nil, err
 		}
 		if m.Journal().Inherited() {
-			return nil, fmt.Errorf("the stream %s is not empty", t.Broker.Namespace.LogStream(role.Journal, shard))
+			return nil, fmt.Errorf("the stream %s is not empty", protocol.LogStream(t.Broker.Namespace, role.Journal, shard))
 		}
 		m.Journal().Own.Hold(1, 1) // so that no commit says that those before it may be cut
 		all[shard] = &Journal{m.Journal(), log, m}

@@ -21,6 +21,7 @@ import (
 	"github.com/sluice/sluice/app"
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/query"
 	"github.com/sluice/sluice/pkg/wire"
 )
@@ -124,9 +125,9 @@ func (p *Pipeline) settle() {
 	defer cancel()
 	p.must(p.conn.FlushWithContext(ctx))
 	p.must(p.settleIngest(ctx))
-	_, err := query.Ask(ctx, p.app.Broker(), wire.QueryEscalatorSettled, 0, wire.None{})
+	_, err := query.Ask(ctx, p.app.Broker(), protocol.QueryEscalatorSettled, 0, protocol.None{})
 	p.must(err)
-	_, err = query.Ask(ctx, p.app.Broker(), wire.QueryDispatcherSettled, 0, wire.None{})
+	_, err = query.Ask(ctx, p.app.Broker(), protocol.QueryDispatcherSettled, 0, protocol.None{})
 	p.must(err)
 }
 

@@ -36,18 +36,6 @@ func (p Patterns) Match(name string) bool {
 	})
 }
 
-// RouteScope is a set of routes: those that match all that is set. The zero value has every route.
-type RouteScope struct {
-	Tenant string   `json:"tenant,omitempty"`
-	Routes Patterns `json:"routes,omitempty"`
-	None   bool     `json:"none,omitempty"`
-}
-
-// Has reports whether the scope has the route of that name, which is that tenant's.
-func (s RouteScope) Has(route, tenant string) bool {
-	return !s.None && (s.Tenant == "" || s.Tenant == tenant) && (len(s.Routes) == 0 || s.Routes.Match(route))
-}
-
 // Token says what the caller's token may do.
 //
 //	GET /v1/token

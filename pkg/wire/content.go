@@ -3,11 +3,7 @@ package wire
 import (
 	"errors"
 	"fmt"
-	"mime"
 	"strings"
-	"unicode/utf8"
-
-	"golang.org/x/text/encoding/htmlindex"
 )
 
 // Content types that Sluice gives a payload which came without one.
@@ -39,31 +35,6 @@ func CheckContentType(s string) error {
 		return errors.New("must be a media type, such as application/protobuf or text/plain; charset=utf-8")
 	}
 	return nil
-}
-
-// PayloadText returns a payload of a text/* type as UTF-8. For any other type, the error says that it is not text.
-func PayloadText(contentType string, payload []byte) (string, error) {
-	if !hasPrefixFold(contentType, "text/") {
-		return "", fmt.Errorf("the payload is %d bytes of %s, and only JSON or text/* can be read", len(payload), contentType)
-	}
-	_, params, _ := mime.ParseMediaType(contentType) // parameters that cannot be read name no charset
-	if charset := strings.ToLower(params["charset"]); charset != "" && charset != "utf-8" && charset != "us-ascii" {
-		encoding, err := htmlindex.Get(charset)
-		if err == nil {
-			payload, err = encoding.NewDecoder().Bytes(payload)
-		}
-		if err != nil {
-			return "", fmt.Errorf("the payload's charset %q cannot be read", charset)
-		}
-	}
-	if !utf8.Valid(payload) {
-		return "", errors.New("the payload is not valid UTF-8, and its content type names no other charset")
-	}
-	return strings.TrimPrefix(string(payload), "\uFEFF"), nil
-}
-
-func hasPrefixFold(s, prefix string) bool {
-	return len(s) >= len(prefix) && strings.EqualFold(s[:len(prefix)], prefix)
 }
 
 func hasSuffixFold(s, suffix string) bool {

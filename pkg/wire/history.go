@@ -57,8 +57,7 @@ type HistoryEntry struct {
 
 // HistoryFilter keeps the entries that match all that is set. Since is included, and Until is not.
 type HistoryFilter struct {
-	Route string `json:"route,omitempty"`
-	// Tenant reaches a dispatcher in [HistoryRequest.Scope].
+	Route  string `json:"route,omitempty"`
 	Tenant string `json:"-"`
 	To     string `json:"to,omitempty"`
 	// NoTo keeps the entries that have no recipient. The HTTP API does not offer it.

@@ -16,6 +16,3 @@ func ValidTenant(name string) bool {
 
 // TenantPrefix returns what the names of the tenant's routes start with.
 func TenantPrefix(tenant string) string { return tenant + "-" }
-
-// TenantHolder is the name under which a [Usage] has what all of a tenant's routes hold. It can be no route's.
-func TenantHolder(tenant string) string { return TenantPrefix(tenant) + "*" }

@@ -127,3 +127,27 @@ type ChangeEvent struct {
 	Summary        string          `json:"summary"`
 	Data           json.RawMessage `json:"data"`
 }
+
+// TicketCounts counts tickets by state.
+type TicketCounts struct {
+	Open     int `json:"open"`
+	Acked    int `json:"acked"`
+	Paused   int `json:"paused"`
+	Resolved int `json:"resolved"`
+}
+
+// Plus returns the sum of two counts.
+func (c TicketCounts) Plus(other TicketCounts) TicketCounts {
+	return TicketCounts{c.Open + other.Open, c.Acked + other.Acked, c.Paused + other.Paused, c.Resolved + other.Resolved}
+}
+
+// Unresolved is the number of tickets that still need their policy.
+func (c TicketCounts) Unresolved() int { return c.Open + c.Acked + c.Paused }
+
+// DueStatus says how far the stream of due events is behind the levels that have fired.
+type DueStatus struct {
+	// Waiting counts the events that are committed, and not yet in the stream.
+	Waiting int `json:"waiting"`
+	// LagSeconds is how long ago the oldest of them fired.
+	LagSeconds float64 `json:"lag_seconds"`
+}

@@ -46,7 +46,7 @@ var Actions = [...]Action{ActionOpen, ActionReopen, ActionTouch, ActionMove, Act
 // Opens reports whether the action makes a ticket if there is none.
 func (a Action) Opens() bool { return a == ActionOpen || a == ActionTouch }
 
-// Command is an order about one ticket, whose shard is [Shard] of Key. It marshals to what POST /v1/tickets takes.
+// Command is an order about one ticket. It marshals to what POST /v1/tickets takes.
 type Command struct {
 	Action Action `json:"action"`
 	Policy string `json:"policy,omitempty"`
@@ -76,6 +76,9 @@ type Command struct {
 	// AcceptedAt is set by [Command.Accept].
 	AcceptedAt time.Time `json:"-"`
 }
+
+// TicketLink names one opening of a ticket in 64 bits, of which half say where it is, whatever the number of shards.
+type TicketLink uint64
 
 // SourcePosition is a message's place in a stream. The zero value is none.
 type SourcePosition struct {
@@ -116,9 +119,6 @@ func (c *Command) PolicyNames(yield func(field, name string) bool) {
 		}
 	}
 }
-
-// Shard says which of n shards holds the ticket.
-func (c *Command) Shard(n int) int { return TicketRequest{Key: c.Key, Link: c.Link}.Shard(n) }
 
 // ParseCommand reads and validates one JSON object. Its strings and Data are slices of data,
 // which must never change. An error is a [*FieldError].

@@ -2,9 +2,6 @@ package wire
 
 import "time"
 
-// QuerySLA tallies the shard's part of an [SLAReport].
-var QuerySLA = Query[SLARequest, SLATally]{Service: Escalator, Op: "sla", Fresh: true}
-
 // MaxSLAGroups is the most rows that a report may have.
 const MaxSLAGroups = 1000
 
@@ -34,18 +31,4 @@ type SLARow struct {
 	Breached   int     `json:"breached"`
 	P50Seconds float64 `json:"p50_seconds"`
 	P90Seconds float64 `json:"p90_seconds"`
-}
-
-// SLATally is what one shard has for each group. It has none if there are over [MaxSLAGroups].
-type SLATally struct {
-	Groups   map[string]SLAGroup `json:"groups"`
-	Overflow bool                `json:"overflow,omitempty"`
-}
-
-// SLAGroup is one shard's part of an [SLARow].
-type SLAGroup struct {
-	Breached int `json:"breached"`
-	// Times has each distinct time used, in rising order, as two uvarints: how many milliseconds it lies above
-	// the one before, and how many tickets took it.
-	Times []byte `json:"times"`
 }

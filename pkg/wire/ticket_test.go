@@ -2,12 +2,9 @@ package wire
 
 import (
 	"errors"
-	"slices"
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/google/go-cmp/cmp"
 )
 
 func TestABadCommandNamesItsField(t *testing.T) {
@@ -49,23 +46,5 @@ func TestACommandTakesItsPolicyFromTheSubject(t *testing.T) {
 	}
 	if _, err := ParseCommandFor("support", []byte(`{"action":"ack","policy":"other","key":"k"}`)); err == nil {
 		t.Error("a command for another policy was taken")
-	}
-}
-
-func TestTicketsRankMostUrgentFirst(t *testing.T) {
-	early, late := time.Unix(1, 0), time.Unix(2, 0)
-	want := []TicketRank{
-		{Priority: 1, OpenedAt: late},
-		{Priority: 4, OpenedAt: early, Key: "b"},
-		{Priority: 4, OpenedAt: late, Key: "a", Policy: "a"},
-		{Priority: 4, OpenedAt: late, Key: "a", Policy: "b"},
-		{OpenedAt: early},
-		{Resolved: true, Priority: 1, OpenedAt: early},
-	}
-	got := slices.Clone(want)
-	slices.Reverse(got)
-	slices.SortFunc(got, TicketRank.Compare)
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Error(diff)
 	}
 }

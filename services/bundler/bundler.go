@@ -15,6 +15,7 @@ import (
 
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/pkg/bundleq"
 	"github.com/sluice/sluice/pkg/wire"
@@ -22,7 +23,7 @@ import (
 
 var reasons = [...]bundleq.Reason{bundleq.Full, bundleq.Flipped, bundleq.Dry, bundleq.Old}
 
-var role = service.Role{Service: wire.Bundler, Input: wire.LogMain, Journal: wire.LogBundles, Stateless: true, Rests: true}
+var role = service.Role{Service: wire.Bundler, Input: protocol.LogMain, Journal: protocol.LogBundles, Stateless: true, Rests: true}
 
 // Run bundles this replica's share of the shards until ctx ends.
 func Run(ctx context.Context, env *service.Env) error {

@@ -11,10 +11,10 @@ import (
 
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/internal/service/servicetest"
-	"github.com/sluice/sluice/pkg/wire"
 )
 
 func TestServiceBundlesOverAHandOver(t *testing.T) {
@@ -39,10 +39,10 @@ func TestServiceBundlesOverAHandOver(t *testing.T) {
 		})
 		defer stop()
 		main = append(main, record.Pack{Records: r.encode(traffic)}.Encode())
-		_, err := journal.Publish(ctx, env.Broker.Log(wire.LogMain, 0), main[len(main)-1])
+		_, err := journal.Publish(ctx, env.Broker.Log(protocol.LogMain, 0), main[len(main)-1])
 		r.must(err)
 		var items []item
-		r.must(env.Broker.Log(wire.LogBundles, 0).Read(ctx, next, func(e journal.Entry) bool {
+		r.must(env.Broker.Log(protocol.LogBundles, 0).Read(ctx, next, func(e journal.Entry) bool {
 			next, items = e.Seq+1, readItems(t, main, [][]byte{e.Data})
 			return len(items) == 0
 		}))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice/internal/format1"
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/transfer"
 	"github.com/sluice/sluice/pkg/wire"
@@ -41,12 +42,12 @@ func exportShard(ctx context.Context, src *transfer.Source, shard int) error {
 		}
 	}
 	// The dispatcher is ahead only if the bundler's last commits are lost. An old control must not act again then.
-	taken, err := src.Log(wire.LogProgress, shard).Progress(ctx)
+	taken, err := src.Log(protocol.LogProgress, shard).Progress(ctx)
 	if err != nil {
 		return err
 	}
 	var m wire.Message
-	main := src.Log(wire.LogMain, shard)
+	main := src.Log(protocol.LogMain, shard)
 	return x.Unread(ctx, func(b *journal.Batch) error {
 		for offset, rec := range b.Records.From(b.From) {
 			at := b.At(offset)
@@ -110,7 +111,7 @@ func splitEvent(t *transfer.Target, rec record.Record, d *record.Decoder) (map[i
 }
 
 func load(ctx context.Context, t *transfer.Target, records iter.Seq[record.Record]) error {
-	main := t.Inputs(wire.LogMain)
+	main := t.Inputs(protocol.LogMain)
 	var d record.Decoder
 	for rec := range records {
 		if rec.Kind() == record.KindEvent {

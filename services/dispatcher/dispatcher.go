@@ -19,6 +19,7 @@ import (
 	"github.com/sluice/sluice/internal/guard"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/outbox"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/internal/sockets"
 	"github.com/sluice/sluice/pkg/wire"
@@ -63,7 +64,7 @@ func (o Options) rememberLimits(shards int, share int64) dedupe.Limits {
 }
 
 var role = service.Role{
-	Service: wire.Dispatcher, Input: wire.LogBundles, Journal: wire.LogProgress, Upstream: wire.LogMain, Rests: true, Followed: event.IsReport,
+	Service: wire.Dispatcher, Input: protocol.LogBundles, Journal: protocol.LogProgress, Upstream: protocol.LogMain, Rests: true, Followed: event.IsReport,
 }
 
 // noticeSender publishes the messages that a shard has for on_end and on_health.
@@ -91,7 +92,7 @@ func Run(ctx context.Context, env *service.Env, o Options) error {
 		defer cancel()
 
 		index := tenure.Index
-		store := bodies.New(b.Packs, b.Log(wire.LogBundles, index), b.Log(wire.LogProgress, index), b.Log(wire.LogMain, index))
+		store := bodies.New(b.Packs, b.Log(protocol.LogBundles, index), b.Log(protocol.LogProgress, index), b.Log(protocol.LogMain, index))
 		s := &shard{index: index, shards: b.Shards, remember: remember, config: env.Config.Current, leased: tenure.Lease.Valid}
 		s.timeline.injected = env.Clock != clock.System{}
 		out := &sender{
@@ -101,7 +102,7 @@ func Run(ctx context.Context, env *service.Env, o Options) error {
 		s.env.AnswerRoom, s.memory = answerBytes, env.Memory
 		s.answer(tenure.Queries, store)
 
-		past := history.New(b.Log(wire.LogHistory, index), history.Limits{For: o.KeepHistory, Bytes: storeShares.History / int64(b.Shards)})
+		past := history.New(b.Log(protocol.LogHistory, index), history.Limits{For: o.KeepHistory, Bytes: storeShares.History / int64(b.Shards)})
 		reports := reporter.New(reporter.Config{
 			Tail: tenure.Tail, Bodies: store, History: past, Notices: noticeSender(b.MainLogs(), index), Listener: newAnnouncer(b, metrics, tenure.Log), Log: tenure.Log,
 		}, env.Clock, env.Health.Watch("history", "writing the history, on_end and on_health of shard "+strconv.Itoa(index)))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice/internal/event"
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/internal/transfer"
@@ -45,10 +46,10 @@ func HistoryPart() transfer.Part {
 // the notices for on_end and on_health to the input. The reader of that drops those which had been published already.
 func (e *exporter) passReports(ctx context.Context, tail *journal.Tail) error {
 	src := e.src
-	log := func(kind wire.Log) journal.Log { return src.Log(kind, e.index) }
+	log := func(kind protocol.Log) journal.Log { return src.Log(kind, e.index) }
 	reader, err := reporter.Open(ctx, reporter.Config{
-		Tail: tail, Bodies: bodies.New(src.Broker.Packs, log(wire.LogBundles), log(wire.LogProgress), log(wire.LogMain)),
-		History: history.New(log(wire.LogHistory), allHistory), Notices: noticeSender(src.MainLogs(), e.index),
+		Tail: tail, Bodies: bodies.New(src.Broker.Packs, log(protocol.LogBundles), log(protocol.LogProgress), log(protocol.LogMain)),
+		History: history.New(log(protocol.LogHistory), allHistory), Notices: noticeSender(src.MainLogs(), e.index),
 		Listener: noListener{}, Now: src.Clock.Now, Log: src.Logger,
 	})
 	if err == nil {
@@ -66,7 +67,7 @@ func (noListener) Discard()                           {}
 
 func exportHistory(ctx context.Context, src *transfer.Source) error {
 	for shard := range src.Broker.Shards {
-		err := src.Log(wire.LogHistory, shard).Entries(ctx, func(e journal.Entry) bool {
+		err := src.Log(protocol.LogHistory, shard).Entries(ctx, func(e journal.Entry) bool {
 			from, records, ok := history.Contents(e)
 			if len(records) > 0 {
 				src.WriteRun(historyPart, shard, transfer.Encode(kindTime, func(c record.Codec) { record.Number(c, &from) }))
@@ -97,7 +98,7 @@ type historyLoader struct {
 func newHistoryLoader(ctx context.Context, t *transfer.Target, shard int) (*historyLoader, error) {
 	ctx, cancel := context.WithTimeout(ctx, transfer.WriteTimeout)
 	defer cancel()
-	progress, err := journal.Measure(ctx, t.Broker.Log(wire.LogProgress, shard))
+	progress, err := journal.Measure(ctx, t.Broker.Log(protocol.LogProgress, shard))
 	if err != nil {
 		return nil, err
 	}
@@ -109,7 +110,7 @@ func newHistoryLoader(ctx context.Context, t *transfer.Target, shard int) (*hist
 	if most > 0 { // no owner could keep more
 		limits.Bytes = service.DivideStore(most, t.Broker.Shards).History / int64(t.Broker.Shards)
 	}
-	w, err := history.New(t.Broker.Log(wire.LogHistory, shard), limits).OpenWriter(ctx)
+	w, err := history.New(t.Broker.Log(protocol.LogHistory, shard), limits).OpenWriter(ctx)
 	return &historyLoader{w, t, history.Position{Commit: progress.Last + 1}}, err
 }
 

@@ -6,6 +6,7 @@ import (
 	"github.com/sluice/sluice/internal/event"
 	"github.com/sluice/sluice/internal/format1"
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 )
@@ -14,8 +15,8 @@ import (
 // bundled, and of which nothing else is known, may have been admitted by one of them, so it is queued again.
 // It may also have ended, but a repeat is better than a loss.
 func (e *exporter) exportOrphans(ctx context.Context, cursor journal.Cursor) error {
-	bundles := e.src.Log(wire.LogBundles, e.index)
-	if whole, err := bundles.WholeFrom(ctx, cursor.Seq); err != nil || whole && !e.src.Log(wire.LogProgress, e.index).Damaged() {
+	bundles := e.src.Log(protocol.LogBundles, e.index)
+	if whole, err := bundles.WholeFrom(ctx, cursor.Seq); err != nil || whole && !e.src.Log(protocol.LogProgress, e.index).Damaged() {
 		return err
 	}
 	bundler, err := bundles.Progress(ctx)
@@ -70,7 +71,7 @@ func (e *exporter) exportOrphans(ctx context.Context, cursor journal.Cursor) err
 	if err != nil {
 		return err
 	}
-	err = e.src.Log(wire.LogMain, e.index).Packs(ctx, func(seq uint64, records record.Records) error {
+	err = e.src.Log(protocol.LogMain, e.index).Packs(ctx, func(seq uint64, records record.Records) error {
 		for _, rec := range records.From(0) {
 			if seq < bundler.Input {
 				adopt(rec, false)

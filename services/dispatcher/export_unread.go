@@ -9,6 +9,7 @@ import (
 	"github.com/sluice/sluice/internal/format1"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/packcache"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/transfer"
 	"github.com/sluice/sluice/pkg/wire"
@@ -21,7 +22,7 @@ func (e *exporter) exportUnread(ctx context.Context, x *transfer.Shard) error {
 			return err
 		}
 	}
-	main := e.src.Broker.Packs.Log(e.src.Log(wire.LogMain, e.index))
+	main := e.src.Broker.Packs.Log(e.src.Log(protocol.LogMain, e.index))
 	var bundle record.Bundle
 	return x.Unread(ctx, func(b *journal.Batch) error {
 		for offset, rec := range b.Records.From(b.From) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluice/sluice/internal/event"
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/query"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
@@ -28,13 +29,13 @@ type historyQueries struct {
 }
 
 func (h *historyQueries) register() {
-	query.Handle(h.server, wire.QueryHistory, func(ctx context.Context, req wire.HistoryRequest) (wire.HistoryPage, error) {
+	query.Handle(h.server, protocol.QueryHistory, func(ctx context.Context, req protocol.HistoryRequest) (protocol.HistoryPage, error) {
 		h.sync(ctx)
 		req.Limit = pageSize(req.Limit)
 		return h.history.Search(ctx, req, h.shard.config().TenantOf)
 	})
-	query.Handle(h.server, wire.QueryBody, h.body)
-	query.Handle(h.server, wire.QueryDispatcherSettled, h.settled)
+	query.Handle(h.server, protocol.QueryBody, h.body)
+	query.Handle(h.server, protocol.QueryDispatcherSettled, h.settled)
 }
 
 func (h *historyQueries) sync(ctx context.Context) {
@@ -44,7 +45,7 @@ func (h *historyQueries) sync(ctx context.Context) {
 }
 
 // body returns a message's record: from where it waits or lies dead, or else from history.
-func (h *historyQueries) body(ctx context.Context, req wire.MessageRequest) ([]byte, error) {
+func (h *historyQueries) body(ctx context.Context, req protocol.MessageRequest) ([]byte, error) {
 	var e record.Encoder
 	for {
 		refs, err := query.OnLoop(ctx, h.server, false, func(time.Time) ([]bodies.Ref, bool) {
@@ -73,17 +74,17 @@ func (h *historyQueries) body(ctx context.Context, req wire.MessageRequest) ([]b
 }
 
 // settled returns once nothing is left to do before the clock moves. What has ended may lead to notices, and those to more work.
-func (h *historyQueries) settled(ctx context.Context, _ wire.None) (wire.None, error) {
+func (h *historyQueries) settled(ctx context.Context, _ protocol.None) (protocol.None, error) {
 	for s := h.shard; ; {
 		before := h.reporter.Progress()
-		_, err := query.OnLoop(ctx, h.server, true, func(now time.Time) (wire.None, bool) {
-			return wire.None{}, s.routes.settled(s.at(now), s.journal.Committed()) && s.journal.Written() == s.journal.Committed()
+		_, err := query.OnLoop(ctx, h.server, true, func(now time.Time) (protocol.None, bool) {
+			return protocol.None{}, s.routes.settled(s.at(now), s.journal.Committed()) && s.journal.Written() == s.journal.Committed()
 		})
 		if err != nil {
-			return wire.None{}, err
+			return protocol.None{}, err
 		}
 		if after, err := h.reporter.Sync(ctx); err != nil || after.Notices == before.Notices {
-			return wire.None{}, err
+			return protocol.None{}, err
 		}
 	}
 }

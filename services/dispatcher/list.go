@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/query"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
@@ -23,14 +24,14 @@ func listedSize(recordSize int) int {
 
 // listing is a page of messages, before their bodies have been loaded.
 type listing struct {
-	wire.MessagesPage
+	protocol.MessagesPage
 	bodies []bodies.Ref
 	size   int
 	full   bool
 }
 
 // step adds to the page what one turn on the loop finds.
-func (l listing) step(s *shard, now time.Time, req wire.MessagesRequest) listing {
+func (l listing) step(s *shard, now time.Time, req protocol.MessagesRequest) listing {
 	r := s.routes.byName[req.Route]
 	if l.Next = nil; r == nil {
 		return l
@@ -47,7 +48,7 @@ func (l listing) step(s *shard, now time.Time, req wire.MessagesRequest) listing
 }
 
 // listMessages looks a page up in the index, and then loads the names and payloads, which only the bodies hold.
-func (s *shard) listMessages(ctx context.Context, q *query.Server, store *bodies.Shard, req wire.MessagesRequest) (wire.MessagesPage, error) {
+func (s *shard) listMessages(ctx context.Context, q *query.Server, store *bodies.Shard, req protocol.MessagesRequest) (protocol.MessagesPage, error) {
 	var l listing
 	for step, rest := 0, req; step == 0 || step < maxListSteps && l.Next != nil && !l.full; step++ {
 		if l.Next != nil {
@@ -55,7 +56,7 @@ func (s *shard) listMessages(ctx context.Context, q *query.Server, store *bodies
 		}
 		found, err := query.OnLoop(ctx, q, step == 0 && !req.Dead, func(now time.Time) (listing, bool) { return l.step(s, now, rest), true })
 		if err != nil {
-			return wire.MessagesPage{}, err
+			return protocol.MessagesPage{}, err
 		}
 		l = found
 	}

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/bodies"
@@ -216,7 +217,7 @@ func TestDeadLettersStayUntilReplayedOrDropped(t *testing.T) {
 	r.run(100 * 24 * time.Hour)
 	r.sim.Crash()
 	listed := 0
-	r.shard.route("r").List(wire.MessagesRequest{Dead: true}, func(*wire.MessageStatus, bodies.Ref) bool { listed++; return true })
+	r.shard.route("r").List(protocol.MessagesRequest{Dead: true}, func(*wire.MessageStatus, bodies.Ref) bool { listed++; return true })
 	equal(t, "listed", listed, 4)
 	r.send(1, wire.Message{Route: "r", ID: ids[0]})
 	equal(t, "dropped", r.control(record.Control{Action: record.ControlDrop, Route: "r", Refs: []wire.Ref{{ID: ids[1]}}}).Affected, 1)

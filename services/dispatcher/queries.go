@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/event"
 	"github.com/sluice/sluice/internal/memory"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/query"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/bodies"
@@ -25,21 +26,21 @@ const (
 )
 
 func (s *shard) answer(q *query.Server, store *bodies.Shard) {
-	query.Answer(q, wire.QueryRoutes, func(now time.Time, req wire.RoutesRequest) (wire.RoutesPage, bool) {
+	query.Answer(q, protocol.QueryRoutes, func(now time.Time, req protocol.RoutesRequest) (protocol.RoutesPage, bool) {
 		return s.routesPage(now, req), true
 	})
-	query.Answer(q, wire.QueryMessage, func(now time.Time, req wire.MessageRequest) (*wire.MessageStatus, bool) {
+	query.Answer(q, protocol.QueryMessage, func(now time.Time, req protocol.MessageRequest) (*wire.MessageStatus, bool) {
 		status := s.message(now, req.Route, event.KeyOf(req.Route, req.To, req.ID))
 		if status != nil {
 			status.Route, status.To, status.ID = req.Route, req.To, req.ID
 		}
 		return status, true
 	})
-	query.Answer(q, wire.QueryControl, func(_ time.Time, token string) (wire.ControlResult, bool) {
+	query.Answer(q, protocol.QueryControl, func(_ time.Time, token string) (protocol.ControlResult, bool) {
 		return s.results.get(token)
 	})
-	query.Answer(q, wire.QueryUsage, func(time.Time, wire.None) (wire.Usage, bool) { return s.usage(), true })
-	query.Handle(q, wire.QueryMessages, func(ctx context.Context, req wire.MessagesRequest) (wire.MessagesPage, error) {
+	query.Answer(q, protocol.QueryUsage, func(time.Time, protocol.None) (protocol.Usage, bool) { return s.usage(), true })
+	query.Handle(q, protocol.QueryMessages, func(ctx context.Context, req protocol.MessagesRequest) (protocol.MessagesPage, error) {
 		return s.listMessages(ctx, q, store, req)
 	})
 }
@@ -75,7 +76,7 @@ func (s *shard) listed() []*tracked {
 	return slices.DeleteFunc(s.routes.sorted(), func(r *tracked) bool { return !r.Listed() })
 }
 
-func (s *shard) routesPage(now time.Time, req wire.RoutesRequest) (page wire.RoutesPage) {
+func (s *shard) routesPage(now time.Time, req protocol.RoutesRequest) (page protocol.RoutesPage) {
 	s.at(now)
 	var routes []*tracked
 	cfg := s.config()
@@ -120,7 +121,7 @@ func failureSize(f *wire.Failure) int {
 	return 150 + 3*len(f.Answer)
 }
 
-func (s *shard) usage() wire.Usage {
+func (s *shard) usage() protocol.Usage {
 	stored, held := map[string]int64{}, map[string]int64{}
 	add := func(name string, u route.Usage) {
 		if u.Stored > 0 {
@@ -135,7 +136,7 @@ func (s *shard) usage() wire.Usage {
 		add(name, r.Usage())
 	}
 	tenantsStored, tenantsHeld := byTenant(s.config(), stored), byTenant(s.config(), held)
-	usage := wire.Usage{Memory: s.memory.Usage(held)}
+	usage := protocol.Usage{Memory: s.memory.Usage(held)}
 	usage.Bytes, usage.Routes = memory.Largest(stored)
 	usage.Bytes -= s.env.Shared.Repeats()
 	maps.Copy(usage.Routes, tenantsStored)
@@ -143,12 +144,12 @@ func (s *shard) usage() wire.Usage {
 	return usage
 }
 
-// byTenant adds up what routes hold, for the largest tenants, each under its [wire.TenantHolder].
+// byTenant adds up what routes hold, for the largest tenants, each under its [protocol.TenantHolder].
 func byTenant(cfg *config.Snapshot, routes map[string]int64) map[string]int64 {
 	tenants := map[string]int64{}
 	for name, bytes := range routes {
 		if tenant := cfg.TenantOf(name); tenant != "" {
-			tenants[wire.TenantHolder(tenant)] += bytes
+			tenants[protocol.TenantHolder(tenant)] += bytes
 		}
 	}
 	_, largest := memory.Largest(tenants)

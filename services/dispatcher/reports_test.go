@@ -16,6 +16,7 @@ import (
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/journal/journaltest"
 	"github.com/sluice/sluice/internal/outbox"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector"
@@ -95,7 +96,7 @@ func (rs *reports) catchUp() {
 // entries returns all of history that matches, oldest first.
 func (r *rig) entries(f wire.HistoryFilter) (all []wire.HistoryEntry) {
 	for before := uint64(math.MaxUint64); before != 0; {
-		page, err := r.reports.history.Search(r.Context(), wire.HistoryRequest{HistoryFilter: f, Before: before, Limit: maxPage}, func(string) string { return "" })
+		page, err := r.reports.history.Search(r.Context(), protocol.HistoryRequest{HistoryFilter: f, Before: before, Limit: maxPage}, func(string) string { return "" })
 		if err != nil {
 			r.Fatal(err)
 		}

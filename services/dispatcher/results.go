@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/internal/protocol"
 )
 
 // maxResults bounds the results of controls that are kept for their senders to ask about.
@@ -13,7 +13,7 @@ const maxResults = 4096
 // results are what controls did, by token. A control with no token has none.
 type results struct {
 	underWay     map[string]bool
-	newer, older map[string]wire.ControlResult
+	newer, older map[string]protocol.ControlResult
 }
 
 func (rs *results) begin(token string) {
@@ -23,17 +23,17 @@ func (rs *results) begin(token string) {
 	rs.underWay[strings.Clone(token)] = true
 }
 
-func (rs *results) finish(token string, result wire.ControlResult) {
+func (rs *results) finish(token string, result protocol.ControlResult) {
 	if delete(rs.underWay, token); token == "" {
 		return
 	}
 	if rs.newer == nil || len(rs.newer) >= maxResults/2 {
-		rs.newer, rs.older = map[string]wire.ControlResult{}, rs.newer
+		rs.newer, rs.older = map[string]protocol.ControlResult{}, rs.newer
 	}
 	rs.newer[token] = result
 }
 
 // get returns a control's result, unless it is still being carried out. That of one that this owner did not read is not Known.
-func (rs *results) get(token string) (wire.ControlResult, bool) {
+func (rs *results) get(token string) (protocol.ControlResult, bool) {
 	return cmp.Or(rs.newer[token], rs.older[token]), !rs.underWay[token]
 }

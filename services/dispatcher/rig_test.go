@@ -12,6 +12,7 @@ import (
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/journal/journaltest"
 	"github.com/sluice/sluice/internal/packcache"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/bodies"
@@ -201,7 +202,7 @@ func (r *rig) order(controls ...record.Control) {
 }
 
 // control has an order carried out, and returns what it did.
-func (r *rig) control(c record.Control) wire.ControlResult {
+func (r *rig) control(c record.Control) protocol.ControlResult {
 	r.nextID++
 	c.Token = fmt.Sprint("token", r.nextID)
 	r.order(c)
@@ -304,7 +305,7 @@ func (r *rig) advance(f *simFlight) bool {
 }
 
 func (r *rig) route(name string) wire.RouteStatus {
-	for _, status := range r.shard.routesPage(r.sim.Now, wire.RoutesRequest{Route: name}).Routes {
+	for _, status := range r.shard.routesPage(r.sim.Now, protocol.RoutesRequest{Route: name}).Routes {
 		return status
 	}
 	return wire.RouteStatus{}

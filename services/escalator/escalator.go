@@ -15,6 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/memory"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/query"
 	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/internal/sla"
@@ -22,7 +23,7 @@ import (
 	"github.com/sluice/sluice/services/escalator/internal/ladder"
 )
 
-var role = service.Role{Service: wire.Escalator, Input: wire.LogCommands, Journal: wire.LogTickets}
+var role = service.Role{Service: wire.Escalator, Input: protocol.LogCommands, Journal: protocol.LogTickets}
 
 // Run is one replica of the escalator. When ctx ends it hands its shards over, and returns.
 func Run(ctx context.Context, env *service.Env) error {
@@ -52,8 +53,8 @@ func (t *tenure) run(ctx context.Context) error {
 	defer due.close()
 	shardOf := func(route string) int { return t.env.Config.Current().Shard(route, b.Shards) }
 	sender := &sender{main: mainSender(t.shard.Index, b.MainLogs()), due: due,
-		message: func(ctx context.Context, req wire.MessageRequest) (*wire.MessageStatus, error) {
-			return query.Ask(ctx, b, wire.QueryMessage, shardOf(req.Route), req)
+		message: func(ctx context.Context, req protocol.MessageRequest) (*wire.MessageStatus, error) {
+			return query.Ask(ctx, b, protocol.QueryMessage, shardOf(req.Route), req)
 		}}
 
 	var sending sync.WaitGroup
@@ -77,8 +78,8 @@ func (t *tenure) run(ctx context.Context) error {
 	}
 	shares := newRouteShares(store.Capacity, b.Shards)
 	sending.Go(func() {
-		shares.run(ctx, func(ctx context.Context) ([]wire.Usage, error) {
-			return query.AskAll(ctx, b, wire.QueryUsage, func(int) wire.None { return wire.None{} })
+		shares.run(ctx, func(ctx context.Context) ([]protocol.Usage, error) {
+			return query.AskAll(ctx, b, protocol.QueryUsage, func(int) protocol.None { return protocol.None{} })
 		})
 	})
 	if t.shard.Index == 0 { // --max-store may have been lowered
@@ -149,40 +150,40 @@ func (t *tenure) followConfig(now time.Time) {
 
 func (t *tenure) answerQueries() {
 	queries := t.shard.Queries
-	query.Answer(queries, wire.QueryTicket, func(now time.Time, req wire.TicketRequest) (*wire.Ticket, bool) {
+	query.Answer(queries, protocol.QueryTicket, func(now time.Time, req protocol.TicketRequest) (*wire.Ticket, bool) {
 		return t.tickets.Ticket(req, instant(now)), true
 	})
-	query.Answer(queries, wire.QueryTickets, func(now time.Time, req wire.TicketsRequest) (wire.TicketsPage, bool) {
+	query.Answer(queries, protocol.QueryTickets, func(now time.Time, req protocol.TicketsRequest) (protocol.TicketsPage, bool) {
 		return t.tickets.List(req, instant(now)), true
 	})
-	query.Answer(queries, wire.QueryTicketCounts, func(time.Time, wire.None) (map[string]wire.TicketCounts, bool) {
+	query.Answer(queries, protocol.QueryTicketCounts, func(time.Time, protocol.None) (map[string]wire.TicketCounts, bool) {
 		return t.tickets.Counts(), true
 	})
-	query.Answer(queries, wire.QueryEscalatorStatus, func(now time.Time, _ wire.None) (wire.EscalatorStatus, bool) {
+	query.Answer(queries, protocol.QueryEscalatorStatus, func(now time.Time, _ protocol.None) (protocol.EscalatorStatus, bool) {
 		status := t.status(now)
 		stored, held := t.usage()
 		_, status.Policies = memory.Largest(stored)
 		status.Memory = t.env.Memory.Usage(held)
 		return status, true
 	})
-	query.Handle(queries, wire.QuerySLA, func(ctx context.Context, req wire.SLARequest) (wire.SLATally, error) {
-		outcomes, err := query.OnLoop(ctx, queries, wire.QuerySLA.Fresh, func(now time.Time) (ladder.Outcomes, bool) {
+	query.Handle(queries, protocol.QuerySLA, func(ctx context.Context, req wire.SLARequest) (protocol.SLATally, error) {
+		outcomes, err := query.OnLoop(ctx, queries, protocol.QuerySLA.Fresh, func(now time.Time) (ladder.Outcomes, bool) {
 			return t.tickets.Outcomes(instant(now)), true
 		})
 		if err != nil {
-			return wire.SLATally{}, err
+			return protocol.SLATally{}, err
 		}
 		return tally(outcomes, req)
 	})
-	query.Answer(queries, wire.QueryEscalatorSettled, func(now time.Time, _ wire.None) (wire.EscalatorSettled, bool) {
-		return wire.EscalatorSettled{NextAt: wakeTime(t.tickets.Next(false))}, t.settled(now)
+	query.Answer(queries, protocol.QueryEscalatorSettled, func(now time.Time, _ protocol.None) (protocol.EscalatorSettled, bool) {
+		return protocol.EscalatorSettled{NextAt: wakeTime(t.tickets.Next(false))}, t.settled(now)
 	})
 }
 
-func tally(outcomes ladder.Outcomes, req wire.SLARequest) (wire.SLATally, error) {
+func tally(outcomes ladder.Outcomes, req wire.SLARequest) (protocol.SLATally, error) {
 	t, err := sla.NewTally(req)
 	if err != nil {
-		return wire.SLATally{}, err
+		return protocol.SLATally{}, err
 	}
 	for o := range outcomes.All {
 		t.Add(o)

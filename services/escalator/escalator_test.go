@@ -17,6 +17,7 @@ import (
 	"github.com/sluice/sluice/internal/acklink"
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/query"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/service"
@@ -75,10 +76,10 @@ func (d *deployment) command(action wire.Action, keys ...string) {
 	for _, key := range keys {
 		c := wire.Command{Action: action, Policy: "p", Key: key}
 		d.must(c.Accept(d.clock.Now()))
-		record.EncodeCommand(&records[wire.Shard(key, len(records))], &c)
+		record.EncodeCommand(&records[protocol.Shard(key, len(records))], &c)
 	}
 	for shard := range records {
-		_, err := journal.Publish(d.Context(), d.Broker.Log(wire.LogCommands, shard), record.Pack{Records: records[shard].Encoded()}.Encode())
+		_, err := journal.Publish(d.Context(), d.Broker.Log(protocol.LogCommands, shard), record.Pack{Records: records[shard].Encoded()}.Encode())
 		d.must(err)
 	}
 }
@@ -90,7 +91,7 @@ func (d *deployment) moveTo(offset time.Duration) {
 	ctx, cancel := context.WithTimeout(d.Context(), time.Minute)
 	defer cancel()
 	for {
-		_, err := query.AskAll(ctx, d.Broker, wire.QueryEscalatorSettled, func(int) wire.None { return wire.None{} })
+		_, err := query.AskAll(ctx, d.Broker, protocol.QueryEscalatorSettled, func(int) protocol.None { return protocol.None{} })
 		if err == nil || ctx.Err() != nil {
 			d.must(err)
 			return
@@ -100,7 +101,7 @@ func (d *deployment) moveTo(offset time.Duration) {
 
 func (d *deployment) ticket(key string) *wire.Ticket {
 	d.Helper()
-	ticket, err := query.Ask(d.Context(), d.Broker, wire.QueryTicket, wire.Shard(key, d.Broker.Shards), wire.TicketRequest{Policy: "p", Key: key})
+	ticket, err := query.Ask(d.Context(), d.Broker, protocol.QueryTicket, protocol.Shard(key, d.Broker.Shards), protocol.TicketRequest{Policy: "p", Key: key})
 	d.must(err)
 	return ticket
 }
@@ -132,7 +133,7 @@ func (d *deployment) fired(want ...string) {
 // mail lists what the main log has for that route: each notice's recipient, or "withdrawn".
 func (d *deployment) mail() (got []string) {
 	d.Helper()
-	log := d.Broker.Log(wire.LogMain, wire.Shard("mail", d.Broker.Shards))
+	log := d.Broker.Log(protocol.LogMain, protocol.Shard("mail", d.Broker.Shards))
 	for seq := uint64(1); ; seq++ {
 		entry, err := log.Get(d.Context(), seq)
 		if errors.Is(err, journal.ErrNotFound) {
@@ -168,8 +169,8 @@ func TestTheLadderFiresEachLevelOnceAndNeverEarly(t *testing.T) {
 	}
 
 	claim, _ := acklink.Verify(d.Broker.Key, strings.TrimPrefix(d.due()[0].AckURL, d.PublicURL()+acklink.Path))
-	name := wire.TicketRequest{Link: claim.Ticket}
-	linked, err := query.Ask(d.Context(), d.Broker, wire.QueryTicket, name.Shard(d.Broker.Shards), name)
+	name := protocol.TicketRequest{Link: claim.Ticket}
+	linked, err := query.Ask(d.Context(), d.Broker, protocol.QueryTicket, name.Shard(d.Broker.Shards), name)
 	d.must(err)
 	d.same("the link's ticket", linked, d.ticket("k"))
 	d.command(wire.ActionAck, "k")
@@ -197,7 +198,7 @@ func TestANewTicketWakesASleepingEscalator(t *testing.T) {
 	d.must(err)
 	var e record.Encoder
 	record.EncodeCommand(&e, &wire.Command{Action: wire.ActionOpen, Policy: "p", Key: "old", At: servicetest.Start.Add(-50 * time.Minute), AcceptedAt: d.clock.Now()})
-	_, err = journal.Publish(d.Context(), d.Broker.Log(wire.LogCommands, wire.Shard("old", 2)), record.Pack{Records: e.Encoded()}.Encode())
+	_, err = journal.Publish(d.Context(), d.Broker.Log(protocol.LogCommands, protocol.Shard("old", 2)), record.Pack{Records: e.Encoded()}.Encode())
 	d.must(err)
 	d.clock.Set(servicetest.Start.Add(7*time.Hour + 10*time.Minute))
 	msg, err := events.NextMsg(time.Minute)
@@ -257,10 +258,10 @@ func TestThousandsDueAtOnceEachFireOnceAcrossAHandOver(t *testing.T) {
 	d.must(err)
 	d.same("due events and notices", []int{int(info.State.Msgs), len(d.mail())}, []int{len(keys), len(keys)})
 
-	counts, err := query.AskAll(d.Context(), d.Broker, wire.QueryTicketCounts, func(int) wire.None { return wire.None{} })
+	counts, err := query.AskAll(d.Context(), d.Broker, protocol.QueryTicketCounts, func(int) protocol.None { return protocol.None{} })
 	d.must(err)
 	d.same("counts", counts[0]["p"].Plus(counts[1]["p"]), wire.TicketCounts{Open: len(keys)})
-	page, err := query.Ask(d.Context(), d.Broker, wire.QueryTickets, 0, wire.TicketsRequest{Level: "low", Limit: 10})
+	page, err := query.Ask(d.Context(), d.Broker, protocol.QueryTickets, 0, protocol.TicketsRequest{Level: "low", Limit: 10})
 	d.must(err)
 	d.same("a page", []any{len(page.Tickets), page.More}, []any{10, true})
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/outbox"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/transfer"
 	"github.com/sluice/sluice/pkg/wire"
@@ -31,7 +32,7 @@ type loader struct {
 }
 
 func load(ctx context.Context, t *transfer.Target, records iter.Seq[record.Record]) (err error) {
-	l := &loader{target: t, commands: t.Inputs(wire.LogCommands)}
+	l := &loader{target: t, commands: t.Inputs(protocol.LogCommands)}
 	if err := l.checkRemovedPolicies(records); err != nil {
 		return err
 	}
@@ -90,20 +91,20 @@ func (l *loader) take(ctx context.Context, rec record.Record) error {
 		if err != nil {
 			return err
 		}
-		return l.write(ctx, wire.Shard(key, shards), rec)
+		return l.write(ctx, protocol.Shard(key, shards), rec)
 	case rec.Kind() == record.KindCommand:
 		var c wire.Command
 		if err := record.DecodeCommand(d, &c); err != nil {
 			return err
 		}
-		return l.commands.Add(ctx, c.Shard(shards), rec)
+		return l.commands.Add(ctx, protocol.TicketOf(&c).Shard(shards), rec)
 	case rec.Kind() == kindFollowUp:
 		entry := outbox.Entry{SideLanes: []int{followUpLane}, Body: d.Bytes()}
 		key := ladder.DecodeOutgoing(d.Reset(entry.Body)).Event.Key
 		if d.Err() != nil {
 			return d.Err()
 		}
-		shard := wire.Shard(key, shards)
+		shard := protocol.Shard(key, shards)
 		l.outboxes[shard].Add(l.journals[shard].Write(entry.Size()), entry)
 		return l.journals[shard].StoreFull(ctx)
 	case rec.Kind() == kindDueEvent:

@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/outbox"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/escalator/internal/ladder"
@@ -54,7 +55,7 @@ type sender struct {
 	main outbox.Sender
 	due  dueStream
 	// message asks a route's dispatcher what became of a message. It gives nil for one that is unknown or forgotten.
-	message func(context.Context, wire.MessageRequest) (*wire.MessageStatus, error)
+	message func(context.Context, protocol.MessageRequest) (*wire.MessageStatus, error)
 }
 
 func mainSender(shard int, main []journal.Log) outbox.Sender {
@@ -116,7 +117,7 @@ func (s *sender) followUps(ctx context.Context, items []outbox.Item) []*ladder.O
 			asking.Go(func() error {
 				ids := outs[i].NoticeIDs(r)
 				told[i][j] = len(ids) == 0 || slices.ContainsFunc(ids, func(id string) bool {
-					return s.mayHaveArrived(ctx, wire.MessageRequest{Route: r.Route, Ref: wire.Ref{To: r.To, ID: id}})
+					return s.mayHaveArrived(ctx, protocol.MessageRequest{Route: r.Route, Ref: wire.Ref{To: r.To, ID: id}})
 				})
 				return nil
 			})
@@ -131,7 +132,7 @@ func (s *sender) followUps(ctx context.Context, items []outbox.Item) []*ladder.O
 
 // mayHaveArrived is false only for a notice that is known to have ended unsent. One that still waits after its
 // withdrawal is in flight, or tells of a breach and will leave.
-func (s *sender) mayHaveArrived(ctx context.Context, notice wire.MessageRequest) bool {
+func (s *sender) mayHaveArrived(ctx context.Context, notice protocol.MessageRequest) bool {
 	for ctx.Err() == nil {
 		if m, err := s.message(ctx, notice); err == nil {
 			return m == nil || m.State == wire.MessageDelivered || m.State == wire.MessageWaiting

@@ -8,7 +8,7 @@ import (
 
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/memory"
-	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/internal/protocol"
 )
 
 // Of the capacity that other routes leave, ingest lets a route fill half. Tickets cannot be refused at the door, so
@@ -34,7 +34,7 @@ type routeShares struct {
 	wanted           chan struct{}
 
 	mu    sync.Mutex
-	usage wire.Usage // of all shards; its memory has no limit until they have answered
+	usage protocol.Usage // of all shards; its memory has no limit until they have answered
 	// sent has each route that this shard has sent to, with what it has since usage was asked for.
 	sent      map[string]sentLoad
 	sentTotal sentLoad
@@ -98,7 +98,7 @@ func (r *routeShares) note(route string, l sentLoad, sign int64) {
 }
 
 // run measures the routes as that is wanted, until ctx ends.
-func (r *routeShares) run(ctx context.Context, ask func(context.Context) ([]wire.Usage, error)) {
+func (r *routeShares) run(ctx context.Context, ask func(context.Context) ([]protocol.Usage, error)) {
 	for again := (<-chan time.Time)(nil); ; {
 		select {
 		case <-r.wanted:
@@ -114,7 +114,7 @@ func (r *routeShares) run(ctx context.Context, ask func(context.Context) ([]wire
 }
 
 // measure reports whether a route is nearly full. While a dispatcher does not answer, what was sent adds up.
-func (r *routeShares) measure(ctx context.Context, ask func(context.Context) ([]wire.Usage, error)) (nearlyFull bool) {
+func (r *routeShares) measure(ctx context.Context, ask func(context.Context) ([]protocol.Usage, error)) (nearlyFull bool) {
 	r.mu.Lock()
 	sentBefore := maps.Clone(r.sent)
 	r.mu.Unlock()
@@ -135,8 +135,8 @@ func (r *routeShares) measure(ctx context.Context, ask func(context.Context) ([]
 }
 
 // sumUsage adds up the shards. They must all fit the smallest of their owners.
-func sumUsage(shards []wire.Usage) wire.Usage {
-	sum := wire.Usage{Routes: map[string]int64{}, Memory: wire.MemoryUsage{Holders: map[string]int64{}}}
+func sumUsage(shards []protocol.Usage) protocol.Usage {
+	sum := protocol.Usage{Routes: map[string]int64{}, Memory: protocol.MemoryUsage{Holders: map[string]int64{}}}
 	for i, shard := range shards {
 		sum.Bytes += shard.Bytes
 		sum.Memory.Bytes += shard.Memory.Bytes

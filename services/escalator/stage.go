@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/outbox"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
@@ -278,8 +279,8 @@ func (s *stage) settled(now time.Time) bool {
 	return s.tickets.Next(false) > instant(now) && s.outbox.Empty() && s.journal.Written() == s.journal.Committed()
 }
 
-func (s *stage) status(now time.Time) wire.EscalatorStatus {
-	status := wire.EscalatorStatus{Problems: s.incidents.recent(now), DueBytes: int64(s.outbox.SideBytes(dueLane))}
+func (s *stage) status(now time.Time) protocol.EscalatorStatus {
+	status := protocol.EscalatorStatus{Problems: s.incidents.recent(now), DueBytes: int64(s.outbox.SideBytes(dueLane))}
 	status.TicketBytes = s.journal.Own.Live() - status.DueBytes
 	if waiting, oldest := s.outbox.SideBacklog(dueLane); waiting > 0 {
 		status.Due = wire.DueStatus{Waiting: waiting, LagSeconds: max(now.Sub(outgoingOf(oldest).Event.At), 0).Seconds()}

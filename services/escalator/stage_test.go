@@ -18,6 +18,7 @@ import (
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/journal/journaltest"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/escalator/internal/ladder"
@@ -67,13 +68,13 @@ func newTestStage(t testing.TB, j *journal.Journal, snapshot *config.Snapshot, s
 		t.Fatal(err)
 	}
 	return newStage(j, stageConfig{
-		tickets: tickets, shards: shards, shardOf: func(route string) int { return wire.Shard(route, shards) }, send: send, maxDueBacklog: 256 << 20,
+		tickets: tickets, shards: shards, shardOf: func(route string) int { return protocol.Shard(route, shards) }, send: send, maxDueBacklog: 256 << 20,
 		routeShares: newRouteShares(1<<40, shards), incidents: newIncidents(slog.New(slog.DiscardHandler), newMetrics(prometheus.NewRegistry())),
 	})
 }
 
 func (w *world) ticket(key string) *wire.Ticket {
-	return w.stage.tickets.Ticket(wire.TicketRequest{Policy: "p", Key: key}, instant(w.Now))
+	return w.stage.tickets.Ticket(protocol.TicketRequest{Policy: "p", Key: key}, instant(w.Now))
 }
 
 func newWorld(t *testing.T, seed uint64, text string) *world {
@@ -98,7 +99,7 @@ func newWorld(t *testing.T, seed uint64, text string) *world {
 }
 
 // message plays a dispatcher that has delivered all mail, and no SMS.
-func (w *world) message(_ context.Context, req wire.MessageRequest) (*wire.MessageStatus, error) {
+func (w *world) message(_ context.Context, req protocol.MessageRequest) (*wire.MessageStatus, error) {
 	if req.Route == "mail" {
 		return &wire.MessageStatus{State: wire.MessageDelivered}, nil
 	}
@@ -198,7 +199,7 @@ func (w *world) mainRecords() (notices map[string]int, waiting map[string]int) {
 				var c record.Control
 				if r.Kind() == record.KindControl && c.Decode(record.NewDecoder(r.Body())) == nil {
 					delete(waiting, c.Route+c.Tag)
-				} else if record.DecodeMessage(record.NewDecoder(r.Body()), &m) == nil && wire.Shard(m.Route, len(w.main)) == shard {
+				} else if record.DecodeMessage(record.NewDecoder(r.Body()), &m) == nil && protocol.Shard(m.Route, len(w.main)) == shard {
 					notices[m.ID]++
 					waiting[m.Route+m.Tag]++
 				}
@@ -354,7 +355,7 @@ func TestFiringWaitsWhileTheOutboxIsFullButAPageDoesNot(t *testing.T) {
 	w.Settle()
 	w.Now = w.Wake
 	w.Settle()
-	if page := w.stage.tickets.Ticket(wire.TicketRequest{Policy: "page", Key: "k"}, 0); page.Level != "page" {
+	if page := w.stage.tickets.Ticket(protocol.TicketRequest{Policy: "page", Key: "k"}, 0); page.Level != "page" {
 		t.Errorf("the page waits: %+v", page)
 	}
 	if w.settle(); len(w.due) != n+1 {

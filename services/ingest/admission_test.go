@@ -6,14 +6,14 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/service"
-	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest"
 )
 
 func cutMain(t testing.TB, env *service.Env) {
 	for shard := range env.Broker.Shards {
-		log := env.Broker.Log(wire.LogMain, shard)
+		log := env.Broker.Log(protocol.LogMain, shard)
 		x, err := log.Extent(t.Context())
 		must(t, err)
 		must(t, log.Cut(t.Context(), x.Last+1))
@@ -52,14 +52,14 @@ func TestABurstOnTwoReplicasStopsWithinTheLimitAndRecovers(t *testing.T) {
 // holdMost makes the store small, and stands in for dispatchers that say what one route holds. With 2 MiB it is full.
 func holdMost(t testing.TB, env *service.Env, route string, held func() int64) {
 	env.MaxStore = 16 << 20
-	owner(t, env, wire.QueryUsage, func(shard int, _ wire.None) wire.Usage {
-		if shard != wire.Shard(route, shards) {
-			return wire.Usage{Memory: env.Memory.Usage(nil)}
+	owner(t, env, protocol.QueryUsage, func(shard int, _ protocol.None) protocol.Usage {
+		if shard != protocol.Shard(route, shards) {
+			return protocol.Usage{Memory: env.Memory.Usage(nil)}
 		}
-		return wire.Usage{Bytes: held(), Routes: map[string]int64{route: held()}, Memory: env.Memory.Usage(nil)}
+		return protocol.Usage{Bytes: held(), Routes: map[string]int64{route: held()}, Memory: env.Memory.Usage(nil)}
 	})
 	for range 4 {
-		_, err := env.Broker.JS.Publish(t.Context(), env.Broker.Namespace.Log(wire.LogBundles, wire.Shard(route, shards)), make([]byte, 512<<10))
+		_, err := env.Broker.JS.Publish(t.Context(), protocol.LogSubject(env.Broker.Namespace, protocol.LogBundles, protocol.Shard(route, shards)), make([]byte, 512<<10))
 		must(t, err)
 	}
 }
@@ -70,7 +70,7 @@ func TestAFullRouteStopsNoOther(t *testing.T) {
 	var held atomic.Int64
 	held.Store(2 << 20)
 	holdMost(t, env, "sms", held.Load)
-	owner(t, env, wire.QueryControl, func(int, string) wire.ControlResult { return wire.ControlResult{Known: true, Affected: 3} })
+	owner(t, env, protocol.QueryControl, func(int, string) protocol.ControlResult { return protocol.ControlResult{Known: true, Affected: 3} })
 	r := startOn(t, env, ingest.Options{})
 
 	mixed := line("sms", 1) + line("mail", 2) + line("sms", 3) + line("mail", 4)

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/sluicetest"
 	"github.com/sluice/sluice/pkg/wire"
@@ -17,7 +18,7 @@ import (
 // startConfirming runs an ingest behind which each control affects one thing.
 func startConfirming(t *testing.T, config string) *replica {
 	env := newEnv(t, config)
-	owner(t, env, wire.QueryControl, func(int, string) wire.ControlResult { return wire.ControlResult{Known: true, Affected: 1} })
+	owner(t, env, protocol.QueryControl, func(int, string) protocol.ControlResult { return protocol.ControlResult{Known: true, Affected: 1} })
 	return startOn(t, env, ingest.Options{})
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sluice/sluice/internal/acklink"
 	"github.com/sluice/sluice/internal/format1"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest"
 )
@@ -85,11 +86,11 @@ func TestARoutingKeyThatCannotBeReadIsTriedAgain(t *testing.T) {
 func TestOnlyAPostToAnAckLinkAcks(t *testing.T) {
 	t.Parallel()
 	env := newEnv(t, baseConfig)
-	owner(t, env, wire.QueryTicket, func(int, wire.TicketRequest) *wire.Ticket {
+	owner(t, env, protocol.QueryTicket, func(int, protocol.TicketRequest) *wire.Ticket {
 		return &wire.Ticket{State: wire.TicketOpen, Opening: 7, Summary: "<script>alert(1)</script>"}
 	})
 	r := startOn(t, env, ingest.Options{Token: "operator"})
-	claim := acklink.Claim{Ticket: wire.NewTicketLink("T-1", 7)}
+	claim := acklink.Claim{Ticket: protocol.NewTicketLink("T-1", 7)}
 	link := acklink.NewSigner(env.Broker.Key).URL("", claim)
 	long := func(opening uint64) string { // as the first release sent them
 		return acklink.Path + format1.SignAckLink(env.Broker.Key, format1.AckLink{Policy: "since-removed", Key: "T-1", Opening: opening})

@@ -18,6 +18,7 @@ import (
 
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/internal/service/servicetest"
@@ -171,7 +172,7 @@ func decode[T any](r response) (value T) {
 
 // stored decodes the records of one kind that a log holds, shard after shard. Like any reader,
 // it skips a pack that was stored again because its acknowledgement was late.
-func stored[T any](t testing.TB, env *service.Env, log wire.Log, kind record.Kind, read func(*record.Decoder, *T) error) (all []T) {
+func stored[T any](t testing.TB, env *service.Env, log protocol.Log, kind record.Kind, read func(*record.Decoder, *T) error) (all []T) {
 	t.Helper()
 	for shard := range env.Broker.Shards {
 		stream, numbers := env.Broker.Log(log, shard), map[string]uint64{}
@@ -202,15 +203,15 @@ func stored[T any](t testing.TB, env *service.Env, log wire.Log, kind record.Kin
 }
 
 func (r *replica) messages() []wire.Message {
-	return stored(r.t, r.env, wire.LogMain, record.KindMessage, record.DecodeMessage)
+	return stored(r.t, r.env, protocol.LogMain, record.KindMessage, record.DecodeMessage)
 }
 
 func (r *replica) controls() []record.Control {
-	return stored(r.t, r.env, wire.LogMain, record.KindControl, func(d *record.Decoder, c *record.Control) error { return c.Decode(d) })
+	return stored(r.t, r.env, protocol.LogMain, record.KindControl, func(d *record.Decoder, c *record.Control) error { return c.Decode(d) })
 }
 
 func (r *replica) commands() []wire.Command {
-	return stored(r.t, r.env, wire.LogCommands, record.KindCommand, record.DecodeCommand)
+	return stored(r.t, r.env, protocol.LogCommands, record.KindCommand, record.DecodeCommand)
 }
 
 func payloads(messages []wire.Message) (all []string) {
@@ -243,9 +244,9 @@ func (r *replica) metric(name string, labels ...string) (sum float64) {
 }
 
 // owner answers one query for every shard, in place of a service that is not running.
-func owner[Req, Resp any](t testing.TB, env *service.Env, q wire.Query[Req, Resp], answer func(shard int, req Req) Resp) {
+func owner[Req, Resp any](t testing.TB, env *service.Env, q protocol.Query[Req, Resp], answer func(shard int, req Req) Resp) {
 	for shard := range env.Broker.Shards {
-		_, err := env.Broker.Conn.Subscribe(env.Broker.Namespace.Query(q.Service, shard), func(msg *nats.Msg) {
+		_, err := env.Broker.Conn.Subscribe(protocol.QuerySubject(env.Broker.Namespace, q.Service, shard), func(msg *nats.Msg) {
 			var req Req
 			if msg.Header.Get("Sluice-Op") == q.Op && json.Unmarshal(msg.Data, &req) == nil {
 				data, _ := json.Marshal(answer(shard, req))

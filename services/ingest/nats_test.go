@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/service/servicetest"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest"
@@ -34,7 +35,7 @@ func TestAJetStreamPublishIsAcknowledged(t *testing.T) {
 		"Sluice-Send-At": {"2027-03-01T09:00:00Z"}, "Sluice-Expires-At": {"2027-03-01T09:05:00Z"},
 	}}, jetstream.WithMsgID("otp-17"))
 	must(t, err)
-	if want := fmt.Sprint("SLUICE_MAIN_", wire.Shard("sms", shards)); ack.Stream != want || ack.Sequence != 1 {
+	if want := fmt.Sprint("SLUICE_MAIN_", protocol.Shard("sms", shards)); ack.Stream != want || ack.Sequence != 1 {
 		t.Errorf("acknowledged with %+v", ack)
 	}
 	want := []wire.Message{{

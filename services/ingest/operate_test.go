@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/internal/acklink"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest"
 )
@@ -28,7 +29,7 @@ func TestWithTheOtherServicesDown(t *testing.T) {
 			t.Parallel()
 			r := start(t)
 			if call == "POST /ack/" {
-				call += acklink.NewSigner(r.env.Broker.Key).Sign(acklink.Claim{Ticket: wire.NewTicketLink("T-1", 1)})
+				call += acklink.NewSigner(r.env.Broker.Key).Sign(acklink.Claim{Ticket: protocol.NewTicketLink("T-1", 1)})
 			}
 			r.do(call, "{}").want(want.status, want.says)
 		})
@@ -38,7 +39,7 @@ func TestWithTheOtherServicesDown(t *testing.T) {
 func TestAnUnclearSelectionNeverMeansAll(t *testing.T) {
 	t.Parallel()
 	env := newEnv(t, baseConfig)
-	owner(t, env, wire.QueryControl, func(int, string) wire.ControlResult { return wire.ControlResult{Known: true, Affected: 1} })
+	owner(t, env, protocol.QueryControl, func(int, string) protocol.ControlResult { return protocol.ControlResult{Known: true, Affected: 1} })
 	r := startOn(t, env, ingest.Options{})
 	for _, body := range []string{
 		" ", "{}", "[]", "null", `"all"`, `{"all":false}`, `{"all":"true"}`, `{"tag":""}`, `{"tag":null}`, `{"messages":[]}`, `{"messages":[{}]}`,
@@ -87,7 +88,7 @@ func TestRoutesThroughTheAPI(t *testing.T) {
 func TestApply(t *testing.T) {
 	t.Parallel()
 	env := newEnv(t, baseConfig)
-	owner(t, env, wire.QueryTicketCounts, func(int, wire.None) map[string]wire.TicketCounts {
+	owner(t, env, protocol.QueryTicketCounts, func(int, protocol.None) map[string]wire.TicketCounts {
 		return map[string]wire.TicketCounts{"support": {Open: 2, Acked: 1, Resolved: 9}}
 	})
 	r := startOn(t, env, ingest.Options{})

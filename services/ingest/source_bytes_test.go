@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest"
@@ -95,7 +96,7 @@ func TestASourceNamesItsMessagesByTemplates(t *testing.T) {
 func TestASourceKeepsToItsStreamsLimitsAndSaysWhenItIsStuck(t *testing.T) {
 	t.Parallel()
 	env := newEnv(t, sourced("{ stream: ORDERS }"))
-	owner(t, env, wire.QueryRoutes, func(int, wire.RoutesRequest) (page wire.RoutesPage) { return page })
+	owner(t, env, protocol.QueryRoutes, func(int, protocol.RoutesRequest) (page protocol.RoutesPage) { return page })
 	r, other := startOn(t, env, ingest.Options{}), startOn(t, env, ingest.Options{})
 	blocked := func(by string) {
 		t.Helper()

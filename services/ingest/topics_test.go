@@ -9,6 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/nats-io/nats.go"
 
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest"
@@ -24,7 +25,7 @@ routes:
 `
 
 func (r *replica) events() []record.Event {
-	return stored(r.t, r.env, wire.LogMain, record.KindEvent, func(d *record.Decoder, ev *record.Event) error {
+	return stored(r.t, r.env, protocol.LogMain, record.KindEvent, func(d *record.Decoder, ev *record.Event) error {
 		return ev.Decode(append([]byte{record.RecordOverhead - 1: byte(record.KindEvent)}, d.Rest()...), d)
 	})
 }

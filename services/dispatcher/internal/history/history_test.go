@@ -15,6 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/event"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/journal/journaltest"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 )
@@ -92,7 +93,7 @@ func (f *fixture) write(n int) {
 func (f *fixture) search(filter wire.HistoryFilter, limit int) (ids []string, pages int) {
 	reached := f.now
 	for before := uint64(math.MaxUint64); before != 0; pages++ {
-		page, err := f.log.Search(f.Context(), wire.HistoryRequest{HistoryFilter: filter, Before: before, Limit: limit}, func(string) string { return "" })
+		page, err := f.log.Search(f.Context(), protocol.HistoryRequest{HistoryFilter: filter, Before: before, Limit: limit}, func(string) string { return "" })
 		f.must(err)
 		for _, e := range page.Entries {
 			if ids = append(ids, e.WebhookID); e.At.After(reached) {
@@ -267,7 +268,7 @@ func TestASearchWaitsUntilTheLogHasBeenOpened(t *testing.T) {
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
 	log := New(&journaltest.Log{}, Limits{})
-	if page, err := log.Search(ended, wire.HistoryRequest{Before: math.MaxUint64, Limit: 1}, nil); err == nil {
+	if page, err := log.Search(ended, protocol.HistoryRequest{Before: math.MaxUint64, Limit: 1}, nil); err == nil {
 		t.Errorf("a search gave %+v", page)
 	}
 	if m, err := log.Message(ended, "r", wire.Ref{ID: "m"}); err == nil {

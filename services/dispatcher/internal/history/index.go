@@ -8,6 +8,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/sluice/sluice/internal/event"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -85,7 +86,7 @@ func (s *keySet) addReport(route string, r *event.Report) {
 }
 
 // keysOf returns the keys that every pack with a match has, those that fewest packs are likely to have first.
-func keysOf(f wire.HistoryRequest) []key {
+func keysOf(f protocol.HistoryRequest) []key {
 	var s keySet
 	s.add(fieldWebhookID, f.WebhookID)
 	s.add(fieldID, f.ID)

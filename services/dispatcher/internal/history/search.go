@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/internal/event"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 )
@@ -44,7 +45,7 @@ func (r *reader) read(rec record.Record) recordType {
 
 // Search returns the newest entries that match. It waits for a writer to have been opened.
 // tenantOf gives the tenant of a route's name, which never changes.
-func (l *Log) Search(ctx context.Context, req wire.HistoryRequest, tenantOf func(route string) string) (page wire.HistoryPage, err error) {
+func (l *Log) Search(ctx context.Context, req protocol.HistoryRequest, tenantOf func(route string) string) (page protocol.HistoryPage, err error) {
 	c, err := l.await(ctx)
 	if err != nil {
 		return page, err
@@ -71,7 +72,7 @@ func (l *Log) Search(ctx context.Context, req wire.HistoryRequest, tenantOf func
 		entry := entryOf(r.route, &r.report)
 		entry.Tenant = tenantOf(r.route)
 		encoded, _ := json.Marshal(entry) // only for its size
-		page.Entries, size = append(page.Entries, wire.PlacedEntry{Place: uint64(place), HistoryEntry: entry}), size+len(encoded)
+		page.Entries, size = append(page.Entries, protocol.PlacedEntry{Place: uint64(place), HistoryEntry: entry}), size+len(encoded)
 		return len(page.Entries) < req.Limit && size < maxReplyBytes
 	})
 	page.Rest, page.Reached = uint64(s.before), event.Time(s.reached)

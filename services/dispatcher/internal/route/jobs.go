@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/internal/event"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/queue"
@@ -18,7 +19,7 @@ type job struct {
 	event.Job
 	walk   *walk // nil until its turn
 	token  string
-	result wire.ControlResult
+	result protocol.ControlResult
 }
 
 // jobs are those under way, oldest first. A message is put through all of them in turn before it is sent, settled or
@@ -38,7 +39,7 @@ var jobActions = map[record.ControlAction]event.Action{
 
 // Control carries out an operator's order, or a withdrawal. Its result goes to [Env.Done], now or later.
 func (r *Route) Control(c *record.Control) {
-	result, token := wire.ControlResult{Known: true}, strings.Clone(c.Token)
+	result, token := protocol.ControlResult{Known: true}, strings.Clone(c.Token)
 	switch action, isJob := jobActions[c.Action]; {
 	case c.Action == record.ControlPause, c.Action == record.ControlResume:
 		r.updateTotals(func(t *event.Totals) { t.Paused = c.Action == record.ControlPause })
@@ -64,11 +65,11 @@ func (r *Route) newJob(e event.Job, token string) *job {
 			c.Value.breaker.ProbeNow()
 		}
 	}
-	return &job{Job: e, token: token, result: wire.ControlResult{Known: true}}
+	return &job{Job: e, token: token, result: protocol.ControlResult{Known: true}}
 }
 
 // applyTo carries out an order on a few named messages, at once.
-func (r *Route) applyTo(refs []wire.Ref, action event.Action) wire.ControlResult {
+func (r *Route) applyTo(refs []wire.Ref, action event.Action) protocol.ControlResult {
 	j, named := r.newJob(event.Job{Action: action}, ""), map[event.Key]bool{}
 	var keys []event.Key
 	for _, ref := range refs {

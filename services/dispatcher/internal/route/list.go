@@ -2,6 +2,7 @@ package route
 
 import (
 	"github.com/sluice/sluice/internal/event"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/bodies"
 	"github.com/sluice/sluice/services/dispatcher/internal/slab"
@@ -9,7 +10,7 @@ import (
 
 // List hands over the waiting or dead messages that match a request and follow its cursor, in order of arrival, until take
 // declines one. It looks at a bounded number, and returns the cursor from which to go on, if any are left.
-func (r *Route) List(req wire.MessagesRequest, take func(*wire.MessageStatus, bodies.Ref) bool) (next *wire.MessageCursor) {
+func (r *Route) List(req protocol.MessagesRequest, take func(*wire.MessageStatus, bodies.Ref) bool) (next *protocol.MessageCursor) {
 	x, at, left := &r.index, req.After, stepList
 	if req.To != "" && r.queue.Find(req.To) == 0 {
 		return nil

@@ -15,8 +15,8 @@ import (
 	"github.com/sluice/sluice/internal/calendar"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/event"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/pkg/delayq"
-	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector"
 	"github.com/sluice/sluice/services/dispatcher/internal/dedupe"
 	"github.com/sluice/sluice/services/dispatcher/internal/pacer"
@@ -48,7 +48,7 @@ type Env struct {
 	// Launch has an attempt made. The caller reports back with [Route.Finish].
 	Launch func(*Attempt)
 	// Done takes the result of the control with that token.
-	Done func(token string, result wire.ControlResult)
+	Done func(token string, result protocol.ControlResult)
 
 	// The storage of these is used again.
 	admitted event.Admitted

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
 )
@@ -14,7 +15,7 @@ func (s *Set) Apply(c *wire.Command) (change Change) {
 	accepted := cmp.Or(instant(c.AcceptedAt), instant(c.At))
 	s.now = max(s.now, accepted)
 
-	t := s.directory.lookUp(wire.TicketRequest{Policy: c.Policy, Key: c.Key, Link: c.Link})
+	t := s.directory.lookUp(protocol.TicketRequest{Policy: c.Policy, Key: c.Key, Link: c.Link})
 	if (t == nil || t.state == unopened) && !c.Action.Opens() && (c.At.IsZero() || s.unopenedBytes >= s.options.MaxUnopenedBytes) {
 		return Change{Dropped: true}
 	}

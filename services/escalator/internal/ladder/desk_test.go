@@ -13,6 +13,7 @@ import (
 
 	"github.com/sluice/sluice/internal/acklink"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/sla"
 	"github.com/sluice/sluice/pkg/delayq"
@@ -109,7 +110,7 @@ func (d *desk) record(c Change) {
 		d.must(err)
 		if r.Kind == kindTicket {
 			fields := record.NewDecoder(r.Bytes())
-			name := wire.TicketRequest{Policy: fields.Text(), Key: fields.Text()}
+			name := protocol.TicketRequest{Policy: fields.Text(), Key: fields.Text()}
 			d.same("the restored ticket", d.restored.Ticket(name, instant(d.now)), d.set.Ticket(name, instant(d.now)))
 			d.same("its timer", timerOf(d.restored.directory.lookUp(name)), timerOf(d.set.directory.lookUp(name)))
 		}
@@ -165,7 +166,7 @@ func (d *desk) wakeAt(offset time.Duration) {
 }
 
 func (d *desk) ticket() *wire.Ticket {
-	return d.set.Ticket(wire.TicketRequest{Policy: "p", Key: "k"}, instant(d.now))
+	return d.set.Ticket(protocol.TicketRequest{Policy: "p", Key: "k"}, instant(d.now))
 }
 
 // fired checks the due events so far, each as "level@due", then any that it skipped.

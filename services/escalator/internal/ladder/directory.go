@@ -3,6 +3,7 @@ package ladder
 import (
 	"hash/maphash"
 
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -38,7 +39,7 @@ func (d *directory) find(policy, key string) *ticket {
 	return nil
 }
 
-func (d *directory) lookUp(name wire.TicketRequest) *ticket {
+func (d *directory) lookUp(name protocol.TicketRequest) *ticket {
 	if name.Link == 0 {
 		return d.find(name.Policy, name.Key)
 	}

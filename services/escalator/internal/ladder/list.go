@@ -6,6 +6,7 @@ import (
 
 	"github.com/google/btree"
 
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
 )
@@ -28,8 +29,8 @@ type listKey struct {
 
 func (t *ticket) listKey() listKey { return listKey{t.state, t.level} }
 
-func (t *ticket) rank() wire.TicketRank {
-	return wire.TicketRank{Resolved: t.state == resolved, Priority: levelInfoOf(t.level).priority,
+func (t *ticket) rank() protocol.TicketRank {
+	return protocol.TicketRank{Resolved: t.state == resolved, Priority: levelInfoOf(t.level).priority,
 		OpenedAt: timeOf(t.openedAt), Key: t.key, Policy: t.group.name}
 }
 
@@ -97,8 +98,8 @@ func (s *Set) Counts() map[string]wire.TicketCounts {
 }
 
 // List returns a page of tickets, most urgent first.
-func (s *Set) List(req wire.TicketsRequest, now delayq.Instant) wire.TicketsPage {
-	limit := min(cmp.Or(max(req.Limit, 0), wire.MaxTicketsPage), wire.MaxTicketsPage)
+func (s *Set) List(req protocol.TicketsRequest, now delayq.Instant) protocol.TicketsPage {
+	limit := min(cmp.Or(max(req.Limit, 0), protocol.MaxTicketsPage), protocol.MaxTicketsPage)
 	best := mostUrgent{size: limit + 1} // one over, to know whether more follow
 	for name, g := range s.groups {
 		if !matches(req.Policy, name) || len(req.Policies) > 0 && !req.Policies.Match(name) {
@@ -112,7 +113,7 @@ func (s *Set) List(req wire.TicketsRequest, now delayq.Instant) wire.TicketsPage
 	}
 	best.trim()
 
-	page, size := wire.TicketsPage{Tickets: make([]wire.Ticket, 0, len(best.found))}, 0
+	page, size := protocol.TicketsPage{Tickets: make([]wire.Ticket, 0, len(best.found))}, 0
 	for _, found := range best.found {
 		if page.More = len(page.Tickets) == limit || size > maxPageBytes; page.More {
 			break
@@ -131,16 +132,16 @@ type mostUrgent struct {
 	size  int
 	found []ranked
 	// worst is set once size tickets are known: none that ranks after it is needed.
-	worst *wire.TicketRank
+	worst *protocol.TicketRank
 }
 
 type ranked struct {
-	rank   wire.TicketRank
+	rank   protocol.TicketRank
 	ticket *ticket
 }
 
 // takeFrom looks at the tickets of one list that rank after the cursor, for as long as they may be needed.
-func (l *mostUrgent) takeFrom(tree *btree.BTreeG[*ticket], after *wire.TicketRank) {
+func (l *mostUrgent) takeFrom(tree *btree.BTreeG[*ticket], after *protocol.TicketRank) {
 	visit := func(t *ticket) bool {
 		rank := t.rank()
 		if l.worst != nil && rank.Compare(*l.worst) > 0 {

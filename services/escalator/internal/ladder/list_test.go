@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -25,9 +26,9 @@ func TestPagesAgreeWithASortOfAllTickets(t *testing.T) {
 	for _, t := range d.set.directory.tickets {
 		all = append(all, d.set.listView(d.set.load(t), 0))
 	}
-	slices.SortFunc(all, func(a, b wire.Ticket) int { return a.Rank().Compare(b.Rank()) })
+	slices.SortFunc(all, func(a, b wire.Ticket) int { return protocol.RankOf(&a).Compare(protocol.RankOf(&b)) })
 
-	for _, req := range []wire.TicketsRequest{{}, {Limit: 7}, {Policy: "q", Limit: 1}, {State: wire.TicketAcked, Limit: 3}, {Level: "low", Limit: 2}} {
+	for _, req := range []protocol.TicketsRequest{{}, {Limit: 7}, {Policy: "q", Limit: 1}, {State: wire.TicketAcked, Limit: 3}, {Level: "low", Limit: 2}} {
 		want := slices.DeleteFunc(slices.Clone(all), func(t wire.Ticket) bool {
 			return !matches(req.Policy, t.Policy) || !matches(req.State, t.State) || !matches(req.Level, t.Level)
 		})
@@ -35,7 +36,7 @@ func TestPagesAgreeWithASortOfAllTickets(t *testing.T) {
 		for more := true; more; {
 			page := d.set.List(req, 0)
 			got, more = append(got, page.Tickets...), page.More
-			req.After = new(got[len(got)-1].Rank())
+			req.After = new(protocol.RankOf(&got[len(got)-1]))
 		}
 		d.same(fmt.Sprintf("%+v", req), got, want)
 	}
@@ -49,7 +50,7 @@ func TestAPageFitsAReply(t *testing.T) {
 	for i := range 100 {
 		d.do(wire.Command{Action: wire.ActionOpen, Key: fmt.Sprint(i), Summary: strings.Repeat("<", wire.MaxSummary)})
 	}
-	page := d.set.List(wire.TicketsRequest{}, 0)
+	page := d.set.List(protocol.TicketsRequest{}, 0)
 	if text, err := json.Marshal(page); err != nil || len(text) > 1000<<10 || !page.More {
 		t.Errorf("the page is %d bytes, more: %v, error: %v", len(text), page.More, err)
 	}
@@ -82,8 +83,8 @@ func BenchmarkOpen(b *testing.B) { fill(newDesk(b, usualLevels).set, b.N) }
 func BenchmarkPageOfAMillion(b *testing.B) {
 	set := newDesk(b, usualLevels).set
 	fill(set, 1_000_000)
-	after := set.Ticket(wire.TicketRequest{Policy: "p", Key: "T-500000"}, 0).Rank()
+	after := protocol.RankOf(set.Ticket(protocol.TicketRequest{Policy: "p", Key: "T-500000"}, 0))
 	for b.Loop() {
-		set.List(wire.TicketsRequest{After: &after, Limit: 100}, 0)
+		set.List(protocol.TicketsRequest{After: &after, Limit: 100}, 0)
 	}
 }

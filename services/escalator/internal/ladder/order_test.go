@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/format1"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -113,7 +114,7 @@ func TestAResolveThatOvertakesItsOpenWaitsForAWeek(t *testing.T) {
 	for wait, want := range map[time.Duration]wire.TicketState{UnopenedRetention - 1: wire.TicketResolved, UnopenedRetention: wire.TicketOpen} {
 		d := newDesk(t, usualLevels)
 		d.do(dated(wire.ActionResolve, 0))
-		d.same("before the open", []any{d.ticket() == nil, d.set.Totals(), len(d.set.List(wire.TicketsRequest{}, 0).Tickets)}, []any{true, Totals{}, 0})
+		d.same("before the open", []any{d.ticket() == nil, d.set.Totals(), len(d.set.List(protocol.TicketsRequest{}, 0).Tickets)}, []any{true, Totals{}, 0})
 		d.runTo(wait)
 		d.do(dated(wire.ActionOpen, -30*h))
 		d.same("the state", d.ticket().State, want)

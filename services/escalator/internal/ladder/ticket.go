@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/sla"
 	"github.com/sluice/sluice/pkg/delayq"
@@ -165,5 +166,5 @@ func (t *ticketState) identity() identity {
 func (id identity) tag() string { return tagPrefix + hex.EncodeToString(id[:12]) }
 
 func (id identity) link(key string) wire.TicketLink {
-	return wire.NewTicketLink(key, binary.BigEndian.Uint32(id[12:]))
+	return protocol.NewTicketLink(key, binary.BigEndian.Uint32(id[12:]))
 }

@@ -4,12 +4,13 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
 // Ticket returns one ticket in full, as it stands at now, or nil.
-func (s *Set) Ticket(name wire.TicketRequest, now delayq.Instant) *wire.Ticket {
+func (s *Set) Ticket(name protocol.TicketRequest, now delayq.Instant) *wire.Ticket {
 	t := s.directory.lookUp(name)
 	if t == nil || t.state == unopened {
 		return nil

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest/internal/problem"
 )
@@ -27,8 +28,8 @@ func (c *Caller) hasAll(all []wire.Permission) bool {
 }
 
 // Scope returns the routes that the caller sees, and unless tenant is "" only that tenant's.
-func (c *Caller) Scope(tenant string) wire.RouteScope {
-	scope := wire.RouteScope{Tenant: c.Tenant, Routes: c.Routes, None: c.Narrowed() && c.Tenant == "" && len(c.Routes) == 0}
+func (c *Caller) Scope(tenant string) protocol.RouteScope {
+	scope := protocol.RouteScope{Tenant: c.Tenant, Routes: c.Routes, None: c.Narrowed() && c.Tenant == "" && len(c.Routes) == 0}
 	if scope.Tenant == "" {
 		scope.Tenant = tenant
 	} else if tenant != "" && tenant != scope.Tenant {

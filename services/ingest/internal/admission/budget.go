@@ -7,6 +7,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/sluice/sluice/internal/memory"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest/internal/problem"
@@ -47,13 +48,13 @@ type shardReading struct {
 	moved          uint64 // changes whenever main or commands is read or cut
 	// usage is nil if the dispatcher was not asked, or did not answer. Otherwise bundled is the part of
 	// messages that it has yet to be told of.
-	usage   *wire.Usage
+	usage   *protocol.Usage
 	bundled int64
 	// undispatched is what the dispatcher has yet to take of main, going by its journal. It is set if it was asked.
 	undispatched                    int64
 	dispatcherAsked, escalatorAsked bool
 	// escalator is nil if it was not asked, or did not answer. Then the garbage in tickets cannot be told from the rest.
-	escalator *wire.EscalatorStatus
+	escalator *protocol.EscalatorStatus
 }
 
 // unread is the messages that are on their way to the dispatcher.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/memory"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/pkg/wire"
 )
@@ -50,7 +51,7 @@ func (s *store) wantFor(t *testing.T, c Claim, code wire.ProblemCode, wait bool)
 }
 
 func holding(routes map[string]int64) shardReading {
-	usage := &wire.Usage{Routes: routes}
+	usage := &protocol.Usage{Routes: routes}
 	for _, n := range routes {
 		usage.Bytes += n
 	}
@@ -91,7 +92,7 @@ func TestOthersTrafficDoesNotDelayAVerdict(t *testing.T) {
 
 func TestAPolicySharesAsARouteDoes(t *testing.T) {
 	s := newStore()
-	s.read(0, shardReading{tickets: 2000 * mib, escalator: &wire.EscalatorStatus{TicketBytes: 2000 * mib, Policies: map[string]int64{"a": 2000 * mib}}})
+	s.read(0, shardReading{tickets: 2000 * mib, escalator: &protocol.EscalatorStatus{TicketBytes: 2000 * mib, Policies: map[string]int64{"a": 2000 * mib}}})
 	s.wantFor(t, Claim{Name: "a", Policy: true, Load: Load{Bytes: 1}}, wire.CodeStoreFull, false)
 	s.wantFor(t, Claim{Name: "b", Policy: true, Load: Load{Bytes: 1}}, "", false)
 	s.want(t, "a", 1, "", false)
@@ -100,8 +101,8 @@ func TestAPolicySharesAsARouteDoes(t *testing.T) {
 func TestWhatTheJournalWillAddCountsFromTheStart(t *testing.T) {
 	s := newStore()
 	s.charge(Claim{Name: "a", Load: Load{Bytes: 500 * mib, Index: 1500 * mib}})
-	s.read(0, shardReading{main: 500 * mib, usage: &wire.Usage{}})
-	s.read(2*time.Second, shardReading{main: 500 * mib, usage: &wire.Usage{}})
+	s.read(0, shardReading{main: 500 * mib, usage: &protocol.Usage{}})
+	s.read(2*time.Second, shardReading{main: 500 * mib, usage: &protocol.Usage{}})
 	s.want(t, "a", 1, wire.CodeRouteFull, false)
 	s.want(t, "b", 1, "", false)
 }
@@ -143,9 +144,9 @@ func TestOneReadingVouchesForLittle(t *testing.T) {
 
 func TestGarbageAndTheRoomToCleanItCount(t *testing.T) {
 	s := newStore()
-	s.read(0, shardReading{messages: s.store.Limit - 100*mib, usage: &wire.Usage{Bytes: 99 * mib}})
+	s.read(0, shardReading{messages: s.store.Limit - 100*mib, usage: &protocol.Usage{Bytes: 99 * mib}})
 	s.want(t, "a", 1, "", false)
-	s.read(0, shardReading{messages: s.store.Limit - 100*mib, usage: &wire.Usage{Bytes: 101 * mib}})
+	s.read(0, shardReading{messages: s.store.Limit - 100*mib, usage: &protocol.Usage{Bytes: 101 * mib}})
 	s.want(t, "a", 1, wire.CodeStoreFull, false)
 }
 
@@ -155,15 +156,15 @@ func TestLastingGarbageNeverFillsTheStore(t *testing.T) {
 		s := newStore()
 		s.budget = newBudget(service.DivideStore(limit, 1), roomy, 1)
 		live := s.store.Capacity * 9 / 10
-		s.read(0, shardReading{messages: 2*live + s.store.AllSlack, usage: &wire.Usage{Bytes: live}})
+		s.read(0, shardReading{messages: 2*live + s.store.AllSlack, usage: &protocol.Usage{Bytes: live}})
 		s.want(t, "a", 1, "", false)
 	}
 }
 
 func TestWhatTheDispatcherHasYetToBeToldOfIsLag(t *testing.T) {
 	s := newStore()
-	s.read(0, shardReading{messages: 2000 * mib, bundled: 2000 * mib, usage: &wire.Usage{}, moved: 1})
+	s.read(0, shardReading{messages: 2000 * mib, bundled: 2000 * mib, usage: &protocol.Usage{}, moved: 1})
 	s.want(t, "a", 1, wire.CodeLagging, true)
-	s.read(0, shardReading{messages: 2000 * mib, usage: &wire.Usage{Bytes: 10 * mib}, moved: 2})
+	s.read(0, shardReading{messages: 2000 * mib, usage: &protocol.Usage{Bytes: 10 * mib}, moved: 2})
 	s.want(t, "a", 1, "", false)
 }

@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/pkg/wire"
 )
@@ -23,7 +24,7 @@ type oneShard struct {
 }
 
 func startGate(t *testing.T) *oneShard {
-	s := &oneShard{shard: shardReading{usage: &wire.Usage{}}}
+	s := &oneShard{shard: shardReading{usage: &protocol.Usage{}}}
 	s.gate = newGate(newBudget(service.DivideStore(12<<20, 1), roomy, 1), func(_ context.Context, r *reading) error {
 		s.change(func() { r.shards, r.freeDisk, s.readings = []shardReading{s.shard}, math.MaxInt64, s.readings+1 })
 		return nil

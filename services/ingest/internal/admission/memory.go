@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/memory"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest/internal/problem"
 )
@@ -20,7 +21,7 @@ const (
 // memoryReading is what a reading says of one shard of the dispatcher or the escalator.
 type memoryReading struct {
 	// usage is nil if its owner was not asked, or did not answer.
-	usage   *wire.MemoryUsage
+	usage   *protocol.MemoryUsage
 	asked   bool
 	journal int64 // the bytes of that log
 }
@@ -30,7 +31,7 @@ type memoryReading struct {
 type ownerMemory struct {
 	service wire.Service
 	// reports has each shard's last, or nil.
-	reports []*wire.MemoryUsage
+	reports []*protocol.MemoryUsage
 	// limit and shared are as reported. Until then the owners are taken to have as much as this process.
 	limit            int64
 	shared, reported bool
@@ -43,12 +44,12 @@ type ownerMemory struct {
 }
 
 func newOwnerMemory(service wire.Service, shards int, own memory.Shares) *ownerMemory {
-	return &ownerMemory{service: service, reports: make([]*wire.MemoryUsage, shards), limit: own.Backlog, shared: own.BacklogShared, ratio: inputRatio}
+	return &ownerMemory{service: service, reports: make([]*protocol.MemoryUsage, shards), limit: own.Backlog, shared: own.BacklogShared, ratio: inputRatio}
 }
 
 // update takes a reading of each shard. own is what this replica has on its way, and foreign the bytes that others have.
 func (m *ownerMemory) update(shards []memoryReading, own Load, foreign int64) {
-	var smallest *wire.MemoryUsage
+	var smallest *protocol.MemoryUsage
 	var unknown int64
 	m.settled, m.asked = 0, false
 	for i, s := range shards {
@@ -58,7 +59,7 @@ func (m *ownerMemory) update(shards []memoryReading, own Load, foreign int64) {
 		case last == nil:
 			unknown += journalRatio * s.journal
 		case !s.asked: // as its logs hold next to nothing
-			m.reports[i] = &wire.MemoryUsage{Limit: last.Limit, Shared: last.Shared}
+			m.reports[i] = &protocol.MemoryUsage{Limit: last.Limit, Shared: last.Shared}
 		}
 		if r := m.reports[i]; r != nil {
 			if m.settled += r.Bytes; smallest == nil || r.Limit < smallest.Limit {

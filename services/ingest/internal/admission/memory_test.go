@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/memory"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -12,7 +13,7 @@ import (
 const backlog = 256 * mib
 
 func inMemory(routes map[string]int64) shardReading {
-	return shardReading{dispatcherAsked: true, usage: &wire.Usage{Memory: memory.Shares{Backlog: backlog}.Usage(routes)}}
+	return shardReading{dispatcherAsked: true, usage: &protocol.Usage{Memory: memory.Shares{Backlog: backlog}.Usage(routes)}}
 }
 
 func taking(name string, bytes int64) Claim {
@@ -92,8 +93,8 @@ func TestTicketsAndMessagesShareMemoryOnlyInOneProcess(t *testing.T) {
 	for _, shared := range []bool{false, true} {
 		s, shares := newStore(), memory.Shares{Backlog: backlog, BacklogShared: shared}
 		s.read(0, shardReading{
-			dispatcherAsked: true, usage: &wire.Usage{Memory: shares.Usage(nil)},
-			escalatorAsked: true, escalator: &wire.EscalatorStatus{Memory: shares.Usage(map[string]int64{"a": 224 * mib})},
+			dispatcherAsked: true, usage: &protocol.Usage{Memory: shares.Usage(nil)},
+			escalatorAsked: true, escalator: &protocol.EscalatorStatus{Memory: shares.Usage(map[string]int64{"a": 224 * mib})},
 		})
 		s.wantFor(t, Claim{Name: "a", Policy: true, Load: Load{Memory: 1}}, wire.CodeMemoryFull, false)
 		s.wantFor(t, Claim{Name: "b", Policy: true, Load: Load{Memory: mib}}, "", false)

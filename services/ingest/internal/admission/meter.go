@@ -12,8 +12,8 @@ import (
 
 	"github.com/sluice/sluice/internal/broker"
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/query"
-	"github.com/sluice/sluice/pkg/wire"
 )
 
 const (
@@ -100,23 +100,23 @@ func (m *meter) read(ctx context.Context, r *reading) error {
 // readShard reads the logs in the order in which work passes through them, so that what moves meanwhile
 // is counted twice rather than missed.
 func (m *meter) readShard(ctx context.Context, shard int, s *shardReading) error {
-	extents := map[wire.Log]journal.Extent{}
-	for _, log := range []wire.Log{wire.LogCommands, wire.LogTickets, wire.LogMain, wire.LogBundles, wire.LogProgress} {
+	extents := map[protocol.Log]journal.Extent{}
+	for _, log := range []protocol.Log{protocol.LogCommands, protocol.LogTickets, protocol.LogMain, protocol.LogBundles, protocol.LogProgress} {
 		x, err := m.broker.Log(log, shard).Extent(ctx)
 		if err != nil {
 			return err
 		}
 		extents[log] = x
 	}
-	known, main, commands := &m.shards[shard], extents[wire.LogMain], extents[wire.LogCommands]
-	known.bundler.want, known.dispatcher.want = extents[wire.LogBundles].Last, extents[wire.LogProgress].Last
-	if err := known.bundler.update(ctx, m.broker.Log(wire.LogBundles, shard)); err != nil {
+	known, main, commands := &m.shards[shard], extents[protocol.LogMain], extents[protocol.LogCommands]
+	known.bundler.want, known.dispatcher.want = extents[protocol.LogBundles].Last, extents[protocol.LogProgress].Last
+	if err := known.bundler.update(ctx, m.broker.Log(protocol.LogBundles, shard)); err != nil {
 		return err
 	}
 	known.main.observe(main)
-	s.commands, s.tickets, s.main = commands.Bytes, extents[wire.LogTickets].Bytes, known.main.from(known.bundler.Input)
-	s.progress = extents[wire.LogProgress].Bytes
-	s.messages = main.Bytes - s.main + extents[wire.LogBundles].Bytes + s.progress
+	s.commands, s.tickets, s.main = commands.Bytes, extents[protocol.LogTickets].Bytes, known.main.from(known.bundler.Input)
+	s.progress = extents[protocol.LogProgress].Bytes
+	s.messages = main.Bytes - s.main + extents[protocol.LogBundles].Bytes + s.progress
 	s.moved = known.bundler.Input + known.dispatcher.Upstream + main.Last - main.Entries + commands.Last - commands.Entries
 	return nil
 }
@@ -128,7 +128,7 @@ func (m *meter) readRest(ctx context.Context, r *reading) error {
 	}
 	r.streams = int64(due.State.Bytes)
 	for shard := range m.shards {
-		history, err := m.broker.Log(wire.LogHistory, shard).Extent(ctx)
+		history, err := m.broker.Log(protocol.LogHistory, shard).Extent(ctx)
 		if err != nil {
 			return err
 		}
@@ -148,10 +148,10 @@ func (m *meter) askDispatcher(ctx context.Context, shard int, s *shardReading) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	// Its progress is read before its usage, so that what it takes meanwhile is counted twice rather than missed.
-	var usage wire.Usage
-	err := known.dispatcher.update(ctx, m.broker.Log(wire.LogProgress, shard))
+	var usage protocol.Usage
+	err := known.dispatcher.update(ctx, m.broker.Log(protocol.LogProgress, shard))
 	if err == nil {
-		usage, err = query.Ask(ctx, m.broker, wire.QueryUsage, shard, wire.None{})
+		usage, err = query.Ask(ctx, m.broker, protocol.QueryUsage, shard, protocol.None{})
 	}
 	s.undispatched = known.main.from(known.dispatcher.Upstream)
 	if known.silent = err != nil; err == nil {
@@ -167,7 +167,7 @@ func (m *meter) askEscalator(ctx context.Context, shard int, s *shardReading) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	status, err := query.Ask(ctx, m.broker, wire.QueryEscalatorStatus, shard, wire.None{})
+	status, err := query.Ask(ctx, m.broker, protocol.QueryEscalatorStatus, shard, protocol.None{})
 	if known.escalatorSilent = err != nil; err == nil {
 		s.escalator = &status
 	}

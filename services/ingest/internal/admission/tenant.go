@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest/internal/problem"
 )
@@ -12,7 +13,7 @@ const tenantShare = 3
 // judgeTenant refuses a claim whose tenant is over its share, of the store or of memory, with the claims before it in its
 // batch. It goes by the last reading alone, as each replica admits only a part of the room on one reading.
 func (b *budget) judgeTenant(c Claim, before Load) verdict {
-	holder := wire.TenantHolder(c.Tenant)
+	holder := protocol.TenantHolder(c.Tenant)
 	over := func(holds, adds, free int64) bool { return holds > 0 && holds+adds > tenantShare*(free-adds) }
 	m, settled, _ := b.memoryOf(false)
 	var share string

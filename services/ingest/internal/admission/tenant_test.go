@@ -4,13 +4,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/internal/protocol"
 )
 
 func TestATenantGainsNoRoomWithMoreRoutes(t *testing.T) {
 	s := newStore()
 	holding := func(bytes int64) {
-		s.read(time.Second, shardReading{messages: bytes, usage: &wire.Usage{Bytes: bytes, Routes: map[string]int64{wire.TenantHolder("acme"): bytes}}})
+		s.read(time.Second, shardReading{messages: bytes, usage: &protocol.Usage{Bytes: bytes, Routes: map[string]int64{protocol.TenantHolder("acme"): bytes}}})
 	}
 	refused := func(tenant string, before int64) bool {
 		return s.judgeTenant(Claim{Name: tenant + "-new", Tenant: tenant, Load: Load{Bytes: mib}}, Load{Bytes: before}).refusal != nil

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/internal/acklink"
 	"github.com/sluice/sluice/internal/format1"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest/internal/problem"
 )
@@ -79,7 +80,7 @@ func (s *Server) describe(ctx context.Context, ack *wire.Command, acked bool) (p
 	ctx, cancel := context.WithTimeout(ctx, ackLookup)
 	defer cancel()
 	state := wire.TicketOpen
-	ticket, err := s.askTicket(ctx, wire.TicketRequest{Policy: ack.Policy, Key: ack.Key, Link: ack.Link})
+	ticket, err := s.askTicket(ctx, protocol.TicketRequest{Policy: ack.Policy, Key: ack.Key, Link: ack.Link})
 	switch {
 	case err != nil && acked:
 		state = wire.TicketAcked // it is stored, and wins over whatever falls due meanwhile

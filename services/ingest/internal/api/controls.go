@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/query"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
@@ -47,12 +48,12 @@ func (s *Server) control(ctx context.Context, controls ...record.Control) (wire.
 func (s *Server) awaitControls(ctx context.Context, controls []record.Control) wire.Done {
 	ctx, cancel := context.WithTimeout(ctx, controlWait)
 	defer cancel()
-	results := make([]wire.ControlResult, len(controls))
+	results := make([]protocol.ControlResult, len(controls))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(maxControlQueries)
 	for i, control := range controls {
 		group.Go(func() (err error) {
-			results[i], err = query.Ask(ctx, s.env.Broker, wire.QueryControl, s.shardOf(control.Route), control.Token)
+			results[i], err = query.Ask(ctx, s.env.Broker, protocol.QueryControl, s.shardOf(control.Route), control.Token)
 			if err == nil && !results[i].Known {
 				return errResultUnknown
 			}

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/query"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest/internal/problem"
@@ -47,7 +48,7 @@ func parsePlaces(text string, shards int, absent uint64) (p places, ok bool) {
 // historySearch is one page of a search. It looks from from up to before.
 type historySearch struct {
 	filter       wire.HistoryFilter
-	scope        wire.RouteScope
+	scope        protocol.RouteScope
 	from, before places
 	limit        int
 }
@@ -122,19 +123,19 @@ func (c *call) historyFilter() (f wire.HistoryFilter, err error) {
 // latestHistory returns the first page of a search.
 func (s *Server) latestHistory(ctx context.Context, f wire.HistoryFilter, limit int) (wire.History, error) {
 	shards := s.env.Broker.Shards
-	return s.searchHistory(ctx, historySearch{f, wire.RouteScope{}, make(places, shards), slices.Repeat(places{math.MaxUint64}, shards), limit})
+	return s.searchHistory(ctx, historySearch{f, protocol.RouteScope{}, make(places, shards), slices.Repeat(places{math.MaxUint64}, shards), limit})
 }
 
 func (s *Server) searchHistory(ctx context.Context, search historySearch) (wire.History, error) {
-	pages := make([]wire.HistoryPage, len(search.before))
+	pages := make([]protocol.HistoryPage, len(search.before))
 	var group errgroup.Group
 	for shard, before := range search.before {
 		if before == 0 || search.scope.None || search.filter.Route != "" && shard != s.shardOf(search.filter.Route) {
 			continue
 		}
 		group.Go(func() (err error) {
-			req := wire.HistoryRequest{HistoryFilter: search.filter, Scope: search.scope, From: search.from[shard], Before: before, Limit: search.limit}
-			pages[shard], err = query.Ask(ctx, s.env.Broker, wire.QueryHistory, shard, req)
+			req := protocol.HistoryRequest{HistoryFilter: search.filter, Scope: search.scope, From: search.from[shard], Before: before, Limit: search.limit}
+			pages[shard], err = query.Ask(ctx, s.env.Broker, protocol.QueryHistory, shard, req)
 			return err
 		})
 	}
@@ -146,10 +147,10 @@ func (s *Server) searchHistory(ctx context.Context, search historySearch) (wire.
 
 // mergeHistory makes one page of the shards' pages, newest first. It stops when it has used up a page that has more
 // behind it, and the next entry is older than what that shard may yet have.
-func mergeHistory(pages []wire.HistoryPage, limit int) wire.History {
+func mergeHistory(pages []protocol.HistoryPage, limit int) wire.History {
 	history := wire.History{Entries: []wire.HistoryEntry{}, Oldest: reach(pages)}
 	for len(history.Entries) < limit {
-		var newest *wire.HistoryPage
+		var newest *protocol.HistoryPage
 		var horizon time.Time
 		for i := range pages {
 			switch p := &pages[i]; {
@@ -177,7 +178,7 @@ func mergeHistory(pages []wire.HistoryPage, limit int) wire.History {
 }
 
 // reach is how far back history is whole: to the latest start of a shard's that has been trimmed, or else to the first entry of all.
-func reach(pages []wire.HistoryPage) time.Time {
+func reach(pages []protocol.HistoryPage) time.Time {
 	var first, trimmed time.Time
 	for _, p := range pages {
 		if p.Trimmed && p.Oldest.After(trimmed) {

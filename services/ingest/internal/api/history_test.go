@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -14,16 +15,16 @@ import (
 func TestMergedPagesOfHistoryAreWholeAndInOrder(t *testing.T) {
 	for seed := range uint64(200) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		shards := make([][]wire.PlacedEntry, 3)
+		shards := make([][]protocol.PlacedEntry, 3)
 		var want []time.Time
 		for i := range 40 {
 			shard, at := random.IntN(len(shards)), time.Unix(int64(i/2), 0)
-			shards[shard], want = append(shards[shard], wire.PlacedEntry{Place: uint64(i + 1), HistoryEntry: wire.HistoryEntry{At: at}}), append(want, at)
+			shards[shard], want = append(shards[shard], protocol.PlacedEntry{Place: uint64(i + 1), HistoryEntry: wire.HistoryEntry{At: at}}), append(want, at)
 		}
 		var got []time.Time
 		for cursor, more := "", true; more; more = cursor != "" {
 			before, _ := parsePlaces(cursor, len(shards), math.MaxUint64)
-			pages := make([]wire.HistoryPage, len(shards))
+			pages := make([]protocol.HistoryPage, len(shards))
 			for i, entries := range shards {
 				for _, e := range slices.Backward(entries) {
 					if p := &pages[i]; e.Place < before[i] && random.IntN(4) == 0 {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/query"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest/internal/problem"
@@ -56,12 +57,12 @@ func (s *Server) unknownRoute(c *call, name string) error {
 
 // askRoute returns nil for a route that neither the dispatcher nor the config knows.
 func (s *Server) askRoute(ctx context.Context, name string) (*wire.RouteStatus, error) {
-	return s.askRouteWith(ctx, wire.RoutesRequest{Route: name})
+	return s.askRouteWith(ctx, protocol.RoutesRequest{Route: name})
 }
 
-func (s *Server) askRouteWith(ctx context.Context, req wire.RoutesRequest) (*wire.RouteStatus, error) {
+func (s *Server) askRouteWith(ctx context.Context, req protocol.RoutesRequest) (*wire.RouteStatus, error) {
 	name := req.Route
-	page, err := query.Ask(ctx, s.env.Broker, wire.QueryRoutes, s.shardOf(name), req)
+	page, err := query.Ask(ctx, s.env.Broker, protocol.QueryRoutes, s.shardOf(name), req)
 	switch {
 	case err != nil:
 		return nil, err
@@ -82,7 +83,7 @@ func (s *Server) getRoute(c *call) error {
 	if err != nil {
 		return err
 	}
-	status, err := s.askRouteWith(c.ctx, wire.RoutesRequest{Route: name, LastHour: lastHour})
+	status, err := s.askRouteWith(c.ctx, protocol.RoutesRequest{Route: name, LastHour: lastHour})
 	if err != nil {
 		return err
 	} else if status == nil {
@@ -103,7 +104,7 @@ func (s *Server) getRoute(c *call) error {
 }
 
 func (s *Server) listRoutes(c *call) (err error) {
-	req := wire.RoutesRequest{After: c.query.Get("after"), Name: c.query.Get("name"), Scope: c.caller.Scope(c.query.Get("tenant"))}
+	req := protocol.RoutesRequest{After: c.query.Get("after"), Name: c.query.Get("name"), Scope: c.caller.Scope(c.query.Get("tenant"))}
 	if err := checkTenant(c.query.Get("tenant")); err != nil {
 		return err
 	}
@@ -119,7 +120,7 @@ func (s *Server) listRoutes(c *call) (err error) {
 	if req.After != "" && !wire.ValidName(req.After) {
 		return errCursor
 	}
-	pages, err := query.AskAll(c.ctx, s.env.Broker, wire.QueryRoutes, func(int) wire.RoutesRequest { return req })
+	pages, err := query.AskAll(c.ctx, s.env.Broker, protocol.QueryRoutes, func(int) protocol.RoutesRequest { return req })
 	if err != nil {
 		return err
 	}
@@ -135,7 +136,7 @@ func (s *Server) listRoutes(c *call) (err error) {
 		pages = append(pages, page)
 	}
 	routes, more := merge(pages, req.Limit,
-		func(p wire.RoutesPage) ([]wire.RouteStatus, bool) { return p.Routes, p.More },
+		func(p protocol.RoutesPage) ([]wire.RouteStatus, bool) { return p.Routes, p.More },
 		func(a, b wire.RouteStatus) int { return strings.Compare(a.Name, b.Name) })
 	for i := range routes {
 		showSource(&routes[i], troubles)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/clock"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 )
@@ -67,7 +68,7 @@ func (s *Server) awaitTest(ctx context.Context, m *wire.Message) (wire.TestResul
 	result := wire.TestResult{ID: m.ID, Outcome: wire.OutcomeNotSent}
 	for pause, began := 5*time.Millisecond, time.Now(); ; pause = min(2*pause, maxTestPoll) {
 		// The status is read first, so that history has whatever led to it.
-		status, err := s.askStatus(ctx, wire.MessageRequest{Route: m.Route, Ref: wire.Ref{To: m.To, ID: m.ID}})
+		status, err := s.askStatus(ctx, protocol.MessageRequest{Route: m.Route, Ref: wire.Ref{To: m.To, ID: m.ID}})
 		if err != nil {
 			return result, err
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -25,7 +26,7 @@ func showSource(status *wire.RouteStatus, troubles map[string]string) {
 }
 
 // troubledOnlyBySource returns the routes that belong in a list of those in trouble, though their dispatchers leave them out.
-func (s *Server) troubledOnlyBySource(ctx context.Context, req wire.RoutesRequest, troubles map[string]string) (page wire.RoutesPage, err error) {
+func (s *Server) troubledOnlyBySource(ctx context.Context, req protocol.RoutesRequest, troubles map[string]string) (page protocol.RoutesPage, err error) {
 	for _, name := range slices.Sorted(maps.Keys(troubles)) {
 		if name <= req.After || !s.env.Config.Current().InScope(req.Scope, name) || !strings.Contains(strings.ToLower(name), strings.ToLower(req.Name)) {
 			continue
@@ -33,7 +34,7 @@ func (s *Server) troubledOnlyBySource(ctx context.Context, req wire.RoutesReques
 		if page.More = len(page.Routes) == req.Limit; page.More {
 			break
 		}
-		status, err := s.askRouteWith(ctx, wire.RoutesRequest{Route: name, LastHour: req.LastHour})
+		status, err := s.askRouteWith(ctx, protocol.RoutesRequest{Route: name, LastHour: req.LastHour})
 		if err != nil {
 			return page, err
 		}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/query"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
@@ -17,8 +18,8 @@ import (
 // This file has the calls that show what has become of messages, and the one that sends a message again.
 
 // messageRequest reads the message that the path and ?to= name. Its route need not exist any more: how a message ended is remembered for longer.
-func (s *Server) messageRequest(c *call) (wire.MessageRequest, error) {
-	req := wire.MessageRequest{Route: c.r.PathValue("route"), Ref: wire.Ref{To: c.query.Get("to"), ID: c.r.PathValue("id")}}
+func (s *Server) messageRequest(c *call) (protocol.MessageRequest, error) {
+	req := protocol.MessageRequest{Route: c.r.PathValue("route"), Ref: wire.Ref{To: c.query.Get("to"), ID: c.r.PathValue("id")}}
 	if !wire.ValidName(req.Route) {
 		return req, s.unknownRoute(c, req.Route)
 	}
@@ -36,12 +37,12 @@ func checkRef(ref wire.Ref) error {
 }
 
 // askStatus returns nil for a message that its dispatcher does not know.
-func (s *Server) askStatus(ctx context.Context, req wire.MessageRequest) (*wire.MessageStatus, error) {
-	return query.Ask(ctx, s.env.Broker, wire.QueryMessage, s.shardOf(req.Route), req)
+func (s *Server) askStatus(ctx context.Context, req protocol.MessageRequest) (*wire.MessageStatus, error) {
+	return query.Ask(ctx, s.env.Broker, protocol.QueryMessage, s.shardOf(req.Route), req)
 }
 
 // askMessage returns how a message stands, and with story its history. One whose id has been forgotten is known by that alone.
-func (s *Server) askMessage(c *call, req wire.MessageRequest, story bool) (*wire.MessageStatus, error) {
+func (s *Server) askMessage(c *call, req protocol.MessageRequest, story bool) (*wire.MessageStatus, error) {
 	status, err := s.askStatus(c.ctx, req)
 	if err != nil || status != nil && !story {
 		return status, err
@@ -63,7 +64,7 @@ func (s *Server) askMessage(c *call, req wire.MessageRequest, story bool) (*wire
 }
 
 // lastEnding returns nil unless the entry tells how the message ended.
-func lastEnding(req wire.MessageRequest, e wire.HistoryEntry) *wire.MessageStatus {
+func lastEnding(req protocol.MessageRequest, e wire.HistoryEntry) *wire.MessageStatus {
 	state, ended := e.Outcome.Ending()
 	if e.Outcome == wire.OutcomeDropped {
 		state, ended, e.Reason = wire.MessageDead, true, wire.DroppedReason
@@ -74,7 +75,7 @@ func lastEnding(req wire.MessageRequest, e wire.HistoryEntry) *wire.MessageStatu
 	return &wire.MessageStatus{Route: req.Route, To: req.To, ID: req.ID, State: state, Attempts: e.Attempts, EndedAt: e.At, Reason: e.Reason}
 }
 
-func (s *Server) unknownMessage(c *call, req wire.MessageRequest) error {
+func (s *Server) unknownMessage(c *call, req protocol.MessageRequest) error {
 	if _, err := s.route(c); err != nil {
 		return err
 	}
@@ -89,8 +90,8 @@ func (s *Server) unknownMessage(c *call, req wire.MessageRequest) error {
 }
 
 // askBody returns a message whole, or nil if neither its route nor history holds it.
-func (s *Server) askBody(c *call, req wire.MessageRequest) (*wire.Message, error) {
-	rec, err := query.Ask(c.ctx, s.env.Broker, wire.QueryBody, s.shardOf(req.Route), req)
+func (s *Server) askBody(c *call, req protocol.MessageRequest) (*wire.Message, error) {
+	rec, err := query.Ask(c.ctx, s.env.Broker, protocol.QueryBody, s.shardOf(req.Route), req)
 	if err != nil || len(rec) < record.RecordOverhead {
 		return nil, err
 	}
@@ -185,7 +186,7 @@ func (s *Server) askMessages(c *call, dead bool) (list wire.MessageList, err err
 	if err != nil {
 		return list, err
 	}
-	req := wire.MessagesRequest{Dead: dead, To: which.To, Tag: which.Tag, ID: c.query.Get("id")}
+	req := protocol.MessagesRequest{Dead: dead, To: which.To, Tag: which.Tag, ID: c.query.Get("id")}
 	if err := wire.CheckText("id", req.ID); err != nil {
 		return list, err
 	}
@@ -201,7 +202,7 @@ func (s *Server) askMessages(c *call, dead bool) (list wire.MessageList, err err
 	if req.Route, err = s.route(c); err != nil {
 		return list, err
 	}
-	page, err := query.Ask(c.ctx, s.env.Broker, wire.QueryMessages, s.shardOf(req.Route), req)
+	page, err := query.Ask(c.ctx, s.env.Broker, protocol.QueryMessages, s.shardOf(req.Route), req)
 	if list.Messages = append([]wire.MessageStatus{}, page.Messages...); page.Next != nil {
 		data, _ := binary.Append(nil, binary.BigEndian, page.Next) // it has a fixed size
 		list.Next = base64.RawURLEncoding.EncodeToString(data)

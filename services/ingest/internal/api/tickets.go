@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/broker"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/query"
 	"github.com/sluice/sluice/internal/sla"
 	"github.com/sluice/sluice/pkg/wire"
@@ -32,8 +33,8 @@ func (s *Server) checkPolicy(c *call, name string) error {
 	return problem.WithStatus(http.StatusNotFound, problem.UnknownPolicy(name, c.caller.PolicyNames(store.Current())))
 }
 
-func (s *Server) askTicket(ctx context.Context, name wire.TicketRequest) (*wire.Ticket, error) {
-	return query.Ask(ctx, s.env.Broker, wire.QueryTicket, name.Shard(s.env.Broker.Shards), name)
+func (s *Server) askTicket(ctx context.Context, name protocol.TicketRequest) (*wire.Ticket, error) {
+	return query.Ask(ctx, s.env.Broker, protocol.QueryTicket, name.Shard(s.env.Broker.Shards), name)
 }
 
 func (s *Server) getTicket(c *call) (err error) {
@@ -43,7 +44,7 @@ func (s *Server) getTicket(c *call) (err error) {
 	}
 	// A resolved ticket outlives its policy, so the escalator is asked first.
 	if wire.ValidName(policy) && c.caller.SeesPolicy(policy) {
-		if ticket, err := s.askTicket(c.ctx, wire.TicketRequest{Policy: policy, Key: key}); err != nil {
+		if ticket, err := s.askTicket(c.ctx, protocol.TicketRequest{Policy: policy, Key: key}); err != nil {
 			return err
 		} else if ticket != nil && c.caller.SeesPolicy(ticket.Policy) {
 			return answer(c, http.StatusOK, ticket)
@@ -56,7 +57,7 @@ func (s *Server) getTicket(c *call) (err error) {
 }
 
 func (s *Server) listTickets(c *call) (err error) {
-	req := wire.TicketsRequest{Policy: c.query.Get("policy"), State: wire.TicketState(c.query.Get("state")), Level: c.query.Get("level")}
+	req := protocol.TicketsRequest{Policy: c.query.Get("policy"), State: wire.TicketState(c.query.Get("state")), Level: c.query.Get("level")}
 	if req.Limit, err = c.limit(); err != nil {
 		return err
 	}
@@ -81,16 +82,16 @@ func (s *Server) listTickets(c *call) (err error) {
 	if req.Policies = c.caller.Policies; c.caller.Narrowed() && len(req.Policies) == 0 {
 		return answer(c, http.StatusOK, wire.TicketList{Tickets: []wire.Ticket{}})
 	}
-	pages, err := query.AskAll(c.ctx, s.env.Broker, wire.QueryTickets, func(int) wire.TicketsRequest { return req })
+	pages, err := query.AskAll(c.ctx, s.env.Broker, protocol.QueryTickets, func(int) protocol.TicketsRequest { return req })
 	if err != nil {
 		return err
 	}
 	tickets, more := merge(pages, req.Limit,
-		func(p wire.TicketsPage) ([]wire.Ticket, bool) { return p.Tickets, p.More },
-		func(a, b wire.Ticket) int { return a.Rank().Compare(b.Rank()) })
+		func(p protocol.TicketsPage) ([]wire.Ticket, bool) { return p.Tickets, p.More },
+		func(a, b wire.Ticket) int { return protocol.RankOf(&a).Compare(protocol.RankOf(&b)) })
 	list := wire.TicketList{Tickets: tickets}
 	if more {
-		rank, err := json.Marshal(tickets[len(tickets)-1].Rank())
+		rank, err := json.Marshal(protocol.RankOf(&tickets[len(tickets)-1]))
 		if err != nil {
 			return err
 		}
@@ -101,7 +102,7 @@ func (s *Server) listTickets(c *call) (err error) {
 
 // ticketCounts counts every shard's tickets by policy.
 func ticketCounts(ctx context.Context, b *broker.Broker) (map[string]wire.TicketCounts, error) {
-	shards, err := query.AskAll(ctx, b, wire.QueryTicketCounts, func(int) wire.None { return wire.None{} })
+	shards, err := query.AskAll(ctx, b, protocol.QueryTicketCounts, func(int) protocol.None { return protocol.None{} })
 	if err != nil {
 		return nil, err
 	}
@@ -151,7 +152,7 @@ func (s *Server) getSLAReport(c *call) error {
 	}
 	ctx, cancel := context.WithTimeout(c.ctx, reportTimeout)
 	defer cancel()
-	tallies, err := query.AskAll(ctx, s.env.Broker, wire.QuerySLA, func(int) wire.SLARequest { return req })
+	tallies, err := query.AskAll(ctx, s.env.Broker, protocol.QuerySLA, func(int) wire.SLARequest { return req })
 	if err != nil {
 		return err
 	}
@@ -167,7 +168,7 @@ func (s *Server) getSLAReport(c *call) error {
 
 // escalatorStatus adds up the shards' due events, and lists each of their problems once.
 func escalatorStatus(ctx context.Context, b *broker.Broker) (*wire.DueStatus, []string) {
-	shards, err := query.AskAll(ctx, b, wire.QueryEscalatorStatus, func(int) wire.None { return wire.None{} })
+	shards, err := query.AskAll(ctx, b, protocol.QueryEscalatorStatus, func(int) protocol.None { return protocol.None{} })
 	var due wire.DueStatus
 	var problems []string
 	for _, shard := range shards {

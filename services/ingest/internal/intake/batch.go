@@ -12,6 +12,7 @@ import (
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/event"
 	"github.com/sluice/sluice/internal/memory"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest/internal/access"
@@ -200,7 +201,7 @@ func (b *Batch) Command(ctx context.Context, c *wire.Command) error {
 	if err := c.Accept(b.now); err != nil {
 		return b.Refuse(err)
 	}
-	shard, claim := c.Shard(len(b.parts)), int32(noClaim)
+	shard, claim := protocol.TicketOf(c).Shard(len(b.parts)), int32(noClaim)
 	if c.Action.Opens() {
 		claim = b.claimTickets(c, shard)
 	}

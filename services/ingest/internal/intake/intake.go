@@ -13,6 +13,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest/internal/admission"
@@ -43,18 +44,18 @@ const (
 )
 
 // Log is where records of the kind go.
-func (k Kind) Log() wire.Log {
+func (k Kind) Log() protocol.Log {
 	if k == Commands {
-		return wire.LogCommands
+		return protocol.LogCommands
 	}
-	return wire.LogMain
+	return protocol.LogMain
 }
 
 // Intake holds the appenders of one replica.
 type Intake struct {
 	env       *service.Env
 	gate      *admission.Gate
-	appenders map[wire.Log][]*journal.Appender
+	appenders map[protocol.Log][]*journal.Appender
 	// unstored bounds the bytes on their way to disk; past it, batches wait. It is below what an appender
 	// will queue, so that a burst is slowed and not refused.
 	unstored *semaphore.Weighted
@@ -69,7 +70,7 @@ type Intake struct {
 // New returns an intake that stores nothing until it is Run.
 func New(env *service.Env, gate *admission.Gate) *Intake {
 	in := &Intake{
-		env: env, gate: gate, appenders: map[wire.Log][]*journal.Appender{}, unstored: semaphore.NewWeighted(env.Memory.Unstored),
+		env: env, gate: gate, appenders: map[protocol.Log][]*journal.Appender{}, unstored: semaphore.NewWeighted(env.Memory.Unstored),
 		accepted: promauto.With(env.Metrics).NewCounterVec(prometheus.CounterOpts{
 			Name: "sluice_accepted_total", Help: "Messages, ticket commands and controls stored.",
 		}, []string{"kind", "via"}),
@@ -84,7 +85,7 @@ func New(env *service.Env, gate *admission.Gate) *Intake {
 	for code := range problem.Statuses {
 		in.Refused(code, 0) // so that the first refusal shows as a rise
 	}
-	for _, log := range []wire.Log{wire.LogMain, wire.LogCommands} {
+	for _, log := range []protocol.Log{protocol.LogMain, protocol.LogCommands} {
 		for shard := range env.Broker.Shards {
 			in.appenders[log] = append(in.appenders[log], journal.NewAppender(env.Broker.Log(log, shard)))
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"golang.org/x/time/rate"
 
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/pkg/wire"
@@ -90,12 +91,12 @@ func Listen(ctx context.Context, env *service.Env, in *intake.Intake, subjects S
 	}
 	l := &Listener{
 		ctx: ctx, conn: env.Broker.Conn, log: env.Log, in: in, door: in.Door(kind, intake.ViaNATS),
-		prefix: prefix, own: string(ns) + ".", inbox: ns.Inbox() + ".",
+		prefix: prefix, own: string(ns) + ".", inbox: protocol.InboxPrefix(ns) + ".",
 		add: add, closed: make(chan struct{}), logging: rate.Sometimes{First: 10, Interval: time.Second},
 		places: make(chan struct{}, maxBatches), committed: make(chan published, maxBatches),
 	}
 	for shard := range env.Broker.Shards {
-		l.streams = append(l.streams, ns.LogStream(kind.Log(), shard))
+		l.streams = append(l.streams, protocol.LogStream(ns, kind.Log(), shard))
 	}
 	// With ">", a name that has a dot is told what is wrong with it.
 	sub, err := l.conn.QueueSubscribe(l.prefix+">", string(wire.Ingest), l.take)

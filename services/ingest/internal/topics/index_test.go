@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -47,7 +48,7 @@ func TestTheIndexAgreesWithAScanThroughEdits(t *testing.T) {
 		snapshot, _ = config.NewSnapshot(&config.Config{Routes: maps.Clone(routes)})
 		found := x.Match(nil, topic, tenant)
 		for i, s := range found {
-			if names = append(names, s.Name); i > 0 && s.Shard < found[i-1].Shard || s.Shard != wire.Shard(s.Name, 3) {
+			if names = append(names, s.Name); i > 0 && s.Shard < found[i-1].Shard || s.Shard != protocol.Shard(s.Name, 3) {
 				t.Fatalf("%s is out of place", s.Name)
 			}
 		}

@@ -51,6 +51,6 @@ func PayloadField(m *wire.Message) (render.Field, error) {
 	if m.IsJSON() {
 		return render.Raw("payload", m.Payload), nil
 	}
-	text, err := wire.PayloadText(m.ContentType, m.Payload)
+	text, err := render.PayloadText(m.ContentType, m.Payload)
 	return render.String("payload", text), err
 }

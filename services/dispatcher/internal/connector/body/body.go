@@ -9,7 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/internal/render"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector"
 )
 
@@ -96,7 +96,7 @@ func AsJSON(messages []connector.Message) ([]connector.Message, error) {
 	messages = slices.Clone(messages)
 	for i := range messages {
 		if m := &messages[i]; !m.IsJSON() {
-			text, err := wire.PayloadText(m.ContentType, m.Payload)
+			text, err := render.PayloadText(m.ContentType, m.Payload)
 			if err != nil {
 				return nil, err
 			}

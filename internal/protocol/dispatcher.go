@@ -1,36 +1,29 @@
-package wire
+package protocol
 
-import "time"
+import (
+	"time"
 
-// Query is a question that the owner of a shard answers, in JSON, on [Namespace.Query].
-type Query[Req, Resp any] struct {
-	Service Service
-	Op      string
-	// Fresh has the owner first read up to a marker, so that the answer reflects all that was accepted.
-	Fresh bool
-}
-
-// None is a request or answer with nothing in it.
-type None struct{}
+	"github.com/sluice/sluice/pkg/wire"
+)
 
 // What the dispatcher answers. A route's shard is [Shard] of its name.
 var (
 	// QueryRoutes lists, by name, the shard's routes: those in the config, and removed ones that still hold messages.
-	QueryRoutes = Query[RoutesRequest, RoutesPage]{Service: Dispatcher, Op: "routes"}
+	QueryRoutes = Query[RoutesRequest, RoutesPage]{Service: wire.Dispatcher, Op: "routes"}
 	// QueryMessage tells one message's story; nil if it is unknown or forgotten.
-	QueryMessage = Query[MessageRequest, *MessageStatus]{Service: Dispatcher, Op: "message", Fresh: true}
+	QueryMessage = Query[MessageRequest, *wire.MessageStatus]{Service: wire.Dispatcher, Op: "message", Fresh: true}
 	// QueryBody gives a waiting or dead message whole, or else the latest copy that history has kept; nil if there is none.
-	QueryBody = Query[MessageRequest, []byte]{Service: Dispatcher, Op: "body"}
+	QueryBody = Query[MessageRequest, []byte]{Service: wire.Dispatcher, Op: "body"}
 	// QueryHistory searches the shard's history, once that has all that has been committed.
-	QueryHistory = Query[HistoryRequest, HistoryPage]{Service: Dispatcher, Op: "history"}
+	QueryHistory = Query[HistoryRequest, HistoryPage]{Service: wire.Dispatcher, Op: "history"}
 	// QueryMessages lists a route's waiting messages or dead letters, in the order in which they were accepted.
-	QueryMessages = Query[MessagesRequest, MessagesPage]{Service: Dispatcher, Op: "messages"}
+	QueryMessages = Query[MessagesRequest, MessagesPage]{Service: wire.Dispatcher, Op: "messages"}
 	// QueryControl takes the token of a pause, a cancel or the like, and says what it did once it is done.
-	QueryControl = Query[string, ControlResult]{Service: Dispatcher, Op: "control", Fresh: true}
+	QueryControl = Query[string, ControlResult]{Service: wire.Dispatcher, Op: "control", Fresh: true}
 	// QueryUsage says how much of the store and of memory the shard's messages hold.
-	QueryUsage = Query[None, Usage]{Service: Dispatcher, Op: "usage"}
+	QueryUsage = Query[None, Usage]{Service: wire.Dispatcher, Op: "usage"}
 	// QueryDispatcherSettled answers once all that was accepted is read, and nothing is in flight or can leave now.
-	QueryDispatcherSettled = Query[None, None]{Service: Dispatcher, Op: "settled", Fresh: true}
+	QueryDispatcherSettled = Query[None, None]{Service: wire.Dispatcher, Op: "settled", Fresh: true}
 )
 
 // RoutesRequest asks for one route, or for a page of those whose names come after After.
@@ -38,24 +31,36 @@ type RoutesRequest struct {
 	Route string `json:"route,omitempty"`
 	After string `json:"after,omitempty"`
 	Limit int    `json:"limit,omitempty"`
-	// Name keeps the routes whose name contains it, in any case, and Trouble those that are [RouteStatus.InTrouble].
+	// Name keeps the routes whose name contains it, in any case, and Trouble those that are [wire.RouteStatus.InTrouble].
 	Name    string     `json:"name,omitempty"`
 	Trouble bool       `json:"trouble,omitempty"`
 	Scope   RouteScope `json:"scope,omitzero"`
-	// LastHour asks for [RouteStatus.LastHour].
+	// LastHour asks for [wire.RouteStatus.LastHour].
 	LastHour bool `json:"last_hour,omitempty"`
+}
+
+// RouteScope is a set of routes: those that match all that is set. The zero value has every route.
+type RouteScope struct {
+	Tenant string        `json:"tenant,omitempty"`
+	Routes wire.Patterns `json:"routes,omitempty"`
+	None   bool          `json:"none,omitempty"`
+}
+
+// Has reports whether the scope has the route of that name, which is that tenant's.
+func (s RouteScope) Has(route, tenant string) bool {
+	return !s.None && (s.Tenant == "" || s.Tenant == tenant) && (len(s.Routes) == 0 || s.Routes.Match(route))
 }
 
 // RoutesPage may be shorter than was asked for, to fit a reply; More says whether routes follow.
 type RoutesPage struct {
-	Routes []RouteStatus `json:"routes"`
-	More   bool          `json:"more,omitempty"`
+	Routes []wire.RouteStatus `json:"routes"`
+	More   bool               `json:"more,omitempty"`
 }
 
 // MessageRequest names a message.
 type MessageRequest struct {
 	Route string `json:"route"`
-	Ref
+	wire.Ref
 }
 
 // MessagesRequest asks for the waiting or dead messages that follow the cursor After, and have any To and Tag that is set.
@@ -78,13 +83,13 @@ type MessageCursor struct {
 
 // MessagesPage may be shorter than was asked for. Next is nil on the last page.
 type MessagesPage struct {
-	Messages []MessageStatus `json:"messages"`
-	Next     *MessageCursor  `json:"next,omitempty"`
+	Messages []wire.MessageStatus `json:"messages"`
+	Next     *MessageCursor       `json:"next,omitempty"`
 }
 
 // HistoryRequest asks for up to Limit entries whose places in the shard's history are From or more, and less than Before.
 type HistoryRequest struct {
-	HistoryFilter
+	wire.HistoryFilter
 	Scope  RouteScope `json:"scope,omitzero"`
 	From   uint64     `json:"from,omitempty"`
 	Before uint64     `json:"before"`
@@ -107,7 +112,7 @@ type HistoryPage struct {
 // PlacedEntry is an entry with its place in its shard's history.
 type PlacedEntry struct {
 	Place uint64 `json:"place"`
-	HistoryEntry
+	wire.HistoryEntry
 }
 
 // ControlResult says what a control did. Known is false if another owner applied it.
@@ -134,3 +139,6 @@ type MemoryUsage struct {
 	Limit  int64 `json:"limit"`
 	Shared bool  `json:"shared"`
 }
+
+// TenantHolder is the name under which a [Usage] has what all of a tenant's routes hold. It can be no route's.
+func TenantHolder(tenant string) string { return wire.TenantPrefix(tenant) + "*" }
