@@ -8,7 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/config/configstore"
 	"github.com/sluice/sluice/internal/query"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest"
@@ -20,7 +20,7 @@ const escalatorWait = time.Minute
 // openConfig applies the process's file before any service can act on the old config. Only the escalator may
 // start earlier, as it has to be asked before a policy is removed.
 func (a *App) openConfig() (err error) {
-	if a.env.Config, err = config.Open(a.ctx, a.env.Broker.Config, a.env.Broker.Shards, a.env.Log); err != nil {
+	if a.env.Config, err = configstore.Open(a.ctx, a.env.Broker.Config, a.env.Broker.Shards, a.env.Log); err != nil {
 		return err
 	}
 	a.closers = append(a.closers, a.env.Config.Close)

@@ -22,6 +22,7 @@ import (
 	"github.com/sluice/sluice/internal/broker/brokertest"
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/config/configfile"
 	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/query"
 	"github.com/sluice/sluice/internal/record"
@@ -137,7 +138,7 @@ func (s *site) expect(what string, got, want string) {
 
 // fill stores one of everything, in every log.
 func fill(t *testing.T, dir string) {
-	cfg, err := config.Parse("stored", []byte(storedConfig))
+	cfg, err := configfile.Parse("stored", []byte(storedConfig))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/sluice/sluice/internal/broker"
 	"github.com/sluice/sluice/internal/clock"
-	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/config/configdiff"
 	"github.com/sluice/sluice/internal/lease"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/transfer"
@@ -54,7 +54,7 @@ type Imported struct {
 	transfer.Summary
 	Shards int `json:"shards"`
 	// Changes are what the config that was given changed in the file's.
-	Changes config.Changes `json:"-"`
+	Changes configdiff.Changes `json:"-"`
 	// Notes say what becomes of each source.
 	Notes []string `json:"notes,omitempty"`
 }

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/clock"
-	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/config/configfile"
 	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/query"
 	"github.com/sluice/sluice/pkg/wire"
@@ -48,7 +48,7 @@ func startMoving(t testing.TB) *moving {
 	m := &moving{t: t, clock: clock.NewManual(time.Date(2027, 3, 1, 9, 0, 0, 0, time.UTC))}
 	m.options = throwaway(t, m.clock, 3)
 	var err error
-	m.options.Config, err = config.Parse("config", []byte(`
+	m.options.Config, err = configfile.Parse("config", []byte(`
 limits: { vendor: { quota: [2/h] } }
 routes:
   sms: { connectors: [{ name: a, limit: vendor, stdout: {} }] }

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/config/configfile"
 )
 
 func (c *cli) applyCommand() *cobra.Command {
@@ -61,7 +62,7 @@ func readConfig(path string) ([]byte, error) {
 	defer f.Close()
 	text, err := io.ReadAll(io.LimitReader(f, config.MaxFileBytes+1))
 	if err == nil {
-		_, err = config.Parse(path, text)
+		_, err = configfile.Parse(path, text)
 	}
 	return text, err
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/suggest"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher"
 )
@@ -88,7 +89,7 @@ func preview(cfg *config.Config, only string, sample wire.Message) (requests []w
 }
 
 func unknownName(kind, name string, known []string) error {
-	if nearest, alike := config.Nearest(name, known); alike {
+	if nearest, alike := suggest.Nearest(name, known); alike {
 		return fmt.Errorf("there is no %s %q; did you mean %q?", kind, name, nearest)
 	} else if len(known) == 0 {
 		return fmt.Errorf("there is no %s %q, nor any other", kind, name)

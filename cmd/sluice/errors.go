@@ -12,6 +12,8 @@ import (
 	"github.com/sluice/sluice/cmd/sluice/internal/records"
 	"github.com/sluice/sluice/internal/client"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/config/configcheck"
+	"github.com/sluice/sluice/internal/config/configfile"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -70,7 +72,7 @@ func (c *cli) report(ctx context.Context, cmd *cobra.Command, err error) int {
 	if fault, ok := errors.AsType[*records.Error](err); ok {
 		f.Line = fault.Line
 	}
-	if fault, ok := errors.AsType[*config.Error](err); ok {
+	if fault, ok := errors.AsType[*configcheck.Error](err); ok {
 		for _, p := range fault.Problems {
 			f.Problems = append(f.Problems, wire.ConfigProblem(p))
 		}
@@ -114,7 +116,7 @@ func hasCode(err error, code wire.ProblemCode) bool {
 
 // loadConfig reads and checks a config file.
 func loadConfig(path string) (*config.Config, error) {
-	cfg, err := config.Load(path)
+	cfg, err := configfile.Load(path)
 	return cfg, adviseConfig(err)
 }
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/config/configfile"
 )
 
 func (c *cli) initCommand() *cobra.Command {
@@ -25,7 +25,7 @@ func (c *cli) initCommand() *cobra.Command {
 		RunE: func(_ *cobra.Command, args []string) error {
 			path := configPath(path, args)
 			if path == "-" {
-				c.lines("", config.Starter)
+				c.lines("", configfile.Starter)
 				return nil
 			}
 			if err := writeStarter(path, force); err != nil {
@@ -58,6 +58,6 @@ func writeStarter(path string, force bool) error {
 	} else if err != nil {
 		return err
 	}
-	_, err = f.WriteString(config.Starter)
+	_, err = f.WriteString(configfile.Starter)
 	return errors.Join(err, f.Close())
 }

@@ -1,5 +1,11 @@
-// Package config defines Sluice's settings, reads and checks them, and keeps
-// them in the bucket that every service watches.
+// Package config defines Sluice's settings and their defaults, and the [Snapshot] from which services read them.
+// It does not import NATS, so pure cores may use it. The packages below it do the rest:
+//
+//   - document: YAML and JSON as a tree, and the struct tags that describe one
+//   - configfile: text to settings, and the JSON Schema
+//   - configcheck: the rules between settings, and the errors that name them
+//   - configdiff: what differs between two configs
+//   - configstore: the bucket that every service watches, and all changes to it
 //
 // Values are immutable once loaded and may be shared between goroutines. A
 // zero field means "not set": read a setting that has a default through its
@@ -9,6 +15,14 @@
 // key, `doc` explains it, and `rule` bounds it. The decoder, the encoder and
 // the JSON Schema all follow them.
 package config
+
+import (
+	_ "embed" // for the starter
+	"iter"
+
+	"github.com/sluice/sluice/internal/calendar"
+	"github.com/sluice/sluice/internal/config/document"
+)
 
 // Config is the content of one config file.
 type Config struct {
@@ -76,3 +90,47 @@ type Calendar struct {
 	PublicHolidays []string            `json:"public_holidays,omitzero" rule:"max=8" doc:"Also close on the public holidays of this country or state, such as FR or DE-BY."`
 	Exceptions     map[string][]string `json:"exceptions,omitzero" doc:"Periods by date or range of dates, in place of the usual hours and of any holiday."`
 }
+
+// NamedRoutes yields each route that the policy names, after the field that names it.
+func (p *Policy) NamedRoutes() iter.Seq2[string, string] {
+	return func(yield func(field, route string) bool) {
+		if p.OnDue != "" && !yield("on_due", p.OnDue) || p.OnChange != "" && !yield("on_change", p.OnChange) {
+			return
+		}
+		for i, level := range p.Levels {
+			for j, n := range level.Notify {
+				if n.Route != "" && !yield(document.Item(document.Item("levels", i)+".notify", j)+".route", n.Route) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Compile returns the calendar that c describes. A nil c gives nil: round the clock.
+func (c *Calendar) Compile() (*calendar.Calendar, error) {
+	if c == nil {
+		return nil, nil
+	}
+	return calendar.New(calendar.Spec(*c))
+}
+
+// Limits on input. MaxEntryBytes binds each route, policy and calendar, as JSON.
+const (
+	MaxFileBytes  = 4 << 20
+	MaxEntryBytes = 256 << 10
+)
+
+// Kind is a kind of entry in a config.
+type Kind string
+
+// The kinds of entry.
+const (
+	KindCalendar Kind = "calendar"
+	KindLimit    Kind = "limit"
+	KindRoute    Kind = "route"
+	KindPolicy   Kind = "policy"
+	KindPerson   Kind = "person"
+	KindSchedule Kind = "schedule"
+	KindToken    Kind = "token"
+)

@@ -8,27 +8,28 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluice/sluice/internal/config/document"
 	"github.com/sluice/sluice/internal/render"
 )
 
 // Redacted returns the route in the config's shape, for an API answer. Hidden
 // replaces each plain secret, header and form value, all of a URL after its
 // host, and each string of a JSON body that has text besides one template action.
-func (r *Route) Redacted() json.RawMessage { return encode(r).appendJSON(nil, forPeople) }
+func (r *Route) Redacted() json.RawMessage { return Encode(r).RedactedJSON() }
 
 // MarshalJSON is Redacted, so that no answer or log shows a secret by mistake.
 func (r *Route) MarshalJSON() ([]byte, error) { return r.Redacted(), nil }
 
 // StoredBytes is the size of the route as JSON, with its secrets.
-func (r *Route) StoredBytes() int { return len(encode(r).appendJSON(nil, forStore)) }
+func (r *Route) StoredBytes() int { return len(Encode(r).JSON()) }
 
-// encode returns the canonical tree of one of the config's structs: equal
+// Encode returns the canonical tree of one of the config's structs: equal
 // settings give equal trees.
-func encode[T any](v *T) *node { return encodeValue(reflect.ValueOf(v), rule{}) }
+func Encode[T any](v *T) *document.Node { return encodeValue(reflect.ValueOf(v), document.Rule{}) }
 
-func encodeValue(v reflect.Value, r rule) *node {
+func encodeValue(v reflect.Value, r document.Rule) *document.Node {
 	if v = reflect.Indirect(v); !v.IsValid() {
-		return &node{}
+		return &document.Node{}
 	}
 	switch value := v.Interface().(type) {
 	case Secret:
@@ -36,25 +37,25 @@ func encodeValue(v reflect.Value, r rule) *node {
 	case json.RawMessage:
 		return encodeBody(value)
 	case encoding.TextMarshaler, int, bool:
-		return &node{shape: scalar, text: fmt.Sprint(value), bare: v.Kind() == reflect.Int || v.Kind() == reflect.Bool}
+		return &document.Node{Shape: document.Scalar, Text: fmt.Sprint(value), Bare: v.Kind() == reflect.Int || v.Kind() == reflect.Bool}
 	}
-	n := &node{shape: mapping}
+	n := &document.Node{Shape: document.Mapping}
 	switch v.Kind() {
 	case reflect.Struct:
-		for _, f := range fieldsOf(v.Type()) {
-			if member := v.Field(f.index); f.rule.required || !isUnset(member) {
-				n.put(f.key, encodeValue(member, f.rule))
+		for _, f := range document.FieldsOf(v.Type()) {
+			if member := v.Field(f.Index); f.Rule.Required || !isUnset(member) {
+				n.Put(f.Key, encodeValue(member, f.Rule))
 			}
 		}
 	case reflect.Map:
 		for key, member := range v.Seq2() {
-			n.put(key.String(), encodeValue(member, r.ofMembers()))
+			n.Put(key.String(), encodeValue(member, r.OfMembers()))
 		}
-		slices.SortFunc(n.members, func(a, b *node) int { return strings.Compare(a.key, b.key) })
+		slices.SortFunc(n.Members, func(a, b *document.Node) int { return strings.Compare(a.Key, b.Key) })
 	case reflect.Slice:
-		n.shape = list
+		n.Shape = document.List
 		for _, member := range v.Seq2() {
-			n.put("", encodeValue(member, r.ofMembers()))
+			n.Put("", encodeValue(member, r.OfMembers()))
 		}
 	default:
 		return encodeText(v.String(), r)
@@ -62,55 +63,50 @@ func encodeValue(v reflect.Value, r rule) *node {
 	return n
 }
 
-func (n *node) put(key string, member *node) {
-	member.key = key
-	n.members = append(n.members, member)
-}
-
 func isUnset(v reflect.Value) bool {
 	return v.IsZero() || (v.Kind() == reflect.Map || v.Kind() == reflect.Slice) && v.Len() == 0
 }
 
-func encodeText(text string, r rule) *node {
-	n := &node{shape: scalar, text: text}
-	if r.hide || r.url {
-		n.shown = Hidden
+func encodeText(text string, r document.Rule) *document.Node {
+	n := &document.Node{Shape: document.Scalar, Text: text}
+	if r.Hide || r.URL {
+		n.Shown = Hidden
 	}
-	if r.url {
+	if r.URL {
 		if origin, err := render.Origin(text); err == nil {
-			n.shown = origin.String() + "/" + Hidden
+			n.Shown = origin.String() + "/" + Hidden
 		}
 	}
 	return n
 }
 
-func encodeSecret(s Secret, r rule) *node {
-	n := &node{shape: mapping}
+func encodeSecret(s Secret, r document.Rule) *document.Node {
+	n := &document.Node{Shape: document.Mapping}
 	switch {
 	case s.IsPlain():
-		r.hide = true
+		r.Hide = true
 		return encodeText(*s.plain, r)
 	case s.env != "":
-		n.put("env", encodeText(s.env, rule{}))
+		n.Put("env", encodeText(s.env, document.Rule{}))
 	case s.file != "":
-		n.put("file", encodeText(s.file, rule{}))
+		n.Put("file", encodeText(s.file, document.Rule{}))
 	}
 	return n
 }
 
 // encodeBody hides a body's literal strings: some providers want their key there.
-func encodeBody(raw json.RawMessage) *node {
-	root, err := readJSON(raw)
+func encodeBody(raw json.RawMessage) *document.Node {
+	root, err := document.ReadJSON(raw)
 	if err != nil {
-		return &node{shape: invalid}
+		return &document.Node{Shape: document.Invalid}
 	}
-	var hide func(*node)
-	hide = func(n *node) {
-		oneAction := strings.LastIndex(n.text, "{{") == 0 && strings.Index(n.text, "}}") == len(n.text)-2
-		if n.shape == scalar && !n.bare && !oneAction {
-			n.shown = Hidden
+	var hide func(*document.Node)
+	hide = func(n *document.Node) {
+		oneAction := strings.LastIndex(n.Text, "{{") == 0 && strings.Index(n.Text, "}}") == len(n.Text)-2
+		if n.Shape == document.Scalar && !n.Bare && !oneAction {
+			n.Shown = Hidden
 		}
-		for _, m := range n.members {
+		for _, m := range n.Members {
 			hide(m)
 		}
 	}

@@ -17,6 +17,6 @@ func (c *Connector) TargetFingerprint() uint64 {
 
 // fingerprint hashes the stored form, which leaves out what is not set, so a new setting changes no old hash.
 func fingerprint(c *Connector) uint64 {
-	sum := sha256.Sum256(encode(c).appendJSON(nil, forStore))
+	sum := sha256.Sum256(Encode(c).JSON())
 	return binary.BigEndian.Uint64(sum[:])
 }

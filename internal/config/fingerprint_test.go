@@ -1,8 +1,11 @@
-package config
+package config_test
 
 import (
 	"strings"
 	"testing"
+
+	"github.com/sluice/sluice/internal/config/configfile"
+	ct "github.com/sluice/sluice/internal/config/configtest"
 )
 
 const fingerprinted = `
@@ -26,7 +29,7 @@ routes:
 `
 
 func fingerprints(text string) (whole, target uint64) {
-	c := &must(Parse("test", []byte(text))).Routes["r"].Connectors[0]
+	c := &ct.Must(configfile.Parse("test", []byte(text))).Routes["r"].Connectors[0]
 	return c.Fingerprint(), c.TargetFingerprint()
 }
 

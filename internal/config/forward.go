@@ -61,16 +61,3 @@ func matchHeader(patterns []string, name string) (string, bool) {
 	}
 	return patterns[i], true
 }
-
-func (c checker) forwardHeaders(path string, patterns []string) {
-	for i, pattern := range patterns {
-		_, never := matchHeader(neverForwarded, pattern)
-		switch {
-		case !wire.ValidHeaderName(pattern) || strings.Contains(strings.TrimSuffix(pattern, "*"), "*"):
-			// It is not shown: it may be a whole header, with its value.
-			c.add(item(path, i), "", "must be a header's name such as X-Request-Id, or a prefix such as ce-*")
-		case never:
-			c.add(item(path, i), pattern, "is never forwarded: it is a credential, or belongs to the way in; a connector's own headers can set it")
-		}
-	}
-}

@@ -69,34 +69,6 @@ func (r *Reserve) UnmarshalText(text []byte) (err error) {
 	return nil
 }
 
-func (c checker) limit(path string, l *Limit) {
-	if l.Rate.IsZero() && len(l.Quota) == 0 && l.MaxInFlight == 0 {
-		c.add(path, "", "a limit needs a rate, a quota or max_in_flight")
-	}
-	c.reserve(path, l)
-}
-
-func (c checker) reserve(path string, l *Limit) {
-	if l.Reserve == (Reserve{}) {
-		return
-	}
-	if len(l.Quota) == 0 {
-		c.add(child(path, "reserve"), l.Reserve.String(), "is a part of each quota, and there is no quota here")
-	}
-	for _, quota := range l.Quota {
-		if quota.N > 0 && l.Reserve.Of(quota) >= quota.N {
-			c.add(child(path, "reserve"), l.Reserve.String(), "leaves nothing of the quota %s for the other priorities", quota)
-		}
-	}
-}
-
-// referToLimits checks that the limits which a route names are known.
-func (c checker) referToLimits(path string, r *Route, known map[string]*Limit) {
-	for i, name := range r.Limits() {
-		refer(c, item(child(path, "connectors"), i)+".limit", "limit", name, known)
-	}
-}
-
 // Limits finds a named limit, or returns nil.
 type Limits func(name string) *Limit
 

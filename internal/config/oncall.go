@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"iter"
 	"slices"
 	"time"
@@ -12,13 +13,6 @@ import (
 
 // MaxSteps is the most steps that a person may have.
 const MaxSteps = 8
-
-const (
-	// maxLevelNotices keeps what one level sends within one commit.
-	maxLevelNotices = 200
-	// A layer with a calendar counts its turns one by one, so they may not be as short.
-	minTurn, minCalendarTurn = Duration(time.Minute), Duration(time.Hour)
-)
 
 // Person is the ways in which someone is notified, all of which each notice for them takes.
 type Person []Step
@@ -55,14 +49,14 @@ func (s *Snapshot) Person(name string) Person {
 
 // PersonNames returns the people's names, sorted.
 func (s *Snapshot) PersonNames() (names []string) {
-	for name := range sorted(s.people.byName) {
+	for name := range Sorted(s.people.byName) {
 		names = append(names, name)
 	}
 	return names
 }
 
 // Schedules iterates over the schedules as they were written, in the order of their names.
-func (s *Snapshot) Schedules() iter.Seq2[string, *Schedule] { return sorted(s.schedules.byName) }
+func (s *Snapshot) Schedules() iter.Seq2[string, *Schedule] { return Sorted(s.schedules.byName) }
 
 // Schedule returns the named schedule as it was written, or nil.
 func (s *Snapshot) Schedule(name string) *Schedule { return s.schedules.byName[name] }
@@ -83,9 +77,7 @@ func (s *Snapshot) compileSchedule(name string) *oncall.Schedule {
 	compiled.Overrides = slices.DeleteFunc(s.Overrides(name), func(o wire.Override) bool { return s.Person(o.Person) == nil })
 	if spec := s.Schedule(name); spec != nil {
 		for _, l := range spec.Layers {
-			c := checker{report: newReport("")}
-			layer := c.layer("", spec.Zone, l)
-			if layer.Calendar = s.Calendar(l.Calendar); c.result() == nil && layer.Zone != nil && (l.Calendar == "" || layer.Calendar != nil) {
+			if layer := s.compileLayer(spec.Zone, l); layer != nil {
 				compiled.Layers = append(compiled.Layers, layer)
 			}
 		}
@@ -93,74 +85,27 @@ func (s *Snapshot) compileSchedule(name string) *oncall.Schedule {
 	return compiled
 }
 
-// layer checks a layer, and returns it without its calendar. Its Zone is nil if that is unknown.
-func (c checker) layer(path, zone string, l Layer) *oncall.Layer {
-	layer := &oncall.Layer{People: l.People, Every: l.Every.Std()}
-	layer.Zone, _ = calendar.LoadZone(zone)
-	var err error
-	if layer.From, err = oncall.ParseLocalTime(l.From); err != nil {
-		c.add(child(path, "from"), "", "%v", err)
-	}
+// compileLayer returns nil for a layer that cannot be used, as when its calendar cannot be read.
+func (s *Snapshot) compileLayer(zone string, l Layer) *oncall.Layer {
+	layer := &oncall.Layer{People: l.People, Every: l.Every.Std(), Calendar: s.Calendar(l.Calendar)}
+	var zoneErr, fromErr, untilErr error
+	layer.Zone, zoneErr = calendar.LoadZone(zone)
+	layer.From, fromErr = oncall.ParseLocalTime(l.From)
 	if l.Until != "" {
-		if layer.Until, err = oncall.ParseLocalTime(l.Until); err != nil {
-			c.add(child(path, "until"), "", "%v", err)
-		} else if layer.Until <= layer.From {
-			c.add(child(path, "until"), l.Until, "must be after from")
-		}
+		layer.Until, untilErr = oncall.ParseLocalTime(l.Until)
 	}
-	switch every := child(path, "every"); {
-	case l.Every == 0 && len(l.People) > 1:
-		c.add(every, "", "is required for people to take turns, as in 7d")
-	case l.Every%minTurn != 0:
-		c.add(every, l.Every.String(), "must be a whole number of minutes")
-	case l.Every != 0 && l.Every < minCalendarTurn && l.Calendar != "":
-		c.add(every, l.Every.String(), "must be at least %s in a layer with a calendar", minCalendarTurn)
+	lacksCalendar := l.Calendar != "" && layer.Calendar == nil
+	lacksTurns := len(l.People) > 1 && layer.Every < time.Second
+	if errors.Join(zoneErr, fromErr, untilErr) != nil || lacksCalendar || lacksTurns {
+		return nil
 	}
 	return layer
 }
 
-func (c checker) onCall(cfg *Config) {
-	for name, person := range sorted(cfg.People) {
-		path := child("people", name)
-		if len(*person) < 1 || len(*person) > MaxSteps {
-			c.add(path, "", `needs 1 to %d steps, as in [{ route: sms, to: "+15550101" }]`, MaxSteps)
-		}
-		for i, step := range *person {
-			refer(c, item(path, i)+".route", "route", step.Route, cfg.Routes)
-		}
+// Overrides returns a schedule's overrides, in the order in which they were added. The caller owns the slice.
+func (s *Snapshot) Overrides(schedule string) []wire.Override {
+	if list := s.overrides.byName[schedule]; list != nil {
+		return slices.Clone(*list)
 	}
-	for name, schedule := range sorted(cfg.Schedules) {
-		path := child("schedules", name)
-		fits(c, path, schedule)
-		if _, err := calendar.LoadZone(schedule.Zone); err != nil {
-			c.add(child(path, "zone"), "", "%v", err)
-		}
-		for i, l := range schedule.Layers {
-			at := item(child(path, "layers"), i)
-			c.layer(at, schedule.Zone, l)
-			refer(c, at+".calendar", "calendar", l.Calendar, cfg.Calendars)
-			for j, person := range l.People {
-				refer(c, item(at+".people", j), "person", person, cfg.People)
-			}
-		}
-	}
-}
-
-// recipients checks the people and schedules that a policy notifies.
-func (c checker) recipients(path string, p *Policy, cfg *Config) {
-	for i, level := range p.Levels {
-		at, notices := item(child(path, "levels"), i)+".notify", 0
-		for j, n := range level.Notify {
-			refer(c, item(at, j)+".person", "person", n.Person, cfg.People)
-			refer(c, item(at, j)+".schedule", "schedule", n.Schedule, cfg.Schedules)
-			if person := cfg.People[n.Person]; person != nil {
-				notices += len(*person)
-			} else if notices++; n.Schedule != "" {
-				notices += MaxSteps - 1
-			}
-		}
-		if notices > maxLevelNotices {
-			c.add(at, "", "can make %d notices, counting each step of a person and %d for a schedule; a level may make %d", notices, MaxSteps, maxLevelNotices)
-		}
-	}
+	return nil
 }

@@ -1,4 +1,4 @@
-package config
+package config_test
 
 import (
 	"fmt"
@@ -6,12 +6,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sluice/sluice/internal/config/configfile"
 	"github.com/sluice/sluice/internal/render"
 )
 
 func payloadFields(t *testing.T, connector string) (read, required []string) {
 	t.Helper()
-	cfg, err := Parse("test", []byte("routes: { r: { bundle: {}, connectors: [{ name: c, "+connector+" }] } }"))
+	cfg, err := configfile.Parse("test", []byte("routes: { r: { bundle: {}, connectors: [{ name: c, "+connector+" }] } }"))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,6 +1,9 @@
 package config
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"strings"
+)
 
 // Route is a pool of connectors with its bundling and retry rules.
 type Route struct {
@@ -221,3 +224,6 @@ type NATS struct {
 
 // Stdout is a connector that prints each request. It has no settings.
 type Stdout struct{}
+
+// IsTemplate reports whether a setting's text has an action.
+func IsTemplate(text string) bool { return strings.Contains(text, "{{") }

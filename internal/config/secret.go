@@ -8,6 +8,9 @@ import (
 	"log/slog"
 	"os"
 	"strings"
+	"time"
+
+	"github.com/sluice/sluice/internal/config/document"
 )
 
 // Hidden stands for a secret wherever one would be shown.
@@ -66,11 +69,11 @@ func (s Secret) Resolve() (string, error) {
 }
 
 func readSecret(path string) (string, error) {
-	data, err := readFile(path, maxSecretBytes)
+	data, err := ReadFile(path, maxSecretBytes)
 	if err != nil {
 		return "", fmt.Errorf("read secret: %w", err)
 	}
-	if data, err = toUTF8(data); err != nil {
+	if data, err = document.ToUTF8(data); err != nil {
 		return "", fmt.Errorf("read secret %s: %w", path, err)
 	}
 	value := strings.TrimSpace(string(data))
@@ -115,4 +118,27 @@ func SigningKey(secret string) ([]byte, error) {
 		return nil, errors.New(`a signing secret is whsec_ and then base64; make one with: echo "whsec_$(openssl rand -base64 32)"`)
 	}
 	return key, nil
+}
+
+// OldSecret is a signing secret that has been replaced, and is still used for a time.
+type OldSecret struct {
+	Secret Secret `json:"secret" rule:"required" doc:"The signing key."`
+	Until  string `json:"until" rule:"required" doc:"When it stops being used, in RFC 3339."`
+}
+
+// End is when the secret stops being used.
+func (o OldSecret) End() time.Time {
+	end, _ := time.Parse(time.RFC3339, o.Until) // it was checked; the zero time has passed
+	return end
+}
+
+// MaxOldSecrets is the bound on [HTTP.OldSecrets].
+const MaxOldSecrets = 8
+
+// Literal returns the value of a secret that [Secret.IsPlain], and otherwise "".
+func (s Secret) Literal() string {
+	if !s.IsPlain() {
+		return ""
+	}
+	return *s.plain
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/sluice/sluice/internal/calendar"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -28,12 +29,6 @@ func (p *routePart) all() map[string]*Route {
 	return p.routes
 }
 
-// calendarEntry is a calendar as written and as compiled.
-type calendarEntry struct {
-	spec     *Calendar
-	compiled *calendar.Calendar
-}
-
 // Snapshot is the whole config at one moment. It is immutable. An entry that
 // did not change is the same pointer in the next snapshot.
 //
@@ -42,12 +37,14 @@ type calendarEntry struct {
 type Snapshot struct {
 	routes      [routeParts]*routePart
 	policies    entryMap[*Policy]
-	calendars   entryMap[calendarEntry]
+	calendars   entryMap[*Calendar]
+	compiled    entryMap[*calendar.Calendar]
 	people      entryMap[*Person]
 	schedules   entryMap[*Schedule]
 	overrides   entryMap[*[]wire.Override] // by schedule
 	limits      entryMap[*Limit]
-	placements  entryMap[placement] // by key
+	routeShards entryMap[placement]
+	limitShards entryMap[placement]
 	tokens      entryMap[*Token]
 	revocations entryMap[int]    // by tenant
 	owners      entryMap[string] // the tenants of removed routes
@@ -58,28 +55,44 @@ type Snapshot struct {
 	rotations  sync.Map // a schedule's name to its *oncall.Schedule, once asked for
 }
 
-// NewSnapshot returns a snapshot of cfg that is never stale, for use without a [Store].
+// NewSnapshot returns a snapshot of cfg that is never stale, for use without a store.
 func NewSnapshot(cfg *Config) (*Snapshot, error) {
-	d := newDraft(&Snapshot{})
+	d := NewDraft(&Snapshot{})
 	for name, spec := range cfg.Calendars {
-		compiled, err := spec.Compile()
-		if err != nil {
+		if err := d.SetCalendar(name, spec); err != nil {
 			return nil, err
 		}
-		d.calendars.set(name, calendarEntry{spec, compiled})
-	}
-	for name, l := range cfg.Limits {
-		d.limits.set(name, l)
 	}
 	for name, r := range cfg.Routes {
-		d.setRoute(name, r)
+		d.SetRoute(name, r)
 	}
-	for name, p := range cfg.Policies {
-		d.policies.set(name, p)
-	}
-	d.people.byName, d.schedules.byName, d.tokens.byName = cfg.People, cfg.Schedules, cfg.Tokens
-	return d.Snapshot, nil
+	s := d.Snapshot()
+	s.limits.byName, s.policies.byName = maps.Clone(cfg.Limits), maps.Clone(cfg.Policies)
+	s.people.byName, s.schedules.byName, s.tokens.byName = cfg.People, cfg.Schedules, cfg.Tokens
+	return s, nil
 }
+
+// Config returns every entry as it was written, including those that are left out for want of their calendar.
+// The caller must not change the maps. Its cost follows the number of routes.
+func (s *Snapshot) Config() *Config {
+	routes := map[string]*Route{}
+	for _, part := range &s.routes {
+		maps.Copy(routes, part.all())
+	}
+	return &Config{
+		Routes: routes, Limits: s.limits.byName, Policies: s.policies.byName, Calendars: s.calendars.byName,
+		People: s.people.byName, Schedules: s.schedules.byName, Tokens: s.tokens.byName,
+	}
+}
+
+// Limits returns the named limits. The caller must not change the map.
+func (s *Snapshot) Limits() map[string]*Limit { return s.limits.byName }
+
+// Calendars returns the calendars as they were written. The caller must not change the map.
+func (s *Snapshot) Calendars() map[string]*Calendar { return s.calendars.byName }
+
+// MarkStale closes the channel that Stale returns. Whoever publishes the next snapshot calls it, once.
+func (s *Snapshot) MarkStale() { close(s.stale) }
 
 // Stale returns a channel that is closed once a newer snapshot exists.
 func (s *Snapshot) Stale() <-chan struct{} { return s.stale }
@@ -104,7 +117,7 @@ func (s *Snapshot) Policy(name string) *Policy {
 }
 
 // Calendar returns the named calendar. For "" it returns nil: round the clock.
-func (s *Snapshot) Calendar(name string) *calendar.Calendar { return s.calendars.byName[name].compiled }
+func (s *Snapshot) Calendar(name string) *calendar.Calendar { return s.compiled.byName[name] }
 
 // Routes iterates over the routes, in no order.
 func (s *Snapshot) Routes() iter.Seq2[string, *Route] { return s.ChangedRoutes(nil) }
@@ -148,7 +161,7 @@ func (s *Snapshot) limitsDiffer(r *Route, since *Snapshot) bool {
 // Policies iterates over the policies, in the order of their names.
 func (s *Snapshot) Policies() iter.Seq2[string, *Policy] {
 	return func(yield func(string, *Policy) bool) {
-		for name, p := range sorted(s.policies.byName) {
+		for name, p := range Sorted(s.policies.byName) {
 			if s.Policy(name) != nil && !yield(name, p) {
 				return
 			}
@@ -175,48 +188,41 @@ func (s *Snapshot) PolicyNames() (names []string) {
 	return names
 }
 
-// draft is the next snapshot, which shares with the last whatever it has not changed.
-type draft struct {
-	*Snapshot
-	base *Snapshot
-}
-
-func newDraft(base *Snapshot) *draft {
-	next := &Snapshot{routes: base.routes, stale: make(chan struct{}),
-		policies: base.policies.shared(), calendars: base.calendars.shared(), limits: base.limits.shared(), placements: base.placements.shared(),
-		people: base.people.shared(), schedules: base.schedules.shared(), overrides: base.overrides.shared(),
-		tokens: base.tokens.shared(), revocations: base.revocations.shared(), owners: base.owners.shared()}
-	return &draft{Snapshot: next, base: base}
-}
-
-func (d *draft) setRoute(name string, r *Route) {
-	i := partOf(name)
-	owned := d.routes[i] != d.base.routes[i]
-	d.routes[i] = &routePart{set(d.routes[i].all(), owned, name, r)}
-}
-
-// entryMap holds one kind of entry. It is shared with the last snapshot until it is first changed.
-type entryMap[V comparable] struct {
-	byName map[string]V
-	owned  bool
-}
-
-func (m entryMap[V]) shared() entryMap[V] { return entryMap[V]{byName: m.byName} }
-
-func (m *entryMap[V]) set(name string, v V) {
-	m.byName, m.owned = set(m.byName, m.owned, name, v), true
-}
-
-// set returns m with the entry set, or removed if v is zero. It changes m only if owned.
-func set[V comparable](m map[string]V, owned bool, name string, v V) map[string]V {
-	if !owned {
-		shared := m
-		m = make(map[string]V, len(shared)+1)
-		maps.Copy(m, shared)
+// Sorted iterates over a map in the order of its keys.
+func Sorted[V any](m map[string]V) iter.Seq2[string, V] {
+	return func(yield func(string, V) bool) {
+		for _, key := range slices.Sorted(maps.Keys(m)) {
+			if !yield(key, m[key]) {
+				return
+			}
+		}
 	}
-	var zero V
-	if m[name] = v; v == zero {
-		delete(m, name)
+}
+
+// placement is a stored shard. The zero value is none, which shard 0 is not.
+type placement struct {
+	shard  int
+	stored bool
+}
+
+// Shard says which of n shards holds a route: that of its name's hash, unless it was placed with a limit.
+func (s *Snapshot) Shard(route string, n int) int {
+	if p := s.routeShards.byName[route]; p.stored {
+		return p.shard
 	}
-	return m
+	return protocol.Shard(route, n)
+}
+
+// LimitShard says which of n shards keeps a limit that routes share.
+func (s *Snapshot) LimitShard(limit string, n int) int {
+	if shard, placed := s.LimitPlacement(limit); placed {
+		return shard
+	}
+	return protocol.Shard(limit, n)
+}
+
+// LimitPlacement returns a limit's shard, if a route has ever named it.
+func (s *Snapshot) LimitPlacement(limit string) (shard int, placed bool) {
+	p := s.limitShards.byName[limit]
+	return p.shard, p.stored
 }

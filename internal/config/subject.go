@@ -3,11 +3,10 @@ package config
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
-	"github.com/sluice/sluice/internal/render"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -19,14 +18,13 @@ var (
 	ownSubjects = []string{"send", "topic", "ticket", "due", "events", "internal"}
 	// systemSubjects start the subjects by which NATS itself is controlled.
 	systemSubjects = []string{"$JS", "$JSC", "$KV", "$O", "$SYS", "$NRG", "_INBOX"}
-	templateAction = regexp.MustCompile(`(?s)\{\{.*?\}\}`)
 )
 
 // CheckSubject returns nil if a connector may publish to the subject.
 func CheckSubject(namespace wire.Namespace, subject string) error {
 	words := strings.Split(subject, ".")
 	switch {
-	case !validSubject(subject) || strings.ContainsAny(subject, "*>"):
+	case !ValidSubject(subject) || strings.ContainsAny(subject, "*>"):
 		return errors.New("a subject is words joined by dots, with no spaces or wildcards")
 	case len(subject) > maxSubject:
 		return fmt.Errorf("a subject is at most %d bytes", maxSubject)
@@ -38,14 +36,11 @@ func CheckSubject(namespace wire.Namespace, subject string) error {
 	return nil
 }
 
-// subject judges a template by its fixed part. The connector judges each subject that it makes.
-func (c checker) subject(path, subject string) {
-	if IsTemplate(subject) {
-		if c.template(path, render.Subject, subject, requestFields); c.bad[path] {
-			return
-		}
-	}
-	if err := CheckSubject(c.namespace, templateAction.ReplaceAllString(subject, "x")); err != nil {
-		c.add(path, subject, "%v", err)
-	}
+func HasSpace(s string) bool {
+	return strings.ContainsFunc(s, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) })
+}
+
+func ValidSubject(subject string) bool {
+	words := strings.Split(subject, ".")
+	return !HasSpace(subject) && !slices.Contains(words, "") && !slices.Contains(words[:len(words)-1], ">")
 }

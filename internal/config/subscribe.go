@@ -4,7 +4,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice/sluice/internal/render"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -15,8 +14,6 @@ type Subscribe struct {
 }
 
 const subscriberKeepsDead = 30 * day
-
-var eventFields = []string{"topic", "tenant", "id", "to", "headers", "payload"}
 
 // SampleTopic returns a topic that the route subscribes to, or "" if it has no subscribe.
 func (r *Route) SampleTopic() string {
@@ -32,19 +29,4 @@ func (r *Route) KeepsDead() time.Duration {
 		return subscriberKeepsDead
 	}
 	return r.KeepDead.Std()
-}
-
-func (c checker) subscribe(path string, s *Subscribe) {
-	if s == nil {
-		return
-	}
-	for i, pattern := range s.Topics {
-		if err := wire.CheckTopicPattern(pattern); err != nil {
-			c.add(item(child(path, "topics"), i), pattern, "%v", err)
-		}
-	}
-	c.template(child(path, "when"), render.Text, s.When, eventFields)
-	if s.When != "" && !IsTemplate(s.When) {
-		c.add(child(path, "when"), "", `must be a template that prints true or false, such as '{{gt .payload.amount 100}}'`)
-	}
 }

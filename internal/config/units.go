@@ -25,16 +25,17 @@ const (
 
 // The syntax of each unit, shared with the JSON Schema.
 const (
-	numberSyntax   = `(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)`
-	spanSyntax     = `(` + numberSyntax + `) ?(ns|us|µs|ms|s|m|h|d)`
-	durationSyntax = `(?:` + spanSyntax + ` ?)+`
+	NumberSyntax   = `(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)`
+	spanSyntax     = `(` + NumberSyntax + `) ?(ns|us|µs|ms|s|m|h|d)`
+	DurationSyntax = `(?:` + spanSyntax + ` ?)+`
+	SizeSyntax     = NumberSyntax + ` ?[A-Za-z]*`
 )
 
 var (
-	numberPattern   = regexp.MustCompile(`^` + numberSyntax + `$`)
+	numberPattern   = regexp.MustCompile(`^` + NumberSyntax + `$`)
 	spanPattern     = regexp.MustCompile(spanSyntax)
-	durationPattern = regexp.MustCompile(`^` + durationSyntax + `$`)
-	sizePattern     = regexp.MustCompile(`^` + numberSyntax + ` ?[A-Za-z]*$`)
+	durationPattern = regexp.MustCompile(`^` + DurationSyntax + `$`)
+	sizePattern     = regexp.MustCompile(`^` + SizeSyntax + `$`)
 
 	timeUnits = map[string]time.Duration{
 		"ns": time.Nanosecond, "us": time.Microsecond, "µs": time.Microsecond, "ms": time.Millisecond,

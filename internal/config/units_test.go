@@ -1,4 +1,4 @@
-package config
+package config_test
 
 import (
 	"fmt"
@@ -6,6 +6,9 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/sluice/sluice/internal/config"
+	ct "github.com/sluice/sluice/internal/config/configtest"
 )
 
 // checkUnit takes cases from input to canonical form, or to "!" and part of the error.
@@ -14,7 +17,7 @@ func checkUnit[T fmt.Stringer](t *testing.T, parse func(string) (T, error), case
 	for in, want := range cases {
 		got, err := parse(in)
 		if reason, bad := strings.CutPrefix(want, "!"); bad {
-			wantError(t, err, reason)
+			ct.WantError(t, err, reason)
 		} else if err != nil || got.String() != want {
 			t.Errorf("%q: got %v, %v; want %s", in, got, err, want)
 		}
@@ -22,18 +25,18 @@ func checkUnit[T fmt.Stringer](t *testing.T, parse func(string) (T, error), case
 }
 
 func TestUnits(t *testing.T) {
-	checkUnit(t, ParseDuration, map[string]string{
+	checkUnit(t, config.ParseDuration, map[string]string{
 		"0": "0s", "90s": "1m30s", "1h 30m": "1h30m", "1.5d": "1d12h", "500ms": "500ms", "24h": "1d", "10 s": "10s",
 		"30": "!write 30s, 30m", "-1s": "!negative", "1w": "!not a duration", "1M": "!not a duration", "": "!not a duration",
 		"99999999999999999999d": "!at most 3650d",
 	})
-	checkUnit(t, ParseRate, map[string]string{
+	checkUnit(t, config.ParseRate, map[string]string{
 		"50/s": "50/s", "1200 / min": "1200/m", "100/10s": "100/10s", "20000/d": "20000/d", "5/60s": "5/m",
 		"0.5/s": "1/2s", "2.5/s": "2/800ms", "0.3/s": "1/3.333333334s", "1.0/h": "1/h",
 		"50": "!write 50/s", "0/s": "!above zero", "-1/s": "!not a rate", "1,000/s": "!not a rate", "1/0s": "!period", "1/w": "!period",
 		"0.0000001/d": "!at least", "99999999999999999999/s": "!at most",
 	})
-	checkUnit(t, ParseSize, map[string]string{
+	checkUnit(t, config.ParseSize, map[string]string{
 		"4096": "4KiB", "256KiB": "256KiB", "1MB": "1000000B", "1.5 MiB": "1536KiB", "1,5MB": "!not a size", "-1": "!not a size", "9EiB": "!not a size",
 	})
 }
@@ -57,20 +60,20 @@ func fuzzUnit[T interface {
 }
 
 func FuzzDuration(f *testing.F) {
-	fuzzUnit(f, ParseDuration, func(d Duration) bool { return d >= 0 }, "1d2h3m4.5s", ".5µs", "3650d")
+	fuzzUnit(f, config.ParseDuration, func(d config.Duration) bool { return d >= 0 }, "1d2h3m4.5s", ".5µs", "3650d")
 }
 
 func FuzzRate(f *testing.F) {
-	fuzzUnit(f, ParseRate, func(r Rate) bool { return r.N > 0 && r.Per > 0 }, "50/s", "0.3/7m", "1.5/ms", "1/366d")
+	fuzzUnit(f, config.ParseRate, func(r config.Rate) bool { return r.N > 0 && r.Per > 0 }, "50/s", "0.3/7m", "1.5/ms", "1/366d")
 }
 
 func FuzzSize(f *testing.F) {
-	fuzzUnit(f, ParseSize, func(s Size) bool { return s >= 0 }, "0", "1.1kb", "1PiB")
+	fuzzUnit(f, config.ParseSize, func(s config.Size) bool { return s >= 0 }, "0", "1.1kb", "1PiB")
 }
 
 func TestAFractionalRateIsNeverExceeded(t *testing.T) {
 	for tenths := 1; tenths < 200; tenths++ {
-		r := must(ParseRate(fmt.Sprintf("%d.%d/s", tenths/10, tenths%10)))
+		r := ct.Must(config.ParseRate(fmt.Sprintf("%d.%d/s", tenths/10, tenths%10)))
 		if r.N*10*int64(time.Second) > int64(tenths)*int64(r.Per) || math.Abs(r.PerSecond()*10-float64(tenths)) > 1e-5 {
 			t.Errorf("%d tenths a second became %v", tenths, r)
 		}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/sluice/sluice/internal/broker"
 	"github.com/sluice/sluice/internal/clock"
-	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/config/configstore"
 	"github.com/sluice/sluice/internal/health"
 	"github.com/sluice/sluice/internal/lease"
 	"github.com/sluice/sluice/internal/memory"
@@ -18,7 +18,7 @@ import (
 // Env is what a process gives each of its services.
 type Env struct {
 	Broker *broker.Broker
-	Config *config.Store
+	Config *configstore.Store
 	Clock  clock.Clock
 	Log    *slog.Logger
 	// Metrics is the process's own registry.

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/internal/broker"
-	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/config/configstore"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/record"
 )
@@ -39,7 +39,7 @@ func (e *configEntry) fields(c record.Codec) {
 }
 
 func exportConfig(ctx context.Context, s *Source) error {
-	stored := config.Stored{}
+	stored := configstore.Stored{}
 	lost, err := s.Broker.ScanConfig(ctx, stored.Add)
 	if err == nil && lost > 0 {
 		err = s.Damage("KV_%s: %d of the config's entries cannot be read, so import with --config", s.Broker.Config.Bucket(), lost)
@@ -64,7 +64,7 @@ func exportConfig(ctx context.Context, s *Source) error {
 }
 
 func importConfig(ctx context.Context, t *Target, records iter.Seq[record.Record]) (err error) {
-	stored := config.Stored{}
+	stored := configstore.Stored{}
 	for rec := range records {
 		var e configEntry
 		if err := Decode(rec, kindConfigEntry, e.fields); err != nil {
@@ -72,7 +72,7 @@ func importConfig(ctx context.Context, t *Target, records iter.Seq[record.Record
 		}
 		stored[e.key] = e.value
 	}
-	t.Config, t.Changes, err = config.Restore(ctx, t.Broker.Config, t.Broker.Shards, t.Log, stored, t.Apply)
+	t.Config, t.Changes, err = configstore.Restore(ctx, t.Broker.Config, t.Broker.Shards, t.Log, stored, t.Apply)
 	for _, change := range t.Changes {
 		for _, note := range change.Notes {
 			t.Note("The %s %s: %s", change.Kind, change.Name, note)

@@ -11,6 +11,7 @@ import (
 	"github.com/sluice/sluice/internal/broker"
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/config/configdiff"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
@@ -30,7 +31,7 @@ type Target struct {
 
 	// Config is the store's, and Changes what Apply changed. The first part sets them.
 	Config  *config.Snapshot
-	Changes config.Changes
+	Changes configdiff.Changes
 	// Notes are for the operator.
 	Notes []string
 }

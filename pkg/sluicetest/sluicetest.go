@@ -20,7 +20,7 @@ import (
 
 	"github.com/sluice/sluice/app"
 	"github.com/sluice/sluice/internal/clock"
-	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/config/configfile"
 	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/query"
 	"github.com/sluice/sluice/pkg/wire"
@@ -57,7 +57,7 @@ func Start[Text ~string | ~[]byte](t testing.TB, configYAML Text, options ...Opt
 	}
 	o := app.Defaults()
 	var err error
-	o.Config, err = config.Parse("config", []byte(configYAML))
+	o.Config, err = configfile.Parse("config", []byte(configYAML))
 	p.must(err)
 	o.HTTP, o.NATSListen, o.Data, o.Shards, o.Throwaway = "127.0.0.1:0", "127.0.0.1:0", t.TempDir(), 1, true
 	o.Clock, o.Capture = p.clock, p.capture

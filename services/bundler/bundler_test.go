@@ -9,7 +9,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/config/configfile"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
@@ -22,7 +22,7 @@ func TestServiceBundlesOverAHandOver(t *testing.T) {
 	defer cancel()
 	env, _ := servicetest.Env(t, 1)
 	r := &rig{t: t}
-	cfg, err := config.Parse("test.yaml", []byte("routes: {r: {bundle: {flips: 2}, connectors: [{name: out, stdout: {}}]}}"))
+	cfg, err := configfile.Parse("test.yaml", []byte("routes: {r: {bundle: {flips: 2}, connectors: [{name: out, stdout: {}}]}}"))
 	r.must(err)
 	_, err = env.Config.Apply(ctx, cfg, nil)
 	r.must(err)

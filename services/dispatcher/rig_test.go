@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/config/configfile"
 	"github.com/sluice/sluice/internal/event"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/journal/journaltest"
@@ -105,7 +106,7 @@ func newSeededRig(t testing.TB, seed uint64, yaml string) *rig {
 }
 
 func (r *rig) configure(yaml string) {
-	cfg, err := config.Parse("test", []byte(yaml))
+	cfg, err := configfile.Parse("test", []byte(yaml))
 	if err == nil {
 		r.config, err = config.NewSnapshot(cfg)
 	}

@@ -9,6 +9,7 @@ import (
 	"math"
 
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/config/configdiff"
 	"github.com/sluice/sluice/internal/outbox"
 	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
@@ -65,7 +66,7 @@ func load(ctx context.Context, t *transfer.Target, records iter.Seq[record.Recor
 func (l *loader) checkRemovedPolicies(records iter.Seq[record.Record]) error {
 	removed := map[string]bool{}
 	for _, c := range l.target.Changes {
-		if c.Kind == config.KindPolicy && c.Action == config.Removed {
+		if c.Kind == config.KindPolicy && c.Action == configdiff.Removed {
 			removed[c.Name] = true
 		}
 	}

@@ -13,12 +13,13 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/config/configfile"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
 func parseConfig(t testing.TB, text string) *config.Config {
 	t.Helper()
-	cfg, err := config.Parse("test.yaml", []byte(text))
+	cfg, err := configfile.Parse("test.yaml", []byte(text))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -60,7 +61,7 @@ func TestSimulatingARealHelpDesk(t *testing.T) {
 	slices.SortStableFunc(byTicket, func(a, b []byte) int { return bytes.Compare(fromKey(a), fromKey(b)) })
 
 	for _, lines := range [][][]byte{byTime, byTicket} {
-		events, err := simulateLines(t, config.Starter, lines)
+		events, err := simulateLines(t, configfile.Starter, lines)
 		if err != nil {
 			t.Fatal(err)
 		}

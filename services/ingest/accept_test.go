@@ -12,7 +12,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/config/configfile"
+	"github.com/sluice/sluice/internal/config/configstore"
 	"github.com/sluice/sluice/internal/service/servicetest"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest"
@@ -158,12 +159,12 @@ func TestStalledClientsCannotHoldTheMemory(t *testing.T) {
 func TestARouteMadeElsewhereIsKnownAtOnce(t *testing.T) {
 	t.Parallel()
 	r := start(t)
-	elsewhere, err := config.Open(t.Context(), r.env.Broker.Config, r.env.Broker.Shards, r.env.Log)
+	elsewhere, err := configstore.Open(t.Context(), r.env.Broker.Config, r.env.Broker.Shards, r.env.Log)
 	must(t, err)
 	defer elsewhere.Close()
 	for i := range 10 {
 		name := fmt.Sprint("new-", i)
-		route, err := config.ParseRoute(name, []byte(`{"connectors": [{"name": "a", "stdout": {}}]}`))
+		route, err := configfile.ParseRoute(name, []byte(`{"connectors": [{"name": "a", "stdout": {}}]}`))
 		must(t, err)
 		_, err = elsewhere.PutRoute(t.Context(), name, route)
 		must(t, err)

@@ -16,7 +16,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/goleak"
 
-	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/config/configfile"
+	"github.com/sluice/sluice/internal/config/configstore"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
@@ -64,9 +65,9 @@ func newEnv(t testing.TB, yaml string) *service.Env {
 	return env
 }
 
-func apply(t testing.TB, store *config.Store, yaml string) {
+func apply(t testing.TB, store *configstore.Store, yaml string) {
 	t.Helper()
-	cfg, err := config.Parse("test.yaml", []byte(yaml))
+	cfg, err := configfile.Parse("test.yaml", []byte(yaml))
 	must(t, err)
 	_, err = store.Apply(t.Context(), cfg, nil)
 	must(t, err)

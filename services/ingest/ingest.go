@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/broker"
-	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/config/configstore"
 	"github.com/sluice/sluice/internal/guard"
 	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/pkg/wire"
@@ -53,7 +53,7 @@ type Options struct {
 
 // Veto refuses the removal of a policy that has unresolved tickets, naming their number. It needs the
 // escalators: while one does not answer, it refuses with an error that matches query.ErrUnavailable.
-func Veto(b *broker.Broker) config.Veto { return api.Veto(b) }
+func Veto(b *broker.Broker) configstore.Veto { return api.Veto(b) }
 
 // Run serves until ctx ends. It then stops taking work, answers what is in flight, and returns.
 func Run(ctx context.Context, env *service.Env, o Options) error {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/config/configfile"
 	"github.com/sluice/sluice/internal/guard"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest"
@@ -154,7 +155,7 @@ func TestTheConfigsTokens(t *testing.T) {
 	r.do("GET /v1/token", "", bearer("read")...).want(401)
 
 	for _, list := range []string{"routes: []", "routes: ", "topics: ", "tenant: ''", "tenant: ", "routes: [a.b]"} {
-		if _, err := config.Parse("test.yaml", []byte("tokens:\n  t:\n    secret: s\n    may: read\n    "+list)); err == nil {
+		if _, err := configfile.Parse("test.yaml", []byte("tokens:\n  t:\n    secret: s\n    may: read\n    "+list)); err == nil {
 			t.Errorf("a token with %s was taken", list)
 		}
 	}

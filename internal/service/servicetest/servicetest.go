@@ -12,7 +12,7 @@ import (
 
 	"github.com/sluice/sluice/internal/broker/brokertest"
 	"github.com/sluice/sluice/internal/clock"
-	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/config/configstore"
 	"github.com/sluice/sluice/internal/lease"
 	"github.com/sluice/sluice/internal/memory"
 	"github.com/sluice/sluice/internal/service"
@@ -25,7 +25,7 @@ var Start = time.Date(2027, 3, 1, 9, 0, 0, 0, time.UTC)
 func Env(t testing.TB, shards int) (*service.Env, *clock.Manual) {
 	t.Helper()
 	b, log, manual := brokertest.Start(t, shards), brokertest.Logger(t), clock.NewManual(Start)
-	store, err := config.Open(context.WithoutCancel(t.Context()), b.Config, b.Shards, log)
+	store, err := configstore.Open(context.WithoutCancel(t.Context()), b.Config, b.Shards, log)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/sluice/sluice/cmd/sluice/internal/records"
 	"github.com/sluice/sluice/internal/client"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/config/configfile"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -60,7 +61,7 @@ func Run(ctx context.Context, options Options) (checks []Check, err error) {
 	}
 	defer s.receivers.close()
 
-	cfg, err := config.Parse("demo.yaml", []byte(s.config()))
+	cfg, err := configfile.Parse("demo.yaml", []byte(s.config()))
 	if err != nil {
 		return nil, err
 	}

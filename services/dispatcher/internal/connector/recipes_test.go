@@ -19,6 +19,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/config/configfile"
 	"github.com/sluice/sluice/internal/render"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector"
@@ -59,10 +60,10 @@ func TestRecipes(t *testing.T) {
 // open loads the recipe with the provider's address replaced, and stops the test if any other is left in it.
 func (r recipe) open(t *testing.T, oldnew ...string) connector.Connector {
 	t.Helper()
-	if _, err := config.Parse("as printed", []byte(r.config)); err != nil {
+	if _, err := configfile.Parse("as printed", []byte(r.config)); err != nil {
 		t.Fatal(err)
 	}
-	for _, route := range ct.Must(config.Parse("local", []byte(strings.NewReplacer(oldnew...).Replace(r.config)))).Routes {
+	for _, route := range ct.Must(configfile.Parse("local", []byte(strings.NewReplacer(oldnew...).Replace(r.config)))).Routes {
 		c := route.Connectors[0]
 		var hosts []string
 		switch {
@@ -399,7 +400,7 @@ func testSES(t *testing.T, recipe recipe) {
 
 func testService(t *testing.T, recipe recipe) {
 	nc := ct.StartNATS(t, nil)
-	route := ct.Must(config.Parse("as printed", []byte(recipe.config))).Routes["sms"]
+	route := ct.Must(configfile.Parse("as printed", []byte(recipe.config))).Routes["sms"]
 	c := open(t, *route, route.Connectors[0], connector.Options{NATS: nc})
 	ct.Expect(t, c, ct.Hello(), connector.Fault)
 	service := ct.Must(micro.AddService(nc, micro.Config{Name: "smpp", Version: "1.0.0", Endpoint: &micro.EndpointConfig{

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sluice/sluice/internal/acklink"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/config/configfile"
 	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/sla"
@@ -73,7 +74,7 @@ func (d *desk) configure(policy string, calendar ...string) {
 func (d *desk) apply(text string) {
 	d.Helper()
 	const out = `{connectors: [{name: c, stdout: {}}]}`
-	cfg, err := config.Parse("test.yaml", fmt.Appendf(nil, "routes: {mail: %s, chat: %[1]s, crm: %[1]s}\n%s", out, text))
+	cfg, err := configfile.Parse("test.yaml", fmt.Appendf(nil, "routes: {mail: %s, chat: %[1]s, crm: %[1]s}\n%s", out, text))
 	d.must(err)
 	snapshot, err := config.NewSnapshot(cfg)
 	d.must(err)

@@ -12,6 +12,7 @@ import (
 	"github.com/sluice/sluice/internal/broker"
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/config/configstore"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest/internal/problem"
 )
@@ -26,7 +27,7 @@ type Options struct {
 	PublicURL        string
 	// Key is the deployment's, which signs tenants' tokens.
 	Key    []byte
-	Config *config.Store
+	Config *configstore.Store
 	Clock  clock.Clock
 	Log    *slog.Logger
 }

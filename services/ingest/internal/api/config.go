@@ -9,6 +9,9 @@ import (
 
 	"github.com/sluice/sluice/internal/broker"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/config/configdiff"
+	"github.com/sluice/sluice/internal/config/configfile"
+	"github.com/sluice/sluice/internal/config/configstore"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest/internal/access"
@@ -16,7 +19,7 @@ import (
 )
 
 // Veto refuses the removal of a policy that has unresolved tickets.
-func Veto(b *broker.Broker) config.Veto {
+func Veto(b *broker.Broker) configstore.Veto {
 	return func(ctx context.Context, policy string) error {
 		counts, err := ticketCounts(ctx, b)
 		switch n := counts[policy].Unresolved(); {
@@ -47,7 +50,7 @@ func (s *Server) putConfig(c *call) error {
 	if err != nil {
 		return err
 	}
-	var changes config.Changes
+	var changes configdiff.Changes
 	if dryRun {
 		changes, err = s.env.Config.Plan(c.ctx, cfg, Veto(s.env.Broker))
 	} else if changes, err = s.env.Config.Apply(c.ctx, cfg, Veto(s.env.Broker)); err == nil {
@@ -74,7 +77,7 @@ func (s *Server) putConfig(c *call) error {
 func (s *Server) parseConfig(name string, data []byte) (*config.Config, error) {
 	s.parsing.Lock()
 	defer s.parsing.Unlock()
-	return config.Parse(name, data)
+	return configfile.Parse(name, data)
 }
 
 func (s *Server) deleteRoute(c *call) error {
@@ -93,9 +96,9 @@ func (s *Server) deleteRoute(c *call) error {
 	}
 	// The route goes first, so that nothing is accepted behind the cancel. One that is gone already still has its backlog.
 	switch err := s.env.Config.DeleteRoute(c.ctx, name); {
-	case errors.Is(err, config.ErrConflict) && c.caller.Narrowed(): // what names it may be none of the caller's
+	case errors.Is(err, configstore.ErrConflict) && c.caller.Narrowed(): // what names it may be none of the caller's
 		return problem.New(wire.CodeConflict, "another setting names the route %s, such as another route's on_end or on_health: change that first", name)
-	case err != nil && !errors.Is(err, config.ErrNotFound):
+	case err != nil && !errors.Is(err, configstore.ErrNotFound):
 		return err
 	}
 	s.Applied(c.ctx)

@@ -9,6 +9,9 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/config/configdiff"
+	"github.com/sluice/sluice/internal/config/configfile"
+	"github.com/sluice/sluice/internal/config/configstore"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest/internal/intake"
 	"github.com/sluice/sluice/services/ingest/internal/problem"
@@ -30,7 +33,7 @@ func (s *Server) putRoute(c *call) error {
 	if err != nil {
 		return err
 	}
-	route, err := config.ParseRoute(name, intake.TrimBOM(body))
+	route, err := configfile.ParseRoute(name, intake.TrimBOM(body))
 	if err != nil {
 		return err
 	}
@@ -80,11 +83,11 @@ func (s *Server) editRoute(c *call, edit func(old *config.Route) (*config.Route,
 func answerStored(c *call, old, route *config.Route, created bool) error {
 	name, status := c.r.PathValue("route"), http.StatusCreated
 	if c.detail = "made the route"; !created && old != nil {
-		status, c.detail = http.StatusOK, "changed "+cmp.Or(strings.Join(config.ChangedFields(old, route), ", "), "nothing")
+		status, c.detail = http.StatusOK, "changed "+cmp.Or(strings.Join(configdiff.ChangedFields(old, route), ", "), "nothing")
 	} else if !created {
 		status = http.StatusOK
 	}
-	return answer(c, status, wire.RouteStored{Name: name, Config: route.Redacted(), Notes: config.QuotaNotes(old, route)})
+	return answer(c, status, wire.RouteStored{Name: name, Config: route.Redacted(), Notes: configdiff.QuotaNotes(old, route)})
 }
 
 func (s *Server) patchRoute(c *call) error {
@@ -97,7 +100,7 @@ func (s *Server) patchRoute(c *call) error {
 		if old == nil {
 			return nil, s.unknownRoute(c, name)
 		}
-		return config.PatchRoute(name, old, intake.TrimBOM(body))
+		return configstore.PatchRoute(name, old, intake.TrimBOM(body))
 	})
 }
 
@@ -120,7 +123,7 @@ func (s *Server) rotateSecret(c *call) error {
 		if cfg.Route(name) == nil {
 			return nil, s.unknownRoute(c, name)
 		}
-		route, kept, err := config.RotateSecret(name, cfg.Route(name), made.Secret, now, overlap.Std())
+		route, kept, err := configstore.RotateSecret(name, cfg.Route(name), made.Secret, now, overlap.Std())
 		if kept {
 			made.OldValidUntil = now.Add(overlap.Std())
 		}

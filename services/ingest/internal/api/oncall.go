@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/config/configstore"
 	"github.com/sluice/sluice/internal/oncall"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest/internal/intake"
@@ -142,7 +143,7 @@ func (s *Server) deleteOverride(c *call) error {
 	}
 	id := c.r.PathValue("id")
 	removed, err := s.env.Config.DeleteOverride(c.ctx, name, id)
-	if errors.Is(err, config.ErrNoOverride) {
+	if errors.Is(err, configstore.ErrNoOverride) {
 		return problem.New(wire.CodeNotFound, "the schedule %s has no override %q", name, wire.Clip(id, 64))
 	} else if err != nil {
 		return err

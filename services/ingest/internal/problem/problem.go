@@ -7,8 +7,10 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/config/configcheck"
+	"github.com/sluice/sluice/internal/config/configstore"
 	"github.com/sluice/sluice/internal/query"
+	"github.com/sluice/sluice/internal/suggest"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -63,7 +65,7 @@ func Of(err error) *wire.Problem {
 		p.Field = field.Field
 		return p
 	}
-	if wrong, ok := errors.AsType[*config.Error](err); ok {
+	if wrong, ok := errors.AsType[*configcheck.Error](err); ok {
 		p := New(wire.CodeInvalid, "%s", wrong)
 		for _, each := range wrong.Problems {
 			p.Problems = append(p.Problems, wire.ConfigProblem(each))
@@ -72,7 +74,7 @@ func Of(err error) *wire.Problem {
 		return p
 	}
 	// A veto that could not ask is a conflict too, but one that passes.
-	if errors.Is(err, config.ErrConflict) && !errors.Is(err, query.ErrUnavailable) {
+	if errors.Is(err, configstore.ErrConflict) && !errors.Is(err, query.ErrUnavailable) {
 		return New(wire.CodeConflict, "%s", err)
 	}
 	return New(wire.CodeUnavailable, "%s", err)
@@ -97,7 +99,7 @@ func InField(field string, p *wire.Problem) *wire.Problem {
 // Unknown reports a name that nothing of that kind has, with the nearest of known if there are any.
 func Unknown(code wire.ProblemCode, kind, name string, known []string) *wire.Problem {
 	p := Field(code, kind, "there is no %s %q", kind, wire.Clip(name, 64))
-	switch nearest, alike := config.Nearest(name, known); {
+	switch nearest, alike := suggest.Nearest(name, known); {
 	case alike:
 		p.Detail += fmt.Sprintf("; did you mean %q?", nearest)
 	case nearest != "":
