@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -19,18 +18,8 @@ import (
 // two bytes that can cause one.
 const maxInvalid = 10_000
 
-func (s *Server) postCommands(c *call) error {
-	return accept(s, c, s.commands, wire.ParseCommand, func(b *intake.Batch, ctx context.Context, command *wire.Command) error {
-		err := b.Command(ctx, command)
-		if err == nil && command.Action == wire.ActionAck && len(c.detail) < maxAuditText {
-			c.succeeded, c.detail = s.record, strings.TrimPrefix(fmt.Sprintf("%s; ack %s", c.detail, command.Key), "; ")
-		}
-		return err
-	})
-}
-
 // accept parses each item of the body once, straight into a batch, and answers when that is on disk.
-func accept[T any](s *Server, c *call, door *intake.Door, parse func([]byte) (T, error), add func(*intake.Batch, context.Context, *T) error) error {
+func accept[T any](a *submitAPI, c *call, door *intake.Door, parse func([]byte) (T, error), add func(*intake.Batch, context.Context, *T) error) error {
 	partial, err := c.flag("partial")
 	if err != nil {
 		return err
@@ -80,7 +69,7 @@ func accept[T any](s *Server, c *call, door *intake.Door, parse func([]byte) (T,
 		return err
 	}
 	if err := batch.Commit(c.ctx, partial); partial {
-		c.send(http.StatusAccepted, jsonType, s.results(c, batch.Items, lines))
+		c.send(http.StatusAccepted, jsonType, a.results(c, batch.Items, lines))
 	} else if err != nil {
 		return err
 	} else {
@@ -89,7 +78,7 @@ func accept[T any](s *Server, c *call, door *intake.Door, parse func([]byte) (T,
 	return nil
 }
 
-// locate says where in the body a refused item stands, unless the fault is not the item's.
+// locate adds a refused item's position in the body to its problem, unless the server is at fault.
 func locate(err error, line, item int) *wire.Problem {
 	p := *problem.Of(err)
 	if p.Status == http.StatusServiceUnavailable {
@@ -133,7 +122,7 @@ func appendCopies(out []byte, items []intake.Item) []byte {
 }
 
 // results writes [wire.Results], and counts the refusals.
-func (s *Server) results(c *call, items []intake.Item, lines []int32) []byte {
+func (a *submitAPI) results(c *call, items []intake.Item, lines []int32) []byte {
 	out := append(make([]byte, 0, 16+40*len(items)), `{"results":[`...)
 	for i, item := range items {
 		if i > 0 {
@@ -144,8 +133,8 @@ func (s *Server) results(c *call, items []intake.Item, lines []int32) []byte {
 			continue
 		}
 		p := problem.Of(item.Err)
-		s.Intake.Refused(p.Code, 1)
-		c.advise(p)
+		a.intake.Refused(p.Code, 1)
+		c.setRetryHeaders(p)
 		result, _ := json.Marshal(wire.Result{Error: p.Detail, Status: p.Status, Code: p.Code, Line: int(lines[i]), Field: p.Field})
 		out = append(out, result...)
 	}

@@ -12,12 +12,14 @@ import (
 	"github.com/sluice/sluice/internal/acklink"
 	"github.com/sluice/sluice/internal/format1"
 	"github.com/sluice/sluice/internal/protocol"
+	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/services/ingest/internal/intake"
 	"github.com/sluice/sluice/services/ingest/internal/problem"
 )
 
-// ackLookup is how long the page waits for the ticket's details. The button works without them.
-const ackLookup = 2 * time.Second
+// ackLookupTimeout is how long the page waits for the ticket's details. The button works without them.
+const ackLookupTimeout = 2 * time.Second
 
 //go:embed ack.html
 var ackHTML string
@@ -32,9 +34,16 @@ type ackPage struct {
 	Button, Acknowledged bool
 }
 
+// ackAPI serves the page behind a notice's ack link.
+type ackAPI struct {
+	env    *service.Env
+	intake *intake.Intake
+	door   *intake.Door
+}
+
 // ackOf returns the command that the link in the path stands for, if it is one of this deployment's.
-func (s *Server) ackOf(c *call) (ack wire.Command, ok bool) {
-	token, key := c.r.PathValue("token"), s.env.Broker.Key
+func (a *ackAPI) ackOf(c *call) (ack wire.Command, ok bool) {
+	token, key := c.r.PathValue("token"), a.env.Broker.Key
 	if old, ok := format1.VerifyAckLink(key, token); ok {
 		return wire.Command{Action: wire.ActionAck, Policy: old.Policy, Key: old.Key, Opening: old.Opening}, true
 	}
@@ -42,7 +51,7 @@ func (s *Server) ackOf(c *call) (ack wire.Command, ok bool) {
 	ack = wire.Command{Action: wire.ActionAck, Link: claim.Ticket}
 	if ok && claim.Person != 0 {
 		// The link of someone who has been removed still acks, though in nobody's name.
-		names := slices.DeleteFunc(s.env.Config.Current().PersonNames(), func(name string) bool { return acklink.PersonID(name) != claim.Person })
+		names := slices.DeleteFunc(a.env.Config.Current().PersonNames(), func(name string) bool { return acklink.PersonID(name) != claim.Person })
 		if len(names) == 1 {
 			ack.By = names[0]
 		}
@@ -50,37 +59,37 @@ func (s *Server) ackOf(c *call) (ack wire.Command, ok bool) {
 	return ack, ok
 }
 
-func (s *Server) showAck(c *call) error {
-	ack, ok := s.ackOf(c)
+func (a *ackAPI) showAck(c *call) error {
+	ack, ok := a.ackOf(c)
 	if !ok {
 		return sendBadLink(c)
 	}
-	return sendPage(c, http.StatusOK, s.describe(c.ctx, &ack, false))
+	return sendPage(c, http.StatusOK, a.describe(c.ctx, &ack, false))
 }
 
-func (s *Server) postAck(c *call) error {
-	ack, ok := s.ackOf(c)
+func (a *ackAPI) postAck(c *call) error {
+	ack, ok := a.ackOf(c)
 	if !ok {
 		return sendBadLink(c)
 	}
-	err := submit(c.ctx, s.acks, &ack)
+	err := submitCommand(c.ctx, a.door, &ack)
 	if err == nil {
-		return sendPage(c, http.StatusOK, s.describe(c.ctx, &ack, true))
+		return sendPage(c, http.StatusOK, a.describe(c.ctx, &ack, true))
 	}
 	p := problem.Of(err)
-	s.Intake.Refused(p.Code, 1)
-	c.advise(p)
+	a.intake.Refused(p.Code, 1)
+	c.setRetryHeaders(p)
 	return sendPage(c, p.Status, ackPage{
 		Heading: "Not acknowledged yet", Note: "It could not be saved. Please try again.", Button: true,
 	})
 }
 
 // describe shows nothing of a later opening of the ticket, for which the link is not good.
-func (s *Server) describe(ctx context.Context, ack *wire.Command, acked bool) (page ackPage) {
-	ctx, cancel := context.WithTimeout(ctx, ackLookup)
+func (a *ackAPI) describe(ctx context.Context, ack *wire.Command, acked bool) (page ackPage) {
+	ctx, cancel := context.WithTimeout(ctx, ackLookupTimeout)
 	defer cancel()
 	state := wire.TicketOpen
-	ticket, err := s.askTicket(ctx, protocol.TicketRequest{Policy: ack.Policy, Key: ack.Key, Link: ack.Link})
+	ticket, err := askTicket(ctx, a.env.Broker, protocol.TicketRequest{Policy: ack.Policy, Key: ack.Key, Link: ack.Link})
 	switch {
 	case err != nil && acked:
 		state = wire.TicketAcked // it is stored, and wins over whatever falls due meanwhile

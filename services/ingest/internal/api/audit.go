@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/broker"
+	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/services/ingest/internal/audit"
 	"github.com/sluice/sluice/services/ingest/internal/problem"
 )
 
@@ -20,29 +22,35 @@ const (
 	maxAuditText       = 1000
 )
 
+// auditAPI writes and searches the audit log.
+type auditAPI struct {
+	env *service.Env
+	log *audit.Log // nil for [broker.ErrNoAudit]
+}
+
 // record adds a call that has succeeded to the audit log.
-func (s *Server) record(c *call) {
+func (a *auditAPI) record(c *call) {
 	entry := wire.AuditEntry{
-		At: s.env.Clock.Now().UTC(), Token: c.caller.Name, Tenant: cmp.Or(c.caller.Tenant, c.r.PathValue("tenant")), Method: c.r.Method,
+		At: a.env.Clock.Now().UTC(), Token: c.caller.Name, Tenant: cmp.Or(c.caller.Tenant, c.r.PathValue("tenant")), Method: c.r.Method,
 		Path: wire.Clip(c.r.URL.RequestURI(), maxAuditText), Route: c.r.PathValue("route"), Detail: wire.Clip(c.detail, maxAuditText),
 	}
 	if entry.Route != "" {
-		entry.Tenant = s.env.Config.Current().TenantOf(entry.Route)
+		entry.Tenant = a.env.Config.Current().TenantOf(entry.Route)
 	}
-	log := s.env.Log.With("by", entry.Token, "method", entry.Method, "path", entry.Path, "detail", entry.Detail)
-	if s.audit == nil {
+	log := a.env.Log.With("by", entry.Token, "method", entry.Method, "path", entry.Path, "detail", entry.Detail)
+	if a.log == nil {
 		log.Info("audit")
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(c.ctx), auditTimeout)
 	defer cancel()
-	if err := s.audit.Add(ctx, entry); err != nil {
+	if err := a.log.Add(ctx, entry); err != nil {
 		log.Error("cannot write to the audit log", "error", err)
 	}
 }
 
-func (s *Server) getAudit(c *call) error {
-	if s.audit == nil {
+func (a *auditAPI) getAudit(c *call) error {
+	if a.log == nil {
 		return problem.New(wire.CodeConflict, "%s", broker.ErrNoAudit)
 	}
 	limit, err := c.limit()
@@ -56,7 +64,7 @@ func (s *Server) getAudit(c *call) error {
 	is := func(param, value string) bool { return c.query.Get(param) == "" || c.query.Get(param) == value }
 	ctx, cancel := context.WithTimeout(c.ctx, auditSearchTimeout)
 	defer cancel()
-	entries, next, err := s.audit.Search(ctx, before, limit, func(e *wire.AuditEntry) bool {
+	entries, next, err := a.log.Search(ctx, before, limit, func(e *wire.AuditEntry) bool {
 		return is("token", e.Token) && is("tenant", e.Tenant) && is("route", e.Route)
 	})
 	if err != nil {

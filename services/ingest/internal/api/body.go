@@ -23,35 +23,38 @@ const (
 	// A body up to smallBody needs no reservation: it costs about what its connection does.
 	smallBody  = 16 << 10
 	mediumBody = 1 << 20
-	// itemBytes is about the memory of a message or command in a request, beside its text. leastItem is the shortest.
-	itemBytes = 200
-	leastItem = len(`{"route":"r"}`)
-	// clientPatience is how long a client has for each step of a body or an answer.
-	clientPatience = 15 * time.Second
+	// itemBytes is about the memory of a message or command in a request, beside its text. minItemBytes is the shortest text.
+	itemBytes    = 200
+	minItemBytes = len(`{"route":"r"}`)
+	// stepTimeout is how long a client has for each step of a body or an answer.
+	stepTimeout = 15 * time.Second
 )
 
-// stepOf divides a transfer into the steps by which its progress is judged.
-func stepOf(size int) int { return max(size/16, smallBody) }
+// stepSize divides a transfer into the steps by which its progress is judged.
+func stepSize(size int) int { return max(size/16, smallBody) }
 
-// bodies is the memory that request bodies share. The classes are apart, so that large uploads never stand in the way
-// of ordinary ones.
-type bodies struct {
+// bodyMemory is the memory that request bodies share. Each class of size has its own, so that large uploads never delay
+// ordinary ones.
+type bodyMemory struct {
 	medium, large bodyClass
 	// maxItems is the most that one request may hold.
 	maxItems int
 }
 
-// bodyClass has memory for bodies, and twice as much for what is made of them. A call takes the first before the second.
-type bodyClass struct{ read, parsed *budget }
+// bodyClass has memory for bodies, and twice as much for the items parsed from them. A call takes the first before the
+// second, so calls cannot deadlock.
+type bodyClass struct{ read, parsed *memoryBudget }
 
-func newBodies(shares memory.Shares) *bodies {
-	class := func(size int64) bodyClass { return bodyClass{newBudget(int(size)), newBudget(2 * int(size))} }
-	return &bodies{
+func newBodyMemory(shares memory.Shares) *bodyMemory {
+	class := func(size int64) bodyClass {
+		return bodyClass{newMemoryBudget(int(size)), newMemoryBudget(2 * int(size))}
+	}
+	return &bodyMemory{
 		medium: class(shares.MediumBodies), large: class(shares.LargeBodies), maxItems: int(min(shares.Limit/8/itemBytes, wire.MaxBatch)),
 	}
 }
 
-func (b *bodies) classOf(size int) bodyClass {
+func (b *bodyMemory) classOf(size int) bodyClass {
 	if size <= mediumBody {
 		return b.medium
 	}
@@ -73,9 +76,9 @@ func (c *call) body(limit int) ([]byte, error) {
 		sizes = []int{min(smallBody, limit+1), min(mediumBody, limit+1), limit + 1}
 	}
 	var data []byte
-	defer c.awaitClient(time.Time{})
+	defer c.markWaiting(time.Time{})
 	for _, size := range slices.Compact(sizes) {
-		room, err := c.reserve(size)
+		room, err := c.buffer(size)
 		if err != nil {
 			return nil, err
 		}
@@ -98,10 +101,10 @@ func (c *call) fill(data []byte) (_ []byte, err error) {
 	size := cap(data)
 	for stepEnd := len(data); len(data) < size && err == nil; {
 		if len(data) >= stepEnd && size > smallBody {
-			stepEnd = len(data) + stepOf(size)
+			stepEnd = len(data) + stepSize(size)
 			now := time.Now()
-			_ = http.NewResponseController(c.w).SetReadDeadline(now.Add(clientPatience))
-			c.awaitClient(now)
+			_ = http.NewResponseController(c.w).SetReadDeadline(now.Add(stepTimeout))
+			c.markWaiting(now)
 		}
 		var n int
 		n, err = c.r.Body.Read(data[len(data):size])
@@ -110,12 +113,12 @@ func (c *call) fill(data []byte) (_ []byte, err error) {
 	return data, err
 }
 
-// reserve waits for an empty buffer with exactly that much room, which the call holds until it ends.
-func (c *call) reserve(size int) ([]byte, error) {
+// buffer waits for an empty buffer with exactly that much room, which the call holds until it ends.
+func (c *call) buffer(size int) ([]byte, error) {
 	if size <= smallBody {
 		return make([]byte, 0, size), nil
 	}
-	if err := c.hold(c.bodies.classOf(size).read, size); err != nil {
+	if err := c.reserveFrom(c.bodies.classOf(size).read, size); err != nil {
 		return nil, err
 	}
 	buf := buffers.Get(size)
@@ -129,29 +132,29 @@ func (c *call) reserveItems(body []byte) error {
 	if len(body) <= smallBody {
 		return nil
 	}
-	items := min(bytes.Count(body, []byte("{")), len(body)/leastItem, c.bodies.maxItems)
+	items := min(bytes.Count(body, []byte("{")), len(body)/minItemBytes, c.bodies.maxItems)
 	from := c.bodies.classOf(len(body)).parsed
-	return c.hold(from, min(len(body)+items*itemBytes, from.size))
+	return c.reserveFrom(from, min(len(body)+items*itemBytes, from.size))
 }
 
-func (c *call) hold(from *budget, size int) error {
-	c.awaitClient(time.Time{})
-	h, err := from.take(c.ctx, size, c.cutOff)
+func (c *call) reserveFrom(from *memoryBudget, size int) error {
+	c.markWaiting(time.Time{})
+	h, err := from.take(c.ctx, size, c.abort)
 	if err == nil {
-		c.holds = append(c.holds, h)
+		c.reservations = append(c.reservations, h)
 	}
 	return err
 }
 
-// awaitClient records since when the call has been waiting for its client's next step; zero if it is not.
-func (c *call) awaitClient(since time.Time) {
-	for _, h := range c.holds {
+// markWaiting records since when the call has been waiting for its client's next step; zero if it is not.
+func (c *call) markWaiting(since time.Time) {
+	for _, h := range c.reservations {
 		h.waitingSince.Store(record.Nanos(since))
 	}
 }
 
-// cutOff ends the read or write in which the call is stuck. Another goroutine calls it.
-func (c *call) cutOff() {
+// abort ends the read or write in which the call is stuck. Another goroutine calls it.
+func (c *call) abort() {
 	control, now := http.NewResponseController(c.w), time.Now()
 	_, _ = control.SetReadDeadline(now), control.SetWriteDeadline(now)
 }
@@ -160,7 +163,7 @@ func (c *call) release() {
 	for _, buf := range c.buffers {
 		buffers.Put(buf)
 	}
-	for _, h := range c.holds {
+	for _, h := range c.reservations {
 		h.release()
 	}
 }

@@ -18,29 +18,32 @@ const (
 	longestWait = 2 * time.Minute
 )
 
-// budget shares out bytes of memory. Slow clients may hold them only for as long as nobody else wants them.
-type budget struct {
+// memoryBudget shares out bytes of memory. A slow client may keep its reservation only while no other request waits for
+// one.
+type memoryBudget struct {
 	size int
 
-	mu       sync.Mutex
-	free     int
-	holds    map[*hold]struct{}
-	released chan struct{} // closed by the next release; nil if nobody waits
+	mu           sync.Mutex
+	free         int
+	reservations map[*reservation]struct{}
+	released     chan struct{} // closed by the next release; nil if nobody waits
 }
 
-type hold struct {
-	budget *budget
+type reservation struct {
+	budget *memoryBudget
 	size   int
-	cutOff func()
-	// waitingSince is when the client's current step began, in Unix nanoseconds; 0 while the time is ours.
+	abort  func()
+	// waitingSince is when the client's current step began, in Unix nanoseconds; 0 while the server is the one working.
 	waitingSince atomic.Int64
 }
 
-func newBudget(size int) *budget { return &budget{size: size, free: size, holds: map[*hold]struct{}{}} }
+func newMemoryBudget(size int) *memoryBudget {
+	return &memoryBudget{size: size, free: size, reservations: map[*reservation]struct{}{}}
+}
 
-// take waits for size bytes. cutOff, which is never called after release, makes their holder give up.
-func (b *budget) take(ctx context.Context, size int, cutOff func()) (*hold, error) {
-	h := &hold{budget: b, size: size, cutOff: cutOff}
+// take waits for size bytes. abort makes their holder give up, and is never called after release.
+func (b *memoryBudget) take(ctx context.Context, size int, abort func()) (*reservation, error) {
+	h := &reservation{budget: b, size: size, abort: abort}
 	began := time.Now()
 	for moved := began; ctx.Err() == nil && time.Since(moved) < budgetWait && time.Since(began) < longestWait; {
 		released := b.try(h)
@@ -57,19 +60,19 @@ func (b *budget) take(ctx context.Context, size int, cutOff func()) (*hold, erro
 	return nil, problem.New(wire.CodeBusy, "too many large requests are in progress")
 }
 
-// try takes the bytes and returns nil, or cuts off enough stalled clients to free them.
-func (b *budget) try(h *hold) (released <-chan struct{}) {
+// try takes the bytes and returns nil, or aborts enough stalled clients to free them, and returns a channel to wait on.
+func (b *memoryBudget) try(h *reservation) (released <-chan struct{}) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if h.size <= b.free {
 		b.free -= h.size
-		b.holds[h] = struct{}{}
+		b.reservations[h] = struct{}{}
 		return nil
 	}
 	lacking, stalled := h.size-b.free, time.Now().Add(-stalledAfter).UnixNano()
-	for other := range b.holds {
+	for other := range b.reservations {
 		if since := other.waitingSince.Load(); lacking > 0 && since != 0 && since < stalled {
-			other.cutOff()
+			other.abort()
 			lacking -= other.size
 		}
 	}
@@ -79,12 +82,12 @@ func (b *budget) try(h *hold) (released <-chan struct{}) {
 	return b.released
 }
 
-func (h *hold) release() {
+func (h *reservation) release() {
 	b := h.budget
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.free += h.size
-	delete(b.holds, h)
+	delete(b.reservations, h)
 	if b.released != nil {
 		close(b.released)
 		b.released = nil

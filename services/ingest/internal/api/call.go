@@ -24,13 +24,13 @@ type call struct {
 	ctx    context.Context
 	query  url.Values
 	caller *access.Caller // nil for a public call
-	// succeeded, if set, is called before an answer that is no error. detail is what the audit log says of the call.
+	// succeeded, if set, is called before a successful answer is sent. detail is what the audit log says of the call.
 	succeeded func(*call)
 	detail    string
-	bodies    *bodies
-	// The body has these until the call ends: the buffers that it borrowed, and its reservations.
-	buffers [][]byte
-	holds   []*hold
+	bodies    *bodyMemory
+	// These hold the body, and are released when the call ends.
+	buffers      [][]byte
+	reservations []*reservation
 }
 
 // parseQuery refuses what it does not know, as a misspelt dry_run must not be taken for a real one.
@@ -67,19 +67,6 @@ func (c *call) flag(name string) (bool, error) {
 	return set, nil
 }
 
-func (c *call) limit() (int, error) {
-	if c.query.Get("limit") == "" {
-		return wire.DefaultPage, nil
-	}
-	n, err := strconv.Atoi(c.query.Get("limit"))
-	if err != nil || n < 1 || n > wire.MaxPage {
-		return 0, problem.Field(wire.CodeInvalid, "limit", "must be a whole number from 1 to %d", wire.MaxPage)
-	}
-	return n, nil
-}
-
-var errCursor = problem.Field(wire.CodeInvalid, "after", `must be the "next" of the page before`)
-
 // answer sends a value as JSON.
 func answer[T any](c *call, status int, value T) error {
 	data, err := json.Marshal(value)
@@ -90,13 +77,13 @@ func answer[T any](c *call, status int, value T) error {
 }
 
 func (c *call) fail(p *wire.Problem) {
-	c.advise(p)
+	c.setRetryHeaders(p)
 	data, _ := json.Marshal(p) // strings and numbers always encode
 	c.send(p.Status, wire.ProblemType, append(data, '\n'))
 }
 
-// advise sets the headers that tell a client what to do about a problem.
-func (c *call) advise(p *wire.Problem) {
+// setRetryHeaders tells the client when, or with what credentials, to try again.
+func (c *call) setRetryHeaders(p *wire.Problem) {
 	switch {
 	case p.Code == wire.CodeRouteFull, p.Code == wire.CodeStoreFull, p.Code == wire.CodeMemoryFull, p.Code == wire.CodeDiskLow:
 		c.w.Header().Set("Retry-After", "5")
@@ -109,7 +96,7 @@ func (c *call) advise(p *wire.Problem) {
 
 var noSniff, noStore = []string{"nosniff"}, []string{"no-store"}
 
-// send writes the whole answer. A client that has gone or stalled is not an error that anyone could be told of.
+// send writes the whole answer. If the client has gone or stalled there is nobody to tell, so it returns no error.
 func (c *call) send(status int, contentType string, data []byte) {
 	if c.succeeded != nil && status < http.StatusBadRequest {
 		c.succeeded(c)
@@ -119,11 +106,40 @@ func (c *call) send(status int, contentType string, data []byte) {
 	h["X-Content-Type-Options"], h["Cache-Control"] = noSniff, noStore
 	c.w.WriteHeader(status)
 	control := http.NewResponseController(c.w)
-	for step := range slices.Chunk(data, stepOf(len(data))) {
-		_ = control.SetWriteDeadline(time.Now().Add(clientPatience))
-		c.awaitClient(time.Now())
+	for step := range slices.Chunk(data, stepSize(len(data))) {
+		_ = control.SetWriteDeadline(time.Now().Add(stepTimeout))
+		c.markWaiting(time.Now())
 		if _, err := c.w.Write(step); err != nil {
 			return
 		}
 	}
+}
+
+// time reads a parameter in RFC 3339, or a date, which is its start in UTC. It is the zero time if absent.
+func (c *call) time(name string) (time.Time, error) {
+	text := c.query.Get(name)
+	if text == "" {
+		return time.Time{}, nil
+	}
+	t, err := time.Parse(time.DateOnly, text)
+	if err != nil {
+		// A query reads the plus of an offset as a space, which can mean nothing else here.
+		t, err = wire.ParseTime(strings.ReplaceAll(text, " ", "+"))
+	}
+	if err != nil {
+		return t, problem.Field(wire.CodeInvalid, name, "%v", err)
+	}
+	return t, wire.CheckTime(name, t)
+}
+
+// maxSettings is the size of a body that holds a few settings.
+const maxSettings = 64 << 10
+
+// readSettings reads a body that holds a few settings, or is empty. usage says what to send.
+func readSettings[T any](c *call, usage string) (value T, err error) {
+	body, err := c.body(maxSettings)
+	if err == nil {
+		err = decodeStrictly(body, &value, usage)
+	}
+	return value, err
 }

@@ -13,7 +13,7 @@ import (
 type NewChecker func(namespace wire.Namespace, name string, route *config.Route, limits config.Limits) func(*wire.Message) error
 
 // checkMessages reads a body as postMessages does, stores nothing, and refuses the first message that could only become a dead letter.
-func (s *Server) checkMessages(c *call) error {
+func (a *submitAPI) checkMessages(c *call) error {
 	body, err := c.body(wire.MaxRequest)
 	if err != nil {
 		return err
@@ -24,7 +24,7 @@ func (s *Server) checkMessages(c *call) error {
 			return cmp.Or(c.caller.Publish(m), c.ctx.Err())
 		}
 		if checkers[m.Route] == nil {
-			if checkers[m.Route], err = s.checker(c, m.Route); err != nil {
+			if checkers[m.Route], err = a.checker(c, m.Route); err != nil {
 				return err
 			}
 		}
@@ -54,13 +54,13 @@ func (s *Server) checkMessages(c *call) error {
 	return answer(c, http.StatusOK, checked)
 }
 
-func (s *Server) checker(c *call, name string) (func(*wire.Message) error, error) {
-	if _, err := s.configured(c.ctx, name); err != nil {
+func (a *submitAPI) checker(c *call, name string) (func(*wire.Message) error, error) {
+	if _, err := a.routes.inConfig(c.ctx, name); err != nil {
 		return nil, err
 	}
-	cfg := s.env.Config.Current()
+	cfg := a.env.Config.Current()
 	if c.caller.Route(cfg, name) == nil {
 		return nil, problem.UnknownRoute(name, c.caller.RouteNames(cfg))
 	}
-	return s.NewChecker(s.env.Broker.Namespace, name, cfg.Route(name), cfg.Limit), nil
+	return a.newChecker(a.env.Broker.Namespace, name, cfg.Route(name), cfg.Limit), nil
 }

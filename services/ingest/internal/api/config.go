@@ -6,15 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync"
 
 	"github.com/sluice/sluice/internal/broker"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/config/configdiff"
 	"github.com/sluice/sluice/internal/config/configfile"
 	"github.com/sluice/sluice/internal/config/configstore"
-	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/pkg/wire"
-	"github.com/sluice/sluice/services/ingest/internal/access"
 	"github.com/sluice/sluice/services/ingest/internal/problem"
 )
 
@@ -34,7 +34,14 @@ func Veto(b *broker.Broker) configstore.Veto {
 	}
 }
 
-func (s *Server) putConfig(c *call) error {
+// configAPI applies a whole config file.
+type configAPI struct {
+	env     *service.Env
+	applied func(context.Context)
+	parsing sync.Mutex // held while a file is parsed, as its tree can take a hundred times its size
+}
+
+func (a *configAPI) putConfig(c *call) error {
 	dryRun, err := c.flag("dry_run")
 	if err != nil {
 		return err
@@ -46,21 +53,22 @@ func (s *Server) putConfig(c *call) error {
 	if len(body) == 0 {
 		return problem.New(wire.CodeInvalid, "the body is empty: send the text of the config file, or {} to remove everything")
 	}
-	cfg, err := s.parseConfig(cmp.Or(wire.Clip(c.query.Get("file"), 200), "config"), body)
+	cfg, err := a.parseConfig(cmp.Or(wire.Clip(c.query.Get("file"), 200), "config"), body)
 	if err != nil {
 		return err
 	}
 	var changes configdiff.Changes
 	if dryRun {
-		changes, err = s.env.Config.Plan(c.ctx, cfg, Veto(s.env.Broker))
-	} else if changes, err = s.env.Config.Apply(c.ctx, cfg, Veto(s.env.Broker)); err == nil {
-		s.Applied(c.ctx)
-		s.env.Log.Info("applied a config", "changes", len(changes))
+		changes, err = a.env.Config.Plan(c.ctx, cfg, Veto(a.env.Broker))
+	} else if changes, err = a.env.Config.Apply(c.ctx, cfg, Veto(a.env.Broker)); err == nil {
+		a.applied(c.ctx)
+		a.env.Log.Info("applied a config", "changes", len(changes))
 	}
 	if err != nil {
 		return err
 	}
-	if c.detail = changes.String(); dryRun {
+	c.detail = changes.String()
+	if dryRun { // nothing changed, so nothing is audited
 		c.succeeded = nil
 	}
 	applied := wire.Applied{DryRun: dryRun, Changes: []wire.ConfigChange{}, Text: changes.String()}
@@ -74,39 +82,8 @@ func (s *Server) putConfig(c *call) error {
 	return answer(c, http.StatusOK, applied)
 }
 
-func (s *Server) parseConfig(name string, data []byte) (*config.Config, error) {
-	s.parsing.Lock()
-	defer s.parsing.Unlock()
+func (a *configAPI) parseConfig(name string, data []byte) (*config.Config, error) {
+	a.parsing.Lock()
+	defer a.parsing.Unlock()
 	return configfile.Parse(name, data)
-}
-
-func (s *Server) deleteRoute(c *call) error {
-	backlog := c.query.Get("backlog")
-	if backlog != "" && backlog != "keep" && backlog != "cancel" {
-		return problem.Field(wire.CodeInvalid, "backlog", "must be keep or cancel")
-	}
-	if backlog == "cancel" {
-		if err := access.OperateRoute.Check(c.caller); err != nil {
-			return err
-		}
-	}
-	name, err := s.route(c)
-	if err != nil {
-		return err
-	}
-	// The route goes first, so that nothing is accepted behind the cancel. One that is gone already still has its backlog.
-	switch err := s.env.Config.DeleteRoute(c.ctx, name); {
-	case errors.Is(err, configstore.ErrConflict) && c.caller.Narrowed(): // what names it may be none of the caller's
-		return problem.New(wire.CodeConflict, "another setting names the route %s, such as another route's on_end or on_health: change that first", name)
-	case err != nil && !errors.Is(err, configstore.ErrNotFound):
-		return err
-	}
-	s.Applied(c.ctx)
-	done := wire.Done{Confirmed: true}
-	if backlog == "cancel" {
-		if done, err = s.control(c.ctx, record.Control{Action: record.ControlCancel, Route: name, All: true}); err != nil {
-			return err
-		}
-	}
-	return answer(c, statusOf(done), done)
 }

@@ -2,8 +2,10 @@ package api
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"encoding/base64"
+	"errors"
 	"net/http"
 	"strings"
 	"time"
@@ -12,19 +14,30 @@ import (
 	"github.com/sluice/sluice/internal/config/configdiff"
 	"github.com/sluice/sluice/internal/config/configfile"
 	"github.com/sluice/sluice/internal/config/configstore"
+	"github.com/sluice/sluice/internal/guard"
+	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/services/ingest/internal/access"
 	"github.com/sluice/sluice/services/ingest/internal/intake"
 	"github.com/sluice/sluice/services/ingest/internal/problem"
 )
-
-// This file has the calls that make or change one route.
 
 const (
 	signingKeyBytes = 32
 	maxOverlap      = config.Duration(30 * day)
 )
 
-func (s *Server) putRoute(c *call) error {
+// routeEditAPI makes, changes and deletes one route at a time.
+type routeEditAPI struct {
+	env      *service.Env
+	routes   routeFinder
+	controls *controlSender
+	guard    *guard.Guard
+	applied  func(context.Context)
+}
+
+func (a *routeEditAPI) putRoute(c *call) error {
 	name := c.r.PathValue("route")
 	if err := c.caller.CheckName(name); err != nil {
 		return err
@@ -38,32 +51,32 @@ func (s *Server) putRoute(c *call) error {
 		return err
 	}
 	if c.caller.Narrowed() {
-		return s.editRoute(c, func(*config.Route) (*config.Route, error) { return route, nil })
+		return a.editRoute(c, func(*config.Route) (*config.Route, error) { return route, nil })
 	}
-	// With nothing to confine, it need not wait its turn.
-	if err := s.checkAddresses(route); err != nil {
+	// An unrestricted token has no limits to check, so the write does not need the config's lock.
+	if err := a.checkAddresses(route); err != nil {
 		return err
 	}
-	old := s.env.Config.Current().Route(name)
-	created, err := s.env.Config.PutRoute(c.ctx, name, route)
+	old := a.env.Config.Current().Route(name)
+	created, err := a.env.Config.PutRoute(c.ctx, name, route)
 	if err != nil {
 		return err
 	}
 	return answerStored(c, old, route, created)
 }
 
-func (s *Server) checkAddresses(route *config.Route) error {
-	if err := s.Guard.CheckRoute(route); err != nil {
+func (a *routeEditAPI) checkAddresses(route *config.Route) error {
+	if err := a.guard.CheckRoute(route); err != nil {
 		return problem.New(wire.CodeInvalid, "%s", err)
 	}
 	return nil
 }
 
 // editRoute stores what edit makes of the path's route, which is nil if there is none, and answers with it.
-func (s *Server) editRoute(c *call, edit func(old *config.Route) (*config.Route, error)) error {
+func (a *routeEditAPI) editRoute(c *call, edit func(old *config.Route) (*config.Route, error)) error {
 	name := c.r.PathValue("route")
 	var old *config.Route
-	route, created, err := s.env.Config.EditRoute(c.ctx, name, func(cfg *config.Snapshot) (*config.Route, error) {
+	route, created, err := a.env.Config.EditRoute(c.ctx, name, func(cfg *config.Snapshot) (*config.Route, error) {
 		old = cfg.Route(name)
 		route, err := edit(old)
 		if err == nil {
@@ -72,7 +85,7 @@ func (s *Server) editRoute(c *call, edit func(old *config.Route) (*config.Route,
 		if err != nil {
 			return nil, err
 		}
-		return route, s.checkAddresses(route)
+		return route, a.checkAddresses(route)
 	})
 	if err != nil {
 		return err
@@ -82,30 +95,32 @@ func (s *Server) editRoute(c *call, edit func(old *config.Route) (*config.Route,
 
 func answerStored(c *call, old, route *config.Route, created bool) error {
 	name, status := c.r.PathValue("route"), http.StatusCreated
-	if c.detail = "made the route"; !created && old != nil {
-		status, c.detail = http.StatusOK, "changed "+cmp.Or(strings.Join(configdiff.ChangedFields(old, route), ", "), "nothing")
-	} else if !created {
+	c.detail = "made the route"
+	if !created {
 		status = http.StatusOK
+	}
+	if !created && old != nil {
+		c.detail = "changed " + cmp.Or(strings.Join(configdiff.ChangedFields(old, route), ", "), "nothing")
 	}
 	return answer(c, status, wire.RouteStored{Name: name, Config: route.Redacted(), Notes: configdiff.QuotaNotes(old, route)})
 }
 
-func (s *Server) patchRoute(c *call) error {
+func (a *routeEditAPI) patchRoute(c *call) error {
 	body, err := c.body(config.MaxEntryBytes)
 	if err != nil {
 		return err
 	}
 	name := c.r.PathValue("route")
-	return s.editRoute(c, func(old *config.Route) (*config.Route, error) {
+	return a.editRoute(c, func(old *config.Route) (*config.Route, error) {
 		if old == nil {
-			return nil, s.unknownRoute(c, name)
+			return nil, a.routes.notFound(c, name)
 		}
 		return configstore.PatchRoute(name, old, intake.TrimBOM(body))
 	})
 }
 
-func (s *Server) rotateSecret(c *call) error {
-	req, err := settings[wire.SecretRequest](c, `send {"overlap": "24h"}, or nothing`)
+func (a *routeEditAPI) rotateSecret(c *call) error {
+	req, err := readSettings[wire.SecretRequest](c, `send {"overlap": "24h"}, or nothing`)
 	if err != nil {
 		return err
 	}
@@ -117,11 +132,11 @@ func (s *Server) rotateSecret(c *call) error {
 	}
 	key := make([]byte, signingKeyBytes)
 	_, _ = rand.Read(key) // it never fails
-	name, now := c.r.PathValue("route"), s.env.Clock.Now().UTC().Truncate(time.Millisecond)
+	name, now := c.r.PathValue("route"), a.env.Clock.Now().UTC().Truncate(time.Millisecond)
 	made := wire.NewSecret{Secret: "whsec_" + base64.StdEncoding.EncodeToString(key)}
-	_, _, err = s.env.Config.EditRoute(c.ctx, name, func(cfg *config.Snapshot) (*config.Route, error) {
+	_, _, err = a.env.Config.EditRoute(c.ctx, name, func(cfg *config.Snapshot) (*config.Route, error) {
 		if cfg.Route(name) == nil {
-			return nil, s.unknownRoute(c, name)
+			return nil, a.routes.notFound(c, name)
 		}
 		route, kept, err := configstore.RotateSecret(name, cfg.Route(name), made.Secret, now, overlap.Std())
 		if kept {
@@ -134,4 +149,35 @@ func (s *Server) rotateSecret(c *call) error {
 	}
 	c.detail = "made a signing secret, with an overlap of " + overlap.String()
 	return answer(c, http.StatusOK, made)
+}
+
+func (a *routeEditAPI) deleteRoute(c *call) error {
+	backlog := c.query.Get("backlog")
+	if backlog != "" && backlog != "keep" && backlog != "cancel" {
+		return problem.Field(wire.CodeInvalid, "backlog", "must be keep or cancel")
+	}
+	if backlog == "cancel" {
+		if err := access.OperateRoute.Check(c.caller); err != nil {
+			return err
+		}
+	}
+	name, err := a.routes.fromPath(c)
+	if err != nil {
+		return err
+	}
+	// The route goes first, so that nothing is accepted behind the cancel. One that is gone already still has its backlog.
+	switch err := a.env.Config.DeleteRoute(c.ctx, name); {
+	case errors.Is(err, configstore.ErrConflict) && c.caller.Narrowed(): // the error could name a route that the caller may not see
+		return problem.New(wire.CodeConflict, "another setting names the route %s, such as another route's on_end or on_health: change that first", name)
+	case err != nil && !errors.Is(err, configstore.ErrNotFound):
+		return err
+	}
+	a.applied(c.ctx)
+	done := wire.Done{Confirmed: true}
+	if backlog == "cancel" {
+		if done, err = a.controls.send(c.ctx, record.Control{Action: record.ControlCancel, Route: name, All: true}); err != nil {
+			return err
+		}
+	}
+	return answer(c, statusOf(done), done)
 }

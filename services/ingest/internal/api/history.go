@@ -14,52 +14,59 @@ import (
 
 	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/query"
+	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest/internal/problem"
 )
 
-// places is a cursor: a place in each shard's history.
-type places []uint64
+// historyCursor has a position in each shard's history.
+type historyCursor []uint64
 
-func (p places) String() string {
+func (p historyCursor) String() string {
 	var data []byte
-	for _, place := range p {
-		data = binary.AppendUvarint(data, place)
+	for _, position := range p {
+		data = binary.AppendUvarint(data, position)
 	}
 	return base64.RawURLEncoding.EncodeToString(data)
 }
 
-// parsePlaces reads a cursor, or without one gives every shard the same place.
-func parsePlaces(text string, shards int, absent uint64) (p places, ok bool) {
+// parseHistoryCursor reads a cursor. Without one, every shard gets the position absent.
+func parseHistoryCursor(text string, shards int, absent uint64) (p historyCursor, ok bool) {
 	if text == "" {
-		return slices.Repeat(places{absent}, shards), true
+		return slices.Repeat(historyCursor{absent}, shards), true
 	}
 	data, err := base64.RawURLEncoding.DecodeString(text)
 	for len(data) > 0 {
-		place, n := binary.Uvarint(data)
+		position, n := binary.Uvarint(data)
 		if n <= 0 {
 			return nil, false
 		}
-		p, data = append(p, place), data[n:]
+		p, data = append(p, position), data[n:]
 	}
 	return p, err == nil && len(p) == shards
 }
 
-// historySearch is one page of a search. It looks from from up to before.
+// historySearch is one page of a search, over the positions [from, before) of each shard.
 type historySearch struct {
 	filter       wire.HistoryFilter
 	scope        protocol.RouteScope
-	from, before places
+	from, before historyCursor
 	limit        int
 }
 
-func (s *Server) getHistory(c *call) (err error) {
+// historyAPI searches every shard's history as one.
+type historyAPI struct {
+	env    *service.Env
+	routes routeFinder
+}
+
+func (a *historyAPI) getHistory(c *call) (err error) {
 	var search historySearch
 	if search.filter, err = c.historyFilter(); err != nil {
 		return err
 	}
 	if search.scope = c.caller.Scope(search.filter.Tenant); search.filter.Route != "" {
-		if err := s.checkSees(c, search.filter.Route); err != nil {
+		if err := a.routes.checkSees(c, search.filter.Route); err != nil {
 			return err
 		}
 	}
@@ -67,13 +74,13 @@ func (s *Server) getHistory(c *call) (err error) {
 		return err
 	}
 	var ok bool
-	if search.before, ok = parsePlaces(c.query.Get("after"), s.env.Broker.Shards, math.MaxUint64); !ok {
+	if search.before, ok = parseHistoryCursor(c.query.Get("after"), a.env.Broker.Shards, math.MaxUint64); !ok {
 		return errCursor
 	}
-	if search.from, ok = parsePlaces(c.query.Get("newer_than"), s.env.Broker.Shards, 0); !ok {
+	if search.from, ok = parseHistoryCursor(c.query.Get("newer_than"), a.env.Broker.Shards, 0); !ok {
 		return problem.Field(wire.CodeInvalid, "newer_than", `must be the "latest" of an earlier answer`)
 	}
-	history, err := s.searchHistory(c.ctx, search)
+	history, err := a.search(c.ctx, search)
 	if err != nil {
 		return err
 	}
@@ -81,20 +88,20 @@ func (s *Server) getHistory(c *call) (err error) {
 		history.Latest = ""
 	} else if route := search.filter.Route; route != "" && len(history.Entries) == 0 && history.Next == "" {
 		// A misspelt name must not look like a route that has sent nothing. One that was removed may still have history.
-		if err := s.checkKnownToHistory(c, route); err != nil {
+		if err := a.checkKnownToHistory(c, route); err != nil {
 			return err
 		}
 	}
 	return answer(c, http.StatusOK, history)
 }
 
-func (s *Server) checkKnownToHistory(c *call, route string) error {
-	if ok, err := s.configured(c.ctx, route); ok || err != nil {
+func (a *historyAPI) checkKnownToHistory(c *call, route string) error {
+	if ok, err := a.routes.inConfig(c.ctx, route); ok || err != nil {
 		return err
 	}
-	found, err := s.latestHistory(c.ctx, wire.HistoryFilter{Route: route}, 1)
+	found, err := a.latest(c.ctx, wire.HistoryFilter{Route: route}, 1)
 	if err == nil && len(found.Entries) == 0 && found.Next == "" {
-		return s.unknownRoute(c, route)
+		return a.routes.notFound(c, route)
 	}
 	return err
 }
@@ -120,22 +127,22 @@ func (c *call) historyFilter() (f wire.HistoryFilter, err error) {
 	return f, wire.CheckText("webhook_id", f.WebhookID)
 }
 
-// latestHistory returns the first page of a search.
-func (s *Server) latestHistory(ctx context.Context, f wire.HistoryFilter, limit int) (wire.History, error) {
-	shards := s.env.Broker.Shards
-	return s.searchHistory(ctx, historySearch{f, protocol.RouteScope{}, make(places, shards), slices.Repeat(places{math.MaxUint64}, shards), limit})
+// latest returns the first page of a search.
+func (a *historyAPI) latest(ctx context.Context, f wire.HistoryFilter, limit int) (wire.History, error) {
+	shards := a.env.Broker.Shards
+	return a.search(ctx, historySearch{f, protocol.RouteScope{}, make(historyCursor, shards), slices.Repeat(historyCursor{math.MaxUint64}, shards), limit})
 }
 
-func (s *Server) searchHistory(ctx context.Context, search historySearch) (wire.History, error) {
+func (a *historyAPI) search(ctx context.Context, search historySearch) (wire.History, error) {
 	pages := make([]protocol.HistoryPage, len(search.before))
 	var group errgroup.Group
 	for shard, before := range search.before {
-		if before == 0 || search.scope.None || search.filter.Route != "" && shard != s.shardOf(search.filter.Route) {
+		if before == 0 || search.scope.None || search.filter.Route != "" && shard != a.routes.shardOf(search.filter.Route) {
 			continue
 		}
 		group.Go(func() (err error) {
 			req := protocol.HistoryRequest{HistoryFilter: search.filter, Scope: search.scope, From: search.from[shard], Before: before, Limit: search.limit}
-			pages[shard], err = query.Ask(ctx, s.env.Broker, protocol.QueryHistory, shard, req)
+			pages[shard], err = query.Ask(ctx, a.env.Broker, protocol.QueryHistory, shard, req)
 			return err
 		})
 	}
@@ -145,10 +152,10 @@ func (s *Server) searchHistory(ctx context.Context, search historySearch) (wire.
 	return mergeHistory(pages, search.limit), nil
 }
 
-// mergeHistory makes one page of the shards' pages, newest first. It stops when it has used up a page that has more
-// behind it, and the next entry is older than what that shard may yet have.
+// mergeHistory makes one page of the shards' pages, newest first. It stops early if a shard's page is used up, and that
+// shard may hold an entry newer than the next one.
 func mergeHistory(pages []protocol.HistoryPage, limit int) wire.History {
-	history := wire.History{Entries: []wire.HistoryEntry{}, Oldest: reach(pages)}
+	history := wire.History{Entries: []wire.HistoryEntry{}, Oldest: oldestComplete(pages)}
 	for len(history.Entries) < limit {
 		var newest *protocol.HistoryPage
 		var horizon time.Time
@@ -165,7 +172,7 @@ func mergeHistory(pages []protocol.HistoryPage, limit int) wire.History {
 		}
 		history.Entries, newest.Entries = append(history.Entries, newest.Entries[0].HistoryEntry), newest.Entries[1:]
 	}
-	next, latest := make(places, len(pages)), make(places, len(pages))
+	next, latest := make(historyCursor, len(pages)), make(historyCursor, len(pages))
 	for i, p := range pages {
 		if next[i], latest[i] = p.Rest, p.End; len(p.Entries) > 0 {
 			next[i] = p.Entries[0].Place + 1
@@ -177,8 +184,9 @@ func mergeHistory(pages []protocol.HistoryPage, limit int) wire.History {
 	return history
 }
 
-// reach is how far back history is whole: to the latest start of a shard's that has been trimmed, or else to the first entry of all.
-func reach(pages []protocol.HistoryPage) time.Time {
+// oldestComplete is how far back no entry is missing: to the latest start among the shards that have been trimmed, or
+// else to the first entry of all.
+func oldestComplete(pages []protocol.HistoryPage) time.Time {
 	var first, trimmed time.Time
 	for _, p := range pages {
 		if p.Trimmed && p.Oldest.After(trimmed) {

@@ -23,7 +23,7 @@ func TestMergedPagesOfHistoryAreWholeAndInOrder(t *testing.T) {
 		}
 		var got []time.Time
 		for cursor, more := "", true; more; more = cursor != "" {
-			before, _ := parsePlaces(cursor, len(shards), math.MaxUint64)
+			before, _ := parseHistoryCursor(cursor, len(shards), math.MaxUint64)
 			pages := make([]protocol.HistoryPage, len(shards))
 			for i, entries := range shards {
 				for _, e := range slices.Backward(entries) {

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/config/configstore"
 	"github.com/sluice/sluice/internal/oncall"
+	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest/internal/intake"
 	"github.com/sluice/sluice/services/ingest/internal/problem"
@@ -22,33 +22,21 @@ const (
 	maxOverrideBody = 4 << 10
 )
 
-// time reads a parameter in RFC 3339, or a date, which is its start in UTC. It is the zero time if absent.
-func (c *call) time(name string) (time.Time, error) {
-	text := c.query.Get(name)
-	if text == "" {
-		return time.Time{}, nil
-	}
-	t, err := time.Parse(time.DateOnly, text)
-	if err != nil {
-		// A query reads the plus of an offset as a space, which can mean nothing else here.
-		t, err = wire.ParseTime(strings.ReplaceAll(text, " ", "+"))
-	}
-	if err != nil {
-		return t, problem.Field(wire.CodeInvalid, name, "%v", err)
-	}
-	return t, wire.CheckTime(name, t)
+// onCallAPI shows people and schedules, and keeps overrides.
+type onCallAPI struct {
+	env *service.Env
 }
 
 // schedule returns the name in the path, with a config that has such a schedule, as of now on any replica.
-func (s *Server) schedule(c *call) (name string, cfg *config.Snapshot, err error) {
-	name, cfg = c.r.PathValue("schedule"), s.env.Config.Current()
+func (a *onCallAPI) schedule(c *call) (name string, cfg *config.Snapshot, err error) {
+	name, cfg = c.r.PathValue("schedule"), a.env.Config.Current()
 	if cfg.Schedule(name) != nil {
 		return name, cfg, nil
 	}
-	if err := s.env.Config.Sync(c.ctx); err != nil {
+	if err := a.env.Config.Sync(c.ctx); err != nil {
 		return "", nil, err
 	}
-	if cfg = s.env.Config.Current(); cfg.Schedule(name) != nil {
+	if cfg = a.env.Config.Current(); cfg.Schedule(name) != nil {
 		return name, cfg, nil
 	}
 	var known []string
@@ -58,8 +46,8 @@ func (s *Server) schedule(c *call) (name string, cfg *config.Snapshot, err error
 	return "", nil, problem.Unknown(wire.CodeNotFound, "schedule", name, known)
 }
 
-func (s *Server) listSchedules(c *call) error {
-	cfg, now := s.env.Config.Current(), s.env.Clock.Now()
+func (a *onCallAPI) listSchedules(c *call) error {
+	cfg, now := a.env.Config.Current(), a.env.Clock.Now()
 	list := wire.ScheduleList{Schedules: []wire.ScheduleStatus{}}
 	for name, schedule := range cfg.Schedules() {
 		list.Schedules = append(list.Schedules, wire.ScheduleStatus{Name: name, Zone: schedule.Zone, OnCall: cfg.OnCall(name).OnCall(now)})
@@ -67,29 +55,29 @@ func (s *Server) listSchedules(c *call) error {
 	return answer(c, http.StatusOK, list)
 }
 
-func (s *Server) getSchedule(c *call) error {
+func (a *onCallAPI) getSchedule(c *call) error {
 	at, err := c.time("at")
 	if err != nil {
 		return err
 	}
-	name, cfg, err := s.schedule(c)
+	name, cfg, err := a.schedule(c)
 	if err != nil {
 		return err
 	}
-	return answer(c, http.StatusOK, cfg.OnCall(name).OnCall(cmp.Or(at, s.env.Clock.Now())))
+	return answer(c, http.StatusOK, cfg.OnCall(name).OnCall(cmp.Or(at, a.env.Clock.Now())))
 }
 
-func (s *Server) listShifts(c *call) error {
+func (a *onCallAPI) listShifts(c *call) error {
 	from, badFrom := c.time("from")
 	until, badUntil := c.time("until")
 	if err := cmp.Or(badFrom, badUntil); err != nil {
 		return err
 	}
-	from = cmp.Or(from, s.env.Clock.Now().Truncate(time.Second))
+	from = cmp.Or(from, a.env.Clock.Now().Truncate(time.Second))
 	if until = cmp.Or(until, from.Add(defaultShifts)); !until.After(from) || until.Sub(from) > oncall.Horizon {
 		return problem.Field(wire.CodeInvalid, "until", "must be after from, by %d days at most", oncall.Horizon/day)
 	}
-	name, cfg, err := s.schedule(c)
+	name, cfg, err := a.schedule(c)
 	if err != nil {
 		return err
 	}
@@ -102,47 +90,47 @@ func (s *Server) listShifts(c *call) error {
 	return answer(c, http.StatusOK, list)
 }
 
-func (s *Server) listOverrides(c *call) error {
-	name, cfg, err := s.schedule(c)
+func (a *onCallAPI) listOverrides(c *call) error {
+	name, cfg, err := a.schedule(c)
 	if err != nil {
 		return err
 	}
 	return answer(c, http.StatusOK, wire.OverrideList{Overrides: append([]wire.Override{}, cfg.Overrides(name)...)})
 }
 
-func (s *Server) postOverride(c *call) error {
+func (a *onCallAPI) postOverride(c *call) error {
 	body, err := c.body(maxOverrideBody)
 	if err != nil {
 		return err
 	}
-	now := s.env.Clock.Now()
+	now := a.env.Clock.Now()
 	override, err := wire.ParseOverride(intake.TrimBOM(body), now)
 	if err != nil {
 		return err
 	}
-	if err := s.env.Config.Sync(c.ctx); err != nil { // the person may have been added through another replica
+	if err := a.env.Config.Sync(c.ctx); err != nil { // the person may have been added through another replica
 		return err
 	}
-	name, cfg, err := s.schedule(c)
+	name, cfg, err := a.schedule(c)
 	if err != nil {
 		return err
 	}
 	if cfg.Person(override.Person) == nil {
 		return problem.Unknown(wire.CodeInvalid, "person", override.Person, cfg.PersonNames())
 	}
-	if override, err = s.env.Config.AddOverride(c.ctx, name, override, now); err != nil {
+	if override, err = a.env.Config.AddOverride(c.ctx, name, override, now); err != nil {
 		return err
 	}
 	return answer(c, http.StatusCreated, override)
 }
 
-func (s *Server) deleteOverride(c *call) error {
-	name, _, err := s.schedule(c)
+func (a *onCallAPI) deleteOverride(c *call) error {
+	name, _, err := a.schedule(c)
 	if err != nil {
 		return err
 	}
 	id := c.r.PathValue("id")
-	removed, err := s.env.Config.DeleteOverride(c.ctx, name, id)
+	removed, err := a.env.Config.DeleteOverride(c.ctx, name, id)
 	if errors.Is(err, configstore.ErrNoOverride) {
 		return problem.New(wire.CodeNotFound, "the schedule %s has no override %q", name, wire.Clip(id, 64))
 	} else if err != nil {

@@ -14,25 +14,25 @@ import (
 // A person's calendar reaches this far back and ahead.
 const calendarBack, calendarAhead = 30 * day, 180 * day
 
-func (s *Server) listPeople(c *call) error {
+func (a *onCallAPI) listPeople(c *call) error {
 	list := wire.PersonList{People: []wire.Person{}}
-	for _, name := range s.env.Config.Current().PersonNames() {
-		list.People = append(list.People, wire.Person{Name: name, CalendarURL: acklink.CalendarURL(s.env.PublicURL(), s.env.Broker.Key, name)})
+	for _, name := range a.env.Config.Current().PersonNames() {
+		list.People = append(list.People, wire.Person{Name: name, CalendarURL: acklink.CalendarURL(a.env.PublicURL(), a.env.Broker.Key, name)})
 	}
 	return answer(c, http.StatusOK, list)
 }
 
 // getCalendar gives a person's shifts in every schedule, as iCalendar.
-func (s *Server) getCalendar(c *call) error {
-	person, cfg := c.r.PathValue("person"), s.env.Config.Current()
-	if !acklink.VerifyCalendar(s.env.Broker.Key, person, c.r.PathValue("file")) || cfg.Person(person) == nil {
+func (a *onCallAPI) getCalendar(c *call) error {
+	person, cfg := c.r.PathValue("person"), a.env.Config.Current()
+	if !acklink.VerifyCalendar(a.env.Broker.Key, person, c.r.PathValue("file")) || cfg.Person(person) == nil {
 		return problem.New(wire.CodeNotFound, "this link is incomplete, or its person has been removed")
 	}
 	calendar := ics.NewCalendarFor("Sluice")
 	calendar.SetMethod(ics.MethodPublish)
 	calendar.SetName("On call: " + person)
 	calendar.SetRefreshInterval("PT1H")
-	now, events := s.env.Clock.Now(), 0
+	now, events := a.env.Clock.Now(), 0
 	today := now.Truncate(day)
 	for name := range cfg.Schedules() {
 		for shift := range cfg.OnCall(name).Shifts(today.Add(-calendarBack), today.Add(calendarAhead)) {
@@ -42,7 +42,7 @@ func (s *Server) getCalendar(c *call) error {
 			if events++; events > wire.MaxShifts {
 				break
 			}
-			event := calendar.AddEvent(fmt.Sprintf("%s.%s.%d@%s", person, name, shift.From.Unix(), s.env.Broker.Namespace))
+			event := calendar.AddEvent(fmt.Sprintf("%s.%s.%d@%s", person, name, shift.From.Unix(), a.env.Broker.Namespace))
 			event.SetDtStampTime(now)
 			event.SetStartAt(shift.From)
 			event.SetEndAt(shift.Until)

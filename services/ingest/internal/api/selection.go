@@ -15,14 +15,14 @@ import (
 	"github.com/sluice/sluice/services/ingest/internal/problem"
 )
 
-// Selections are read strictly, so that a slip never selects more than was meant.
+// Selections are read strictly, so that a typo never selects more than was meant.
 
 // maxSelection is the size of a body that names [wire.MaxPage] messages by the longest ids.
 const maxSelection = 4 << 20
 
 const (
-	selectionForms = `send {"all": true}, or {"messages": [{"id": "...", "to": "..."}]}, or any of "tag", "to", "since" and "until"`
-	routesForms    = `send {"routes": "mail-*"} or {"tenant": "acme"}, and to narrow it any of "tag", "to", "since" and "until"`
+	selectionUsage = `send {"all": true}, or {"messages": [{"id": "...", "to": "..."}]}, or any of "tag", "to", "since" and "until"`
+	routesUsage    = `send {"routes": "mail-*"} or {"tenant": "acme"}, and to narrow it any of "tag", "to", "since" and "until"`
 )
 
 // filterFields are the fields of a selection that combine, each as it was written.
@@ -127,7 +127,7 @@ func parseSelection(body []byte) (wire.Selection, error) {
 		Messages *[]wire.Ref `json:"messages"`
 		filterFields
 	}
-	if err := decodeStrictly(body, &given, selectionForms); err != nil {
+	if err := decodeStrictly(body, &given, selectionUsage); err != nil {
 		return wire.Selection{}, err
 	}
 	switch named, filtered := given.Messages != nil, !given.empty(); {
@@ -138,7 +138,7 @@ func parseSelection(body []byte) (wire.Selection, error) {
 	case named && !given.All && !filtered && len(*given.Messages) > 0:
 		return wire.Selection{Messages: *given.Messages}, checkRefs(*given.Messages)
 	}
-	return wire.Selection{}, problem.New(wire.CodeInvalid, "the body does not say which messages; %s", selectionForms)
+	return wire.Selection{}, problem.New(wire.CodeInvalid, "the body does not say which messages; %s", selectionUsage)
 }
 
 // parseRoutesSelection reads a body that is a [wire.RoutesSelection].
@@ -149,18 +149,18 @@ func parseRoutesSelection(body []byte) (which wire.RoutesSelection, err error) {
 		All    *bool       `json:"all"`
 		filterFields
 	}
-	if err := decodeStrictly(body, &given, routesForms); err != nil {
+	if err := decodeStrictly(body, &given, routesUsage); err != nil {
 		return which, err
 	}
 	switch which.Routes, which.Tenant = given.Routes.text, given.Tenant.text; {
 	case given.Tenant.given && !wire.ValidTenant(which.Tenant):
 		return which, problem.Field(wire.CodeInvalid, "tenant", wire.TenantRule)
 	case which.Routes == "" && which.Tenant == "":
-		return which, problem.Field(wire.CodeInvalid, "routes", "is required; %s", routesForms)
+		return which, problem.Field(wire.CodeInvalid, "routes", "is required; %s", routesUsage)
 	case given.Routes.given && !wire.ValidPattern(which.Routes):
 		return which, problem.Field(wire.CodeInvalid, "routes", "must be a route's name, in which * stands for any characters")
 	case given.All != nil && *given.All != given.empty():
-		return which, problem.New(wire.CodeInvalid, "the body does not say which messages; %s", routesForms)
+		return which, problem.New(wire.CodeInvalid, "the body does not say which messages; %s", routesUsage)
 	case given.empty():
 		which.All = true
 		return which, nil
@@ -169,8 +169,8 @@ func parseRoutesSelection(body []byte) (which wire.RoutesSelection, err error) {
 	return which, err
 }
 
-// decodeStrictly refuses unknown fields. An empty body has no fields. forms says what to send instead.
-func decodeStrictly[T any](body []byte, into *T, forms string) error {
+// decodeStrictly refuses unknown fields. An empty body has no fields. usage says what to send instead.
+func decodeStrictly[T any](body []byte, into *T, usage string) error {
 	if body = intake.TrimBOM(body); len(body) == 0 {
 		return nil
 	}
@@ -184,7 +184,7 @@ func decodeStrictly[T any](body []byte, into *T, forms string) error {
 		err = fmt.Errorf("a JSON %s is out of place", strings.Fields(wrong.Value)[0])
 	}
 	if err != nil {
-		return problem.New(wire.CodeInvalid, "%s; %s", wire.Clip(strings.TrimPrefix(err.Error(), "json: "), 200), forms)
+		return problem.New(wire.CodeInvalid, "%s; %s", wire.Clip(strings.TrimPrefix(err.Error(), "json: "), 200), usage)
 	}
 	return nil
 }

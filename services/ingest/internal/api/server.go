@@ -8,13 +8,11 @@ import (
 	_ "embed" // for the OpenAPI document
 	"net/http"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/sluice/sluice/internal/acklink"
 	"github.com/sluice/sluice/internal/guard"
 	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/pkg/wire"
@@ -48,107 +46,40 @@ type Options struct {
 	Problems         func() []string
 }
 
-// Server is the API's handler.
+// Server is the API's handler. It does what all calls share: it limits, identifies and audits them.
+// The parts that serve each resource are in [Server.endpoints].
 type Server struct {
-	Options
-	env         *service.Env
-	mux         *http.ServeMux
-	tokens      *access.Tokens
-	throttle    access.Throttle
-	audit       *audit.Log // nil for [broker.ErrNoAudit]
-	bodies      *bodies
-	routingKeys routingKeys
-
-	messages, commands, controls, events, acks *intake.Door
+	mux      *http.ServeMux
+	intake   *intake.Intake
+	tokens   *access.Tokens
+	throttle access.Throttle
+	routes   routeFinder
+	audit    *auditAPI
+	bodies   *bodyMemory
 
 	inProgress *semaphore.Weighted
-	parsing    sync.Mutex // held over a config file, whose tree can take a hundred times its size
 	closed     atomic.Bool
-}
-
-// endpoint is one call of the API. An error from serve is answered as a problem.
-type endpoint struct {
-	pattern string
-	needs   access.Rule
-	// params are the query parameters that it takes. A public one ignores the query, to which mail services add.
-	params []string
-	serve  func(*Server, *call) error
-}
-
-var endpoints = []endpoint{
-	{"POST /v1/messages", access.Send, []string{"partial"}, (*Server).postMessages},
-	{"POST /v1/messages/check", access.Send, nil, (*Server).checkMessages},
-	{"POST /v1/routes/{route}/messages", access.Send, nil, (*Server).postRawMessage},
-	{"POST /v1/topics/{topic}/messages", access.Send, nil, (*Server).postRawMessage},
-	{"POST /v1/tickets", access.Command, []string{"partial"}, (*Server).postCommands},
-	{"GET /v1/status", access.ReadDeployment, nil, (*Server).getStatus},
-	{"PUT /v1/config", access.Administer, []string{"dry_run", "file"}, (*Server).putConfig},
-	{"GET /v1/routes", access.Read, []string{"name", "tenant", "trouble", "last_hour", "limit", "after"}, (*Server).listRoutes},
-	{"GET /v1/routes/{route}", access.ReadRoute, []string{"last_hour"}, (*Server).getRoute},
-	{"PUT /v1/routes/{route}", access.Configure, nil, (*Server).putRoute},
-	{"PATCH /v1/routes/{route}", access.ConfigureRoute, nil, (*Server).patchRoute},
-	{"POST /v1/routes/{route}/test", access.ConfigureRoute, nil, (*Server).testRoute},
-	{"POST /v1/routes/{route}/secret", access.ConfigureRoute, nil, (*Server).rotateSecret},
-	{"DELETE /v1/routes/{route}", access.ConfigureRoute, []string{"backlog"}, (*Server).deleteRoute},
-	{"POST /v1/routes/{route}/pause", access.OperateRoute, nil, (*Server).pauseRoute},
-	{"POST /v1/routes/{route}/resume", access.OperateRoute, nil, (*Server).resumeRoute},
-	{"POST /v1/routes/{route}/enable", access.OperateRoute, nil, (*Server).enableRoute},
-	{"POST /v1/routes/{route}/retry", access.OperateRoute, nil, (*Server).retryNow},
-	{"DELETE /v1/routes/{route}/messages", access.OperateRoute, []string{"all", "tag", "to", "since", "until"}, (*Server).cancelMessages},
-	{"GET /v1/routes/{route}/messages", access.ReadRoute, []string{"state", "to", "tag", "id", "limit", "after"}, (*Server).listMessages},
-	{"GET /v1/routes/{route}/messages/{id...}", access.ReadRoute, []string{"to", "brief"}, (*Server).getMessage},
-	{"POST /v1/routes/{route}/messages/{id}/resend", access.OperateRoute, []string{"to"}, (*Server).resendMessage},
-	{"GET /v1/history", access.Read, []string{"route", "tenant", "to", "id", "webhook_id", "tag", "outcome", "since", "until", "limit", "after", "newer_than"}, (*Server).getHistory},
-	{"DELETE /v1/routes/{route}/messages/{id...}", access.OperateRoute, []string{"to"}, (*Server).cancelMessage},
-	{"GET /v1/routes/{route}/dead", access.ReadRoute, []string{"limit", "after"}, (*Server).listDead},
-	{"POST /v1/routes/{route}/dead/replay", access.OperateRoute, nil, (*Server).replayDead},
-	{"POST /v1/routes/{route}/dead/drop", access.OperateRoute, nil, (*Server).dropDead},
-	{"POST /v1/dead/replay", access.Operate, nil, (*Server).replayRoutes},
-	{"GET /v1/tickets", access.Read, []string{"policy", "state", "level", "limit", "after"}, (*Server).listTickets},
-	{"GET /v1/tickets/{policy}/{key...}", access.Read, nil, (*Server).getTicket},
-	{"GET /v1/policies", access.Read, nil, (*Server).listPolicies},
-	{"GET /v1/reports/sla", access.Read, []string{"policy", "since", "until", "by"}, (*Server).getSLAReport},
-	{"GET /v1/people", access.ReadDeployment, nil, (*Server).listPeople},
-	{"GET /v1/schedules", access.ReadDeployment, nil, (*Server).listSchedules},
-	{"GET /v1/schedules/{schedule}", access.ReadDeployment, []string{"at"}, (*Server).getSchedule},
-	{"GET /v1/schedules/{schedule}/shifts", access.ReadDeployment, []string{"from", "until"}, (*Server).listShifts},
-	{"GET /v1/schedules/{schedule}/overrides", access.ReadDeployment, nil, (*Server).listOverrides},
-	{"POST /v1/schedules/{schedule}/overrides", access.OperateDeployment, nil, (*Server).postOverride},
-	{"DELETE /v1/schedules/{schedule}/overrides/{id}", access.OperateDeployment, nil, (*Server).deleteOverride},
-	{"GET /v1/token", access.AnyToken, nil, (*Server).getToken},
-	{"POST /v1/tenants/{tenant}/tokens", access.ConfigureDeployment, nil, (*Server).issueToken},
-	{"DELETE /v1/tenants/{tenant}/tokens", access.ConfigureDeployment, nil, (*Server).revokeTokens},
-	{"GET /v1/audit", access.ReadDeployment, []string{"token", "tenant", "route", "limit", "after"}, (*Server).getAudit},
-	{"GET " + acklink.CalendarPath + "{person}/{file}", access.Public, nil, (*Server).getCalendar},
-	{"POST /v2/enqueue", access.Public, nil, (*Server).enqueueEvent},
-	{"POST /v2/change/enqueue", access.Public, nil, (*Server).enqueueChange},
-	{"GET " + acklink.Path + "{token}", access.Public, nil, (*Server).showAck},
-	{"POST " + acklink.Path + "{token}", access.Public, nil, (*Server).postAck},
-	{"GET /openapi.json", access.Public, nil, (*Server).getOpenAPI},
 }
 
 // New returns the API of one replica.
 func New(env *service.Env, o Options) *Server {
-	in := o.Intake
 	s := &Server{
-		Options: o, env: env, mux: http.NewServeMux(), bodies: newBodies(env.Memory),
-		messages: in.Door(intake.Messages, intake.ViaHTTP), commands: in.Door(intake.Commands, intake.ViaHTTP),
-		controls: in.Door(intake.Controls, intake.ViaHTTP), events: in.Door(intake.Commands, intake.ViaPagerDuty),
-		acks: in.Door(intake.Commands, intake.ViaAckLink), inProgress: semaphore.NewWeighted(maxRequests),
+		mux: http.NewServeMux(), intake: o.Intake, routes: routeFinder{env}, audit: &auditAPI{env: env},
+		bodies: newBodyMemory(env.Memory), inProgress: semaphore.NewWeighted(maxRequests),
 	}
 	s.tokens = access.NewTokens(access.Options{
 		Token: o.Token, SendToken: o.SendToken, PublicURL: env.PublicURL(), Key: env.Broker.Key, Config: env.Config, Clock: env.Clock, Log: env.Log,
 	})
 	if env.Broker.Audit != nil {
-		s.audit = audit.New(env.Broker.Audit, env.Store().Audit)
+		s.audit.log = audit.New(env.Broker.Audit, env.Store().Audit)
 	}
-	for _, e := range endpoints {
+	for _, e := range s.endpoints(env, o) {
 		s.mux.Handle(e.pattern, s.handler(e))
 	}
 	s.mux.HandleFunc("GET /{$}", console.Serve)
 	s.mux.HandleFunc("GET "+console.PortalPath, console.Portal(o.PortalOrigins))
 	s.mux.HandleFunc("GET "+console.Path, console.Serve)
-	s.mux.Handle("/", s.handler(endpoint{needs: access.Public, serve: (*Server).unmatched}))
+	s.mux.Handle("/", s.handler(endpoint{needs: access.Public, serve: s.unmatched}))
 	return s
 }
 
@@ -163,7 +94,7 @@ func (s *Server) handler(e endpoint) http.HandlerFunc {
 		if err := s.serve(e, c); err != nil {
 			p := problem.Of(err)
 			if e.needs.Submits() {
-				s.Intake.Refused(p.Code, 1)
+				s.intake.Refused(p.Code, 1)
 			}
 			c.fail(p)
 		}
@@ -179,7 +110,7 @@ func (s *Server) serve(e endpoint, c *call) (err error) {
 	}
 	defer s.inProgress.Release(1)
 	if e.needs.IsPublic() {
-		return e.serve(s, c)
+		return e.serve(c)
 	}
 	if c.caller, err = s.tokens.Identify(c.r); err != nil {
 		return err
@@ -193,14 +124,14 @@ func (s *Server) serve(e endpoint, c *call) (err error) {
 	}
 	defer leave()
 	if e.needs.NamesRoute() {
-		if err := s.checkSees(c, c.r.PathValue("route")); err != nil {
+		if err := s.routes.checkSees(c, c.r.PathValue("route")); err != nil {
 			return err
 		}
 	}
 	if e.needs.Changes() {
-		c.succeeded = s.record
+		c.succeeded = s.audit.record
 	}
-	return e.serve(s, c)
+	return e.serve(c)
 }
 
 // Close refuses new requests, and waits for those in progress, or until ctx ends.
@@ -227,7 +158,7 @@ func (s *Server) unmatched(c *call) error {
 	return problem.WithStatus(http.StatusMethodNotAllowed, problem.New(wire.CodeInvalid, "%q takes %s", path, strings.Join(allowed, " or ")))
 }
 
-func (s *Server) getOpenAPI(c *call) error {
+func getOpenAPI(c *call) error {
 	c.send(http.StatusOK, jsonType, openAPI)
 	return nil
 }

@@ -26,15 +26,15 @@ func showSource(status *wire.RouteStatus, troubles map[string]string) {
 }
 
 // troubledOnlyBySource returns the routes that belong in a list of those in trouble, though their dispatchers leave them out.
-func (s *Server) troubledOnlyBySource(ctx context.Context, req protocol.RoutesRequest, troubles map[string]string) (page protocol.RoutesPage, err error) {
+func (a *routesAPI) troubledOnlyBySource(ctx context.Context, req protocol.RoutesRequest, troubles map[string]string) (page protocol.RoutesPage, err error) {
 	for _, name := range slices.Sorted(maps.Keys(troubles)) {
-		if name <= req.After || !s.env.Config.Current().InScope(req.Scope, name) || !strings.Contains(strings.ToLower(name), strings.ToLower(req.Name)) {
+		if name <= req.After || !a.env.Config.Current().InScope(req.Scope, name) || !strings.Contains(strings.ToLower(name), strings.ToLower(req.Name)) {
 			continue
 		}
 		if page.More = len(page.Routes) == req.Limit; page.More {
 			break
 		}
-		status, err := s.askRouteWith(ctx, protocol.RoutesRequest{Route: name, LastHour: req.LastHour})
+		status, err := a.routes.statusWith(ctx, protocol.RoutesRequest{Route: name, LastHour: req.LastHour})
 		if err != nil {
 			return page, err
 		}
@@ -46,9 +46,9 @@ func (s *Server) troubledOnlyBySource(ctx context.Context, req protocol.RoutesRe
 }
 
 // sourceProblems describes the sources that are not being read, for the deployment's status.
-func (s *Server) sourceProblems(ctx context.Context) (problems []string) {
+func (a *statusAPI) sourceProblems(ctx context.Context) (problems []string) {
 	const mostNamed = 10
-	routes, policies, err := s.SourceTroubles(ctx)
+	routes, policies, err := a.sourceTroubles(ctx)
 	if err != nil {
 		return []string{"the state of the sources could not be read: " + err.Error()}
 	}

@@ -8,43 +8,55 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/lease"
+	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/services/ingest/internal/admission"
 )
 
-// statusTimeout bounds the finding out: status is wanted most when something does not answer.
+// statusTimeout bounds all the queries: status is wanted most when something does not answer.
 const statusTimeout = 3 * time.Second
 
-func (s *Server) getStatus(c *call) error {
+// statusAPI shows how the whole deployment stands.
+type statusAPI struct {
+	env            *service.Env
+	gate           *admission.Gate
+	version        string
+	fsync          func() string   // may be nil
+	problems       func() []string // may be nil
+	sourceTroubles SourceTroubles
+}
+
+func (a *statusAPI) getStatus(c *call) error {
 	ctx, cancel := context.WithTimeout(c.ctx, statusTimeout)
 	defer cancel()
-	b, cfg := s.env.Broker, s.env.Config.Current()
+	b, cfg := a.env.Broker, a.env.Config.Current()
 	status := wire.Status{
-		Version: s.Version, Namespace: b.Namespace, Shards: b.Shards, Fsync: "unconfirmed",
+		Version: a.version, Namespace: b.Namespace, Shards: b.Shards, Fsync: "unconfirmed",
 		Routes: len(cfg.RouteNames()), Policies: len(cfg.PolicyNames()),
 	}
-	if s.Fsync != nil {
-		status.Fsync = s.Fsync()
+	if a.fsync != nil {
+		status.Fsync = a.fsync()
 	}
 	var (
-		asking                sync.WaitGroup
+		queries               sync.WaitGroup
 		counts                map[string]wire.TicketCounts
 		uncounted, unmeasured error
 		ticketProblems        []string
 	)
-	asking.Go(func() { counts, uncounted = ticketCounts(ctx, b) })
-	asking.Go(func() { status.Due, ticketProblems = escalatorStatus(ctx, b) })
-	asking.Go(func() { status.Store, unmeasured = s.Gate.Store(ctx) })
-	status.Owners, status.Problems = s.owners(ctx)
-	status.Problems = append(status.Problems, s.sourceProblems(ctx)...)
-	asking.Wait()
-	if s.Problems != nil {
-		status.Problems = append(s.Problems(), status.Problems...)
+	queries.Go(func() { counts, uncounted = ticketCounts(ctx, b) })
+	queries.Go(func() { status.Due, ticketProblems = escalatorStatus(ctx, b) })
+	queries.Go(func() { status.Store, unmeasured = a.gate.Store(ctx) })
+	status.Owners, status.Problems = a.owners(ctx)
+	status.Problems = append(status.Problems, a.sourceProblems(ctx)...)
+	queries.Wait()
+	if a.problems != nil {
+		status.Problems = append(a.problems(), status.Problems...)
 	}
 	status.Problems = append(status.Problems, ticketProblems...)
 
 	if unmeasured != nil {
 		status.Problems = append(status.Problems, "the store could not be measured, so its figures are old")
-	} else if p := s.Gate.Refusing(); p != nil {
+	} else if p := a.gate.Refusing(); p != nil {
 		status.Problems = append(status.Problems, "new work is refused: "+p.Detail)
 	}
 	if uncounted != nil {
@@ -58,8 +70,8 @@ func (s *Server) getStatus(c *call) error {
 	return answer(c, http.StatusOK, status)
 }
 
-func (s *Server) owners(ctx context.Context) (owners map[wire.Service][]string, problems []string) {
-	b := s.env.Broker
+func (a *statusAPI) owners(ctx context.Context) (owners map[wire.Service][]string, problems []string) {
+	b := a.env.Broker
 	owners = map[wire.Service][]string{}
 	for _, service := range []wire.Service{wire.Escalator, wire.Bundler, wire.Dispatcher} {
 		names, _, err := lease.Owners(ctx, b.State, service, b.Shards)

@@ -12,6 +12,7 @@ import (
 	"github.com/sluice/sluice/internal/broker"
 	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/query"
+	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/internal/sla"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest/internal/problem"
@@ -20,9 +21,14 @@ import (
 // reportTimeout allows for several million tickets on a busy machine.
 const reportTimeout = 12 * time.Second
 
+// ticketsAPI shows tickets, policies and the SLA report.
+type ticketsAPI struct {
+	env *service.Env
+}
+
 // checkPolicy refuses a name that is no policy's, as of now on any replica.
-func (s *Server) checkPolicy(c *call, name string) error {
-	store := s.env.Config
+func (a *ticketsAPI) checkPolicy(c *call, name string) error {
+	store := a.env.Config
 	known := func() bool { return c.caller.SeesPolicy(name) && store.Current().Policy(name) != nil }
 	if known() {
 		return nil
@@ -33,30 +39,30 @@ func (s *Server) checkPolicy(c *call, name string) error {
 	return problem.WithStatus(http.StatusNotFound, problem.UnknownPolicy(name, c.caller.PolicyNames(store.Current())))
 }
 
-func (s *Server) askTicket(ctx context.Context, name protocol.TicketRequest) (*wire.Ticket, error) {
-	return query.Ask(ctx, s.env.Broker, protocol.QueryTicket, name.Shard(s.env.Broker.Shards), name)
+func askTicket(ctx context.Context, b *broker.Broker, name protocol.TicketRequest) (*wire.Ticket, error) {
+	return query.Ask(ctx, b, protocol.QueryTicket, name.Shard(b.Shards), name)
 }
 
-func (s *Server) getTicket(c *call) (err error) {
+func (a *ticketsAPI) getTicket(c *call) (err error) {
 	policy, key := c.r.PathValue("policy"), c.r.PathValue("key")
 	if err := wire.CheckText("key", key); err != nil {
 		return err
 	}
 	// A resolved ticket outlives its policy, so the escalator is asked first.
 	if wire.ValidName(policy) && c.caller.SeesPolicy(policy) {
-		if ticket, err := s.askTicket(c.ctx, protocol.TicketRequest{Policy: policy, Key: key}); err != nil {
+		if ticket, err := askTicket(c.ctx, a.env.Broker, protocol.TicketRequest{Policy: policy, Key: key}); err != nil {
 			return err
 		} else if ticket != nil && c.caller.SeesPolicy(ticket.Policy) {
 			return answer(c, http.StatusOK, ticket)
 		}
 	}
-	if err := s.checkPolicy(c, policy); err != nil {
+	if err := a.checkPolicy(c, policy); err != nil {
 		return err
 	}
 	return problem.New(wire.CodeNotFound, "the policy %s has no ticket %q", policy, key)
 }
 
-func (s *Server) listTickets(c *call) (err error) {
+func (a *ticketsAPI) listTickets(c *call) (err error) {
 	req := protocol.TicketsRequest{Policy: c.query.Get("policy"), State: wire.TicketState(c.query.Get("state")), Level: c.query.Get("level")}
 	if req.Limit, err = c.limit(); err != nil {
 		return err
@@ -75,18 +81,18 @@ func (s *Server) listTickets(c *call) (err error) {
 		}
 	}
 	if req.Policy != "" {
-		if err := s.checkPolicy(c, req.Policy); err != nil {
+		if err := a.checkPolicy(c, req.Policy); err != nil {
 			return err
 		}
 	}
 	if req.Policies = c.caller.Policies; c.caller.Narrowed() && len(req.Policies) == 0 {
 		return answer(c, http.StatusOK, wire.TicketList{Tickets: []wire.Ticket{}})
 	}
-	pages, err := query.AskAll(c.ctx, s.env.Broker, protocol.QueryTickets, func(int) protocol.TicketsRequest { return req })
+	pages, err := query.AskAll(c.ctx, a.env.Broker, protocol.QueryTickets, func(int) protocol.TicketsRequest { return req })
 	if err != nil {
 		return err
 	}
-	tickets, more := merge(pages, req.Limit,
+	tickets, more := mergePages(pages, req.Limit,
 		func(p protocol.TicketsPage) ([]wire.Ticket, bool) { return p.Tickets, p.More },
 		func(a, b wire.Ticket) int { return protocol.RankOf(&a).Compare(protocol.RankOf(&b)) })
 	list := wire.TicketList{Tickets: tickets}
@@ -115,10 +121,10 @@ func ticketCounts(ctx context.Context, b *broker.Broker) (map[string]wire.Ticket
 	return total, nil
 }
 
-func (s *Server) listPolicies(c *call) error {
-	counts, uncounted := ticketCounts(c.ctx, s.env.Broker)
+func (a *ticketsAPI) listPolicies(c *call) error {
+	counts, uncounted := ticketCounts(c.ctx, a.env.Broker)
 	list := wire.PolicyList{Policies: []wire.PolicyStatus{}}
-	for name, policy := range s.env.Config.Current().Policies() {
+	for name, policy := range a.env.Config.Current().Policies() {
 		if !c.caller.SeesPolicy(name) {
 			continue
 		}
@@ -137,7 +143,7 @@ func (s *Server) listPolicies(c *call) error {
 	return answer(c, http.StatusOK, list)
 }
 
-func (s *Server) getSLAReport(c *call) error {
+func (a *ticketsAPI) getSLAReport(c *call) error {
 	since, badSince := c.time("since")
 	until, badUntil := c.time("until")
 	req := wire.SLARequest{Policy: c.query.Get("policy"), Since: since, Until: until, By: c.query.Get("by")}
@@ -148,17 +154,17 @@ func (s *Server) getSLAReport(c *call) error {
 	if c.caller.Narrowed() && req.Policy == "" {
 		return problem.Field(wire.CodeInvalid, "policy", "is required of a token that reaches only what it names")
 	} else if !c.caller.SeesPolicy(req.Policy) {
-		return s.checkPolicy(c, req.Policy)
+		return a.checkPolicy(c, req.Policy)
 	}
 	ctx, cancel := context.WithTimeout(c.ctx, reportTimeout)
 	defer cancel()
-	tallies, err := query.AskAll(ctx, s.env.Broker, protocol.QuerySLA, func(int) wire.SLARequest { return req })
+	tallies, err := query.AskAll(ctx, a.env.Broker, protocol.QuerySLA, func(int) wire.SLARequest { return req })
 	if err != nil {
 		return err
 	}
 	report, err := sla.Merge(tallies...)
 	if err == nil && len(report.Rows) == 0 && req.Policy != "" { // outcomes outlive their policy, so this comes last
-		err = s.checkPolicy(c, req.Policy)
+		err = a.checkPolicy(c, req.Policy)
 	}
 	if err != nil {
 		return err
@@ -176,7 +182,7 @@ func escalatorStatus(ctx context.Context, b *broker.Broker) (*wire.DueStatus, []
 		problems = append(problems, shard.Problems...)
 	}
 	slices.Sort(problems)
-	if problems = slices.Compact(problems); err != nil { // that shows as the tickets are counted
+	if problems = slices.Compact(problems); err != nil { // counting the tickets reports the same failure
 		return nil, problems
 	}
 	return &due, problems

@@ -12,15 +12,14 @@ import (
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
-// A test of a route is a message like any other, so it obeys the guard, the limits and the masking with no code of its own.
-// It is taken back after its first attempt.
-
 const (
-	// testTurn is how long a test may wait for its turn, and testWait how long the call waits in all: that and the default time-out.
-	testTurn, testWait = 5 * time.Second, 21 * time.Second
+	// testQueueTimeout is how long a test may wait for its turn, and testTimeout how long the call waits in all:
+	// that and a connector's default time-out.
+	testQueueTimeout, testTimeout = 5 * time.Second, 21 * time.Second
 	// testPriority is ahead of a backlog, and leaves alone what is reserved for priority 1.
 	testPriority = wire.PriorityUrgent + 1
 	maxTestPoll  = 250 * time.Millisecond
@@ -28,32 +27,42 @@ const (
 
 var samplePayload = json.RawMessage(`{"test":true,"text":"This is a test."}`)
 
-func (s *Server) testRoute(c *call) error {
-	req, err := settings[wire.TestRequest](c, `send {"to": "...", "payload": {...}}, or nothing`)
+// routeTestAPI sends a sample through a route. The sample is a message like any other, so it obeys the address guard,
+// the limits and the masking of secrets. It is cancelled after its first attempt.
+type routeTestAPI struct {
+	env      *service.Env
+	routes   routeFinder
+	history  *historyAPI
+	controls *controlSender
+	messages *messagesAPI
+}
+
+func (a *routeTestAPI) testRoute(c *call) error {
+	req, err := readSettings[wire.TestRequest](c, `send {"to": "...", "payload": {...}}, or nothing`)
 	if err != nil {
 		return err
 	}
 	m := wire.Message{
 		Route: c.r.PathValue("route"), To: req.To, ID: "test-" + strings.ToLower(rand.Text()), Payload: req.Payload,
-		Tag: wire.TestTag, Priority: testPriority, ExpiresAt: s.env.Clock.Now().Add(testTurn),
+		Tag: wire.TestTag, Priority: testPriority, ExpiresAt: a.env.Clock.Now().Add(testQueueTimeout),
 	}
 	if m.Payload == nil {
 		m.Payload = samplePayload
 	}
-	if known, err := s.configured(c.ctx, m.Route); err != nil || !known {
-		return cmp.Or(err, s.unknownRoute(c, m.Route))
+	if known, err := a.routes.inConfig(c.ctx, m.Route); err != nil || !known {
+		return cmp.Or(err, a.routes.notFound(c, m.Route))
 	}
 	if err := m.Validate(); err != nil {
 		return err
 	}
-	if err := s.submit(c, &m); err != nil {
+	if err := a.messages.submit(c, &m); err != nil {
 		return err
 	}
-	result, err := s.awaitTest(c.ctx, &m)
+	result, err := a.awaitTest(c.ctx, &m)
 	if result.Outcome != wire.OutcomeDelivered {
 		// Should this fail, the message still expires.
 		ref := []wire.Ref{{To: m.To, ID: m.ID}}
-		_, _ = s.control(context.WithoutCancel(c.ctx),
+		_, _ = a.controls.send(context.WithoutCancel(c.ctx),
 			record.Control{Action: record.ControlCancel, Route: m.Route, Refs: ref}, record.Control{Action: record.ControlDrop, Route: m.Route, Refs: ref})
 	}
 	if err != nil {
@@ -64,15 +73,15 @@ func (s *Server) testRoute(c *call) error {
 }
 
 // awaitTest returns what came of a message's first attempt, or why there was none.
-func (s *Server) awaitTest(ctx context.Context, m *wire.Message) (wire.TestResult, error) {
+func (a *routeTestAPI) awaitTest(ctx context.Context, m *wire.Message) (wire.TestResult, error) {
 	result := wire.TestResult{ID: m.ID, Outcome: wire.OutcomeNotSent}
 	for pause, began := 5*time.Millisecond, time.Now(); ; pause = min(2*pause, maxTestPoll) {
 		// The status is read first, so that history has whatever led to it.
-		status, err := s.askStatus(ctx, protocol.MessageRequest{Route: m.Route, Ref: wire.Ref{To: m.To, ID: m.ID}})
+		status, err := a.messages.askStatus(ctx, protocol.MessageRequest{Route: m.Route, Ref: wire.Ref{To: m.To, ID: m.ID}})
 		if err != nil {
 			return result, err
 		}
-		history, err := s.latestHistory(ctx, wire.HistoryFilter{Route: m.Route, ID: m.ID}, wire.DefaultPage)
+		history, err := a.history.latest(ctx, wire.HistoryFilter{Route: m.Route, ID: m.ID}, wire.DefaultPage)
 		if err != nil {
 			return result, err
 		}
@@ -83,14 +92,14 @@ func (s *Server) awaitTest(ctx context.Context, m *wire.Message) (wire.TestResul
 			}, nil
 		}
 		switch waited, inFlight := time.Since(began), status != nil && status.InFlight; {
-		case inFlight && waited > testWait:
+		case inFlight && waited > testTimeout:
 			result.Outcome, result.Reason = wire.OutcomeRetry, "the request has had no answer yet"
 			return result, nil
-		case !inFlight && waited > testTurn && status != nil && status.State == wire.MessageDead:
+		case !inFlight && waited > testQueueTimeout && status != nil && status.State == wire.MessageDead:
 			result.Outcome, result.Reason = wire.OutcomeDead, status.Reason
 			return result, nil
-		case !inFlight && waited > testTurn:
-			result.Reason, err = s.whyHeld(ctx, m.Route)
+		case !inFlight && waited > testQueueTimeout:
+			result.Reason, err = a.whyNotSent(ctx, m.Route)
 			return result, err
 		}
 		if err := clock.Pause(ctx, pause); err != nil {
@@ -99,9 +108,9 @@ func (s *Server) awaitTest(ctx context.Context, m *wire.Message) (wire.TestResul
 	}
 }
 
-func (s *Server) whyHeld(ctx context.Context, route string) (string, error) {
-	reason := "its turn did not come within " + testTurn.String()
-	switch status, err := s.askRoute(ctx, route); {
+func (a *routeTestAPI) whyNotSent(ctx context.Context, route string) (string, error) {
+	reason := "its turn did not come within " + testQueueTimeout.String()
+	switch status, err := a.routes.status(ctx, route); {
 	case err != nil || status == nil:
 		return reason, err
 	case status.Paused:

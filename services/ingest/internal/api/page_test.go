@@ -27,7 +27,7 @@ func TestPagingThroughShortPagesMissesNothing(t *testing.T) {
 				}
 			}
 			var merged []int
-			merged, more = merge(pages, limit, func(p page) ([]int, bool) { return p.items, p.more }, cmp.Compare)
+			merged, more = mergePages(pages, limit, func(p page) ([]int, bool) { return p.items, p.more }, cmp.Compare)
 			if listed = append(listed, merged...); len(merged) > limit || more && len(merged) == 0 {
 				t.Fatalf("a page of %d", len(merged))
 			}
