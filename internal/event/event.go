@@ -31,6 +31,7 @@ const (
 	kindSpend
 	kindReport
 	kindHealthReport
+	kindReporting
 )
 
 // Event is one record of the journal.
@@ -64,6 +65,8 @@ func Decode(rec record.Record, d *record.Decoder) (route string, event Event, er
 		event = new(Ended)
 	case kindTotals:
 		event = new(Totals)
+	case kindReporting:
+		event = new(Reporting)
 	case kindHealth:
 		event = new(Health)
 	case kindHold:

@@ -40,8 +40,7 @@ type Totals struct {
 	// Failing is how long the route has been free to send and has had only failures.
 	Failing time.Duration
 	// Removed means that the route has left the config and is empty.
-	Removed   bool
-	Reporting Reporting
+	Removed bool
 }
 
 func (*Totals) kind() record.Kind         { return kindTotals }
@@ -55,10 +54,24 @@ func (e *Totals) fields(c record.Codec) {
 	c.OptionalBool(1, &e.Paused)
 	record.OptionalNumber(c, 2, &e.Failing)
 	c.OptionalBool(3, &e.Removed)
-	record.OptionalNumber(c, 4, &e.Reporting.Keep)
-	c.OptionalText(5, &e.Reporting.Route)
-	c.OptionalText(6, &e.Reporting.To)
-	record.OptionalNumber(c, 7, &e.Reporting.States)
+}
+
+// Reporting says who reads a route's reports, where that is not the default.
+type Reporting struct {
+	Readers
+	Until delayq.Instant
+}
+
+func (*Reporting) kind() record.Kind         { return kindReporting }
+func (*Reporting) Name() Name                { return named(kindReporting, "") }
+func (e *Reporting) Expires() delayq.Instant { return e.Until }
+
+func (e *Reporting) fields(c record.Codec) {
+	record.Number(c, &e.Until)
+	record.Number(c, &e.Keep)
+	c.OptionalText(1, &e.Route)
+	c.OptionalText(2, &e.To)
+	record.OptionalNumber(c, 3, &e.States)
 }
 
 // Health is what a new owner must know of a connector.

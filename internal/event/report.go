@@ -59,8 +59,8 @@ const (
 	KeepPayloads // and the entry
 )
 
-// Reporting is a route's history and on_end settings, as they last were.
-type Reporting struct {
+// Readers are a route's settings for history and on_end.
+type Readers struct {
 	Keep      Keep
 	Route, To string
 	// States has the bit 1<<s for each [State] s that Route is told of.
@@ -68,7 +68,7 @@ type Reporting struct {
 }
 
 // Tells reports whether on_end is told of messages with that outcome.
-func (r *Reporting) Tells(o wire.Outcome) bool {
+func (r *Readers) Tells(o wire.Outcome) bool {
 	for state := Dead; r.States>>state != 0 && state < Dropped; state++ {
 		if state.Outcome() == o {
 			return r.States&(1<<state) != 0

@@ -10,7 +10,7 @@ import (
 // a [Spend] is only ever read on the timeline that it was written on, and the rest have wall-clock times.
 func Shift(e Event, d time.Duration) {
 	shift := func(at *delayq.Instant) {
-		if *at != 0 {
+		if *at != 0 && *at != delayq.Never {
 			*at = at.Add(d)
 		}
 	}
@@ -19,6 +19,8 @@ func Shift(e Event, d time.Duration) {
 		shift(&e.DownSince)
 		shift(&e.HeldUntil)
 		shift(&e.QuotaReportedUntil)
+	case *Reporting:
+		shift(&e.Until)
 	case *Hold:
 		shift(&e.Until)
 	case *History:

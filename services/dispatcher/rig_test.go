@@ -269,10 +269,10 @@ func (r *rig) advance(f *simFlight) bool {
 	a, now := f.attempt, r.shard.at(r.sim.Now)
 	switch {
 	case f.request == nil:
-		f.request = &request{route: a.Route.Name(), to: a.To, connector: a.ConnectorName, webhookID: a.WebhookID, at: r.elapsed()}
-		err := r.bodies.Load(r.Context(), a.Route.Name(), a.Bodies, new(record.Decoder), func(m *wire.Message) {
-			if m.Route != a.Route.Name() || m.To != a.To {
-				r.Fatalf("a request for %s/%s holds a message for %s/%s", a.Route.Name(), a.To, m.Route, m.To)
+		f.request = &request{route: a.Route, to: a.To, connector: a.ConnectorName, webhookID: a.WebhookID, at: r.elapsed()}
+		err := r.bodies.Load(r.Context(), a.Route, a.Bodies, new(record.Decoder), func(m *wire.Message) {
+			if m.Route != a.Route || m.To != a.To {
+				r.Fatalf("a request for %s/%s holds a message for %s/%s", a.Route, a.To, m.Route, m.To)
 			}
 			f.request.ids, f.request.cost = append(f.request.ids, m.ID), f.request.cost+max(m.Cost, 1)
 		})

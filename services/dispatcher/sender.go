@@ -77,7 +77,7 @@ type flight struct {
 }
 
 func (s *sender) send(a *route.Attempt, decoder *record.Decoder) {
-	f := &flight{sender: s, attempt: a, request: connector.Request{WebhookID: a.WebhookID, Route: a.Route.Name(), To: a.To}}
+	f := &flight{sender: s, attempt: a, request: connector.Request{WebhookID: a.WebhookID, Route: a.Route, To: a.To}}
 	f.result.Kind = connector.NotSent
 	switch err := f.load(decoder); {
 	case err == nil && !a.Revoked():

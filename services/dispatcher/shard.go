@@ -91,7 +91,7 @@ func (s *shard) route(name string) *tracked {
 // routeOf returns an attempt's route, for a sender's report.
 func (s *shard) routeOf(now time.Time, a *route.Attempt) *tracked {
 	s.at(now)
-	return s.route(a.Route.Name())
+	return s.route(a.Route)
 }
 
 func (s *shard) Start(now time.Time) error {

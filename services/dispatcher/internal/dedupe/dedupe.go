@@ -59,6 +59,9 @@ func New(limits Limits, hold func(home uint64, bytes int)) *Index {
 	return &Index{limits: limits, hold: hold, windows: map[string]*window{}}
 }
 
+// Window is the longest that an id is remembered.
+func (x *Index) Window() time.Duration { return x.limits.For }
+
 // Find returns how a message ended, if that is remembered at that instant.
 func (x *Index) Find(now delayq.Instant, route string, key event.Key) (Ending, bool) {
 	e, ok := x.Held(route, key)

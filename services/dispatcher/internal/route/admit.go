@@ -12,15 +12,16 @@ import (
 
 // Admit takes a bundle whose bodies lie on that side, less any repeats, and moves the shard's cursor to next.
 func (r *Route) Admit(b *record.Bundle, side journal.Side, next journal.Cursor) {
-	if factOf[*event.Totals](&r.facts, r.totals.Name()) == nil {
-		r.updateTotals(func(*event.Totals) {})
+	if !r.state.hasTotals() {
+		r.reports.keep()
+		r.state.updateTotals(func(*event.Totals) {})
 	}
-	r.dropResent(b)
+	r.backlog.dropResent(b)
 	x := &r.index
 	last := x.arrivals.Back(x.arrivalLink)
 	for from := 0; from < len(b.Members); from += admitChunk {
-		e, skips := r.admission(b.To, b.Members[from:min(from+admitChunk, len(b.Members))], side)
-		r.emit(e, append(r.faultReports(e), skips...)...)
+		e, skips := r.backlog.admission(b.To, b.Members[from:min(from+admitChunk, len(b.Members))], side)
+		r.state.emit(e, append(r.reports.ofFaults(e), skips...)...)
 	}
 	// The cursor moves before anything can end, so that a successor does not take these for repeats.
 	r.tx.journal.Advance(next)
@@ -31,49 +32,49 @@ func (r *Route) Admit(b *record.Bundle, side journal.Side, next journal.Cursor) 
 	}
 	if first != 0 {
 		x.at(first).startsBundle, r.bundling.transit = true, r.tx.Wall.Sub(x.at(first).accepted)
-		r.newMessageFor(x.at(first).Recipient)
-		r.placeFrom(first)
+		r.pool.newMessageFor(r.state.recipientOf(first))
+		r.backlog.placeFrom(first)
 	}
 	if r.jobs.requeueing() {
-		r.runJobs(len(b.Members)) // it covers these too, and must gain on them
+		r.jobs.run(len(b.Members)) // it covers these too, and must gain on them
 	}
 }
 
 // dropResent drops the dead letters of which a bundle has new copies.
-func (r *Route) dropResent(b *record.Bundle) {
-	for i := range b.Members {
-		if m := &b.Members[i]; m.Resend {
-			if id := r.index.find(event.KeyOf(r.name, b.To, m.ID)); id != 0 && r.index.at(id).place == dead && r.index.at(id).accepted != event.Wall(m.AcceptedAt) {
-				r.end([]slab.ID{id}, event.Dropped, "it was sent again")
+func (b *backlog) dropResent(bundle *record.Bundle) {
+	for i := range bundle.Members {
+		if m := &bundle.Members[i]; m.Resend {
+			if id := b.index.find(event.KeyOf(b.state.name, bundle.To, m.ID)); id != 0 && b.index.at(id).place == dead && b.index.at(id).accepted != event.Wall(m.AcceptedAt) {
+				b.end([]slab.ID{id}, event.Dropped, "it was sent again")
 			}
 		}
 	}
 }
 
 // admission returns the event that admits members, and a report for each that is a skipped copy.
-func (r *Route) admission(to string, members []record.Member, side journal.Side) (e *event.Admitted, skips []event.Event) {
-	e = &r.env.admitted
+func (b *backlog) admission(to string, members []record.Member, side journal.Side) (e *event.Admitted, skips []event.Event) {
+	e = &b.state.env.admitted
 	*e = event.Admitted{To: to, Messages: e.Messages[:0]}
 	for i := range members {
 		m := &members[i]
-		key := event.KeyOf(r.name, to, m.ID)
-		if id := r.index.find(key); id != 0 {
+		key := event.KeyOf(b.state.name, to, m.ID)
+		if id := b.index.find(key); id != 0 {
 			// One that lies in the same place is no repeat: the last owner stopped part way through this bundle.
-			if body := r.index.at(id).body(); body.Side != side || body.Location != m.Body {
+			if body := b.index.at(id).body(); body.Side != side || body.Location != m.Body {
 				e.Repeats++
 			}
 			continue
 		}
-		if _, ended := r.env.IDs.Find(r.tx.Wall, r.name, key); ended && !m.Resend {
+		if _, ended := b.state.env.IDs.Find(b.tx.Wall, b.state.name, key); ended && !m.Resend {
 			e.Repeats++
 			continue
 		}
 		if m.Skipped {
-			skips = append(skips, r.skipReport(to, m))
+			skips = append(skips, b.reports.ofSkip(to, m))
 			continue
 		}
 		state := event.Message{
-			Key: key, Serial: r.index.serial + 1 + uint64(i), Accepted: event.Wall(m.AcceptedAt), Body: m.Body, Side: uint8(side),
+			Key: key, Serial: b.index.serial + 1 + uint64(i), Accepted: event.Wall(m.AcceptedAt), Body: m.Body, Side: uint8(side),
 			Priority: uint8(cmp.Or(m.Priority, wire.PriorityDefault)),
 			Options:  event.Options{Tag: m.Tag, SendAt: event.Wall(m.SendAt), ExpiresAt: event.Wall(m.ExpiresAt), Origin: m.Origin, ListSize: int32(m.ListSize)},
 		}
@@ -81,7 +82,7 @@ func (r *Route) admission(to string, members []record.Member, side journal.Side)
 			state.Cost = m.Cost
 		}
 		if m.Fault != "" {
-			state.DiedAt, state.Reason = r.tx.Wall, r.keptReason(wire.Clip(m.Fault, maxReason), len(members))
+			state.DiedAt, state.Reason = b.tx.Wall, b.state.keptReason(wire.Clip(m.Fault, maxReason), len(members))
 		}
 		e.Messages = append(e.Messages, state)
 	}

@@ -20,10 +20,9 @@ import (
 // settled, which decides what becomes of its messages, when it finishes or is taken back. Its slot is freed once that is
 // committed too, which bounds what a crash can repeat.
 type Attempt struct {
-	Route                        *Route
-	To, WebhookID, ConnectorName string
-	Connector                    connector.Connector
-	Bodies                       []bodies.Ref
+	Route, To, WebhookID, ConnectorName string
+	Connector                           connector.Connector
+	Bodies                              []bodies.Ref
 	// At is the earliest that it may be written.
 	At delayq.Instant
 	// Limited asks for [Route.Wrote] as soon as it has been.
@@ -32,6 +31,7 @@ type Attempt struct {
 	gate     atomic.Uint32
 	deadline delayq.Instant
 
+	index     *index
 	number    uint64 // among the route's, from 1
 	recipient slab.ID
 	pooled    *pooled
@@ -81,7 +81,7 @@ func (a *Attempt) Revoked() bool { return a.gate.Load() == gateRevoked }
 
 // Moved reports whether Bodies is out of date.
 func (a *Attempt) Moved() bool {
-	return a.settled || !slices.EqualFunc(a.members, a.Bodies, func(id slab.ID, body bodies.Ref) bool { return a.Route.index.at(id).body() == body })
+	return a.settled || !slices.EqualFunc(a.members, a.Bodies, func(id slab.ID, body bodies.Ref) bool { return a.index.at(id).body() == body })
 }
 
 var idEncoding = base32.NewEncoding("0123456789abcdefghjkmnpqrstvwxyz").WithPadding(base32.NoPadding)

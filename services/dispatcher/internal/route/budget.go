@@ -1,6 +1,8 @@
 package route
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+)
 
 // Budget shares a process's sockets, and its memory for requests in flight, among the routes of all its shards.
 // It is safe for concurrent use.

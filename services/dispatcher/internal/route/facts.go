@@ -79,15 +79,15 @@ func (fs *facts) expire(now delayq.Instant, most int) delayq.Instant {
 	return fs.expiry.Next()
 }
 
-// spending makes a route the [pacer.Spending] of its limits.
-type spending struct{ route *Route }
+// spending makes a route's state the [pacer.Spending] of its limits.
+type spending struct{ state *state }
 
 func (s spending) History(l event.Limit) *event.History {
-	return factOf[*event.History](&s.route.facts, l.HistoryName())
+	return factOf[*event.History](&s.state.facts, l.HistoryName())
 }
 
 func (s spending) Histories(connector string) (found []*event.History) {
-	for _, h := range factsOf[*event.History](&s.route.facts) {
+	for _, h := range factsOf[*event.History](&s.state.facts) {
 		if h.Limit.Scope >= event.ConnectorRate && h.Limit.Name == connector {
 			found = append(found, h)
 		}
@@ -97,10 +97,10 @@ func (s spending) Histories(connector string) (found []*event.History) {
 
 func (s spending) Spend(change event.Spend) {
 	if s.History(change.Limit) != nil {
-		s.route.emit(&change)
+		s.state.emit(&change)
 	} else if change.To != 0 {
 		h := &event.History{Limit: change.Limit}
 		h.Apply(&change)
-		s.route.emit(h)
+		s.state.emit(h)
 	}
 }

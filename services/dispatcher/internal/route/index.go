@@ -11,6 +11,8 @@ import (
 	"github.com/sluice/sluice/internal/event"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/pkg/delayq"
+	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/services/dispatcher/internal/pacer"
 	"github.com/sluice/sluice/services/dispatcher/internal/slab"
 )
 
@@ -96,6 +98,27 @@ func (x *index) cost(members ...slab.ID) (cost int64) {
 		cost += max(x.extra(id).Cost, 1)
 	}
 	return cost
+}
+
+// priorityOf is that of the most urgent member.
+func (x *index) priorityOf(members []slab.ID) int {
+	priority := uint8(wire.PriorityLow)
+	for _, id := range members {
+		priority = min(priority, x.at(id).priority)
+	}
+	return int(priority)
+}
+
+func (x *index) needOf(members []slab.ID) pacer.Need {
+	return pacer.Need{Cost: x.cost(members...), Urgent: x.priorityOf(members) == wire.PriorityUrgent}
+}
+
+func (x *index) keysOf(members []slab.ID) []event.Key {
+	keys := make([]event.Key, len(members))
+	for i, id := range members {
+		keys[i] = x.at(id).key
+	}
+	return keys
 }
 
 // intern returns a copy of s that pins no pack, and that its like share: a receiver in trouble gives one answer a million times.

@@ -52,31 +52,31 @@ func (o *outage) due(limit time.Duration) time.Duration {
 // watchOutage gives up on the messages that have waited too long, and returns when to look again.
 func (r *Route) watchOutage(sending bool) delayq.Instant {
 	now, o, x := r.tx.Now, &r.outage, &r.index
-	if r.cfg == nil {
+	if r.settings.cfg == nil {
 		o.tick(now, false, 0)
 		return delayq.Never
 	}
-	limit, disabled := r.cfg.GiveUp(), r.pool.allDisabled()
+	limit, disabled := r.settings.cfg.GiveUp(), r.pool.allDisabled()
 	if x.waiting() == x.counts[scheduled] {
 		o.succeeded() // with nothing to send, nothing is failing
 	} else if disabled {
 		o.failed(r.pool.unwell[0].Value.lastFailure)
 	}
-	free := o.failing && sending && r.window.lowest(r.tx.Wall) == wire.PriorityLow && (disabled || !r.pool.OutOfQuota(now))
+	free := o.failing && sending && r.settings.window.lowest(r.tx.Wall) == wire.PriorityLow && (disabled || !r.pool.OutOfQuota(now))
 	if failure := o.tick(now, free, limit); failure != nil {
 		reason := fmt.Sprintf("nothing was delivered on its route for %s", config.Duration(limit))
-		r.beginJob(event.Job{Action: event.GiveUp, Until: r.tx.Wall.Add(-limit + 1), Reason: reason, Failure: failure}, "")
+		r.jobs.begin(event.Job{Action: event.GiveUp, Until: r.tx.Wall.Add(-limit + 1), Reason: reason, Failure: failure}, "")
 	}
-	if stored := r.totals.Failing; o.elapsed < stored || o.elapsed >= stored+max(limit/giveUpSteps, 1) {
-		r.updateTotals(func(t *event.Totals) { t.Failing = o.elapsed })
+	if stored := r.state.totals.Failing; o.elapsed < stored || o.elapsed >= stored+max(limit/giveUpSteps, 1) {
+		r.state.updateTotals(func(t *event.Totals) { t.Failing = o.elapsed })
 	}
 	switch {
 	case !o.failing:
 		return delayq.Never
 	case disabled && free: // no failure will come to wake the route
-		return min(r.tx.steady(r.window.until), now.Add(max(min(o.due(limit)-o.elapsed, limit/giveUpSteps), time.Millisecond)))
+		return min(r.tx.steady(r.settings.window.until), now.Add(max(min(o.due(limit)-o.elapsed, limit/giveUpSteps), time.Millisecond)))
 	case sending:
-		return r.tx.steady(r.window.until)
+		return r.tx.steady(r.settings.window.until)
 	}
 	return delayq.Never
 }

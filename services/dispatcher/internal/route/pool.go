@@ -3,13 +3,14 @@ package route
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/event"
 	"github.com/sluice/sluice/pkg/delayq"
-	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/breaker"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector"
 	"github.com/sluice/sluice/services/dispatcher/internal/pacer"
@@ -44,12 +45,22 @@ type connectorState struct {
 // succeededSince reports whether a request has succeeded that was begun after the route had begun that many; never for 0.
 func (c *connectorState) succeededSince(begun uint64) bool { return begun != 0 && c.lastGood > begun }
 
+// pool is the route's connectors, with their limits and their health.
 type pool struct {
+	tx       *Tx
+	settings *settings
+	state    *state
+	flights  *flights
+
 	pacer.Pool[connectorState]
 	// unwell are the connectors that are disabled, or whose breakers are not closed.
 	unwell []*pooled
 	// withQuotas are those that have one, or share one.
 	withQuotas []*pooled
+
+	limits *pacer.Limits
+	rate   *pacer.Limit // over all connectors, or nil
+	hosted *sharedLimit // if the route is only there to keep that
 }
 
 func (p *pool) closeTransports() {
@@ -62,40 +73,41 @@ func (p *pool) allDisabled() bool {
 	return len(p.unwell) > 0 && !slices.ContainsFunc(p.All(), func(c *pooled) bool { return !c.Value.disabled })
 }
 
-// configurePool makes the pool equal the config. A connector keeps its hold and what it has spent, even under a new name,
+// configure makes the pool equal the config. A connector keeps its hold and what it has spent, even under a new name,
 // and keeps its health unless it was edited.
-func (r *Route) configurePool() {
+func (p *pool) configure() {
 	before, stored := map[string]*pooled{}, map[string]*event.Health{}
-	for _, c := range r.pool.All() {
+	for _, c := range p.All() {
 		if before[c.Name] = c; c.Value.shared != nil {
-			c.Value.shared.leave(r)
+			c.Value.shared.leave(p.state.name)
 		}
 	}
-	r.pool.closeTransports()
-	r.pool.Clear()
-	r.pool.unwell, r.pool.withQuotas = nil, nil
-	if r.cfg != nil {
-		for _, h := range factsOf[*event.Health](&r.facts) {
+	p.closeTransports()
+	p.Clear()
+	p.unwell, p.withQuotas = nil, nil
+	if p.settings.cfg != nil {
+		for _, h := range factsOf[*event.Health](&p.state.facts) {
 			stored[h.Connector] = h
 		}
 		departed := maps.Clone(stored)
-		for i := range r.cfg.Connectors {
-			delete(departed, r.cfg.Connectors[i].Name)
+		for i := range p.settings.cfg.Connectors {
+			delete(departed, p.settings.cfg.Connectors[i].Name)
 		}
-		for i := range r.cfg.Connectors {
-			cfg := &r.cfg.Connectors[i]
+		for i := range p.settings.cfg.Connectors {
+			cfg := &p.settings.cfg.Connectors[i]
 			was := cfg.Name
 			if stored[was] == nil && before[was] == nil {
-				was = r.takeOverFrom(cfg, departed)
+				was = p.takeOverFrom(cfg, departed)
 			}
-			r.addConnector(cmp.Or(before[was], new(pooled)), cfg, stored[was])
+			p.addConnector(cmp.Or(before[was], new(pooled)), cfg, stored[was])
 			delete(before, was)
 		}
 		for _, name := range slices.Sorted(maps.Keys(stored)) {
-			if !slices.ContainsFunc(r.pool.All(), func(c *pooled) bool { return c.Name == name }) {
-				r.emit(&event.Health{Connector: name})
+			if !slices.ContainsFunc(p.All(), func(c *pooled) bool { return c.Name == name }) {
+				p.state.emit(&event.Health{Connector: name})
 			}
 		}
+		p.rate = p.limits.Get(p.tx.Now, event.Limit{Scope: event.RouteRate}, delayq.Rate(p.settings.cfg.Rate))
 	}
 	for _, c := range before {
 		c.Value.settings = 0
@@ -103,30 +115,30 @@ func (r *Route) configurePool() {
 }
 
 // takeOverFrom gives a new connector the limits of a departed one that sent to the same place, and returns that one's name.
-func (r *Route) takeOverFrom(cfg *config.Connector, departed map[string]*event.Health) string {
+func (p *pool) takeOverFrom(cfg *config.Connector, departed map[string]*event.Health) string {
 	for _, name := range slices.Sorted(maps.Keys(departed)) {
 		if departed[name].Target == cfg.TargetFingerprint() {
 			delete(departed, name)
-			r.limits.Rename(name, cfg.Name)
+			p.limits.Rename(name, cfg.Name)
 			return name
 		}
 	}
 	return cfg.Name
 }
 
-func (r *Route) addConnector(c *pooled, cfg *config.Connector, stored *event.Health) {
-	now, state := r.tx.Now, &c.Value
-	c.Name, state.cfg, state.transport = cfg.Name, cfg, r.env.Connect(r.name, r.cfg, cfg)
+func (p *pool) addConnector(c *pooled, cfg *config.Connector, stored *event.Health) {
+	now, state := p.tx.Now, &c.Value
+	c.Name, state.cfg, state.transport = cfg.Name, cfg, p.state.env.Connect(p.state.name, p.settings.cfg, cfg)
 	c.Standby, c.Shared, state.shared = cfg.Standby, nil, nil
 	if cfg.Limit != "" {
-		state.shared = r.join(cfg.Limit)
+		state.shared = p.join(cfg.Limit)
 		if c.Shared = &state.shared.Limiter; len(cfg.Quota) == 0 && len(c.Shared.Quotas) > 0 {
-			r.limits.MoveQuota(now, c.Name, c.Shared.Quotas)
+			p.limits.MoveQuota(now, c.Name, c.Shared.Quotas)
 		}
 	}
-	r.pool.Add(c, r.paceOf(cfg, state.shared))
+	p.Add(c, p.paceOf(cfg, state.shared))
 	if len(c.Quotas) > 0 || c.Shared != nil && len(c.Shared.Quotas) > 0 {
-		r.pool.withQuotas = append(r.pool.withQuotas, c)
+		p.withQuotas = append(p.withQuotas, c)
 	}
 	state.sent.expect(cfg.EffectiveRate().PerSecond())
 	if state.target = 0; c.Rate != nil || len(c.Quotas) > 0 {
@@ -142,7 +154,7 @@ func (r *Route) addConnector(c *pooled, cfg *config.Connector, stored *event.Hea
 				state.failingSince = stored.Failure.At
 			}
 			if stored.DownSince != 0 {
-				state.failingSince = r.tx.Wall.Add(stored.DownSince.Sub(now))
+				state.failingSince = p.tx.Wall.Add(stored.DownSince.Sub(now))
 				state.breaker.Trip(stored.DownSince)
 			}
 		}
@@ -150,13 +162,13 @@ func (r *Route) addConnector(c *pooled, cfg *config.Connector, stored *event.Hea
 	if stored != nil && stored.HeldUntil > max(now, c.OwnHold()) {
 		c.Hold(stored.HeldUntil)
 	}
-	r.syncHealth(c)
+	p.syncHealth(c)
 }
 
-func (r *Route) paceOf(cfg *config.Connector, shared *sharedLimit) pacer.Settings {
-	s := r.limitsOf(cfg.Name, cfg.Pace())
+func (p *pool) paceOf(cfg *config.Connector, shared *sharedLimit) pacer.Settings {
+	s := p.limitsOf(cfg.Name, cfg.Pace())
 	s.Slots, s.Fixed = cfg.InFlight(), cfg.MaxInFlight != 0
-	rates := []config.Rate{cfg.EffectiveRate(), r.cfg.Rate}
+	rates := []config.Rate{cfg.EffectiveRate(), p.settings.cfg.Rate}
 	if shared != nil {
 		rates = append(rates, shared.cfg.Rate)
 	}
@@ -167,9 +179,9 @@ func (r *Route) paceOf(cfg *config.Connector, shared *sharedLimit) pacer.Setting
 }
 
 // limitsOf returns the rate and quotas that the route keeps under that name.
-func (r *Route) limitsOf(name string, cfg *config.Limit) pacer.Settings {
+func (p *pool) limitsOf(name string, cfg *config.Limit) pacer.Settings {
 	get := func(scope event.Scope, per time.Duration, rate config.Rate) *pacer.Limit {
-		return r.limits.Get(r.tx.Now, event.Limit{Scope: scope, Name: name, Per: per}, delayq.Rate(rate))
+		return p.limits.Get(p.tx.Now, event.Limit{Scope: scope, Name: name, Per: per}, delayq.Rate(rate))
 	}
 	s := pacer.Settings{CountsCost: cfg.Counts == config.CountCost, Rate: get(event.ConnectorRate, 0, cfg.Rate)}
 	// Of two quotas with the same period, the smaller binds.
@@ -178,84 +190,38 @@ func (r *Route) limitsOf(name string, cfg *config.Limit) pacer.Settings {
 		s.Quotas = append(s.Quotas, pacer.Quota{Limit: get(event.ConnectorQuota, quota.Per, quota), Reserved: cfg.Reserve.Of(quota)})
 	}
 	if len(s.Quotas) > 0 {
-		r.limits.DropQuotas(name, s.Quotas)
+		p.limits.DropQuotas(name, s.Quotas)
 	}
 	return s
 }
 
-// syncHealth follows any change to a connector's breaker, hold or disabling: the pool and the journal are made to agree with it.
-func (r *Route) syncHealth(c *pooled) {
-	state := &c.Value
-	condition := state.breaker.State(r.tx.Now)
-	if c.Suspend(state.disabled || state.breaker.IsOpen()) {
-		r.revokeOn(c)
+func (p *pool) routeRateAt() delayq.Instant {
+	if p.rate == nil {
+		return p.tx.Now
 	}
-	r.pool.unwell = slices.DeleteFunc(r.pool.unwell, func(other *pooled) bool { return other == c })
-	if state.disabled || condition != breaker.Closed {
-		r.pool.unwell = append(r.pool.unwell, c)
-	}
-
-	health := event.Health{Connector: c.Name, Settings: state.settings, Target: state.target, Disabled: state.disabled}
-	if condition == breaker.Down {
-		health.DownSince = state.breaker.FailingSince()
-	}
-	stored := cmp.Or(factOf[*event.Health](&r.facts, health.Name()), &event.Health{Connector: c.Name, Settings: state.settings})
-	health.Failure, health.HeldUntil, health.QuotaReportedUntil = stored.Failure, stored.HeldUntil, stored.QuotaReportedUntil
-	if c.OwnHold() > r.tx.Now {
-		health.HeldUntil = c.OwnHold()
-	}
-	var reports []event.Event
-	if health.State() != stored.State() {
-		reports = append(reports, r.healthReport(c, health.State()))
-	}
-	if state.quotaReportedUntil = health.QuotaReportedUntil; r.newlyOutOfQuota(c) {
-		health.QuotaReportedUntil = r.tx.Now.Add(quotaReportEvery)
-		if at := c.QuotaAt(pacer.Plain); at != delayq.Never {
-			health.QuotaReportedUntil = max(health.QuotaReportedUntil, at)
-		}
-		state.quotaReportedUntil, reports = health.QuotaReportedUntil, append(reports, r.healthReport(c, wire.ConnectorOutOfQuota))
-	}
-	if health != *stored {
-		health.Failure = state.lastFailure
-		r.emit(&health, reports...)
-	}
+	return max(p.tx.Now, p.rate.Next(1))
 }
 
-// newlyOutOfQuota reports whether a connector is out of quota, and that has not been reported lately.
-func (r *Route) newlyOutOfQuota(c *pooled) bool {
-	return r.tx.Now >= c.Value.quotaReportedUntil && c.QuotaAt(pacer.Plain) > r.tx.Now
+func (p *pool) destinationRate(to string) *pacer.Limit {
+	if p.settings.cfg.DestinationRate.IsZero() {
+		return nil
+	}
+	return p.limits.Get(p.tx.Now, event.Limit{Scope: event.DestinationRate, Name: to}, delayq.Rate(p.settings.cfg.DestinationRate))
 }
 
-// watchQuotas reports the connectors that have run out.
-func (r *Route) watchQuotas() {
-	for _, c := range r.pool.withQuotas {
-		if r.newlyOutOfQuota(c) {
-			r.syncHealth(c)
+// otherConnector returns one that can take a request soon and is not in failedBy, and when; or nil.
+func (p *pool) otherConnector(need pacer.Need, failedBy string) (*pooled, delayq.Instant) {
+	need.Avoid = strings.Split(failedBy, ",")
+	return p.PickAny(p.tx.Now.Add(maxDetour), need)
+}
+
+// allowance is about how many requests a second the route's rates allow, to that many recipients; infinite if they do not bind.
+func (p *pool) allowance(recipients int) (sum float64) {
+	perSecond := func(rate config.Rate) float64 { return cmp.Or(rate.PerSecond(), math.Inf(1)) }
+	for _, c := range p.All() {
+		if !c.Standby {
+			sum += cmp.Or(c.PerSecond, math.Inf(1))
 		}
 	}
-}
-
-// watchHealth follows the changes that time makes to breakers, and returns when it will next make one.
-func (r *Route) watchHealth() delayq.Instant {
-	next := delayq.Never
-	for _, c := range slices.Clone(r.pool.unwell) {
-		c.Value.breaker.Advance(r.tx.Now)
-		r.syncHealth(c)
-		next = min(next, c.Value.breaker.NextChange(r.tx.Now))
-	}
-	return next
-}
-
-// enable undoes the disabling of connectors, and returns how many there were.
-func (r *Route) enable() (enabled int) {
-	for _, c := range slices.Clone(r.pool.unwell) {
-		if c.Value.disabled {
-			c.Value.disabled, c.Value.lastFailure = false, nil
-			c.Value.breaker.Reset(r.tx.Now)
-			c.SlowStart(r.tx.Now)
-			r.syncHealth(c)
-			enabled++
-		}
-	}
-	return enabled
+	return min(sum, perSecond(p.settings.cfg.Rate), perSecond(p.settings.cfg.DestinationRate)*float64(max(recipients, 1)))
 }

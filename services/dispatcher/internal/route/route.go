@@ -4,6 +4,19 @@
 // What must outlive an owner changes only through events (state.go). Everything else, such as the queue and the
 // timers, is rebuilt from that and the config. After any call the shard calls [Route.Step], which alone says when
 // the route must next be stepped.
+//
+// A [Route] is made of these parts, each in the file of its name:
+//
+//	state      what is stored: the index of messages, and the facts
+//	reports    what history and on_end are told
+//	backlog    where each message waits: in the queue, or for a timer
+//	flights    the attempts under way, and their slots
+//	pool       the connectors, their limits and their health
+//	jobs       cancels, replays and the like, in steps
+//	bundling   which messages share a request
+//	turns      which recipient may go next
+//	scheduler  which connector takes that turn, and when
+//	answers    what an answer means for the messages, the recipient and the connector
 package route
 
 import (
@@ -21,6 +34,7 @@ import (
 	"github.com/sluice/sluice/services/dispatcher/internal/dedupe"
 	"github.com/sluice/sluice/services/dispatcher/internal/pacer"
 	"github.com/sluice/sluice/services/dispatcher/internal/queue"
+	"github.com/sluice/sluice/services/dispatcher/internal/series"
 	"github.com/sluice/sluice/services/dispatcher/internal/slab"
 )
 
@@ -55,115 +69,126 @@ type Env struct {
 	report   event.Report
 }
 
-// Route is one route.
+// Route is one route. It is made of parts, each of which uses only those above it.
 type Route struct {
-	name string
-	env  *Env
-	tx   *Tx
-
-	// These are stored.
-	index  index
-	facts  facts
-	totals *event.Totals
-	usage  usage
-
-	cfg    *config.Route // nil while the config lacks the route: its messages wait
-	rules  rules
-	delays []time.Duration
-	window window
-
+	tx       *Tx
+	settings settings
+	index    index
 	queue    *queue.Queue[recipientState]
-	timers   delayq.Heap[slab.ID] // of messages, by the wall clock
-	pool     pool
-	limits   *pacer.Limits
-	rate     *pacer.Limit // over all connectors, or nil
-	turns    turns
-	bundling bundling
-	flights  flights
-	jobs     jobs
-	outage   outage
-	hosted   *sharedLimit // if the route is only there to keep that
 
-	delivered gauge
-	lastHour  lastHour
-	removedAt delayq.Instant // when a route that the config lacks was found empty
+	state     state
+	reports   reports
+	backlog   backlog
+	flights   flights
+	pool      pool
+	jobs      jobs
+	bundling  bundling
+	turns     turns
+	scheduler scheduler
+	outage    outage
+	answers   answers
 
-	droppedDeadAt delayq.Instant // when keep_dead was last applied, by the wall clock
-}
-
-// rules are the settings on which a waiting message's place depends.
-type rules struct {
-	ordered bool
-	// These are the most that any connector's quotas allow, for priority 1 and for the rest; 0 for no bound.
-	maxUrgentCost, maxCost int64
-	ttl                    time.Duration
-	// These decide how long a recipient is passed over.
-	wait                  time.Duration
-	maxMessages, maxBytes int
-	destinationRate       config.Rate
+	waitingLastHour series.Peak
+	removedAt       delayq.Instant // when a route that the config lacks was found empty
 }
 
 // New returns a route that is ready for [Route.Apply], and then for [Route.Start].
 func New(name string, env *Env) *Route {
-	r := &Route{name: strings.Clone(name), env: env, tx: env.Tx, totals: new(event.Totals)}
-	r.facts.space = &env.Tx.journal.Own
-	r.queue = queue.New[recipientState](func(id slab.ID) *queue.Entry { return &r.index.at(id).Entry })
+	r := &Route{tx: env.Tx}
+	tx, x, settings, st := env.Tx, &r.index, &r.settings, &r.state
+	q := queue.New[recipientState](func(id slab.ID) *queue.Entry { return &x.at(id).Entry })
+	r.queue = q
+	r.state = state{name: strings.Clone(name), env: env, tx: tx, index: x, queue: q, totals: new(event.Totals), facts: facts{space: &tx.journal.Own}}
+	r.reports = reports{tx: tx, index: x, state: st}
+	r.backlog = backlog{tx: tx, settings: settings, index: x, queue: q, state: st, reports: &r.reports}
+	r.flights = flights{tx: tx, settings: settings, index: x, queue: q, state: st, backlog: &r.backlog}
+	r.pool = pool{tx: tx, settings: settings, state: st, flights: &r.flights}
+	r.jobs = jobs{tx: tx, settings: settings, index: x, state: st, backlog: &r.backlog, flights: &r.flights, pool: &r.pool}
+	r.bundling = bundling{tx: tx, settings: settings, index: x, queue: q, state: st, backlog: &r.backlog, jobs: &r.jobs}
+	r.turns = turns{
+		tx: tx, settings: settings, index: x, queue: q, state: st, backlog: &r.backlog, flights: &r.flights, pool: &r.pool, bundling: &r.bundling,
+	}
+	r.scheduler = scheduler{
+		tx: tx, settings: settings, index: x, queue: q, state: st, backlog: &r.backlog, flights: &r.flights, pool: &r.pool,
+		jobs: &r.jobs, bundling: &r.bundling, turns: &r.turns,
+	}
+	r.answers = answers{
+		tx: tx, settings: settings, index: x, queue: q, state: st, reports: &r.reports, backlog: &r.backlog, flights: &r.flights, pool: &r.pool,
+		jobs: &r.jobs, turns: &r.turns, outage: &r.outage,
+	}
 	return r
 }
 
 // Name is the route's name.
-func (r *Route) Name() string { return r.name }
+func (r *Route) Name() string { return r.state.name }
+
+// Apply replays an event of the journal, which lies in that commit and takes size bytes. It keeps a fact, whose strings must pin no pack.
+func (r *Route) Apply(commit uint64, e event.Event, size int) { r.state.apply(commit, e, size) }
 
 // Start ends recovery, under a config that is nil if it lacks the route.
 func (r *Route) Start(cfg *config.Route) {
-	if factOf[*event.Totals](&r.facts, r.totals.Name()) == nil {
-		r.totals = new(event.Totals) // only events that have since been superseded were counted
-	}
-	r.limits = pacer.NewLimits(spending{r}, r.env.InheritedAt)
-	r.outage, r.lastHour.started = newOutage(r.totals.Failing), r.tx.Now
-	r.index.sort()
+	r.state.start()
+	r.reports.start()
+	r.pool.limits = pacer.NewLimits(spending{&r.state}, r.state.env.InheritedAt)
+	r.outage = newOutage(r.state.totals.Failing)
 	r.configure(cfg)
-	r.resumeJobs()
-	for _, hold := range factsOf[*event.Hold](&r.facts) {
-		r.holdUntil(r.queue.Intern(hold.To), hold.Until)
+	r.jobs.resume()
+	for _, hold := range factsOf[*event.Hold](&r.state.facts) {
+		r.turns.holdUntil(r.queue.Intern(hold.To), hold.Until)
 	}
-	r.placeFrom(r.index.arrivals.Front())
+	r.backlog.placeFrom(r.index.arrivals.Front())
 	r.bundling.waited = r.index.serial
 }
 
 // Configure applies an edit; nil removes the route from the config.
 func (r *Route) Configure(cfg *config.Route) {
-	before := r.rules
-	r.Revoke()
-	if r.configure(cfg); r.rules != before {
-		r.beginJob(event.Job{Action: event.Requeue}, "")
+	before := r.settings.rules
+	r.flights.revokeAll()
+	if r.configure(cfg); r.settings.rules != before {
+		r.jobs.begin(event.Job{Action: event.Requeue}, "")
 	}
 }
 
 func (r *Route) configure(cfg *config.Route) {
-	r.cfg, r.window, r.removedAt = cfg, window{}, 0
-	if r.configurePool(); cfg == nil {
+	s := &r.settings
+	s.cfg, s.window, r.removedAt = cfg, window{}, 0
+	if r.pool.configure(); cfg == nil {
 		return // the rules stand for the backlog
 	}
-	r.configureReporting()
-	r.delays = cfg.RetryDelays()
-	r.rules = rules{ordered: cfg.Ordered, ttl: cfg.TTL.Std(), wait: cfg.BundleWait(), destinationRate: cfg.DestinationRate}
-	r.rules.maxUrgentCost, r.rules.maxCost = r.pool.MaxCost(true), r.pool.MaxCost(false)
-	r.rules.maxMessages, r.rules.maxBytes = cfg.BundleLimits()
+	r.reports.configure(cfg)
+	s.delays, s.rules = cfg.RetryDelays(), rulesOf(cfg, &r.pool.Pool)
 	r.queue.Ordered = cfg.Ordered
-	r.rate = r.limits.Get(r.tx.Now, event.Limit{Scope: event.RouteRate}, delayq.Rate(cfg.Rate))
-	r.delivered.expect(r.allowance())
+	r.answers.delivered.expect(r.pool.allowance(r.queue.Waiting()))
 }
 
 // SetCalendars gives the route's window its calendar, and reports whether that has changed.
 func (r *Route) SetCalendars(named func(string) *calendar.Calendar) (changed bool) {
-	if r.cfg == nil || r.cfg.Window == nil || named(r.cfg.Window.Calendar) == r.window.calendar {
+	s := &r.settings
+	if s.cfg == nil || s.cfg.Window == nil || named(s.cfg.Window.Calendar) == s.window.calendar {
 		return false
 	}
-	r.Revoke()
-	r.window = window{calendar: named(r.cfg.Window.Calendar), exempt: r.cfg.Window.ExceptPriority}
+	r.flights.revokeAll()
+	s.window = window{calendar: named(s.cfg.Window.Calendar), exempt: s.cfg.Window.ExceptPriority}
 	return true
 }
+
+// Wrote stamps an attempt in its limits, as written at that instant.
+func (r *Route) Wrote(a *Attempt, at delayq.Instant) { r.flights.wrote(a, at) }
+
+// Finish takes the result of a launched attempt.
+func (r *Route) Finish(a *Attempt, res Result) {
+	r.flights.finished(a, &res)
+	for i := 0; i < len(a.members) && !a.settled && len(r.jobs.pending) > 0; i++ {
+		r.jobs.apply(a.members[i]) // which may take back one that was never written
+	}
+	if !a.settled {
+		r.answers.take(a, res)
+	}
+	r.flights.release(a)
+}
+
+// Revoke takes back the attempts that have not passed their gates.
+func (r *Route) Revoke() { r.flights.revokeAll() }
 
 // Wake says when a route must next be stepped, if nothing else happens to it: at a steady time, or once a commit is on
 // disk, whichever is first. Each may be Never.
@@ -172,25 +197,25 @@ type Wake struct{ At, Commit delayq.Instant }
 // Step does a bounded part of what is due. With send false it stages nothing.
 func (r *Route) Step(send bool) Wake {
 	now := r.tx.Now
-	r.stepFlights()
+	r.flights.step(r.turns.several)
 	r.fireTimers()
 	r.queue.Advance(now, stepTimers)
-	at := r.watchHealth()
+	at := r.pool.watchHealth()
 
 	// Only one commit may wait behind the one in flight, or a job would hold up everyone's.
 	if r.tx.journal.Seq() <= r.tx.journal.Committed()+2 {
-		r.runJobs(stepJob)
+		r.jobs.run(stepJob)
 	}
 	if send { // a replay that was ordered while the shard had no owner comes first
-		at = min(at, r.dropOldDead())
+		at = min(at, r.jobs.dropOldDead())
 	}
-	send = send && r.cfg != nil && !r.totals.Paused && !r.jobs.requeueing()
-	at = min(at, r.watchOutage(send), r.send(send), r.hosted.step(), r.retire())
-	r.watchQuotas()
-	r.lastHour.waiting.Set(r.age(), r.index.waiting())
+	send = send && r.settings.cfg != nil && !r.state.totals.Paused && !r.jobs.requeueing()
+	at = min(at, r.watchOutage(send), r.scheduler.send(send), r.pool.hosted.step(), r.retire())
+	r.pool.watchQuotas()
+	r.waitingLastHour.Set(r.state.age(), r.index.waiting())
 
-	at = min(at, r.limits.Forget(now, delayq.Rate(r.rules.destinationRate), stepTimers), r.facts.expire(now, stepTimers))
-	wake := Wake{min(at, r.tx.steady(r.timers.Next()), r.queue.NextAdvance(), r.flights.timers.Next()), r.flights.awaitedCommit()}
+	at = min(at, r.pool.limits.Forget(now, delayq.Rate(r.settings.rules.destinationRate), stepTimers), r.state.facts.expire(now, stepTimers))
+	wake := Wake{min(at, r.tx.steady(r.backlog.timers.Next()), r.queue.NextAdvance(), r.flights.timers.Next()), r.flights.awaitedCommit()}
 	if len(r.jobs.pending) > 0 {
 		wake.Commit = min(wake.Commit, delayq.Instant(r.tx.journal.Seq())-2)
 	}
@@ -199,34 +224,66 @@ func (r *Route) Step(send bool) Wake {
 
 // retire forgets the counts and connectors of a route that the config lacks, once it is empty. It returns when to look again.
 func (r *Route) retire() delayq.Instant {
-	if r.Listed() || r.flights.count > 0 || r.hosted.inUse() {
+	if r.Listed() || r.flights.count > 0 || r.pool.hosted.inUse() {
 		r.removedAt = 0
 		return delayq.Never
 	}
 	if r.removedAt = cmp.Or(r.removedAt, r.tx.Now); r.tx.Now < r.removedAt.Add(removedLinger) {
 		return r.removedAt.Add(removedLinger)
 	}
-	if factOf[*event.Totals](&r.facts, r.totals.Name()) != nil {
-		r.emit(&event.Totals{Removed: true})
+	if r.state.hasTotals() {
+		r.state.emit(&event.Totals{Removed: true})
 	}
-	for _, h := range factsOf[*event.Health](&r.facts) {
+	r.reports.retire()
+	for _, h := range factsOf[*event.Health](&r.state.facts) {
 		if h.Connector != "" { // a limit's hold runs out by itself
-			r.emit(&event.Health{Connector: h.Connector})
+			r.state.emit(&event.Health{Connector: h.Connector})
 		}
 	}
 	return delayq.Never
 }
 
 // Listed reports whether the route is in the config, or holds messages.
-func (r *Route) Listed() bool { return r.cfg != nil || r.index.messages.Len() > 0 }
+func (r *Route) Listed() bool { return r.settings.cfg != nil || r.index.messages.Len() > 0 }
 
 // Gone reports whether nothing is left of the route but its remembered ids.
 func (r *Route) Gone() bool {
-	return r.removedAt != 0 && r.tx.Now >= r.removedAt.Add(removedLinger) && r.facts.byName == nil
+	return r.removedAt != 0 && r.tx.Now >= r.removedAt.Add(removedLinger) && r.state.facts.byName == nil
 }
 
 // Close closes the route's connectors, and gives back its part of the budget.
 func (r *Route) Close() {
 	r.pool.closeTransports()
-	r.env.Budget.add(-r.flights.weight)
+	r.state.env.Budget.add(-r.flights.weight)
 }
+
+// fireTimers follows messages' expiry, their send_at, and the end of their delays.
+func (r *Route) fireTimers() {
+	for range stepTimers {
+		id, ok := r.backlog.timers.Pop(r.tx.Wall)
+		if !ok {
+			return
+		}
+		m, members := r.index.at(id), r.index.travelsWith(id)
+		m.timer = 0
+		switch {
+		case r.flights.endUnwanted(members), m.place == scheduled && r.jobs.apply(id): // a new serial would take it past them
+		case m.place == scheduled && r.index.extra(id).SendAt <= r.tx.Wall:
+			if r.settings.rules.ordered {
+				r.state.update(id, func(state *event.Message) { state.Serial, state.Joined = r.index.serial+1, true })
+			}
+			r.backlog.enqueue(members, queue.Back)
+		case m.place == scheduled, m.place == delayed && id == members[0]:
+			r.backlog.place(members, queue.Front)
+		}
+	}
+}
+
+// Unsettled is the number of requests that may yet be written, or await their answers.
+func (r *Route) Unsettled() int { return len(r.flights.unsettled) }
+
+// Busy reports whether a request is with a sender, or waits for a commit.
+func (r *Route) Busy() bool { return r.flights.launched+r.flights.awaiting.Len() > 0 }
+
+// LastReply is how long the route's last request waited for its answer.
+func (r *Route) LastReply() time.Duration { return r.flights.lastReply }

@@ -21,20 +21,21 @@ import (
 // gets a permit, and its route is stepped. So priority holds across routes, and equal priorities take turns.
 type sharedLimit struct {
 	pacer.Limiter
-	host  *Route
+	host  *pool
 	cfg   *config.Limit
-	users map[string]*Route
+	users map[string]*flights
 
 	waiting   *queue.Queue[struct{}] // whose recipients are the routes
 	claims    slab.Slab[claim]
 	claimOf   map[*pooled]slab.ID
 	permitted *pooled // until its route has been stepped
-	backlog   bool
+	// limited means that claims have been waiting for the limit, so its pace may catch up.
+	limited bool
 }
 
 type claim struct {
 	queue.Entry
-	route     *Route
+	route     *flights
 	connector *pooled
 	need      pacer.Need
 	priority  int
@@ -46,34 +47,34 @@ type claim struct {
 const hostPrefix = "#"
 
 // join has the route share a limit until [sharedLimit.leave], and applies any edit of that limit.
-func (r *Route) join(name string) *sharedLimit {
-	host := r.env.Route(hostPrefix + name)
+func (p *pool) join(name string) *sharedLimit {
+	host := &p.state.env.Route(hostPrefix + name).pool
 	if host.hosted == nil {
-		s := &sharedLimit{host: host, users: map[string]*Route{}, claimOf: map[*pooled]slab.ID{}}
+		s := &sharedLimit{host: host, users: map[string]*flights{}, claimOf: map[*pooled]slab.ID{}}
 		s.waiting = queue.New[struct{}](func(id slab.ID) *queue.Entry { return &s.claims.At(id).Entry })
 		s.Changed = s.wake
-		if h := factOf[*event.Health](&host.facts, new(event.Health).Name()); h != nil {
+		if h := factOf[*event.Health](&host.state.facts, new(event.Health).Name()); h != nil {
 			s.Hold(h.HeldUntil)
 		}
 		host.hosted = s
 	}
 	s := host.hosted
-	if cfg := r.env.Limit(name); cfg != s.cfg {
+	if cfg := p.state.env.Limit(name); cfg != s.cfg {
 		settings := host.limitsOf("", cfg)
 		settings.Slots, settings.Fixed = cmp.Or(cfg.MaxInFlight, unboundedSlots), cfg.MaxInFlight != 0
 		s.cfg = cfg
 		s.Configure(settings)
 	}
-	s.users[r.name] = r
+	s.users[p.state.name] = p.flights
 	return s
 }
 
-func (s *sharedLimit) leave(r *Route) {
-	delete(s.users, r.name)
+func (s *sharedLimit) leave(route string) {
+	delete(s.users, route)
 	s.wake()
 }
 
-func (s *sharedLimit) wake() { s.host.env.Route(s.host.name) }
+func (s *sharedLimit) wake() { s.host.state.wake() }
 
 // inUse reports whether the host must stay; false for nil.
 func (s *sharedLimit) inUse() bool { return s != nil && (len(s.users) > 0 || s.Slots.InFlight() > 0) }
@@ -87,22 +88,22 @@ func (s *sharedLimit) readyAt(need pacer.Need) delayq.Instant {
 }
 
 // acquire reports whether a connector may stage a request now. If not, its route is stepped when it may.
-func (s *sharedLimit) acquire(r *Route, c *pooled, need pacer.Need, priority int) bool {
-	if s.permitted == c && s.readyAt(need) <= r.tx.Now.Add(r.flights.lead()) {
+func (s *sharedLimit) acquire(route *flights, c *pooled, need pacer.Need, priority int) bool {
+	if s.permitted == c && s.readyAt(need) <= s.host.tx.Now.Add(route.lead()) {
 		s.permitted = nil
 		return true
 	}
 	id := s.claimOf[c]
 	if id == 0 {
 		id, _ = s.claims.New()
-		s.claimOf[c], s.claims.At(id).Recipient = id, s.waiting.Intern(r.name)
+		s.claimOf[c], s.claims.At(id).Recipient = id, s.waiting.Intern(route.state.name)
 		s.waiting.Refer(s.claims.At(id).Recipient, +1)
 	}
 	claim := s.claims.At(id)
 	if claim.Queued() && claim.priority != priority {
 		s.waiting.Remove(id)
 	}
-	if claim.route, claim.connector, claim.need, claim.priority = r, c, need, priority; !claim.Queued() {
+	if claim.route, claim.connector, claim.need, claim.priority = route, c, need, priority; !claim.Queued() {
 		s.waiting.Push(id, priority, queue.Back)
 	}
 	s.waiting.Wake(claim.Recipient)
@@ -121,7 +122,7 @@ func (s *sharedLimit) step() delayq.Instant {
 	for {
 		t, ok := s.waiting.Next(wire.PriorityLow)
 		if !ok {
-			s.backlog = false
+			s.limited = false
 			return s.waiting.NextAdvance()
 		}
 		claim := *s.claims.At(t.Entry)
@@ -131,12 +132,12 @@ func (s *sharedLimit) step() delayq.Instant {
 			}
 			if s.waiting.Defer(t, at); !claim.outOfQuota {
 				s.claims.At(t.Entry).outOfQuota = true
-				s.host.env.Route(claim.route.name)
+				claim.route.state.wake()
 			}
 			continue
 		}
-		if at := s.readyAt(claim.need).Add(-claim.route.flights.lead()); at > now {
-			s.backlog = true
+		if at := s.readyAt(claim.need).Add(-claim.route.lead()); at > now {
+			s.limited = true
 			return min(at, s.waiting.NextAdvance())
 		}
 		s.waiting.Start(t)
@@ -145,9 +146,9 @@ func (s *sharedLimit) step() delayq.Instant {
 		s.waiting.Refer(t.Recipient, -1)
 		s.claims.Free(t.Entry)
 		delete(s.claimOf, claim.connector)
-		if s.users[claim.route.name] == claim.route {
+		if s.users[claim.route.state.name] == claim.route {
 			s.permitted = claim.connector
-			s.host.env.Route(claim.route.name)
+			claim.route.state.wake()
 			s.wake() // which comes after the route's step
 			return delayq.Never
 		}
@@ -157,8 +158,9 @@ func (s *sharedLimit) step() delayq.Instant {
 // hold stops every route that shares the limit until then.
 func (s *sharedLimit) hold(until delayq.Instant) {
 	s.Hold(until)
-	s.host.emit(&event.Health{HeldUntil: s.OwnHold()})
+	s.host.state.emit(&event.Health{HeldUntil: s.OwnHold()})
 	for _, name := range slices.Sorted(maps.Keys(s.users)) {
-		s.host.env.Route(name).revokeIf(func(a *Attempt) bool { return a.shared == s })
+		s.users[name].state.wake()
+		s.users[name].revokeIf(func(a *Attempt) bool { return a.shared == s })
 	}
 }

@@ -51,17 +51,3 @@ func (tx *Tx) WriteCopy(route string, e *event.Updated, eventSize int, body *Sha
 	commit, _ = tx.write(route, e, nil)
 	return commit
 }
-
-// HasBodyAt reports whether the route holds that message, with its body there.
-func (r *Route) HasBodyAt(key event.Key, at bodies.Ref) bool {
-	id := r.index.find(key)
-	return id != 0 && r.index.at(id).body() == at
-}
-
-// MoveCopy is for the cleaner. It gives a copy that the route holds a new body, whose list of copies has that size.
-func (r *Route) MoveCopy(key event.Key, body *SharedBody, listSize int) {
-	id := r.index.find(key)
-	e := &event.Updated{To: r.recipientOf(id).Name, Message: r.index.state(id)}
-	e.ListSize = int32(listSize)
-	r.Apply(r.tx.WriteCopy(r.name, e, r.storedSize(id), body), e, 0)
-}

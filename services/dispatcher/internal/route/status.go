@@ -1,34 +1,29 @@
 package route
 
 import (
-	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
-	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/event"
-	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
-	"github.com/sluice/sluice/services/dispatcher/internal/breaker"
 	"github.com/sluice/sluice/services/dispatcher/internal/pacer"
 )
 
 // Status describes the route.
 func (r *Route) Status() wire.RouteStatus {
-	x, t := &r.index, r.totals
-	since, most := r.env.IDs.Reach(r.name)
+	x, t := &r.index, r.state.totals
+	since, most := r.state.env.IDs.Reach(r.state.name)
 	st := wire.RouteStatus{
-		Name: r.name, Paused: t.Paused, Removed: r.cfg == nil, Repeats: t.Repeats, Bytes: r.usage.stored,
+		Name: r.state.name, Paused: t.Paused, Removed: r.settings.cfg == nil, Repeats: t.Repeats, Bytes: r.state.usage.stored,
 		Waiting: x.waiting(), Delayed: x.counts[scheduled] + x.counts[delayed], Dead: x.counts[dead],
 		Delivered: t.Delivered, Expired: t.Expired, Cancelled: t.Cancelled, Dropped: t.Dropped,
-		Rate: r.delivered.perSecond(r.tx.Now), RemembersSince: event.Time(since), RememberLimit: most,
+		Rate: r.answers.delivered.perSecond(r.tx.Now), RemembersSince: event.Time(since), RememberLimit: most,
 		Connectors: make([]wire.ConnectorStatus, 0, len(r.pool.All())),
 	}
 	standbysInUse := r.pool.UsesStandbys(r.tx.Now, pacer.Plain)
 	for _, c := range r.pool.All() {
-		st.Connectors = append(st.Connectors, r.connectorStatus(c, standbysInUse))
+		st.Connectors = append(st.Connectors, r.pool.status(c, standbysInUse))
 	}
 	if st.Waiting > 0 {
 		if st.Blocked = r.blocked(st); st.Blocked == "" {
@@ -58,8 +53,8 @@ func (r *Route) blocked(st wire.RouteStatus) string {
 		return "every connector is disabled: enable the route, or edit them"
 	case st.Waiting == st.Delayed && r.turns.yielding == nil:
 		return "every message waits for its send_at or a retry"
-	case r.window.lowest(r.tx.Wall) < wire.PriorityLow:
-		return fmt.Sprintf("the route's window is shut until %s", event.Time(r.window.until).Format(time.RFC3339))
+	case r.settings.window.lowest(r.tx.Wall) < wire.PriorityLow:
+		return fmt.Sprintf("the route's window is shut until %s", event.Time(r.settings.window.until).Format(time.RFC3339))
 	case none(wire.ConnectorUp, wire.ConnectorFailing, wire.ConnectorThrottled, wire.ConnectorOutOfQuota):
 		return "every connector is down, and is being probed"
 	case none(wire.ConnectorUp, wire.ConnectorFailing):
@@ -70,71 +65,19 @@ func (r *Route) blocked(st wire.RouteStatus) string {
 	return ""
 }
 
-// allowance is about how many requests a second the route's rates allow; infinite if they do not bind.
-func (r *Route) allowance() (sum float64) {
-	perSecond := func(rate config.Rate) float64 { return cmp.Or(rate.PerSecond(), math.Inf(1)) }
-	for _, c := range r.pool.All() {
-		if !c.Standby {
-			sum += cmp.Or(c.PerSecond, math.Inf(1))
-		}
-	}
-	return min(sum, perSecond(r.cfg.Rate), perSecond(r.cfg.DestinationRate)*float64(max(r.queue.Waiting(), 1)))
-}
-
 // drainTime estimates how long what is due will take, under the route's rates, quotas and window.
 func (r *Route) drainTime(st wire.RouteStatus) time.Duration {
-	most, _ := r.cfg.BundleLimits()
+	most, _ := r.settings.cfg.BundleLimits()
 	messages, cost := float64(st.Waiting-st.Delayed), float64(r.index.cost(r.index.arrivals.Back(r.index.arrivalLink)))
 	requests := min(messages, max(messages/float64(most), float64(r.queue.Waiting())))
-	perSecond := r.allowance() * messages / requests
+	perSecond := r.pool.allowance(r.queue.Waiting()) * messages / requests
 	if st.Rate > 0 && perSecond > 1 { // a slower route has sent too little lately to go by
 		perSecond = st.Rate
 	}
 	seconds := min(messages/perSecond, 100*365*24*3600)
 	now := event.Time(r.tx.Wall)
-	sending := r.window.calendar.Add(now, time.Duration(seconds*float64(time.Second))).Sub(now)
+	sending := r.settings.window.calendar.Add(now, time.Duration(seconds*float64(time.Second))).Sub(now)
 	return max(sending, r.pool.QuotaWait(r.tx.Now, requests, int64(cost*messages/requests)))
-}
-
-func (r *Route) connectorStatus(c *pooled, standbysInUse bool) wire.ConnectorStatus {
-	now, state, rate := r.tx.Now, &c.Value, c.Value.cfg.EffectiveRate()
-	st := wire.ConnectorStatus{
-		Name: c.Name, State: wire.ConnectorUp, Limit: rate.String(), LimitPerSecond: rate.PerSecond(), Rate: state.sent.perSecond(now),
-		InFlight: c.Slots.InFlight(), MaxInFlight: c.Slots.Limit(), LastFailure: state.lastFailure.Public(), Shared: state.cfg.Limit, CountsCost: c.CountsCost,
-	}
-	describe := func(l *pacer.Limiter, shared string) {
-		for _, q := range l.Quotas {
-			st.Quotas = append(st.Quotas, wire.QuotaStatus{Limit: config.Rate(q.Rate()).String(), Left: q.Room(now), Reserved: q.Reserved, Shared: shared, CountsCost: l.CountsCost})
-		}
-	}
-	if describe(&c.Limiter, ""); c.Shared != nil {
-		describe(c.Shared, state.cfg.Limit)
-		if shared := state.shared.cfg.Rate; rate.IsZero() || !shared.IsZero() && shared.PerSecond() < rate.PerSecond() {
-			st.Limit, st.LimitPerSecond, st.CountsCost = shared.String(), shared.PerSecond(), c.Shared.CountsCost
-		}
-	}
-	until := delayq.Never
-	switch condition := state.breaker.State(now); {
-	case state.disabled:
-		st.State = wire.ConnectorDisabled
-	case condition == breaker.Down:
-		st.State, until = wire.ConnectorDown, state.breaker.ProbeAt(r.pool.Working(now))
-	case c.HeldUntil() > now:
-		st.State, until = wire.ConnectorThrottled, c.HeldUntil()
-	case c.QuotaAt(pacer.Plain) > now:
-		st.State, until = wire.ConnectorOutOfQuota, c.QuotaAt(pacer.Plain)
-	case c.Standby && !standbysInUse:
-		st.State = wire.ConnectorStandby
-	case condition != breaker.Closed:
-		st.State = wire.ConnectorFailing
-	}
-	if state.lastFailure != nil && !st.State.Well() && st.State != wire.ConnectorOutOfQuota {
-		st.FailingSince = event.Time(state.failingSince)
-	}
-	if until != delayq.Never {
-		st.Until = event.Time(r.tx.Wall.Add(max(until.Sub(now), 0)))
-	}
-	return st
 }
 
 // MessageStatus tells the story of a waiting or dead message, less its name; nil if the route has no such message.
@@ -149,7 +92,7 @@ func (r *Route) MessageStatus(key event.Key) *wire.MessageStatus {
 		AcceptedAt: event.Time(m.accepted), ExpiresAt: event.Time(e.ExpiresAt), EndedAt: event.Time(p.DiedAt), LastFailure: p.Failure.Public(),
 	}
 	if m.place != dead {
-		st.State, st.InFlight, st.ExpiresAt = wire.MessageWaiting, m.place == sending, event.Time(r.expiry(id))
+		st.State, st.InFlight, st.ExpiresAt = wire.MessageWaiting, m.place == sending, event.Time(r.backlog.expiry(id))
 		held := r.tx.Wall.Add(r.queue.HeldUntil(m.Recipient).Sub(r.tx.Now))
 		if next := max(p.RetryAt, e.SendAt, held); next > r.tx.Wall {
 			st.NextAttemptAt = event.Time(next)

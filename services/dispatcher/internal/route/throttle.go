@@ -4,11 +4,8 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/sluice/sluice/internal/event"
-	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/pacer"
-	"github.com/sluice/sluice/services/dispatcher/internal/slab"
 )
 
 // throttling is what a connector's throttled answers have shown since its last success.
@@ -63,57 +60,36 @@ func holdFor(told time.Duration, holds *int, inForce bool) time.Duration {
 }
 
 // throttled holds the recipient, the connector or both.
-func (r *Route) throttled(a *Attempt, res Result) verdict {
-	now, c, v := r.tx.Now, a.pooled, verdict{outcome: wire.OutcomeThrottled}
-	party := &r.index.editProgress(a.members[0]).throttled
-	if r.isParty(a.To) {
-		party = &troubleOf(r.queue.Recipient(a.recipient)).throttled
+func (as *answers) throttled(a *Attempt, res Result) verdict {
+	now, c, v := as.tx.Now, a.pooled, verdict{outcome: wire.OutcomeThrottled}
+	party := &as.index.editProgress(a.members[0]).throttled
+	if as.settings.isParty(a.To) {
+		party = &troubleOf(as.queue.Recipient(a.recipient)).throttled
 	}
 	connectorHeld := now < c.HeldUntil()
 	forConnector, forParty := c.Value.throttling.judge(party, throttle{
-		told: res.Hold, ofRecipient: res.Recipient, begun: r.flights.begun, lastGood: c.Value.lastGood,
-		connectorHeld: connectorHeld, partyHeld: r.queue.HeldUntil(a.recipient) > now,
+		told: res.Hold, ofRecipient: res.Recipient, begun: as.flights.begun, lastGood: c.Value.lastGood,
+		connectorHeld: connectorHeld, partyHeld: as.queue.HeldUntil(a.recipient) > now,
 	})
 	if forConnector > 0 {
-		r.holdConnector(a, now.Add(forConnector))
+		as.pool.hold(a, now.Add(forConnector))
 		if v.yields = forParty == 0 && !connectorHeld; forParty > 0 && !connectorHeld {
-			r.turns.tests++
+			as.turns.tests++
 		}
 	}
-	if forParty > 0 && r.isParty(a.To) {
-		r.holdRecipient(a, now.Add(forParty))
+	if forParty > 0 && as.settings.isParty(a.To) {
+		as.turns.hold(a, now.Add(forParty))
 	} else {
 		v.wait = forParty
 	}
 	return v
 }
 
-// holdConnector stops an attempt's connector, and any limit that it shares, until then.
-func (r *Route) holdConnector(a *Attempt, until delayq.Instant) {
-	if a.pooled.Hold(until); a.pooled.Value.settings != 0 {
-		r.syncHealth(a.pooled)
-	}
-	if r.revokeOn(a.pooled); a.shared != nil {
-		a.shared.hold(until)
-	}
-}
-
-func (r *Route) holdRecipient(a *Attempt, until delayq.Instant) {
-	r.holdUntil(a.recipient, until)
-	r.emit(&event.Hold{To: a.To, Until: r.queue.HeldUntil(a.recipient)})
-	r.revokeIf(func(other *Attempt) bool { return other.recipient == a.recipient })
-}
-
-func (r *Route) holdUntil(recipient slab.ID, until delayq.Instant) {
-	r.queue.Hold(recipient, until)
-	troubleOf(r.queue.Recipient(recipient)).allowance.SlowStart(until)
-}
-
 // heedAllowance keeps to what an answer's rate-limit headers say remains, and holds off when nothing does.
-func (r *Route) heedAllowance(a *Attempt, res Result) {
-	reading, to := pacer.Reading{Wrote: res.Wrote, Answered: r.tx.Now}, r.queue.Recipient(a.recipient)
+func (as *answers) heedAllowance(a *Attempt, res Result) {
+	reading, to := pacer.Reading{Wrote: res.Wrote, Answered: as.tx.Now}, as.queue.Recipient(a.recipient)
 	if res.Allowance.Known {
-		reading.Remaining, reading.Until = res.Allowance.Remaining, r.tx.Now.Add(res.Allowance.Reset)
+		reading.Remaining, reading.Until = res.Allowance.Remaining, as.tx.Now.Add(res.Allowance.Reset)
 	}
 	spent := res.Allowance.Known && reading.Remaining == 0
 	if res.Recipient && a.To != "" {
@@ -121,7 +97,7 @@ func (r *Route) heedAllowance(a *Attempt, res Result) {
 			troubleOf(to).allowance.Update(reading)
 		}
 		if spent {
-			r.holdRecipient(a, reading.Until)
+			as.turns.hold(a, reading.Until)
 		}
 		return
 	}
@@ -129,6 +105,6 @@ func (r *Route) heedAllowance(a *Attempt, res Result) {
 		l.Told(reading)
 	}
 	if spent {
-		r.holdConnector(a, reading.Until)
+		as.pool.hold(a, reading.Until)
 	}
 }

@@ -1,6 +1,8 @@
 package route
 
-import "time"
+import (
+	"time"
+)
 
 // Bounds on one Step, so that no route keeps the shard's loop from the others.
 const (

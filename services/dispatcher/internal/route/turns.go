@@ -29,10 +29,6 @@ type trouble struct {
 	allowance pacer.Allowance
 }
 
-func (r *Route) recipientOf(id slab.ID) *recipient {
-	return r.queue.Recipient(r.index.at(id).Recipient)
-}
-
 func troubleOf(to *recipient) *trouble {
 	if to.State.trouble == nil {
 		to.State.trouble = new(trouble)
@@ -53,6 +49,16 @@ func hanging(to *recipient) bool {
 
 // turns is what the route knows of whose turn it is, beyond the queue.
 type turns struct {
+	tx       *Tx
+	settings *settings
+	index    *index
+	queue    *queue.Queue[recipientState]
+	state    *state
+	backlog  *backlog
+	flights  *flights
+	pool     *pool
+	bundling *bundling
+
 	// several means that more than one recipient has had work at once, at some time under this owner: others may come again.
 	several bool
 	// passedOver counts the turns that this Step has deferred or parked.
@@ -69,45 +75,36 @@ type yielder struct {
 	urgent bool
 }
 
-// newMessageFor tells open breakers of a message that would make a good probe.
-func (r *Route) newMessageFor(recipient slab.ID) {
-	for _, c := range r.pool.unwell {
-		if !failing(r.queue.Recipient(recipient)) {
-			c.Value.breaker.Promise()
-		}
-	}
-}
-
 // inTurn is the queue's own choice. But the run of throttled recipients may be those at the front, so the
 // requests that test for a limit of the account's are chosen as probes are.
-func (r *Route) inTurn(lowest int) (queue.Turn, bool) {
-	if r.turns.tests == 0 {
-		return r.queue.Next(lowest)
+func (ts *turns) inTurn(lowest int) (queue.Turn, bool) {
+	if ts.tests == 0 {
+		return ts.queue.Next(lowest)
 	}
-	return r.queue.Probe(lowest, queue.Probe[recipientState]{Newest: r.turns.tests%2 == 1, Random: r.env.Random.Uint32(), Failing: troubled})
+	return ts.queue.Probe(lowest, queue.Probe[recipientState]{Newest: ts.tests%2 == 1, Random: ts.state.env.Random.Uint32(), Failing: troubled})
 }
 
-// nextTurn returns the first turn, of those that next gives, that may be taken now. The others are deferred or parked.
-func (r *Route) nextTurn(next func() (queue.Turn, bool)) (queue.Turn, bool) {
+// next returns the first turn, of those that next gives, that may be taken now. The others are deferred or parked.
+func (ts *turns) next(next func() (queue.Turn, bool)) (queue.Turn, bool) {
 	nobodyElse := false
-	if r.queue.HasParked() && r.hangingMayGo(nobodyElse) {
-		r.queue.Unpark()
+	if ts.queue.HasParked() && ts.hangingMayGo(nobodyElse) {
+		ts.queue.Unpark()
 	}
-	for ; r.turns.passedOver < stepTurns; r.turns.passedOver++ {
+	for ; ts.passedOver < stepTurns; ts.passedOver++ {
 		t, ok := next()
 		if !ok {
-			if nobodyElse = true; !r.queue.HasParked() || !r.hangingMayGo(nobodyElse) {
+			if nobodyElse = true; !ts.queue.HasParked() || !ts.hangingMayGo(nobodyElse) {
 				return t, false
 			}
-			r.queue.Unpark()
+			ts.queue.Unpark()
 			continue
 		}
-		to := r.queue.Recipient(t.Recipient)
-		r.turns.several = r.turns.several || r.queue.OthersWait(t.Recipient) || r.flights.count > to.InFlight()
-		if at := r.readyAt(t, to); at > r.tx.Now {
-			r.queue.Defer(t, at)
-		} else if r.turns.several && hanging(to) && !r.hangingMayGo(nobodyElse) {
-			r.queue.Park(t)
+		to := ts.queue.Recipient(t.Recipient)
+		ts.several = ts.several || ts.queue.OthersWait(t.Recipient) || ts.flights.count > to.InFlight()
+		if at := ts.readyAt(t, to); at > ts.tx.Now {
+			ts.queue.Defer(t, at)
+		} else if ts.several && hanging(to) && !ts.hangingMayGo(nobodyElse) {
+			ts.queue.Park(t)
 		} else {
 			return t, true
 		}
@@ -116,57 +113,58 @@ func (r *Route) nextTurn(next func() (queue.Turn, bool)) (queue.Turn, bool) {
 }
 
 // hangingMayGo keeps slots for the rest where more recipients hang than there are slots, and during a slow start, when there are few.
-func (r *Route) hangingMayGo(nobodyElse bool) bool {
-	load := r.pool.Load(r.tx.Now)
+func (ts *turns) hangingMayGo(nobodyElse bool) bool {
+	load := ts.pool.Load(ts.tx.Now)
 	return (nobodyElse || !load.Ramping) && (load.MayHang == 0 || load.MayHang < inFlightShare*(load.Ceiling-load.MayHang))
 }
 
 // readyAt returns when a recipient may take its turn; Never if that is for one of its requests, or another's turn, to decide.
-func (r *Route) readyAt(t queue.Turn, to *recipient) delayq.Instant {
-	if r.isParty(to.Name) && slices.ContainsFunc(r.turns.yielding, func(y yielder) bool { return y.to == to.Name }) || r.atInFlightShare(to) {
+func (ts *turns) readyAt(t queue.Turn, to *recipient) delayq.Instant {
+	if ts.settings.isParty(to.Name) && slices.ContainsFunc(ts.yielding, func(y yielder) bool { return y.to == to.Name }) || ts.atInFlightShare(to) {
 		return delayq.Never
 	}
-	at := r.bundleReadyAt(t, to)
-	if retryAt := r.index.progress(t.Entry).RetryAt; retryAt != 0 {
-		at = max(at, r.tx.steady(retryAt))
+	at := ts.bundling.readyAt(t, to)
+	if retryAt := ts.index.progress(t.Entry).RetryAt; retryAt != 0 {
+		at = max(at, ts.tx.steady(retryAt))
 	}
-	if rate := r.destinationRate(to.Name); rate != nil {
-		at = max(at, rate.Next(1).Add(-r.flights.lead()))
+	if rate := ts.pool.destinationRate(to.Name); rate != nil {
+		at = max(at, rate.Next(1).Add(-ts.flights.lead()))
 	}
 	return at
 }
 
 // atInFlightShare reports whether a recipient has all the slots that it may, so that one that hangs leaves some for the rest.
-func (r *Route) atInFlightShare(to *recipient) bool {
+func (ts *turns) atInFlightShare(to *recipient) bool {
 	if t := to.State.trouble; t != nil && to.InFlight()-t.overdue >= t.allowance.Limit() {
 		return true
 	}
-	if to.Name == "" || to.InFlight() == 0 || !r.turns.several {
+	if to.Name == "" || to.InFlight() == 0 || !ts.several {
 		return false
 	}
-	vacant := r.pool.Load(r.tx.Now).Vacant
+	vacant := ts.pool.Load(ts.tx.Now).Vacant
 	return hanging(to) || vacant > 0 && to.InFlight() >= inFlightShare*vacant
 }
 
-func (r *Route) destinationRate(to string) *pacer.Limit {
-	if r.cfg.DestinationRate.IsZero() {
-		return nil
+// endYielding gives those who were yielding their turns back.
+func (ts *turns) endYielding() {
+	for _, y := range ts.yielding {
+		if id := ts.index.find(y.first); id != 0 && ts.index.at(id).place == delayed {
+			ts.backlog.place(ts.index.travelsWith(id), queue.Front)
+		}
+		if recipient := ts.queue.Find(y.to); recipient != 0 {
+			ts.queue.Wake(recipient)
+		}
 	}
-	return r.limits.Get(r.tx.Now, event.Limit{Scope: event.DestinationRate, Name: to}, delayq.Rate(r.cfg.DestinationRate))
+	ts.yielding = nil
 }
 
-// isParty reports whether a throttle concerns a message's whole recipient. With no `to` and no order, it concerns the message alone.
-func (r *Route) isParty(to string) bool { return to != "" || r.rules.ordered }
+func (ts *turns) hold(a *Attempt, until delayq.Instant) {
+	ts.holdUntil(a.recipient, until)
+	ts.state.emit(&event.Hold{To: a.To, Until: ts.queue.HeldUntil(a.recipient)})
+	ts.flights.revokeIf(func(other *Attempt) bool { return other.recipient == a.recipient })
+}
 
-// endYielding gives those who were yielding their turns back.
-func (r *Route) endYielding() {
-	for _, y := range r.turns.yielding {
-		if id := r.index.find(y.first); id != 0 && r.index.at(id).place == delayed {
-			r.place(r.index.travelsWith(id), queue.Front)
-		}
-		if recipient := r.queue.Find(y.to); recipient != 0 {
-			r.queue.Wake(recipient)
-		}
-	}
-	r.turns.yielding = nil
+func (ts *turns) holdUntil(recipient slab.ID, until delayq.Instant) {
+	ts.queue.Hold(recipient, until)
+	troubleOf(ts.queue.Recipient(recipient)).allowance.SlowStart(until)
 }

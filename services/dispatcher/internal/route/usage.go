@@ -33,25 +33,25 @@ type usage struct {
 }
 
 // count adds a message to the usage, or with -1 takes it out.
-func (r *Route) count(id slab.ID, sign int64) {
-	e, p := r.index.extra(id), r.index.progress(id)
+func (s *state) count(id slab.ID, sign int64) {
+	e, p := s.index.extra(id), s.index.progress(id)
 	text := longText(p.Reason, shortReason)
 	if p.Failure != nil {
 		text += longText(p.Failure.Answer, shortAnswer)
 	}
-	r.usage.longText += sign * text
-	r.env.AnswerRoom -= sign * text
+	s.usage.longText += sign * text
+	s.env.AnswerRoom -= sign * text
 
-	stored := text + int64(event.StoredSize(r.name, r.recipientOf(id).Name, e.Tag)) + int64(r.index.at(id).bodySize)
+	stored := text + int64(event.StoredSize(s.name, s.recipientOf(id).Name, e.Tag)) + int64(s.index.at(id).bodySize)
 	if e.Origin == "" {
-		r.usage.stored += sign * stored
+		s.usage.stored += sign * stored
 		return
 	}
-	r.usage.notices += sign
-	u := r.env.Notices[e.Origin]
-	r.env.Notices[e.Origin] = Usage{u.Stored + sign*stored, u.Memory + sign*memory.PerMessage}
+	s.usage.notices += sign
+	u := s.env.Notices[e.Origin]
+	s.env.Notices[e.Origin] = Usage{u.Stored + sign*stored, u.Memory + sign*memory.PerMessage}
 	if u.Stored+sign*stored == 0 {
-		delete(r.env.Notices, e.Origin)
+		delete(s.env.Notices, e.Origin)
 	}
 }
 
@@ -60,13 +60,13 @@ func (r *Route) count(id slab.ID, sign int64) {
 func (r *Route) Usage() Usage {
 	x := &r.index
 	var endings int64
-	if r.cfg != nil && r.cfg.OnEnd != nil {
+	if r.settings.cfg != nil && r.settings.cfg.OnEnd != nil {
 		endings = x.waiting()
 	}
 	recipients, names := r.queue.Recipients()
-	messages := int64(x.messages.Len()) - r.usage.notices + endings
-	others := recipients*memory.PerRecipient + names + len(x.tags)*memory.PerTag + x.tagBytes + x.bundles.Len()*bundleMemory + len(r.facts.byName)*factMemory
-	return Usage{Stored: r.usage.stored + endings*noticeSize, Memory: messages*memory.PerMessage + int64(others)}
+	messages := int64(x.messages.Len()) - r.state.usage.notices + endings
+	others := recipients*memory.PerRecipient + names + len(x.tags)*memory.PerTag + x.tagBytes + x.bundles.Len()*bundleMemory + len(r.state.facts.byName)*factMemory
+	return Usage{Stored: r.state.usage.stored + endings*noticeSize, Memory: messages*memory.PerMessage + int64(others)}
 }
 
 func longText(s string, short int) int64 {
@@ -77,23 +77,23 @@ func longText(s string, short int) int64 {
 }
 
 // keptText is what so many messages may store of a text. A route holds no more of the shard's share than is left of it.
-func (r *Route) keptText(s string, short, messages int) string {
-	if size := int64(messages) * longText(s, short); size > 0 && r.usage.longText+2*size > r.env.AnswerRoom {
+func (s *state) keptText(text string, short, messages int) string {
+	if size := int64(messages) * longText(text, short); size > 0 && s.usage.longText+2*size > s.env.AnswerRoom {
 		return notKept
 	}
-	return s
+	return text
 }
 
-func (r *Route) keptReason(reason string, messages int) string {
-	return r.keptText(reason, shortReason, messages)
+func (s *state) keptReason(reason string, messages int) string {
+	return s.keptText(reason, shortReason, messages)
 }
 
 // keptFailure returns a copy, or nil for nil.
-func (r *Route) keptFailure(f *event.Failure, messages int) *event.Failure {
+func (s *state) keptFailure(f *event.Failure, messages int) *event.Failure {
 	if f == nil {
 		return nil
 	}
 	kept := *f
-	kept.Answer = r.keptText(f.Answer, shortAnswer, messages)
+	kept.Answer = s.keptText(f.Answer, shortAnswer, messages)
 	return &kept
 }

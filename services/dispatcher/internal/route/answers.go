@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/services/dispatcher/internal/breaker"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector"
 	"github.com/sluice/sluice/services/dispatcher/internal/queue"
+	"github.com/sluice/sluice/services/dispatcher/internal/series"
 	"github.com/sluice/sluice/services/dispatcher/internal/slab"
 )
 
@@ -25,50 +26,47 @@ type Result struct {
 	IDs []string
 }
 
-// Finish takes the result of a launched attempt.
-func (r *Route) Finish(a *Attempt, res Result) {
-	f := &r.flights
-	if f.launched--; res.Ready != 0 {
-		f.readying += (min(res.Ready.Sub(a.staged), maxLead) - f.readying) / 8
-	}
-	if f.lastFinished = r.tx.Now; res.Wrote != 0 {
-		f.lastReply = r.tx.Now.Sub(res.Wrote)
-	}
-	for i := 0; i < len(a.members) && !a.settled && len(r.jobs.pending) > 0; i++ {
-		r.applyJobs(a.members[i]) // which may take back one that was never written
-	}
-	if !a.settled {
-		r.settle(a, res)
-	}
-	r.release(a)
+// answers applies the failure rules to what became of each attempt.
+type answers struct {
+	tx       *Tx
+	settings *settings
+	index    *index
+	queue    *queue.Queue[recipientState]
+	state    *state
+	reports  *reports
+	backlog  *backlog
+	flights  *flights
+	pool     *pool
+	jobs     *jobs
+	turns    *turns
+	outage   *outage
+
+	delivered         gauge
+	deliveredLastHour series.Counter
 }
 
-func (r *Route) settle(a *Attempt, res Result) {
+// take settles an attempt, and decides what becomes of its messages.
+func (as *answers) take(a *Attempt, res Result) {
 	members := a.members
-	a.settled = true
-	delete(r.flights.unsettled, members[0])
-	setTimer(&r.flights.timers, &a.timer, a, delayq.Never)
-	if r.Wrote(a, res.Wrote); a.probe {
-		a.pooled.Value.breaker.ProbeEnded(r.tx.Now)
-	}
-	switch p := r.index.progress(members[0]); res.Kind {
+	as.flights.settle(a, res.Wrote)
+	switch p := as.index.progress(members[0]); res.Kind {
 	case connector.NotSent:
-		r.place(members, queue.Front)
+		as.backlog.place(members, queue.Front)
 	case connector.Again:
-		r.emit(r.requestReport(request{a, &res, wire.OutcomeRetry}, p.Attempts, ""))
-		r.place(members, queue.Front)
+		as.state.emit(as.reports.ofRequest(request{a, &res, wire.OutcomeRetry}, p.Attempts, ""))
+		as.backlog.place(members, queue.Front)
 	case connector.Oversize:
-		r.split(members, false, members[:res.Fits])
+		as.backlog.split(members, false, members[:res.Fits])
 	case connector.Delivered:
-		r.delivered.add(r.tx.Now, int64(len(members)))
-		r.lastHour.delivered.Add(r.age(), int64(len(members)))
-		r.endAs(members, &event.Ended{State: event.Delivered, At: r.tx.Wall, Attempts: p.Attempts + 1, Failure: p.Failure}, &request{a, &res, wire.OutcomeDelivered})
-		r.succeeded(a, res)
+		as.delivered.add(as.tx.Now, int64(len(members)))
+		as.deliveredLastHour.Add(as.state.age(), int64(len(members)))
+		as.backlog.endAs(members, &event.Ended{State: event.Delivered, At: as.tx.Wall, Attempts: p.Attempts + 1, Failure: p.Failure}, &request{a, &res, wire.OutcomeDelivered})
+		as.succeeded(a, res)
 	default:
-		r.notDelivered(a, res)
+		as.notDelivered(a, res)
 	}
 	if res.Wrote != 0 && res.Kind != connector.Throttled && a.current() {
-		r.heedAllowance(a, res)
+		as.heedAllowance(a, res)
 	}
 }
 
@@ -76,11 +74,11 @@ func (r *Route) settle(a *Attempt, res Result) {
 func (a *Attempt) current() bool { return a.settings == a.pooled.Value.settings }
 
 // succeeded follows a delivery, for the route, the recipient and the connector.
-func (r *Route) succeeded(a *Attempt, res Result) {
-	now, c := r.tx.Now, a.pooled
-	r.outage.succeeded()
-	r.turns.tests = 0
-	to := &r.queue.Recipient(a.recipient).State
+func (as *answers) succeeded(a *Attempt, res Result) {
+	now, c := as.tx.Now, a.pooled
+	as.outage.succeeded()
+	as.turns.tests = 0
+	to := &as.queue.Recipient(a.recipient).State
 	if to.failed, to.hung = false, false; to.trouble != nil {
 		to.trouble.allowance.Succeeded(res.Wrote, c.Slots.Limit())
 		if *to.trouble = (trouble{overdue: to.trouble.overdue, allowance: to.trouble.allowance}); *to.trouble == (trouble{}) {
@@ -101,10 +99,10 @@ func (r *Route) succeeded(a *Attempt, res Result) {
 	wasClosed := state.breaker.State(now) == breaker.Closed
 	if outage := state.breaker.Succeeded(now); outage >= longOutage {
 		c.SlowStart(now)
-		r.beginJob(event.Job{Action: event.Retry, Connector: c.Name, FailedSince: r.tx.Wall.Add(-outage)}, "")
+		as.jobs.begin(event.Job{Action: event.Retry, Connector: c.Name, FailedSince: as.tx.Wall.Add(-outage)}, "")
 	}
 	if !wasClosed {
-		r.syncHealth(c)
+		as.pool.syncHealth(c)
 	}
 }
 
@@ -119,12 +117,12 @@ type verdict struct {
 	yields bool
 }
 
-func (r *Route) notDelivered(a *Attempt, res Result) {
-	failure := &event.Failure{At: r.tx.Wall, Connector: a.ConnectorName, Status: res.Status, Answer: res.Detail}
-	v, members := r.judge(a, res, failure), a.members
-	p, failure := r.index.progress(members[0]), r.keptFailure(failure, len(members))
-	next := &event.Attempted{Keys: r.keysOf(members), Attempts: p.Attempts, FailedBy: p.FailedBy, Failure: failure}
-	if b := r.index.bundle(members[0]); b != nil && res.Kind == connector.Retry && res.Wrote != 0 {
+func (as *answers) notDelivered(a *Attempt, res Result) {
+	failure := &event.Failure{At: as.tx.Wall, Connector: a.ConnectorName, Status: res.Status, Answer: res.Detail}
+	v, members := as.judge(a, res, failure), a.members
+	p, failure := as.index.progress(members[0]), as.state.keptFailure(failure, len(members))
+	next := &event.Attempted{Keys: as.index.keysOf(members), Attempts: p.Attempts, FailedBy: p.FailedBy, Failure: failure}
+	if b := as.index.bundle(members[0]); b != nil && res.Kind == connector.Retry && res.Wrote != 0 {
 		b.neverReceived = false
 	}
 	// Each half of a bundle has its last attempt again, so that only the message that is to blame dies.
@@ -133,107 +131,107 @@ func (r *Route) notDelivered(a *Attempt, res Result) {
 		next.Attempts, next.FailedBy = p.Attempts+1, withName(p.FailedBy, a.ConnectorName)
 	}
 	if v.wait > 0 {
-		next.RetryAt = r.tx.Wall.Add(v.wait)
+		next.RetryAt = as.tx.Wall.Add(v.wait)
 	}
 
 	if v.yields {
-		r.turns.yielding = append(r.turns.yielding, yielder{a.To, next.Keys[0], r.priorityOf(members) == wire.PriorityUrgent})
+		as.turns.yielding = append(as.turns.yielding, yielder{a.To, next.Keys[0], as.index.priorityOf(members) == wire.PriorityUrgent})
 	}
 
 	wait := func(outcome wire.Outcome) {
-		r.emit(next, r.requestReport(request{a, &res, outcome}, next.Attempts, ""))
+		as.state.emit(next, as.reports.ofRequest(request{a, &res, outcome}, next.Attempts, ""))
 	}
 	end := func(state event.State, reason string) {
-		r.endAs(members, &event.Ended{State: state, At: r.tx.Wall, Attempts: next.Attempts, Failure: failure, Reason: reason}, &request{a, &res, state.Outcome()})
+		as.backlog.endAs(members, &event.Ended{State: state, At: as.tx.Wall, Attempts: next.Attempts, Failure: failure, Reason: reason}, &request{a, &res, state.Outcome()})
 	}
-	switch cancelled := !slices.ContainsFunc(members, func(id slab.ID) bool { return !r.index.progress(id).Cancelling }); {
+	switch cancelled := !slices.ContainsFunc(members, func(id slab.ID) bool { return !as.index.progress(id).Cancelling }); {
 	case cancelled:
 		end(event.Cancelled, "")
 	case halve:
 		wait(wire.OutcomeRetry)
-		r.split(members, true, members[:len(members)/2], members[len(members)/2:])
+		as.backlog.split(members, true, members[:len(members)/2], members[len(members)/2:])
 	case v.final != "":
 		end(event.Dead, v.final)
-	case v.yields && !r.isParty(a.To) && !r.hasUnwanted(members):
+	case v.yields && !as.settings.isParty(a.To) && !as.backlog.hasUnwanted(members):
 		wait(v.outcome)
-		r.setAside(members, delayed, delayq.Never)
+		as.backlog.setAside(members, delayed, delayq.Never)
 	default:
 		wait(v.outcome)
-		r.place(members, queue.Front)
+		as.backlog.place(members, queue.Front)
 	}
 }
 
 // judge applies the failure rules to the connector and the recipient, and returns what follows for the messages.
-func (r *Route) judge(a *Attempt, res Result, failure *event.Failure) verdict {
+func (as *answers) judge(a *Attempt, res Result, failure *event.Failure) verdict {
 	written, c := res.Wrote != 0, &a.pooled.Value
 	if res.Kind == connector.Dead && !written {
 		return verdict{outcome: wire.OutcomeDead, final: "it cannot be sent: " + res.Detail}
 	}
-	r.outage.failed(failure)
+	as.outage.failed(failure)
 	if a.current() {
 		if c.lastFailure == nil {
 			c.failingSince = failure.At
 		}
 		c.lastFailure = failure
-		defer r.syncHealth(a.pooled)
+		defer as.pool.syncHealth(a.pooled)
 	} else {
 		c = new(connectorState) // what is concluded of it is thrown away
 	}
 	switch {
 	case res.Kind == connector.Disable:
 		c.disabled = true
-	case res.Kind == connector.Throttled && (res.Status < http.StatusInternalServerError || r.excuse(a)):
-		return r.throttled(a, res)
-	case !written, res.Kind == connector.Fault && r.excuse(a):
-		if c.breaker.Trip(r.tx.Now); written && a.To != "" {
-			r.queue.Recipient(a.recipient).State.failed = true // so that probes try another
+	case res.Kind == connector.Throttled && (res.Status < http.StatusInternalServerError || as.excuse(a)):
+		return as.throttled(a, res)
+	case !written, res.Kind == connector.Fault && as.excuse(a):
+		if c.breaker.Trip(as.tx.Now); written && a.To != "" {
+			as.queue.Recipient(a.recipient).State.failed = true // so that probes try another
 		}
 	default:
-		return r.blame(a, res, c)
+		return as.blame(a, res, c)
 	}
 	return verdict{outcome: wire.OutcomeRetry}
 }
 
 // excuse reports whether an answer that points at the connector is to be believed. It is not if the same message drew
 // one before, and the connector has succeeded since: then the message is the likelier cause.
-func (r *Route) excuse(a *Attempt) bool {
-	p := r.index.editProgress(a.members[0])
+func (as *answers) excuse(a *Attempt) bool {
+	p := as.index.editProgress(a.members[0])
 	last := p.excused
-	p.excused = r.flights.begun
+	p.excused = as.flights.begun
 	return !a.pooled.Value.succeededSince(last)
 }
 
 // blame follows a request that spends an attempt.
-func (r *Route) blame(a *Attempt, res Result, c *connectorState) verdict {
+func (as *answers) blame(a *Attempt, res Result, c *connectorState) verdict {
 	first := a.members[0]
-	p, b := r.index.progress(first), r.index.bundle(first)
+	p, b := as.index.progress(first), as.index.bundle(first)
 	if p.Attempts == 0 && (b == nil || !b.half) && (res.Kind == connector.Retry || res.Kind == connector.Dead) {
-		c.breaker.Failed(r.tx.Now, a.To, r.queue.OthersWait(a.recipient))
+		c.breaker.Failed(as.tx.Now, a.To, as.queue.OthersWait(a.recipient))
 	}
 	if a.To != "" {
-		t := &r.queue.Recipient(a.recipient).State
-		t.failed, t.hung = true, r.tx.Now.Sub(res.Wrote) >= a.pooled.Slots.OverdueAfter()
+		t := &as.queue.Recipient(a.recipient).State
+		t.failed, t.hung = true, as.tx.Now.Sub(res.Wrote) >= a.pooled.Slots.OverdueAfter()
 	}
 	switch {
 	case res.Kind == connector.Dead:
 		return verdict{outcome: wire.OutcomeDead, spent: true, final: "the receiver refused it"}
-	case p.Attempts >= len(r.delays):
+	case p.Attempts >= len(as.settings.delays):
 		return verdict{outcome: wire.OutcomeDead, spent: true, final: fmt.Sprintf("attempt %d failed, and it was the last", p.Attempts+1)}
-	case r.skipsDelay(a, p.FailedBy):
+	case as.skipsDelay(a, p.FailedBy):
 		return verdict{outcome: wire.OutcomeRetry, spent: true}
 	}
-	delay := r.delays[p.Attempts]
-	delay += time.Duration(r.env.Random.Int64N(int64(delay/jitterShare) + 1))
+	delay := as.settings.delays[p.Attempts]
+	delay += time.Duration(as.state.env.Random.Int64N(int64(delay/jitterShare) + 1))
 	return verdict{outcome: wire.OutcomeRetry, spent: true, wait: max(delay, res.Hold)}
 }
 
 // skipsDelay reports whether an urgent message goes again at once, by a connector that has not failed it. It does once for each.
-func (r *Route) skipsDelay(a *Attempt, failedBefore string) bool {
+func (as *answers) skipsDelay(a *Attempt, failedBefore string) bool {
 	failedBy := withName(failedBefore, a.ConnectorName)
-	if r.priorityOf(a.members) != wire.PriorityUrgent || failedBy == failedBefore {
+	if as.index.priorityOf(a.members) != wire.PriorityUrgent || failedBy == failedBefore {
 		return false
 	}
-	other, _ := r.otherConnector(a.members, failedBy)
+	other, _ := as.pool.otherConnector(as.index.needOf(a.members), failedBy)
 	return other != nil
 }
 
@@ -243,17 +241,4 @@ func withName(list, name string) string {
 		return list
 	}
 	return strings.TrimPrefix(list+","+name, ",")
-}
-
-// split dissolves a bundle that the receiver did not take, and queues its leading parts as new ones, and any rest loose.
-func (r *Route) split(members []slab.ID, halves bool, parts ...[]slab.ID) {
-	r.bind(members, 0)
-	for _, id := range slices.Backward(members[len(slices.Concat(parts...)):]) {
-		r.place([]slab.ID{id}, queue.Front)
-	}
-	for _, part := range slices.Backward(parts) {
-		b := r.bind(part, r.tx.newBundle())
-		b.neverReceived, b.half = true, halves
-		r.place(b.members, queue.Front)
-	}
 }
