@@ -21,14 +21,19 @@ func findBinary(path string) (string, error) {
 	return filepath.Abs(found)
 }
 
-// pairWithBaseline gives each trial of the sluice binary its twin among baselineRows, which are the same rows
-// made for the other binary. Peers and libraries have none.
-func pairWithBaseline(rows, baselineRows []row) {
-	twins := trialsOf(baselineRows)
-	for i, t := range trialsOf(rows) {
+// onBaseline returns the trial's twin on the -baseline binary.
+func (t *trial) onBaseline() *trial {
+	if t.baseline == nil {
+		t.baseline = &trial{name: t.name + " (baseline)", run: t.run, once: t.once, skipped: t.skipped, isBaseline: true}
+	}
+	return t.baseline
+}
+
+// pairWithBaseline gives each trial of the sluice binary a twin. Peers and libraries have none.
+func pairWithBaseline(trials []*trial) {
+	for _, t := range trials {
 		if !t.peer && !t.library {
-			t.baseline = twins[i]
-			t.baseline.name += " (baseline)"
+			t.onBaseline()
 		}
 	}
 }

@@ -1,13 +1,16 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
 )
 
 func TestMessagesHaveTheStatedSize(t *testing.T) {
@@ -22,6 +25,47 @@ func TestMessagesHaveTheStatedSize(t *testing.T) {
 		if m.Route != "r3" || m.To != "d23" || m.ID != "m123" || len(m.Payload) != size {
 			t.Errorf("size %d: got %s, %s, %s and %d bytes", size, m.Route, m.To, m.ID, len(m.Payload))
 		}
+	}
+}
+
+func TestVariedJSONIsValidAndTheSameEachTime(t *testing.T) {
+	for _, size := range []int{256, 4 << 10} {
+		w, again, to, ids := varied(200, size), varied(200, size), makeSink(200), map[string]bool{}
+		var all []byte
+		for n := range w.messages {
+			line := w.appendMessage(nil, n)
+			var m struct {
+				ID      string
+				Payload json.RawMessage
+			}
+			if err := json.Unmarshal(line, &m); err != nil || len(m.Payload) != size || !utf8.Valid(line) || len(m.ID) != 36 || ids[m.ID] {
+				t.Fatalf("size %d: %v in %s", size, err, line)
+			}
+			if !bytes.Equal(line, again.appendMessage(nil, n)) {
+				t.Fatalf("size %d: message %d differs between two works", size, n)
+			}
+			ids[m.ID], all = true, append(all, line...)
+		}
+		to.checkOffFor(0, all, time.Now())
+		if got := to.count(); got.arrived != w.messages || got.repeats+got.strays > 0 {
+			t.Errorf("size %d: the sink counts %+v", size, got)
+		}
+		for _, part := range []string{`\n`, `\"`, `\u00e9`, "東京", `:{"`, `:[`, "null"} {
+			if !bytes.Contains(all, []byte(part)) {
+				t.Errorf("size %d: no payload has %s", size, part)
+			}
+		}
+	}
+}
+
+func TestRowsHaveNamesOfTheirOwn(t *testing.T) {
+	rows, _ := (&bench{scale: 1}).choose("", regexp.MustCompile(""))
+	seen := map[string]bool{}
+	for _, r := range rows {
+		if seen[r.name] {
+			t.Errorf("two rows are named %s", r.name)
+		}
+		seen[r.name] = true
 	}
 }
 
@@ -49,20 +93,17 @@ func TestFairnessTellsTurnsFromRuns(t *testing.T) {
 
 func TestABaselineRunsBesideEachTrialOfSluice(t *testing.T) {
 	var ran []string
-	suite := func(binary string, speed, delay float64) []row {
-		fixed := func(name string, f figure) *trial {
-			return &trial{name: name, run: func(context.Context) (figures, error) {
-				ran = append(ran, binary+name)
-				return figures{f}, nil
-			}}
-		}
-		bulk, latency, peer := fixed("bulk", figure{speed, perSecond}), fixed("latency", figure{delay, p99}), fixed("peer", figure{1, perSecond})
-		peer.peer = true
-		return []row{{name: "first", of: bulk, over: peer, unit: perSecond}, {name: "second", of: latency, unit: p99}}
+	fixed := func(name string, u unit, this, old float64) *trial {
+		return &trial{name: name, run: func(_ context.Context, s *system) (figures, error) {
+			ran = append(ran, s.binary+name)
+			return figures{{map[string]float64{"": this, "old-": old}[s.binary], u}}, nil
+		}}
 	}
-	rows := suite("", 300, 4)
-	pairWithBaseline(rows, suite("old-", 200, 2))
-	if err := runRounds(t.Context(), trialsOf(rows), 2, time.Minute); err != nil {
+	peer := fixed("peer", perSecond, 1, 1)
+	peer.peer = true
+	rows := []row{{name: "first", of: fixed("bulk", perSecond, 300, 200), over: peer, unit: perSecond}, {name: "second", of: fixed("latency", p99, 4, 2), unit: p99}}
+	pairWithBaseline(trialsOf(rows))
+	if err := (&bench{baseline: "old-"}).runRounds(t.Context(), trialsOf(rows), 2); err != nil {
 		t.Fatal(err)
 	}
 	if want := "bulk old-bulk peer latency old-latency old-bulk bulk peer old-latency latency"; strings.Join(ran, " ") != want {
@@ -81,7 +122,7 @@ func TestABaselineRunsBesideEachTrialOfSluice(t *testing.T) {
 func TestRoundsInterleaveAndRowsCompareMedians(t *testing.T) {
 	var ran []string
 	scripted := func(name string, values ...float64) *trial {
-		return &trial{name: name, run: func(context.Context) (figures, error) {
+		return &trial{name: name, run: func(context.Context, *system) (figures, error) {
 			if ran = append(ran, name); len(values) == 0 {
 				return nil, errors.New("lost a message")
 			}
@@ -97,7 +138,7 @@ func TestRoundsInterleaveAndRowsCompareMedians(t *testing.T) {
 		{"lossy", "", a, broken, perSecond, atLeast(1)},
 		{"absent", "", a, &trial{skipped: "no binary"}, perSecond, atLeast(1)},
 	}
-	if err := runRounds(t.Context(), trialsOf(rows), 3, time.Minute); err == nil {
+	if err := new(bench).runRounds(t.Context(), trialsOf(rows), 3); err == nil {
 		t.Error("a failed trial gave no error")
 	}
 	if want := []string{"a", "b", "broken", "a", "b", "broken", "a", "b"}; !slices.Equal(ran, want) {
@@ -107,7 +148,7 @@ func TestRoundsInterleaveAndRowsCompareMedians(t *testing.T) {
 	if err := printReport(&report, trialsOf(rows), rows); err != nil {
 		t.Fatal(err)
 	}
-	want := "low 3 times at least 3 met high 3 times at least 4 MISSED lossy at least 1 FAILED absent at least 1 skipped: no binary"
+	want := "low 3 (1.67–90) times at least 3 met high 3 (1.67–90) times at least 4 MISSED lossy at least 1 FAILED absent at least 1 skipped: no binary"
 	if !strings.HasSuffix(strings.Join(strings.Fields(report.String()), " "), want) {
 		t.Errorf("the report does not end in %q:\n%s", want, &report)
 	}

@@ -5,9 +5,7 @@ import (
 	"context"
 	"encoding/base64"
 	"net/http"
-	"strconv"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluice/sluice/e2e/internal/harness"
@@ -18,17 +16,14 @@ import (
 var rawType = wire.Header{Name: "Content-Type", Value: "application/protobuf"}
 
 // bytesRows hold raw payloads against JSON of their size. Differences under a tenth are noise.
-// With -baseline, the rows named plain show what a route that uses none of this pays for it.
 func bytesRows(b *bench) (rows []row) {
 	compare := func(name, what string, w work, jsonIn, rawIn inlet, out shape) *trial {
-		json, raw := b.sluiceTrial("JSON, "+what, w, jsonIn, out), b.sluiceTrial("Raw, "+what, w.withHeaders(rawType), rawIn, out)
-		rows = append(rows,
-			row{"bytes-plain-" + name, "JSON, " + what, json, nil, perSecond, target{}},
-			row{"bytes-raw-" + name, "Raw against JSON, " + what, raw, json, perSecond, atLeast(0.9)})
+		json, raw := sluiceTrial("JSON, "+what, w, jsonIn, out), sluiceTrial("Raw, "+what, w.withHeaders(rawType), rawIn, out)
+		rows = append(rows, row{"raw-" + name, "Raw against JSON, " + what, raw, json, perSecond, atLeast(0.9)})
 		return json
 	}
 	small, large := usual(b.count(50_000)), usual(b.count(20_000)).withSize(4<<10)
-	compare("http", "one a request in and out", small, oneByOne, rawOneByOne, single)
+	compare("http", "one a request in and out", small, oneByOne(singleSenders), rawOneByOne, single)
 	plain := compare("nats", "NATS in, one a request out", small, published, published, single)
 	compare("nats-4k", "4 KiB, NATS in, one a request out", large, published, published, single)
 	compare("nats-bundles", "NATS in, bundles out", usual(b.count(100_000)), published, published, bundled)
@@ -39,13 +34,13 @@ func bytesRows(b *bench) (rows []row) {
 		wire.Header{Name: "ce-specversion", Value: "1.0"}, wire.Header{Name: "ce-type", Value: "com.example.order.paid"},
 		wire.Header{Name: "ce-source", Value: "/shop/orders"}, wire.Header{Name: "ce-id", Value: "01JN5X0QZ8T3V4W6Y7A9B2C1D0"},
 		wire.Header{Name: wire.HeaderTraceParent, Value: "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"})
-	forwarding := b.sluiceTrial("Five forwarded headers", event, published, shape{route: "forward_headers: ce-*,"})
-	return append(rows, row{"bytes-headers", "Five forwarded headers against none, NATS in", forwarding, plain, perSecond, target{}})
+	forwarding := sluiceTrial("Five forwarded headers", event, published, shape{route: "forward_headers: ce-*,"})
+	return append(rows, row{"headers", "Five forwarded headers against none, NATS in", forwarding, plain, perSecond, target{}})
 }
 
 // header returns the headers of message n, where the body is its payload.
 func (w work) header(n int, idName string) map[string][]string {
-	header := map[string][]string{idName: {"m" + strconv.Itoa(n)}, wire.HeaderTo: {"d" + strconv.Itoa(w.destination(n))}}
+	header := map[string][]string{idName: {string(w.appendID(nil, n))}, wire.HeaderTo: {w.recipient(n)}}
 	for _, h := range w.headers {
 		header[h.Name] = []string{h.Value}
 	}
@@ -55,9 +50,13 @@ func (w work) header(n int, idName string) map[string][]string {
 // rawOneByOne posts each payload as a request's body.
 func rawOneByOne(w work, sluices ...*harness.Sluice) sender {
 	url := sluices[0].URL + "/v1/routes/" + w.route(0) + "/messages"
-	return inParallel(w.appendPayload, 1, singleSenders, func(ctx context.Context, _, n int, body []byte) error {
-		return postWith(ctx, url, http.Header(w.header(n, wire.HeaderID)), body)
-	})
+	type request struct {
+		header http.Header
+		body   []byte
+	}
+	return inParallel(1, singleSenders,
+		func(n, _ int) request { return request{w.header(n, wire.HeaderID), w.appendPayload(nil, n)} },
+		func(ctx context.Context, _ int, r request) error { return postWith(ctx, url, r.header, r.body) })
 }
 
 const sourceStream = "WORK"
@@ -65,32 +64,25 @@ const sourceStream = "WORK"
 // toSource publishes to a work queue. It is in memory, so that its own fsyncs do not set the pace.
 func toSource(w work, sluices ...*harness.Sluice) sender {
 	url := sluices[0].NATSURL
-	return func(ctx context.Context, first, end int) error {
-		conn, err := nats.Connect(url)
-		if err != nil {
-			return err
+	return func(first, end int) submission {
+		publish := overNATS(w, url, sourceStream)(first, end)
+		return func(ctx context.Context) error {
+			if err := withJetStream(url, func(js jetstream.JetStream) error {
+				_, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: sourceStream, Retention: jetstream.WorkQueuePolicy, Storage: jetstream.MemoryStorage})
+				return err
+			}); err != nil {
+				return err
+			}
+			return publish(ctx)
 		}
-		defer conn.Close()
-		js, err := jetstream.New(conn)
-		if err == nil {
-			_, err = js.CreateStream(ctx, jetstream.StreamConfig{Name: sourceStream, Retention: jetstream.WorkQueuePolicy, Storage: jetstream.MemoryStorage})
-		}
-		if err != nil {
-			return err
-		}
-		return overNATS(w, url, sourceStream)(ctx, first, end)
 	}
 }
 
-// base64Bulk is bulk with payload_base64. It encodes only the start of each payload afresh, so that
-// the sender takes no more of the machine than it does for JSON.
+// base64Bulk is bulk with payload_base64.
 func base64Bulk(w work, sluices ...*harness.Sluice) sender {
-	rest := base64.StdEncoding.EncodeToString(w.appendPayload(nil, 0)[numberedBytes:])
 	return overHTTP(func(b []byte, n int) []byte {
-		var start [2 * emptySize]byte
 		b = append(append(append(w.appendNames(b, n), `","content_type":"`...), rawType.Value...), `","payload_base64":"`...)
-		b = base64.StdEncoding.AppendEncode(b, w.withSize(len(start)).appendPayload(start[:0], n)[:numberedBytes])
-		return append(append(b, rest...), "\"}\n"...)
+		return append(base64.StdEncoding.AppendEncode(b, w.appendPayload(nil, n)), "\"}\n"...)
 	}, w.lines(), bulkSenders, sluices[0].URL+"/v1/messages")
 }
 

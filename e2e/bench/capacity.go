@@ -12,25 +12,23 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/sluice/sluice/e2e/internal/harness"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
 const recovery unit = "s until it sends again"
 
-// backlog gives a dispatcher, in a process of its own, far more than its rate lets out; then kills and restarts it.
-func (b *bench) backlog(w work) measurement {
-	return func(ctx context.Context) (_ figures, err error) {
-		to := newSink(w.messages)
-		defer to.close()
-		var s system
-		defer s.close(&err)
-		if err := sluice(b.apart(wire.Dispatcher), bulk, limited(100))(ctx, &s, w, to.url); err != nil {
+// backlog gives the dispatcher far more than its rate lets out; then kills and restarts its process, which is the layout's last.
+func backlog(w work, start layout) measurement {
+	return func(ctx context.Context, s *system) (figures, error) {
+		to := s.newSink(w.messages)
+		if err := sluice(start, bulk, limited(100))(ctx, s, w, to.url); err != nil {
 			return nil, err
 		}
-		if err := fill(ctx, s.api(), w); err != nil {
+		if err := fill(ctx, s.api(), w, 0); err != nil {
 			return nil, err
 		}
-		dispatcher := s.sluices[1]
+		dispatcher := s.sluices[len(s.sluices)-1]
 		loaded, err := dispatcher.Usage()
 		if err != nil {
 			return nil, err
@@ -41,7 +39,7 @@ func (b *bench) backlog(w work) measurement {
 			return nil, err
 		}
 		// A request that was written just before the kill may still be on its way in.
-		if err := sleep(ctx, 100*time.Millisecond); err != nil {
+		if err := errors.Join(s.startProfile(ctx), sleep(ctx, 100*time.Millisecond)); err != nil {
 			return nil, err
 		}
 		if _, err := to.wait(ctx, to.count().arrived+1); err != nil {
@@ -49,10 +47,10 @@ func (b *bench) backlog(w work) measurement {
 		}
 		took := time.Since(killed)
 		recovered, err := dispatcher.Usage()
-		if err != nil {
+		if err = errors.Join(err, s.stopProfile()); err != nil {
 			return nil, err
 		}
-		status, err := s.api().Route(ctx, w.route(0))
+		status, err := s.api().WaitRoute(ctx, w.route(0), func(wire.RouteStatus) bool { return true })
 		if err == nil && status.Waiting+status.Delivered != int64(w.messages) {
 			err = fmt.Errorf("of %d messages, %d wait and %d are delivered after the restart", w.messages, status.Waiting, status.Delivered)
 		}
@@ -63,21 +61,58 @@ func (b *bench) backlog(w work) measurement {
 	}
 }
 
+const idleWrites unit = "bytes written a second"
+
+// idle delivers the work, lets the process settle, and then watches it do nothing for that long.
+func idle(w work, length time.Duration) measurement {
+	const settle = 3 * time.Second
+	return func(ctx context.Context, s *system) (figures, error) {
+		to := s.newSink(w.messages)
+		if err := sluice(oneProcess, bulk, bundled)(ctx, s, w, to.url); err != nil {
+			return nil, err
+		}
+		if _, err := deliver(ctx, s.send(0, w.messages), to, w.messages); err != nil {
+			return nil, err
+		}
+		return watchIdle(ctx, s, s.api(), settle, length)
+	}
+}
+
+// watchIdle gives what a process writes to disk and what CPU it uses, after it has had time to settle.
+func watchIdle(ctx context.Context, s *system, sluice *harness.Sluice, settle, length time.Duration) (figures, error) {
+	if err := errors.Join(sleep(ctx, settle), s.startProfile(ctx)); err != nil {
+		return nil, err
+	}
+	p := inspect(sluice.PID())
+	before, err := p.IOCounters()
+	if err != nil {
+		return nil, err
+	}
+	cpu := cpuTime(p)
+	if err := sleep(ctx, length); err != nil {
+		return nil, err
+	}
+	cpu = cpuTime(p) - cpu
+	after, err := p.IOCounters()
+	if err != nil {
+		return nil, err
+	}
+	written := float64(after.DiskWriteBytes - before.DiskWriteBytes)
+	return figures{{written / length.Seconds(), idleWrites}, {100 * cpu.Seconds() / length.Seconds(), idleCPU}}, s.stopProfile()
+}
+
 const assets unit = "streams and consumers"
 
 // manyRoutes delivers the work through all its routes, and sees what they cost.
-func (b *bench) manyRoutes(w work) measurement {
-	return func(ctx context.Context) (_ figures, err error) {
-		to := newSink(w.messages)
-		defer to.close()
-		var s system
-		defer s.close(&err)
+func manyRoutes(w work) measurement {
+	return func(ctx context.Context, s *system) (figures, error) {
+		to := s.newSink(w.messages)
 		start := time.Now()
-		if err := sluice(b.oneProcess, bulk, limited(100))(ctx, &s, w, to.url); err != nil {
+		if err := sluice(oneProcess, bulk, limited(100))(ctx, s, w, to.url); err != nil {
 			return nil, err
 		}
 		ready := time.Now()
-		done, err := deliver(ctx, s.send, to, 0, w.messages)
+		done, err := deliver(ctx, s.send(0, w.messages), to, w.messages)
 		if err != nil {
 			return nil, err
 		}
@@ -104,28 +139,24 @@ const (
 // soak keeps one route at full load, while a trickle goes to another that never delivers, so that live
 // messages lie all through the logs. The stuck route's receiver hangs. Growth is the peak in the last
 // third of the time over that in the middle third.
-func (b *bench) soak(length time.Duration) measurement {
-	return func(ctx context.Context) (_ figures, err error) {
+func soak(length time.Duration) measurement {
+	return func(ctx context.Context, s *system) (figures, error) {
 		// The sender stays at most two steps ahead of the receiver: the backlog of a faster sender would rightly grow.
 		const step, trickle, reports = 50_000, 10, 20
 		w := usual(maxMessages).withRoutes(8)
 		stuck := usual(maxMessages).withPrefix("stuck")
-		to := newSink(w.messages)
-		defer to.close()
-		hole, err := newHole()
+		to := s.newSink(w.messages)
+		hole, err := s.newHole()
 		if err != nil {
 			return nil, err
 		}
-		defer hole.Close()
-		var s system
-		defer s.close(&err)
-		if err := b.oneProcess(ctx, &s, "routes:\n"+w.config(bundled, to.url)+stuck.config(single, hole.URL)); err != nil {
+		if err := oneProcess(ctx, s, "routes:\n"+w.config(bundled, to.url)+stuck.config(single, hole.URL)); err != nil {
 			return nil, err
 		}
 		var disk, memory [3]float64
 		start, sent, reported := time.Now(), 0, time.Duration(0)
 		for i := 0; time.Since(start) < length && sent+step <= w.messages; i++ {
-			if err := errors.Join(bulk(stuck, s.api())(ctx, i*trickle, (i+1)*trickle), bulk(w, s.api())(ctx, sent, sent+step)); err != nil {
+			if err := errors.Join(bulk(stuck, s.api())(i*trickle, (i+1)*trickle)(ctx), bulk(w, s.api())(sent, sent+step)(ctx)); err != nil {
 				return nil, err
 			}
 			if _, err := to.wait(ctx, sent); err != nil {

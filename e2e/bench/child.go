@@ -23,22 +23,31 @@ const childVariable = "BENCH_CHILD"
 
 const workStream, workConsumer = "WORK", "worker"
 
-// A child is a NATS server with fsync on, in a process of its own.
+// A role is what a child does.
+type role string
+
+const (
+	natsRole  role = "nats"  // a NATS server with fsync on
+	bareRole  role = "bare"  // an HTTP server that only appends and fsyncs
+	riverRole role = "river" // River's workers
+)
+
+// A child is this program as a peer, in a process of its own.
 type child struct {
+	Role        role
 	Dir, Listen string
-	// Cluster is where it listens for the other servers, and Routes where they all do.
+	// Cluster is where a NATS server listens for the others, and Routes where they all do.
 	Cluster string
 	Routes  []string
-	// Receiver, if set, is where a worker in the same process posts each message.
+	// Database is River's connection string.
+	Database string
+	// Receiver, if set, is where a worker in the process posts each message.
 	Receiver string
 }
 
 func (s *system) launchChild(c child) (*harness.Process, error) {
 	self, err := os.Executable()
 	if err != nil {
-		return nil, err
-	}
-	if c.Dir, err = s.tempDir(); err != nil {
 		return nil, err
 	}
 	spec, err := json.Marshal(c)
@@ -62,10 +71,14 @@ func startCluster(s *system) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		nodes[i], urls, routes = child{Listen: listen, Cluster: cluster}, append(urls, "nats://"+listen), append(routes, "nats://"+cluster)
+		nodes[i], urls, routes = child{Role: natsRole, Listen: listen, Cluster: cluster}, append(urls, "nats://"+listen), append(routes, "nats://"+cluster)
 	}
 	for _, node := range nodes {
-		node.Routes = routes
+		dir, err := s.tempDir()
+		if err != nil {
+			return "", err
+		}
+		node.Dir, node.Routes = dir, routes
 		if _, err := s.launchChild(node); err != nil {
 			return "", err
 		}
@@ -78,6 +91,16 @@ func runChild(ctx context.Context, spec string) error {
 	if err := json.Unmarshal([]byte(spec), &c); err != nil {
 		return err
 	}
+	switch c.Role {
+	case bareRole:
+		return runBare(c)
+	case riverRole:
+		return runRiver(ctx, c)
+	}
+	return runNATS(ctx, c)
+}
+
+func runNATS(ctx context.Context, c child) error {
 	listen := netip.MustParseAddrPort(c.Listen)
 	options := &server.Options{
 		ServerName: "n" + strings.NewReplacer(".", "-", ":", "-").Replace(c.Listen), Host: listen.Addr().String(), Port: int(listen.Port()),

@@ -17,7 +17,7 @@ var benchmarkLine = regexp.MustCompile(`([\d.]+) ns/op\s+\d+ B/op\s+(\d+) allocs
 
 // putTake runs one case of delayq's own Go benchmark.
 func putTake(name string) measurement {
-	return func(ctx context.Context) (figures, error) {
+	return func(ctx context.Context, _ *system) (figures, error) {
 		out, err := exec.CommandContext(ctx, "go", "test", "-run", "^$", "-bench", "^BenchmarkPutTake$/^"+name+"$", "-benchtime", "1000000x",
 			"github.com/sluice/sluice/pkg/delayq").CombinedOutput()
 		if err != nil {

@@ -24,13 +24,13 @@ func historyRows(b *bench) (rows []row) {
 		without.route += "history: false,"
 		rows = append(rows, row{
 			"history-" + name, what + ", against history: false",
-			b.sluiceTrial(what, w, in, out), b.sluiceTrial(what+", no history", w, in, without), perSecond, atLeast(0.9),
+			sluiceTrial(what, w, in, out), sluiceTrial(what+", no history", w, in, without), perSecond, atLeast(0.9),
 		})
 	}
-	cost("bundles", "Bulk HTTP in, bundles out", usual(b.count(1_000_000)), bulk, bundled)
+	cost("bundles", "Bulk HTTP in, bundles out", usual(b.count(600_000)), bulk, bundled)
 	cost("singles", "Bulk HTTP in, one a request out", usual(b.count(50_000)), bulk, single)
 	cost("nats-in", "NATS in, bundles out", usual(b.count(100_000)), published, bundled)
-	cost("one-in", "One a request in, bundles out", usual(b.count(50_000)), oneByOne, bundled)
+	cost("one-in", "One a request in, bundles out", usual(b.count(50_000)), oneByOne(singleSenders), bundled)
 
 	// One message a request, and ten a recipient, make many entries and many keys.
 	size, rate := max(b.count(10_000_000), 1000), max(b.count(500), 20)
@@ -90,35 +90,33 @@ func find(ctx context.Context, api harness.API, query string, least int) (entrie
 // There is one shard, so that every search has all of history to get through, and shares it with the sending.
 func (b *bench) search(w work, liveRate int) measurement {
 	liveBefore, maxLive := 4*liveRate, 600*liveRate
-	return func(ctx context.Context) (_ figures, err error) {
+	return func(ctx context.Context, s *system) (figures, error) {
 		quiet, live := usual(quietMessages).withPrefix("quiet"), usual(maxLive).withPrefix("live")
-		to, quietTo := newSink(w.messages), newSink(quiet.messages)
-		defer to.close()
-		defer quietTo.close()
-		liveTo, err := newTimedSink(live.messages)
+		to, quietTo := s.newSink(w.messages), s.newSink(quiet.messages)
+		liveTo, err := s.newTimedSink(live.messages)
 		if err != nil {
 			return nil, err
 		}
-		defer liveTo.close()
-		var s system
-		defer s.close(&err)
-		roomy := *b
-		roomy.serveArgs = append([]string{"--shards", "1", "--max-store", fmt.Sprint(1024+w.messages*storePerMessage>>20, "MiB")}, b.serveArgs...)
-		if err := roomy.oneProcess(ctx, &s, "routes:\n"+w.config(single, to.url)+quiet.config(single, quietTo.url)+live.config(single, liveTo.url)); err != nil {
+		s.serveArgs = append([]string{"--shards", "1", "--max-store", fmt.Sprint(1024+w.messages*storePerMessage>>20, "MiB")}, s.serveArgs...)
+		if err := oneProcess(ctx, s, "routes:\n"+w.config(single, to.url)+quiet.config(single, quietTo.url)+live.config(single, liveTo.url)); err != nil {
 			return nil, err
 		}
-		if _, err := deliver(ctx, bulk(quiet, s.api()), quietTo, 0, quiet.messages); err != nil {
+		if _, err := deliver(ctx, bulk(quiet, s.api())(0, quiet.messages), quietTo, quiet.messages); err != nil {
 			return nil, err
 		}
 		const part = 200_000 // keeps the backlog, and so the memory and the disk, small
 		for first := 0; first < w.messages; first += part {
-			if _, err := deliver(ctx, bulk(w, s.api()), to, first, min(first+part, w.messages)); err != nil {
+			end := min(first+part, w.messages)
+			if _, err := deliver(ctx, bulk(w, s.api())(first, end), to, end); err != nil {
 				return nil, err
 			}
 		}
 
 		before, err := sendSteadily(ctx, s.api(), live, liveTo, liveRate, 0, func(n int) bool { return n < liveBefore })
 		if err != nil {
+			return nil, err
+		}
+		if err := s.startProfile(ctx); err != nil {
 			return nil, err
 		}
 		var got figures

@@ -27,26 +27,26 @@ func (l list) firstPage() unit { return unit("ms for a page of " + l.field) }
 func (l list) eachItem() unit  { return unit("µs each for all " + l.field) }
 
 // lists times reading so many tickets and dead letters, and a tenth as many routes.
-func (b *bench) lists(size int) measurement {
-	return func(ctx context.Context) (got figures, err error) {
+func lists(size int) measurement {
+	return func(ctx context.Context, s *system) (got figures, err error) {
 		// A template that names a field which no payload has makes dead letters with no request. A receiver that
 		// refused them all would open the circuit breaker.
 		unfit := shape{http: `json: {text: "{{.payload.absent}}"},`}
-		to := newSink(size)
-		defer to.close()
+		to := s.newSink(size)
 		w, routes := usual(size), size/10+1
-		var s system
-		defer s.close(&err)
-		if err := b.oneProcess(ctx, &s, policies+"routes:\n"+w.withRoutes(routes).config(unfit, to.url)); err != nil {
+		if err := oneProcess(ctx, s, policies+"routes:\n"+w.withRoutes(routes).config(unfit, to.url)); err != nil {
 			return nil, err
 		}
-		if err := openTickets(ctx, s.api(), w.appendOpen, 0, size); err != nil {
+		if err := openTickets(s.api(), w.appendOpen, 0, size)(ctx); err != nil {
 			return nil, err
 		}
-		if err := fill(ctx, s.api(), w); err != nil {
+		if err := fill(ctx, s.api(), w, 0); err != nil {
 			return nil, err
 		}
 		if _, err := s.api().WaitRoute(ctx, w.route(0), func(r wire.RouteStatus) bool { return r.Dead == int64(size) }); err != nil {
+			return nil, err
+		}
+		if err := s.startProfile(ctx); err != nil {
 			return nil, err
 		}
 		sizes := map[list]int{ticketList: size, deadList: size, routeList: routes}

@@ -19,17 +19,14 @@ const (
 )
 
 // move exports a backlog from an embedded store, imports it into one with more shards, and finds it all there.
-func (b *bench) move(w work) measurement {
-	return func(ctx context.Context) (got figures, err error) {
-		to := newSink(w.messages)
-		defer to.close()
-		var s system
-		defer s.close(&err)
-		if err := sluice(b.oneProcess, bulk, single)(ctx, &s, w, to.url); err != nil {
+func move(w work) measurement {
+	return func(ctx context.Context, s *system) (got figures, err error) {
+		to := s.newSink(w.messages)
+		if err := sluice(oneProcess, bulk, single)(ctx, s, w, to.url); err != nil {
 			return nil, err
 		}
 		server := s.api()
-		if err := fillPaused(ctx, server, w); err != nil {
+		if err := fillPaused(ctx, server, w, 0); err != nil {
 			return nil, err
 		}
 		if err := server.Stop(); err != nil {
@@ -44,7 +41,7 @@ func (b *bench) move(w work) measurement {
 			{[]string{"import", "--data", moved, "--shards", "8", file}, importSeconds, importMB},
 		} {
 			start := time.Now()
-			peak, err := runToEnd(ctx, server.CLI(step.args...))
+			peak, err := runToEnd(ctx, s.command(step.args...))
 			if err != nil {
 				return nil, err
 			}

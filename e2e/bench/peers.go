@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"strconv"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluice/sluice/e2e/internal/harness"
@@ -24,8 +23,20 @@ type contender func(ctx context.Context, s *system, w work, receiver string) err
 // An inlet is a way of sending to Sluice.
 type inlet func(w work, sluices ...*harness.Sluice) sender
 
-func oneByOne(w work, sluices ...*harness.Sluice) sender {
-	return overHTTP(w.appendMessage, 1, singleSenders, sluices[0].URL+"/v1/messages")
+// bulk sends the work as JSON lines, to every Sluice that is given.
+func bulk(w work, sluices ...*harness.Sluice) sender {
+	var urls []string
+	for _, s := range sluices {
+		urls = append(urls, s.URL+"/v1/messages")
+	}
+	return overHTTP(w.appendMessage, w.lines(), bulkSenders, urls...)
+}
+
+// oneByOne has so many callers each POST one message, and wait.
+func oneByOne(callers int) inlet {
+	return func(w work, sluices ...*harness.Sluice) sender {
+		return overHTTP(w.appendMessage, 1, callers, sluices[0].URL+"/v1/messages")
+	}
 }
 
 func published(w work, sluices ...*harness.Sluice) sender {
@@ -40,12 +51,6 @@ func sluice(start layout, in inlet, out shape) contender {
 		s.send = in(w, s.sluices...)
 		return nil
 	}
-}
-
-// direct has the senders post each payload straight to the receiver.
-func direct(_ context.Context, s *system, w work, receiver string) error {
-	s.send = overHTTP(w.appendPayload, 1, singleSenders, receiver)
-	return nil
 }
 
 // benthosTrial measures Benthos, with bundles of that size.
@@ -84,14 +89,16 @@ func (b *bench) benthosContender(bundle int, configFor func(receiver string) []b
 			return err
 		}
 		s.send = overHTTP(w.appendMessage, lines, bulkSenders, "http://"+address+"/messages")
-		return p.Await(ctx, func() error {
-			conn, err := net.Dial("tcp", address)
-			if err != nil {
-				return err
-			}
-			return conn.Close()
-		})
+		return p.Await(ctx, func() error { return dial(address) })
 	}
+}
+
+func dial(address string) error {
+	conn, err := net.Dial("tcp", address)
+	if err != nil {
+		return err
+	}
+	return conn.Close()
 }
 
 // worker is the plain way to use JetStream: a stream message for each, a consumer, a POST and an ack.
@@ -101,7 +108,11 @@ func worker(ctx context.Context, s *system, w work, receiver string) error {
 	if err != nil {
 		return err
 	}
-	p, err := s.launchChild(child{Listen: address, Receiver: receiver})
+	dir, err := s.tempDir()
+	if err != nil {
+		return err
+	}
+	p, err := s.launchChild(child{Role: natsRole, Dir: dir, Listen: address, Receiver: receiver})
 	if err != nil {
 		return err
 	}
@@ -112,30 +123,4 @@ func worker(ctx context.Context, s *system, w work, receiver string) error {
 			return err
 		})
 	})
-}
-
-func withJetStream(url string, use func(jetstream.JetStream) error) error {
-	conn, err := nats.Connect(url)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	js, err := jetstream.New(conn)
-	if err != nil {
-		return err
-	}
-	return use(js)
-}
-
-func (s *system) launch(p *harness.Process) error {
-	s.processes = append(s.processes, p)
-	return p.Launch()
-}
-
-func (s *system) tempDir() (string, error) {
-	dir, err := os.MkdirTemp("", "sluice-bench-")
-	if err == nil {
-		s.cleanups = append(s.cleanups, func() { os.RemoveAll(dir) })
-	}
-	return dir, err
 }

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"html"
 	"io"
+	"math"
 	"os"
 	"runtime"
 	"slices"
+	"strings"
 	"text/tabwriter"
 
 	"github.com/shirou/gopsutil/v4/cpu"
@@ -60,60 +62,78 @@ func printList(w io.Writer, rows []row) error {
 	return table.Flush()
 }
 
+// withRange is a value, followed by the least and the most of its rounds if those differ.
+func withRange(value float64, rounds []float64) string {
+	least, most := number(slices.Min(rounds)), number(slices.Max(rounds))
+	if least == most {
+		return number(value)
+	}
+	return fmt.Sprintf("%s (%s–%s)", number(value), least, most)
+}
+
+func (t *trial) summary(u unit) string { return withRange(t.median(u), t.values(u)) }
+
+// printReport gives each figure's median and range: first by trial, and then by row.
 func printReport(w io.Writer, trials []*trial, rows []row) error {
 	table := newTable(w)
-	fmt.Fprintln(table, "\nTRIAL\tMEDIAN\tRANGE\tALSO")
+	fmt.Fprintln(table, "\nTRIAL\tMEDIAN (RANGE)\tALSO")
 	for _, t := range inTurn(trials, 0) {
 		if why := t.absence(); why != "" {
-			fmt.Fprintf(table, "%s\t\t\t%s\n", t.name, why)
+			fmt.Fprintf(table, "%s\t\t%s\n", t.name, why)
 			continue
 		}
-		medians := slices.Clone(t.results[0])
-		for i := range medians {
-			medians[i].value = t.median(medians[i].unit)
+		var parts []string
+		for _, f := range t.results[0] {
+			parts = append(parts, t.summary(f.unit)+" "+string(f.unit))
 		}
-		runs := t.values(medians[0].unit)
-		fmt.Fprintf(table, "%s\t%s\t%s to %s\t%s\n", t.name, medians[:1], number(slices.Min(runs)), number(slices.Max(runs)), medians[1:])
+		fmt.Fprintf(table, "%s\t%s\t%s\n", t.name, parts[0], strings.Join(parts[1:], "; "))
 	}
-	fmt.Fprintln(table, "\nROW\tWORK\tRESULT\tTARGET\t")
+	fmt.Fprintln(table, "\nROW\tWORK\tRESULT (RANGE)\tµS OF CPU EACH\tTARGET\t")
 	for _, r := range rows {
 		if why := r.absence(); why != "" {
-			fmt.Fprintf(table, "%s\t%s\t\t%s\t%s\n", r.name, r.label, r.target, why)
+			fmt.Fprintf(table, "%s\t%s\t\t\t%s\t%s\n", r.name, r.label, r.target, why)
 			continue
 		}
-		result := number(r.value()) + " " + string(r.unit)
+		in := r.unit
 		if r.over != nil {
-			result = number(r.value()) + " times"
+			in = "times"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", r.name, r.label, result, r.target, r.target.verdict(r.value()))
+		var cpu []string
+		for _, t := range []*trial{r.of, r.over} {
+			if t != nil && !math.IsNaN(t.median(cpuEach)) {
+				cpu = append(cpu, number(t.median(cpuEach)))
+			}
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s %s\t%s\t%s\t%s\n", r.name, r.label, withRange(r.value(), r.rounds()), in,
+			strings.Join(cpu, " against "), r.target, r.target.verdict(r.value()))
 	}
 	return table.Flush()
 }
 
-// chart draws the rows that are ratios, each as a pair of bars on a scale of its own.
+// chart draws the rows that compare two rates, each as a pair of bars on a scale of its own.
 func chart(rows []row) []byte {
-	const width, margin, longest, rowHeight, barHeight = 860, 16, 420, 72, 16
-	rows = slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return r.over == nil || r.absence() != "" })
+	const width, margin, barsAt, longest, rowHeight, barHeight = 900, 16, 440, 260, 42, 14
+	rows = slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return r.over == nil || r.unit != perSecond || r.absence() != "" })
 	var svg bytes.Buffer
-	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" font-family="sans-serif" font-size="13" fill="#1f2328">`+"\n",
+	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" font-family="sans-serif" font-size="12" fill="#1f2328">`+"\n",
 		width, margin+len(rows)*rowHeight)
-	svg.WriteString(`<title>Benchmark ratios</title><rect width="100%" height="100%" fill="#fff"/>` + "\n")
+	svg.WriteString(`<title>Messages a second</title><rect width="100%" height="100%" fill="#fff"/>` + "\n")
 	for i, r := range rows {
 		top := margin + i*rowHeight
-		heading := fmt.Sprintf("%s: %s times", r.label, number(r.value()))
+		result := withRange(r.value(), r.rounds()) + " times"
 		if r.target.set {
-			heading += fmt.Sprintf(" (target: %s)", r.target)
+			result += "; the goal is " + number(r.target.bound)
 		}
-		fmt.Fprintf(&svg, `<text x="%d" y="%d" font-weight="bold">%s</text>`+"\n", margin, top+12, html.EscapeString(heading))
+		fmt.Fprintf(&svg, `<text x="%d" y="%d">%s</text><text x="%[1]d" y="%[4]d" font-weight="bold">%s</text>`+"\n",
+			margin, top+11, html.EscapeString(r.label), top+27, result)
 		most := max(r.of.median(r.unit), r.over.median(r.unit))
 		bar := func(t *trial, y int, colour string) {
 			length := longest * t.median(r.unit) / most
 			fmt.Fprintf(&svg, `<rect x="%d" y="%d" width="%.1f" height="%d" fill="%s"/><text x="%.1f" y="%d">%s</text>`+"\n",
-				margin, y, length, barHeight, colour, margin+length+6, y+13,
-				html.EscapeString(fmt.Sprintf("%s: %s", t.name, figures{{t.median(r.unit), r.unit}})))
+				barsAt, y, length, barHeight, colour, barsAt+length+6, y+11, figures{{t.median(r.unit), r.unit}})
 		}
-		bar(r.of, top+20, "#0969da")
-		bar(r.over, top+22+barHeight, "#afb8c1")
+		bar(r.of, top, "#0969da")
+		bar(r.over, top+2+barHeight, "#afb8c1")
 	}
 	svg.WriteString("</svg>\n")
 	return svg.Bytes()

@@ -69,78 +69,99 @@ func sleep(ctx context.Context, d time.Duration) error {
 	}
 }
 
-// A sender submits the items numbered from first up to, but not including, end, and returns once all are accepted.
-type sender func(ctx context.Context, first, end int) error
+// A sender makes the items numbered from first up to, but not including, end. That is kept apart from
+// submitting them, so that it can be done before the clock starts.
+type sender func(first, end int) submission
+
+// A submission submits items that are already made, and returns once all are accepted.
+type submission func(context.Context) error
+
+// inParallel makes a request of each so many items, and has that many senders submit them.
+func inParallel[R any](items, senders int, request func(first, end int) R, submit func(ctx context.Context, sender int, request R) error) sender {
+	return func(first, end int) submission {
+		var requests []R
+		for n := first; n < end; n += items {
+			requests = append(requests, request(n, min(n+items, end)))
+		}
+		return func(ctx context.Context) error {
+			group, ctx := errgroup.WithContext(ctx)
+			var taken atomic.Int64
+			for i := range senders {
+				group.Go(func() error {
+					for next := taken.Add(1); next <= int64(len(requests)); next = taken.Add(1) {
+						if err := submit(ctx, i, requests[next-1]); err != nil {
+							return err
+						}
+					}
+					return nil
+				})
+			}
+			return group.Wait()
+		}
+	}
+}
 
 // overHTTP posts the items, so many lines a request, taking turns among urls.
 func overHTTP(item func([]byte, int) []byte, lines, senders int, urls ...string) sender {
-	return inParallel(item, lines, senders, func(ctx context.Context, sender, _ int, body []byte) error {
-		// Benthos would take what follows a last newline for one more message.
-		return post(ctx, urls[sender%len(urls)], bytes.TrimSuffix(body, []byte("\n")))
-	})
-}
-
-// inParallel has that many senders submit bodies of so many items. first is the number of a body's first item.
-func inParallel(item func([]byte, int) []byte, lines, senders int, submit func(ctx context.Context, sender, first int, body []byte) error) sender {
-	return func(ctx context.Context, first, end int) error {
-		group, ctx := errgroup.WithContext(ctx)
-		var taken atomic.Int64
-		for i := range senders {
-			group.Go(func() error {
-				var body []byte
-				for {
-					from := first + int(taken.Add(1)-1)*lines
-					if from >= end {
-						return nil
-					}
-					body = body[:0]
-					for n := from; n < min(from+lines, end); n++ {
-						body = item(body, n)
-					}
-					if err := submit(ctx, i, from, body); err != nil {
-						return err
-					}
-				}
-			})
+	var buffer []byte
+	body := func(first, end int) []byte {
+		buffer = buffer[:0]
+		for n := first; n < end; n++ {
+			buffer = item(buffer, n)
 		}
-		return group.Wait()
+		// Benthos would take what follows a last newline for one more message.
+		return bytes.Clone(bytes.TrimSuffix(buffer, []byte("\n")))
 	}
+	return inParallel(lines, senders, body, func(ctx context.Context, sender int, body []byte) error {
+		return post(ctx, urls[sender%len(urls)], body)
+	})
 }
 
 // overNATS makes a stock JetStream publish of each message.
 func overNATS(w work, url, subject string) sender {
-	return func(ctx context.Context, first, end int) error {
-		conn, err := nats.Connect(url)
-		if err != nil {
-			return err
+	return func(first, end int) submission {
+		var messages []*nats.Msg
+		for n := first; n < end; n++ {
+			messages = append(messages, &nats.Msg{Subject: subject, Header: w.header(n, jetstream.MsgIDHeader), Data: w.appendPayload(nil, n)})
 		}
-		defer conn.Close()
-		js, err := jetstream.New(conn, jetstream.WithPublishAsyncTimeout(stallTimeout))
-		if err != nil {
-			return err
+		return func(ctx context.Context) error {
+			return withJetStream(url, func(js jetstream.JetStream) error { return publishAll(ctx, js, messages) })
 		}
-		var window [natsWindow]jetstream.PubAckFuture
-		var payloads [natsWindow][]byte
-		for n := first; n < end+natsWindow; n++ {
-			slot := n % natsWindow
-			if reply := window[slot]; reply != nil {
-				select {
-				case <-reply.Ok():
-				case err := <-reply.Err():
-					return err
-				case <-ctx.Done():
-					return context.Cause(ctx)
-				}
+	}
+}
+
+// publishAll keeps natsWindow publishes awaiting their replies.
+func publishAll(ctx context.Context, js jetstream.JetStream, messages []*nats.Msg) (err error) {
+	var window [natsWindow]jetstream.PubAckFuture
+	for n := range len(messages) + natsWindow {
+		slot := n % natsWindow
+		if reply := window[slot]; reply != nil {
+			select {
+			case <-reply.Ok():
+			case err := <-reply.Err():
+				return err
+			case <-ctx.Done():
+				return context.Cause(ctx)
 			}
-			if n >= end {
-				continue
-			}
-			payloads[slot] = w.appendPayload(payloads[slot][:0], n)
-			header := w.header(n, jetstream.MsgIDHeader)
-			if window[slot], err = js.PublishMsgAsync(&nats.Msg{Subject: subject, Header: header, Data: payloads[slot]}); err != nil {
+		}
+		if n < len(messages) {
+			if window[slot], err = js.PublishMsgAsync(messages[n]); err != nil {
 				return err
 			}
 		}
-		return nil
 	}
+	return nil
+}
+
+func withJetStream(url string, use func(jetstream.JetStream) error) error {
+	conn, err := nats.Connect(url)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	js, err := jetstream.New(conn, jetstream.WithPublishAsyncTimeout(stallTimeout))
+	if err != nil {
+		return err
+	}
+	return use(js)
 }

@@ -19,7 +19,6 @@ const stallTimeout = time.Minute
 // A sink is the receiver of every peer. It checks each message off by its number, and does little else.
 type sink struct {
 	url     string
-	server  *http.Server
 	buffers sync.Pool
 	// subscribers is how many copies of each message are due, at the paths /0, /1 and so on; or 0 for one, at any path.
 	subscribers int
@@ -41,27 +40,46 @@ func makeSink(messages int) *sink {
 	return &sink{seen: make([]uint64, messages/64+1), buffers: sync.Pool{New: func() any { return new(bytes.Buffer) }}}
 }
 
-// newSink is a plain net/http server, so that posting directly to it is as fast as Go makes it.
-func newSink(messages int) *sink { return newFanOutSink(messages, 0) }
+// newSink is a plain net/http server.
+func (s *system) newSink(messages int) *sink { return s.newFanOutSink(messages, 0) }
 
 // newFanOutSink checks off each subscriber's copy as a message of its own.
-func newFanOutSink(messages, subscribers int) *sink {
-	s := makeSink(messages * max(subscribers, 1))
-	s.subscribers = subscribers
-	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { s.receive(r, time.Now()) }))
-	s.server, s.url = server.Config, server.URL
-	return s
+func (s *system) newFanOutSink(messages, subscribers int) *sink {
+	to := makeSink(messages * max(subscribers, 1))
+	to.subscribers = subscribers
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { to.receive(r, time.Now()) }))
+	to.url = server.URL
+	s.onClose(server.Close)
+	return to
 }
 
 // newTimedSink also keeps when each message arrived.
-func newTimedSink(messages int) (s *sink, err error) {
-	s = makeSink(messages)
-	s.times = make([]int64, messages)
-	s.server, s.url, err = harness.ServeStamped(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { s.receive(r, harness.ArrivedAt(r)) }))
-	return s, err
+func (s *system) newTimedSink(messages int) (*sink, error) {
+	to := makeSink(messages)
+	to.times = make([]int64, messages)
+	server, url, err := harness.ServeStamped(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { to.receive(r, harness.ArrivedAt(r)) }))
+	if err != nil {
+		return nil, err
+	}
+	to.url = url
+	s.onClose(func() { server.Close() })
+	return to, nil
 }
 
-func (s *sink) close() { s.server.Close() }
+// newReceiver keeps whole requests, and gives each that answer.
+func (s *system) newReceiver(answer harness.Answer) (*harness.Receiver, error) {
+	r, err := harness.NewReceiver()
+	if err == nil {
+		r.Script(func(harness.Request) harness.Answer { return answer })
+		s.onClose(r.Close)
+	}
+	return r, err
+}
+
+// newHole starts a receiver that never answers.
+func (s *system) newHole() (*harness.Receiver, error) {
+	return s.newReceiver(harness.Answer{Hold: make(chan struct{})})
+}
 
 func (s *sink) receive(r *http.Request, at time.Time) {
 	buffer := s.buffers.Get().(*bytes.Buffer)

@@ -2,49 +2,122 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"time"
+
+	"github.com/sluice/sluice/pkg/wire"
 )
 
-func (b *bench) sluiceTrial(name string, w work, in inlet, out shape) *trial {
-	return &trial{name: name, run: throughput(w, sluice(b.oneProcess, in, out))}
+func sluiceTrial(name string, w work, in inlet, out shape) *trial {
+	return &trial{name: name, run: throughput(w, sluice(oneProcess, in, out))}
 }
 
 func (b *bench) bundlesTrial() *trial {
-	return b.sluiceTrial("Sluice, bundles", usual(b.count(1_000_000)), bulk, bundled)
+	return sluiceTrial("Sluice, string 256 B", usual(b.count(600_000)), bulk, bundled)
 }
 
 func (b *bench) singlesTrial() *trial {
-	return b.sluiceTrial("Sluice, one a request", usual(b.count(50_000)), bulk, single)
+	return sluiceTrial("Sluice, one a request", usual(b.count(60_000)), bulk, single)
 }
 
-// quickRows hold Sluice against its peers, on the usual work.
-func quickRows(b *bench) []row {
+func mainRows(b *bench) []row { return slices.Concat(peerRows(b), drainRows(b), timingRows(b)) }
+
+// peerRows hold Sluice against its peers. Both sides get the same messages, but for River and
+// the JetStream worker, which get only as many of them as they deliver in a few seconds.
+func peerRows(b *bench) []row {
+	bundles, singles := b.bundlesTrial(), b.singlesTrial()
+	rows := []row{{
+		"string-256", "Bundles of string 256 B, against Benthos",
+		bundles, b.benthosTrial("Benthos, string 256 B", usual(b.count(600_000)), 100), perSecond, atLeast(2.5),
+	}}
+	for _, p := range []struct {
+		name, what string
+		work       work
+		goal       float64
+	}{
+		{"string-4k", "string 4 KiB", usual(b.count(100_000)).withSize(4 << 10), 2},
+		{"string-256k", "string 256 KiB", usual(b.count(2_000)).withSize(256 << 10), 2},
+		{"json-256", "varied JSON 256 B", varied(b.count(400_000), 256), 6},
+		{"json-1k", "varied JSON 1 KiB", varied(b.count(160_000), 1<<10), 8},
+		{"json-4k", "varied JSON 4 KiB", varied(b.count(60_000), 4<<10), 6},
+		{"json-256k", "varied JSON 256 KiB", varied(b.count(1_000), 256<<10), 6},
+	} {
+		rows = append(rows, row{
+			p.name, "Bundles of " + p.what + ", against Benthos",
+			sluiceTrial("Sluice, "+p.what, p.work, bulk, bundled), b.benthosTrial("Benthos, "+p.what, p.work, 100), perSecond, atLeast(p.goal),
+		})
+	}
 	var (
-		bundles        = b.bundlesTrial()
-		singles        = b.singlesTrial()
-		natsIn         = b.sluiceTrial("Sluice, NATS in", usual(b.count(100_000)), published, bundled)
-		singlesIn      = b.sluiceTrial("Sluice, one a request in", usual(b.count(50_000)), oneByOne, bundled)
-		benthosBundles = b.benthosTrial("Benthos, bundles", usual(b.count(1_000_000)), 100)
-		benthosSingles = b.benthosTrial("Benthos, one a request", usual(b.count(50_000)), 1)
-		jetStream      = &trial{name: "JetStream worker", peer: true, run: throughput(usual(b.count(5_000)), worker)}
-		directly       = &trial{name: "Posting directly", peer: true, run: throughput(usual(b.count(50_000)), direct)}
-		tickets        = &trial{name: "Sluice, opening tickets", run: b.opening(usual(b.count(200_000)))}
-		busy           = &trial{name: "Latency at 500/s", run: b.latency(500, b.span(4*time.Second, time.Second), work{})}
-		idle           = &trial{name: "Latency when idle", once: true, run: b.latency(20, b.span(4*time.Second, time.Second), work{})}
-		queue          = &trial{name: "delayq", library: true, run: putTake("Queue")}
-		heap           = &trial{name: "container/heap", peer: true, run: putTake("container-heap")}
+		benthos   = b.benthosTrial("Benthos, one a request", usual(b.count(60_000)), 1)
+		river     = &trial{name: "River", peer: true, run: throughput(usual(b.count(20_000)), riverOnPostgres), skipped: postgresAbsence()}
+		posts     = usual(b.count(40_000))
+		oneIn     = sluiceTrial("Sluice, 64 posting one each", posts, oneByOne(singleSenders), bundled)
+		bare      = &trial{name: "Bare server", peer: true, run: bareServer(posts)}
+		natsIn    = sluiceTrial("Sluice, NATS in", usual(b.count(150_000)), published, bundled)
+		jetStream = &trial{name: "JetStream worker", peer: true, run: throughput(usual(b.count(10_000)), worker)}
+		tickets   = &trial{name: "Sluice, opening tickets", run: opening(usual(b.count(300_000)))}
+	)
+	return append(rows,
+		row{"singles", "One message a request out, against Benthos", singles, benthos, perSecond, atLeast(1.8)},
+		row{"river", "One message a request out, against River on PostgreSQL", singles, river, perSecond, target{}},
+		row{"one-in", "One message a POST in, against a bare server that fsyncs", oneIn, bare, perSecond, atLeast(0.8)},
+		row{"nats-in", "NATS in, against a JetStream worker", natsIn, jetStream, perSecond, atLeast(18)},
+		row{"tickets", "Opening tickets in bulk, against bundled messages", tickets, bundles, perSecond, atLeast(0.5)},
+	)
+}
+
+// drainRows show whether a long backlog leaves as quickly as a short one.
+func drainRows(b *bench) []row {
+	million := b.count(1_000_000)
+	var (
+		// One drain of 100,000 is too short to time, so there are ten.
+		short = &trial{name: "Draining 100,000", run: drain(usual(b.count(100_000)).withDestinations(b.count(100)), 10)}
+		wide  = &trial{name: "Draining a million to 1,000", run: drain(usual(million).withDestinations(b.count(1_000)), 1)}
+		wider = &trial{name: "Draining a million to 10,000", run: drain(usual(million).withDestinations(b.count(10_000)), 1)}
+	)
+	return []row{
+		{"drain-1k", "Draining a million to 1,000 destinations, against 100,000 to 100", wide, short, perSecond, atLeast(0.7)},
+		{"drain-10k", "Draining a million to 10,000 destinations, against 100,000 to 100", wider, short, perSecond, atLeast(0.35)},
+		{"drain-fair", "Draining a million to 1,000 destinations; a fair order gives 10", wide, nil, firstTurn, target{}},
+	}
+}
+
+// storeRows show what the store costs: on a cluster, when it is full, and when it is idle.
+// The cluster's goals are for a baseline of store format 1.
+func storeRows(b *bench) []row {
+	cluster := func(name, what string, w work, goal float64) row {
+		t := &trial{name: "Three NATS servers, " + what, run: throughput(w, sluice(onCluster, bulk, bundled))}
+		return row{name, t.name + ", against the baseline", t, t.onBaseline(), perSecond, atLeast(goal)}
+	}
+	var (
+		waiting  = usual(b.count(1_000_000)).withDestinations(b.count(1_000_000))
+		alone    = &trial{name: "A million waiting in a dispatcher", run: backlog(waiting, apart(wire.Dispatcher))}
+		embedded = &trial{name: "A million waiting in one process", run: backlog(waiting, oneProcess)}
+		resting  = &trial{name: "Idle", run: idle(usual(1000), b.span(10*time.Second, 2*time.Second))}
+	)
+	return []row{
+		cluster("cluster-256", "varied JSON 256 B", varied(b.count(250_000), 256), 1.8),
+		cluster("cluster-4k", "varied JSON 4 KiB", varied(b.count(30_000), 4<<10), 2.2),
+		{"backlog-memory", "The dispatcher, with a million waiting for a million recipients", alone, nil, peakMB, atMost(300)},
+		{"backlog-recovery", "That dispatcher, after kill -9", alone, nil, recovery, atMost(3)},
+		{"backlog-restart", "One process with its NATS and that backlog, after kill -9", embedded, nil, recovery, atMost(3)},
+		{"idle-writes", "One process with its NATS, idle", resting, nil, idleWrites, atMost(0)},
+		{"idle-cpu", "One process with its NATS, idle", resting, nil, idleCPU, target{}},
+	}
+}
+
+// timingRows hold latency and pacing to their targets.
+func timingRows(b *bench) []row {
+	var (
+		busy  = &trial{name: "Latency at 500/s", run: latency(500, b.span(4*time.Second, time.Second), work{})}
+		quiet = &trial{name: "Latency when idle", once: true, run: latency(20, b.span(4*time.Second, time.Second), work{})}
+		queue = &trial{name: "delayq", library: true, run: putTake("Queue")}
+		heap  = &trial{name: "container/heap", peer: true, run: putTake("container-heap")}
 	)
 	rows := []row{
-		{"bundles-benthos", "Bulk HTTP in, bundles out, against Benthos", bundles, benthosBundles, perSecond, atLeast(2)},
-		{"bundles-worker", "Bulk HTTP in, bundles out, against a JetStream worker", bundles, jetStream, perSecond, atLeast(30)},
-		{"singles-benthos", "Bulk HTTP in, one a request out, against Benthos", singles, benthosSingles, perSecond, atLeast(1)},
-		{"singles-direct", "Bulk HTTP in, one a request out, against posting directly", singles, directly, perSecond, atLeast(0.6)},
-		{"nats-in", "NATS in, bundles out, against a JetStream worker", natsIn, jetStream, perSecond, atLeast(15)},
-		{"one-in", "One a request in, bundles out, against posting directly", singlesIn, directly, perSecond, atLeast(0.5)},
-		{"tickets", "Opening tickets in bulk, against bundled messages", tickets, bundles, perSecond, atLeast(0.5)},
 		{"latency-p50", "POST to receiver at 500 a second", busy, nil, p50, atMost(4)},
 		{"latency-p99", "POST to receiver at 500 a second", busy, nil, p99, atMost(15)},
-		{"latency-idle", "POST to receiver when idle", idle, nil, p50, atMost(5)},
+		{"latency-idle", "POST to receiver when idle", quiet, nil, p50, atMost(5)},
 	}
 	pacing := func(name, label string, run measurement) {
 		t := &trial{name: label, once: true, run: run}
@@ -66,16 +139,14 @@ func wideRows(b *bench) (rows []row) {
 		rows = append(rows, row{name: name, label: label, of: of, over: over, unit: u})
 	}
 	besideBenthos := func(name, what string, w work) {
-		add(name, what+", against Benthos", b.sluiceTrial("Sluice, "+what, w, bulk, bundled), b.benthosTrial("Benthos, "+what, w, 100), perSecond)
+		add(name, "Bundles of "+what+", against Benthos", sluiceTrial("Sluice, "+what, w, bulk, bundled), b.benthosTrial("Benthos, "+what, w, 100), perSecond)
 	}
-	besideBenthos("payload-20", "20 B payloads", usual(b.count(400_000)).withSize(20))
-	besideBenthos("payload-4k", "4 KiB payloads", usual(b.count(100_000)).withSize(4<<10))
-	besideBenthos("payload-256k", "256 KiB payloads", usual(b.count(2_000)).withSize(256<<10))
-	besideBenthos("destinations-1", "1 destination", usual(b.count(400_000)).withDestinations(1))
+	besideBenthos("string-20", "string 20 B", usual(b.count(400_000)).withSize(20))
+	besideBenthos("destinations-1", "one destination", usual(b.count(400_000)).withDestinations(1))
 
 	bundles, singles, million := b.bundlesTrial(), b.singlesTrial(), b.count(1_000_000)
 	add("destinations-million", "A million destinations, against 100 at one a request",
-		b.sluiceTrial("Sluice, a million destinations", usual(million).withDestinations(million), bulk, bundled), singles, perSecond)
+		sluiceTrial("Sluice, a million destinations", usual(million).withDestinations(million), bulk, bundled), singles, perSecond)
 
 	signed := func(s shape, body string) shape {
 		s.path = "/{{.to}}"
@@ -83,34 +154,28 @@ func wideRows(b *bench) (rows []row) {
 		return s
 	}
 	add("templates-bundles", "Templates and signatures on bundles, against none",
-		b.sluiceTrial("Sluice, signed bundles", usual(b.count(400_000)), bulk, signed(bundled, `records: "{{.payloads}}"`)), bundles, perSecond)
+		sluiceTrial("Sluice, signed bundles", usual(b.count(400_000)), bulk, signed(bundled, `records: "{{.payloads}}"`)), bundles, perSecond)
 	add("templates-singles", "Templates and signatures at one a request, against none",
-		b.sluiceTrial("Sluice, signed one a request", usual(b.count(50_000)), bulk, signed(single, `text: "Hi {{.payload.n}}"`)), singles, perSecond)
+		sluiceTrial("Sluice, signed one a request", usual(b.count(50_000)), bulk, signed(single, `text: "Hi {{.payload.n}}"`)), singles, perSecond)
 
 	spreadOver := func(name string, start layout) *trial {
 		return &trial{name: name, run: throughput(usual(b.count(400_000)).withRoutes(10), sluice(start, bulk, bundled))}
 	}
-	alone := spreadOver("Sluice, 10 routes", b.oneProcess)
-	add("replicas-services", "Three replicas of each service, against one", spreadOver("Sluice, three replicas", b.threeReplicas), alone, perSecond)
-	add("replicas-nats", "Three NATS servers, against the embedded one", spreadOver("Sluice, on a cluster", b.onCluster), alone, perSecond)
+	add("replicas", "Three replicas of each service, against one",
+		spreadOver("Sluice, three replicas", threeReplicas), spreadOver("Sluice, 10 routes", oneProcess), perSecond)
 
 	// Each destination has ten bundles waiting, so a fair order has served them all a tenth of the way through.
-	draining := func(name string, w work) *trial {
-		return &trial{name: name, run: b.drain(w.withDestinations(max(1, w.messages/1000)))}
-	}
-	tenth, mixed := draining("Draining 100,000", usual(b.count(100_000))), draining("Draining a million", usual(million))
-	sorted := draining("Draining a million, sorted", usual(million).sorted())
-	add("drain-mixed", "Draining a million, against 100,000", mixed, tenth, perSecond)
-	add("drain-mixed-fair", "Draining a million; a fair order gives 10", mixed, nil, firstTurn)
-	add("drain-sorted", "Draining a million sent destination by destination, against mixed", sorted, mixed, perSecond)
-	add("drain-sorted-fair", "Draining that million; a fair order gives 10", sorted, nil, firstTurn)
+	backlog := usual(million).withDestinations(b.count(1_000))
+	mixed, sorted := &trial{name: "Draining a million, mixed", run: drain(backlog, 1)}, &trial{name: "Draining a million, sorted", run: drain(backlog.sorted(), 1)}
+	add("sorted", "Draining a million sent destination by destination, against mixed", sorted, mixed, perSecond)
+	add("sorted-fair", "Draining that million; a fair order gives 10", sorted, nil, firstTurn)
 
-	short := &trial{name: "send --file, 100,000", run: b.sendFile(usual(b.count(100_000)))}
-	long := &trial{name: "send --file, a million", run: b.sendFile(usual(million))}
+	short := &trial{name: "send --file, 100,000", run: sendFile(usual(b.count(100_000)))}
+	long := &trial{name: "send --file, a million", run: sendFile(usual(million))}
 	add("file-rate", "send --file of a million, against 100,000", long, short, perSecond)
 	add("file-memory", "The command's memory for a million, against 100,000", long, short, commandMB)
 
-	few, many := &trial{name: "Lists of 10,000", run: b.lists(b.count(10_000))}, &trial{name: "Lists of 100,000", run: b.lists(b.count(100_000))}
+	few, many := &trial{name: "Lists of 10,000", run: lists(b.count(10_000))}, &trial{name: "Lists of 100,000", run: lists(b.count(100_000))}
 	for _, l := range []list{ticketList, deadList, routeList} {
 		add("list-"+l.field+"-page", "Time for a page of "+l.path+" at ten times the size", many, few, l.firstPage())
 		add("list-"+l.field+"-all", "Time an item for all of "+l.path+" at ten times the size", many, few, l.eachItem())
@@ -121,27 +186,24 @@ func wideRows(b *bench) (rows []row) {
 // scaleRows hold Sluice to its bounds at large sizes.
 func scaleRows(b *bench) []row {
 	var (
-		million  = b.count(1_000_000)
-		slowDisk = b.slowDisk(5 * time.Millisecond)
-		backlog  = &trial{name: "A million waiting", run: b.backlog(usual(million).withDestinations(million))}
-		move     = &trial{name: "Moving a million", run: b.move(usual(million).withDestinations(million))}
-		routes   = &trial{name: "10,000 routes", run: b.manyRoutes(usual(b.count(100_000)).withRoutes(b.count(10_000)))}
+		million = b.count(1_000_000)
+		slow    = slowDisk(5 * time.Millisecond)
+		move    = &trial{name: "Moving a million", run: move(usual(million).withDestinations(million))}
+		routes  = &trial{name: "10,000 routes", run: manyRoutes(usual(b.count(100_000)).withRoutes(b.count(10_000)))}
 		// At full scale this outlasts the hanging requests' time-out of 15 s.
-		hanging = &trial{name: "Beside hanging routes", run: b.latency(200, b.span(20*time.Second, 2*time.Second),
+		hanging = &trial{name: "Beside hanging routes", run: latency(200, b.span(20*time.Second, 2*time.Second),
 			usual(b.count(120_000)).withRoutes(24).withPrefix("stuck"))}
-		urgent   = &trial{name: "Urgent messages", run: b.urgent(usual(b.count(50_000)))}
+		urgent   = &trial{name: "Urgent messages", run: urgent(usual(b.count(50_000)))}
 		tickets  = &trial{name: "A million tickets", run: b.escalation(usual(million))}
-		wave     = &trial{name: "A million due at once", run: b.wave(usual(million), b.oneProcess)}
-		slowWave = &trial{name: "A million due at once, with an fsync of 5 ms", run: b.wave(usual(million), slowDisk), skipped: slowDiskAbsence()}
+		wave     = &trial{name: "A million due at once", run: b.wave(usual(million), oneProcess)}
+		slowWave = &trial{name: "A million due at once, with an fsync of 5 ms", run: b.wave(usual(million), slow), skipped: slowDiskAbsence()}
 		small    = usual(b.count(10_000))
-		batched  = &trial{name: "10,000 due at once, with an fsync of 5 ms", run: b.wave(small, slowDisk), skipped: slowDiskAbsence()}
-		oneByOne = &trial{name: "Those 10,000, without atomic batches", run: b.wave(small, withoutBatches(slowDisk)), skipped: slowDiskAbsence()}
-		report   = &trial{name: "A million resolved", run: b.report(usual(million))}
-		soak     = &trial{name: "Ten minutes of load", run: b.soak(b.span(10*time.Minute, 15*time.Second))}
+		batched  = &trial{name: "10,000 due at once, with an fsync of 5 ms", run: b.wave(small, slow), skipped: slowDiskAbsence()}
+		oneByOne = &trial{name: "Those 10,000, without atomic batches", run: b.wave(small, withoutBatches(slow)), skipped: slowDiskAbsence()}
+		report   = &trial{name: "A million resolved", run: report(usual(million))}
+		soak     = &trial{name: "Ten minutes of load", run: soak(b.span(10*time.Minute, 15*time.Second))}
 	)
 	return []row{
-		{"backlog-memory", "The dispatcher, with a million waiting for a million recipients", backlog, nil, peakMB, atMost(500)},
-		{"backlog-recovery", "That dispatcher, after kill -9", backlog, nil, recovery, atMost(15)},
 		{"move-export", "sluice export of a million waiting for a million recipients", move, nil, exportSeconds, atMost(30)},
 		{"move-export-memory", "That export, with its embedded NATS", move, nil, exportMB, atMost(500)},
 		{"move-import", "sluice import of that file", move, nil, importSeconds, atMost(30)},

@@ -4,34 +4,59 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
+	"os"
+	"os/exec"
 	"slices"
+	"syscall"
+	"time"
+
+	"github.com/shirou/gopsutil/v4/process"
 
 	"github.com/sluice/sluice/e2e/internal/harness"
-	"github.com/sluice/sluice/pkg/wire"
 )
 
-// A system is what a trial measures: some processes, and the way into them.
+// settings say how a system is run.
+type settings struct {
+	binary    string // of Sluice
+	serveArgs []string
+	// fsyncDelay is added to each fsync of each process, the peers' included.
+	fsyncDelay time.Duration
+	// profilePath starts the names of the CPU profiles to save, if any.
+	profilePath string
+}
+
+// A system is what one run of a trial measures: some processes, and the way into them.
 type system struct {
+	settings
 	processes []*harness.Process
 	sluices   []*harness.Sluice // the first has ingest
+	database  *harness.Process  // PostgreSQL, whose children do its work
 	send      sender
+	profiler  profiler
 	cleanups  []func()
 }
 
-// close ends the system, and adds its logs to a trial's error.
-func (s *system) close(err *error) {
+// close ends the system, and returns a trial's error with the logs added.
+func (s *system) close(err error) error {
+	err = errors.Join(err, s.stopProfile())
 	client.CloseIdleConnections()
 	for _, p := range slices.Backward(s.processes) {
-		if log := p.Log(); *err != nil && log != "" {
-			*err = fmt.Errorf("%w\nlog of %v:\n%s", *err, p.Args, log[max(0, len(log)-4096):])
+		if log := p.Log(); err != nil && log != "" {
+			err = fmt.Errorf("%w\nlog of %v:\n%s", err, p.Args, log[max(0, len(log)-4096):])
+		}
+		// Killed outright, PostgreSQL would leave its shared memory behind.
+		if p == s.database && p.Signal(syscall.SIGQUIT) == nil {
+			<-p.Done()
 		}
 		p.Kill()
 	}
-	for _, cleanup := range s.cleanups {
+	for _, cleanup := range slices.Backward(s.cleanups) {
 		cleanup()
 	}
+	return err
 }
+
+func (s *system) onClose(cleanup func()) { s.cleanups = append(s.cleanups, cleanup) }
 
 // usage adds up the processes.
 func (s *system) usage() (sum harness.Usage, err error) {
@@ -42,120 +67,92 @@ func (s *system) usage() (sum harness.Usage, err error) {
 		}
 		sum = harness.Usage{RSS: sum.RSS + one.RSS, PeakRSS: sum.PeakRSS + one.PeakRSS, CPU: sum.CPU + one.CPU}
 	}
+	if s.database != nil {
+		backends, err := inspect(s.database.PID()).Children()
+		if err != nil {
+			return sum, err
+		}
+		for _, backend := range backends {
+			sum.CPU += cpuTime(backend)
+		}
+	}
 	return sum, nil
+}
+
+func inspect(pid int) *process.Process { return &process.Process{Pid: int32(pid)} }
+
+// cpuTime is 0 for a process that has ended.
+func cpuTime(p *process.Process) time.Duration {
+	times, err := p.Times()
+	if err != nil {
+		return 0
+	}
+	return time.Duration((times.User + times.System) * float64(time.Second))
 }
 
 func (s *system) api() *harness.Sluice { return s.sluices[0] }
 
-// serve adds a Sluice to the system.
-func (b *bench) serve(ctx context.Context, s *system, o harness.Options) error {
-	if len(s.sluices) == 0 {
-		o.Args = b.serveArgs
+// serve adds a Sluice to the system, and waits until it is ready.
+func (s *system) serve(ctx context.Context, o harness.Options) error {
+	if o.Binary = s.binary; len(s.sluices) == 0 {
+		o.Args = slices.Concat(o.Args, s.serveArgs)
 	}
-	o.Binary = b.binary
-	sluice, err := harness.Start(ctx, o)
+	if s.profilePath != "" {
+		address, err := harness.FreeAddress()
+		if err != nil {
+			return err
+		}
+		o.Args, s.profiler.addresses = append(o.Args, "--pprof", address), append(s.profiler.addresses, address)
+	}
+	sluice, err := harness.New(o)
 	if err != nil {
 		return err
 	}
-	s.add(sluice)
+	s.sluices = append(s.sluices, sluice)
+	s.onClose(sluice.Close)
+	if err := s.launch(&sluice.Process); err != nil {
+		return err
+	}
+	return sluice.WaitReady(ctx)
+}
+
+// command returns a sluice command, not yet launched, that is pointed at the system.
+func (s *system) command(args ...string) *harness.Process {
+	p := s.api().CLI(args...)
+	p.Path = s.binary
+	return s.delayFsyncs(p)
+}
+
+func (s *system) launch(p *harness.Process) error {
+	if err := s.delayFsyncs(p).Launch(); err != nil {
+		return err
+	}
+	s.processes = append(s.processes, p)
 	return nil
 }
 
-func (s *system) add(sluice *harness.Sluice) {
-	s.sluices, s.processes, s.cleanups = append(s.sluices, sluice), append(s.processes, &sluice.Process), append(s.cleanups, sluice.Close)
-}
-
-// A layout starts Sluice with a config, in one process or several.
-type layout func(ctx context.Context, s *system, config string) error
-
-func (b *bench) oneProcess(ctx context.Context, s *system, config string) error {
-	return b.serve(ctx, s, harness.Options{Config: config})
-}
-
-// apart runs one service as the second process, so that its memory can be told from the store's.
-func (b *bench) apart(service wire.Service) layout {
-	return func(ctx context.Context, s *system, config string) error {
-		var others []string
-		for _, other := range wire.Services() {
-			if other != service {
-				others = append(others, string(other))
-			}
-		}
-		if err := b.serve(ctx, s, harness.Options{Config: config, Services: others}); err != nil {
-			return err
-		}
-		return b.serve(ctx, s, harness.Options{Services: []string{string(service)}, NATS: s.api().NATSURL})
+// delayFsyncs puts p under strace, which holds up each of its fsyncs and stops no other call.
+func (s *system) delayFsyncs(p *harness.Process) *harness.Process {
+	if s.fsyncDelay > 0 {
+		// With -D the tracer steps aside, so that the process that is measured and killed is p's own.
+		p.Path, p.Args = "strace", slices.Concat([]string{"-D", "-f", "--seccomp-bpf", "-qq", "-o", os.DevNull, "-e", "trace=fsync,fdatasync",
+			"-e", fmt.Sprintf("inject=fsync,fdatasync:delay_enter=%d", s.fsyncDelay.Microseconds()), p.Path}, p.Args)
 	}
+	return p
 }
 
-// threeReplicas runs every service three times, and waits for the shards to spread.
-func (b *bench) threeReplicas(ctx context.Context, s *system, config string) error {
-	const replicas = 3
-	err := b.oneProcess(ctx, s, config)
-	for err == nil && len(s.sluices) < replicas {
-		err = b.serve(ctx, s, harness.Options{NATS: s.api().NATSURL})
+// slowDiskAbsence says why fsyncs cannot be delayed, or is "".
+func slowDiskAbsence() string {
+	if _, err := exec.LookPath("strace"); err != nil {
+		return "it needs strace"
 	}
-	if err != nil {
-		return err
-	}
-	return s.api().Await(ctx, func() error {
-		status, err := s.api().Status(ctx)
-		for service, owners := range status.Owners {
-			if slices.Contains(owners, "") || len(slices.Compact(slices.Sorted(slices.Values(owners)))) < replicas {
-				err = errors.Join(err, fmt.Errorf("the owners of %s are %q", service, owners))
-			}
-		}
-		return err
-	})
+	return ""
 }
 
-// onCluster joins a cluster of three NATS servers, each of which keeps a copy.
-func (b *bench) onCluster(ctx context.Context, s *system, config string) error {
-	url, err := startCluster(s)
-	if err != nil {
-		return err
+func (s *system) tempDir() (string, error) {
+	dir, err := os.MkdirTemp("", "sluice-bench-")
+	if err == nil {
+		s.onClose(func() { os.RemoveAll(dir) })
 	}
-	return b.serve(ctx, s, harness.Options{Config: config, NATS: url})
-}
-
-// bulk sends the work as JSON lines, to every Sluice that is given.
-func bulk(w work, sluices ...*harness.Sluice) sender {
-	var urls []string
-	for _, s := range sluices {
-		urls = append(urls, s.URL+"/v1/messages")
-	}
-	return overHTTP(w.appendMessage, w.lines(), bulkSenders, urls...)
-}
-
-// fill sends all the work, and waits until the dispatcher knows of it.
-func fill(ctx context.Context, s *harness.Sluice, w work) error {
-	if err := bulk(w, s)(ctx, 0, w.messages); err != nil {
-		return err
-	}
-	return s.Await(ctx, func() error {
-		var known int64
-		for i := range w.routes {
-			status, err := s.Route(ctx, w.route(i))
-			if err != nil {
-				return err
-			}
-			known += status.Waiting + status.Delivered + status.Dead
-		}
-		if known < int64(w.messages) {
-			return fmt.Errorf("the dispatcher knows of %d of %d messages", known, w.messages)
-		}
-		return nil
-	})
-}
-
-// fillPaused makes the work the backlog of its one route, which is left paused.
-func fillPaused(ctx context.Context, s *harness.Sluice, w work) error {
-	if err := order(ctx, s, w, "pause"); err != nil {
-		return err
-	}
-	return fill(ctx, s, w)
-}
-
-func order(ctx context.Context, s *harness.Sluice, w work, action string) error {
-	return s.Call(ctx, http.MethodPost, "/v1/routes/"+w.route(0)+"/"+action, nil, nil)
+	return dir, err
 }

@@ -31,11 +31,14 @@ func (w work) appendOpen(b []byte, n int) []byte {
 }
 
 // openTickets opens those from first to end, and waits until the escalator counts all up to end.
-func openTickets(ctx context.Context, s *harness.Sluice, open func([]byte, int) []byte, first, end int) error {
-	if err := overHTTP(open, 1000, bulkSenders, s.URL+"/v1/tickets")(ctx, first, end); err != nil {
-		return err
+func openTickets(s *harness.Sluice, open func([]byte, int) []byte, first, end int) submission {
+	submit := overHTTP(open, 1000, bulkSenders, s.URL+"/v1/tickets")(first, end)
+	return func(ctx context.Context) error {
+		if err := submit(ctx); err != nil {
+			return err
+		}
+		return awaitTickets(ctx, s, wire.TicketCounts{Open: end})
 	}
-	return awaitTickets(ctx, s, wire.TicketCounts{Open: end})
 }
 
 func awaitTickets(ctx context.Context, s *harness.Sluice, want wire.TicketCounts) error {
@@ -49,19 +52,18 @@ func awaitTickets(ctx context.Context, s *harness.Sluice, want wire.TicketCounts
 }
 
 // opening times tickets from the first byte sent until the escalator has them all, after a warm-up like throughput's.
-func (b *bench) opening(w work) measurement {
-	return func(ctx context.Context) (_ figures, err error) {
-		var s system
-		defer s.close(&err)
-		if err := b.oneProcess(ctx, &s, policies); err != nil {
+func opening(w work) measurement {
+	return func(ctx context.Context, s *system) (figures, error) {
+		if err := oneProcess(ctx, s, policies); err != nil {
 			return nil, err
 		}
-		warm := w.messages/20 + 1
-		if err := openTickets(ctx, s.api(), w.appendOpen, 0, warm); err != nil {
+		warm := w.warmUp()
+		if err := openTickets(s.api(), w.appendOpen, 0, warm)(ctx); err != nil {
 			return nil, err
 		}
-		return timed(&s, w.messages, func() (time.Time, error) {
-			err := openTickets(ctx, s.api(), w.appendOpen, warm, warm+w.messages)
+		open := openTickets(s.api(), w.appendOpen, warm, warm+w.messages)
+		return timed(ctx, s, w.messages, func() (time.Time, error) {
+			err := open(ctx)
 			return time.Now(), err
 		})
 	}
@@ -75,10 +77,8 @@ const (
 // escalation opens many tickets, watches the escalator idle, and then has more fall due at 1,000 a second.
 // A ticket's memory is the growth of the escalator's own process, less the ticket's data.
 func (b *bench) escalation(w work) measurement {
-	return func(ctx context.Context) (_ figures, err error) {
-		var s system
-		defer s.close(&err)
-		if err := b.apart(wire.Escalator)(ctx, &s, policies); err != nil {
+	return func(ctx context.Context, s *system) (figures, error) {
+		if err := apart(wire.Escalator)(ctx, s, policies); err != nil {
 			return nil, err
 		}
 		escalator := s.sluices[1]
@@ -86,10 +86,11 @@ func (b *bench) escalation(w work) measurement {
 		if err != nil {
 			return nil, err
 		}
-		if err := openTickets(ctx, s.api(), w.appendOpen, 0, w.messages); err != nil {
+		if err := openTickets(s.api(), w.appendOpen, 0, w.messages)(ctx); err != nil {
 			return nil, err
 		}
-		idle, err := idleShare(ctx, &escalator.Process, b.span(10*time.Second, 2*time.Second))
+		length := b.span(10*time.Second, 2*time.Second)
+		idle, err := watchIdle(ctx, s, escalator, length, length)
 		if err != nil {
 			return nil, err
 		}
@@ -100,24 +101,9 @@ func (b *bench) escalation(w work) measurement {
 		full, err := escalator.Usage()
 		return append(spread(late), figure{quantile(fired, 0.99), "ms at p99 by the events' own times"},
 			figure{float64(full.RSS-empty.RSS)/float64(w.messages+len(late)) - float64(w.size), ticketBytes},
-			figure{megabytes(full.PeakRSS), peakMB}, figure{idle, idleCPU},
+			figure{megabytes(full.PeakRSS), peakMB}, idle.of(idleCPU),
 		), err
 	}
-}
-
-// idleShare lets a process settle for that long, and returns the percentage of a core that it uses for as long again.
-func idleShare(ctx context.Context, p *harness.Process, length time.Duration) (float64, error) {
-	var samples [2]harness.Usage
-	for i := range samples {
-		err := sleep(ctx, length)
-		if err == nil {
-			samples[i], err = p.Usage()
-		}
-		if err != nil {
-			return 0, err
-		}
-	}
-	return 100 * (samples[1].CPU - samples[0].CPU).Seconds() / length.Seconds(), nil
 }
 
 // lateness opens more tickets, dated so that one falls due each millisecond for that long. It returns how
@@ -135,9 +121,9 @@ func lateness(ctx context.Context, s *harness.Sluice, w work, length time.Durati
 		return nil, nil, err
 	}
 	start := time.Now().Add(lead)
-	err = openTickets(ctx, s, func(b []byte, n int) []byte {
+	err = openTickets(s, func(b []byte, n int) []byte {
 		return w.appendDatedOpen(b, n, start.Add(time.Duration(n-w.messages)*time.Millisecond-firstLevel))
-	}, w.messages, w.messages+due)
+	}, w.messages, w.messages+due)(ctx)
 	if err != nil {
 		return nil, nil, err
 	}

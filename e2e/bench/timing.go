@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -15,34 +16,32 @@ import (
 
 // latency times messages, sent at a steady rate, from the start of their POST to the receiver.
 // Beside them, stuck is sent to routes whose receiver never answers.
-func (b *bench) latency(rate int, length time.Duration, stuck work) measurement {
-	return func(ctx context.Context) (_ figures, err error) {
+func latency(rate int, length time.Duration, stuck work) measurement {
+	return func(ctx context.Context, s *system) (figures, error) {
 		const warm = 20
 		w := usual(warm + int(length.Seconds()*float64(rate)))
-		to, err := newTimedSink(w.messages)
+		to, err := s.newTimedSink(w.messages)
 		if err != nil {
 			return nil, err
 		}
-		defer to.close()
-		hole, err := newHole()
+		hole, err := s.newHole()
 		if err != nil {
 			return nil, err
 		}
-		defer hole.Close()
-		var s system
-		defer s.close(&err)
-		if err := b.oneProcess(ctx, &s, "routes:\n"+w.config(single, to.url)+stuck.config(single, hole.URL)); err != nil {
+		if err := oneProcess(ctx, s, "routes:\n"+w.config(single, to.url)+stuck.config(single, hole.URL)); err != nil {
 			return nil, err
 		}
 		if stuck.messages > 0 {
-			if err := fill(ctx, s.api(), stuck); err != nil {
+			if err := fill(ctx, s.api(), stuck, 0); err != nil {
 				return nil, err
 			}
 		}
-		if _, err := deliver(ctx, oneByOne(w, s.api()), to, 0, warm); err != nil {
+		if _, err := deliver(ctx, oneByOne(singleSenders)(w, s.api())(0, warm), to, warm); err != nil {
 			return nil, err
 		}
-
+		if err := s.startProfile(ctx); err != nil {
+			return nil, err
+		}
 		delays, err := sendSteadily(ctx, s.api(), w, to, rate, warm, func(int) bool { return true })
 		if err != nil {
 			return nil, err
@@ -75,19 +74,6 @@ func sendSteadily(ctx context.Context, s *harness.Sluice, w work, to *sink, rate
 	return delays, nil
 }
 
-// newHole starts a receiver that never answers.
-func newHole() (*harness.Receiver, error) {
-	return newScripted(harness.Answer{Hold: make(chan struct{})})
-}
-
-func newScripted(answer harness.Answer) (*harness.Receiver, error) {
-	r, err := harness.NewReceiver()
-	if err == nil {
-		r.Script(func(harness.Request) harness.Answer { return answer })
-	}
-	return r, err
-}
-
 const (
 	used unit = "% used"
 	over unit = "too many in a second"
@@ -96,12 +82,11 @@ const (
 // pacing drains a backlog through connectors of those rates a second, whose replies take that long.
 // The share used leaves out the first second, in which connections open; the check of the limits does not.
 func (b *bench) pacing(reply time.Duration, rates ...int) measurement {
-	return func(ctx context.Context) (_ figures, err error) {
-		to, err := newScripted(harness.Answer{Delay: reply})
+	return func(ctx context.Context, s *system) (figures, error) {
+		to, err := s.newReceiver(harness.Answer{Delay: reply})
 		if err != nil {
 			return nil, err
 		}
-		defer to.Close()
 		var connectors []string
 		total := 0
 		for i, rate := range rates {
@@ -109,15 +94,13 @@ func (b *bench) pacing(reply time.Duration, rates ...int) measurement {
 			connectors = append(connectors, fmt.Sprintf(`{name: c%d, rate: %d/s, http: {url: "%s/%[1]d"}}`, i, rate, to.URL))
 		}
 		w := usual(total * int(b.span(6*time.Second, 4*time.Second).Seconds()))
-		var s system
-		defer s.close(&err)
-		if err := b.oneProcess(ctx, &s, fmt.Sprintf("routes: {%s: {connectors: [%s]}}", w.route(0), strings.Join(connectors, ", "))); err != nil {
+		if err := oneProcess(ctx, s, fmt.Sprintf("routes: {%s: {connectors: [%s]}}", w.route(0), strings.Join(connectors, ", "))); err != nil {
 			return nil, err
 		}
-		if err := fillPaused(ctx, s.api(), w); err != nil {
+		if err := fillPaused(ctx, s.api(), w, 0); err != nil {
 			return nil, err
 		}
-		if err := order(ctx, s.api(), w, "resume"); err != nil {
+		if err := errors.Join(s.startProfile(ctx), order(ctx, s.api(), w, "resume")); err != nil {
 			return nil, err
 		}
 		requests, err := to.WaitRequests(ctx, w.messages)
@@ -154,20 +137,17 @@ func steadyRate(times []time.Time) float64 {
 const slots unit = "slots at worst"
 
 // urgent sends urgent messages past a backlog, and counts the requests from each one's acceptance up to its own.
-func (b *bench) urgent(w work) measurement {
-	return func(ctx context.Context) (_ figures, err error) {
+func urgent(w work) measurement {
+	return func(ctx context.Context, s *system) (figures, error) {
 		const rate, tries = 20, 20
-		to, err := harness.NewReceiver()
+		to, err := s.newReceiver(harness.Answer{})
 		if err != nil {
 			return nil, err
 		}
-		defer to.Close()
-		var s system
-		defer s.close(&err)
-		if err := sluice(b.oneProcess, bulk, limited(rate))(ctx, &s, w, to.URL); err != nil {
+		if err := sluice(oneProcess, bulk, limited(rate))(ctx, s, w, to.URL); err != nil {
 			return nil, err
 		}
-		if err := fill(ctx, s.api(), w); err != nil {
+		if err := fill(ctx, s.api(), w, 0); err != nil {
 			return nil, err
 		}
 		worst := 0

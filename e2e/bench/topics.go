@@ -34,19 +34,21 @@ var wideBundles = shape{route: "bundle: {max_messages: 100, max_bytes: 512KiB},"
 
 // topicRows hold topics to their figures.
 func topicRows(b *bench) []row {
-	events := func(n int) work { return usual(b.count(n)).withSize(4 << 10).withDestinations(1) }
-	few := &trial{name: "100 subscribed routes", run: b.amongTenants(subscribers, usual(b.count(50_000)))}
-	many := &trial{name: "100,000 subscribed routes", run: b.amongTenants(max(subscribers, b.count(100_000)), usual(b.count(50_000)))}
+	events := func(n int) work {
+		return usual(b.count(n)).withSize(4 << 10).withDestinations(1).withSubscribers(subscribers)
+	}
+	few := &trial{name: "100 subscribed routes", run: amongTenants(subscribers, usual(b.count(50_000)))}
+	many := &trial{name: "100,000 subscribed routes", run: amongTenants(max(subscribers, b.count(100_000)), usual(b.count(50_000)))}
 	rows := []row{
 		{"tenants-cost", "A tenant's event among 100,000 subscribed routes, against 100", many, few, cpuEach, atMost(1.1)},
 		{"tenants-memory", "100,000 subscribed routes", many, nil, peakMB, atMost(1000)},
 		{"tenants-start", "100,000 subscribed routes", many, nil, restart, atMost(10)},
 	}
 	add := func(name, how string, w work, out shape, bundle int) {
-		sluice := &trial{name: "Sluice, fan-out " + how, run: fanOut(w, b.subscribed(out, true))}
-		benthos := b.benthosPeer("Benthos, fan-out "+how, fanOut(w, b.benthosContender(bundle, fanOutConfig, eventLines)))
-		shared := &trial{name: "Writing events " + how, once: true, run: written(events(500), b.subscribed(out, true))}
-		copied := &trial{name: "Writing 100 copies " + how, once: true, run: written(events(500), b.subscribed(out, false))}
+		sluice := &trial{name: "Sluice, fan-out " + how, run: throughput(w, subscribed(out, true))}
+		benthos := b.benthosPeer("Benthos, fan-out "+how, throughput(w, b.benthosContender(bundle, fanOutConfig, eventLines)))
+		shared := &trial{name: "Writing events " + how, once: true, run: written(events(500), subscribed(out, true))}
+		copied := &trial{name: "Writing 100 copies " + how, once: true, run: written(events(500), subscribed(out, false))}
 		rows = append(rows,
 			row{"fanout-" + name, "4 KiB to 100 subscribers " + how + ", against Benthos", sluice, benthos, perSecond, atLeast(1.5)},
 			row{"fanout-" + name + "-bytes", "Bytes that this writes, against 100 copies", shared, copied, writtenBytes, atMost(0.1)})
@@ -64,34 +66,30 @@ func (w work) appendEvent(b []byte, n int, tenant string) []byte {
 }
 
 // amongTenants gives each of so many tenants a route, and times events for the first hundred.
-func (b *bench) amongTenants(tenants int, w work) measurement {
-	return func(ctx context.Context) (_ figures, err error) {
-		warm := w.messages/20 + 1
-		to := newSink(warm + w.messages)
-		defer to.close()
-		var s system
-		defer s.close(&err)
-		if err := b.storeTenants(ctx, &s, tenants, to.url); err != nil {
+func amongTenants(tenants int, w work) measurement {
+	return func(ctx context.Context, s *system) (figures, error) {
+		warm := w.warmUp()
+		to := s.newSink(warm + w.messages)
+		if err := storeTenants(ctx, s, tenants, to.url); err != nil {
 			return nil, err
 		}
-		send := func(ctx context.Context, first, end int) error {
-			event := func(b []byte, n int) []byte { return w.appendEvent(b, n, "t"+strconv.Itoa(n%subscribers)) }
-			return overHTTP(event, w.lines(), bulkSenders, s.api().URL+"/v1/messages")(ctx, first, end)
-		}
+		event := func(b []byte, n int) []byte { return w.appendEvent(b, n, "t"+strconv.Itoa(n%subscribers)) }
+		send := overHTTP(event, w.lines(), bulkSenders, s.api().URL+"/v1/messages")
 		s.api().Kill()
 		began := time.Now()
 		if err := s.api().Restart(ctx); err != nil {
 			return nil, err
 		}
-		if _, err := deliver(ctx, send, to, 0, 1); err != nil { // a start is over once an event has arrived
+		if _, err := deliver(ctx, send(0, 1), to, 1); err != nil { // a start is over once an event has arrived
 			return nil, err
 		}
 		started := figure{time.Since(began).Seconds(), restart}
-		if _, err := deliver(ctx, send, to, 0, warm); err != nil {
+		if _, err := deliver(ctx, send(0, warm), to, warm); err != nil {
 			return nil, err
 		}
-		got, err := timed(&s, w.messages, func() (time.Time, error) {
-			done, err := deliver(ctx, send, to, warm, warm+w.messages)
+		submit := send(warm, warm+w.messages)
+		got, err := timed(ctx, s, w.messages, func() (time.Time, error) {
+			done, err := deliver(ctx, submit, to, warm+w.messages)
 			return done.last, err
 		})
 		return append(got, started), err
@@ -100,14 +98,11 @@ func (b *bench) amongTenants(tenants int, w work) measurement {
 
 // storeTenants starts a Sluice in whose store each tenant has a route. So many do not fit a config file, and are
 // slow to make one by one, so the first is made through the API and its entry is copied for the rest.
-func (b *bench) storeTenants(ctx context.Context, s *system, tenants int, receiver string) error {
-	options := harness.Options{Config: "routes: { idle: { connectors: [{ name: c, stdout: {} }] } }", Binary: b.binary}
-	options.Args = append([]string{"--allow-network", "127.0.0.1/32"}, b.serveArgs...)
-	sluice, err := harness.Start(ctx, options)
-	if err != nil {
+func storeTenants(ctx context.Context, s *system, tenants int, receiver string) error {
+	if err := s.serve(ctx, harness.Options{Config: "routes: { idle: { connectors: [{ name: c, stdout: {} }] } }", Args: []string{"--allow-network", "127.0.0.1/32"}}); err != nil {
 		return err
 	}
-	s.add(sluice)
+	sluice := s.api()
 	route := fmt.Appendf(nil, `{"tenant": "t0", "subscribe": {"topics": ["invoice.*", "order.>"]}, "connectors": [{"name": "c", "http": {"url": %q}}]}`, receiver)
 	if err := sluice.Call(ctx, http.MethodPut, "/v1/routes/t0-hook", route, nil); err != nil {
 		return err
@@ -135,13 +130,13 @@ func (b *bench) storeTenants(ctx context.Context, s *system, tenants int, receiv
 }
 
 // subscribed is Sluice with a route for each subscriber. It is sent events, or else a copy of each for each route.
-func (b *bench) subscribed(out shape, asEvents bool) contender {
+func subscribed(out shape, asEvents bool) contender {
 	return func(ctx context.Context, s *system, w work, receiver string) error {
 		config := "routes:\n"
-		for i := range subscribers {
+		for i := range w.subscribers {
 			config += fmt.Sprintf("  %s: {%s subscribe: {topics: [invoice.*]}, connectors: [{name: c, http: {url: '%s/%d'}}]}\n", w.route(i), out.route, receiver, i)
 		}
-		if err := b.oneProcess(ctx, s, config); err != nil {
+		if err := oneProcess(ctx, s, config); err != nil {
 			return err
 		}
 		item, lines := func(b []byte, n int) []byte { return w.appendEvent(b, n, "") }, eventLines
@@ -155,7 +150,7 @@ func (b *bench) subscribed(out shape, asEvents bool) contender {
 
 // appendCopies writes message n once for each subscriber's route.
 func (w work) appendCopies(b []byte, n int) []byte {
-	for i := range subscribers {
+	for i := range w.subscribers {
 		b = appendNumber(appendNumber(append(b, `{"route":"`...), w.prefix, i), `","to":"d0","id":"m`, n)
 		b = append(w.appendPayload(append(b, `","payload":`...), n), "}\n"...)
 	}
@@ -174,43 +169,11 @@ func fanOutConfig(receiver string) []byte {
 	return append(config, after...)
 }
 
-// deliverCopies sends the events from first to end, and waits until every subscriber has all up to end.
-func deliverCopies(ctx context.Context, s *system, to *sink, first, end int) (tally, error) {
-	if err := s.send(ctx, first, end); err != nil {
-		return tally{}, err
-	}
-	return to.wait(ctx, end*subscribers)
-}
-
-// fanOut is [throughput] for work of which each subscriber gets all. It counts copies.
-func fanOut(w work, setUp contender) measurement {
-	return func(ctx context.Context) (_ figures, err error) {
-		warm := w.messages/20 + 1
-		to := newFanOutSink(warm+w.messages, subscribers)
-		defer to.close()
-		var s system
-		defer s.close(&err)
-		if err := setUp(ctx, &s, w, to.url); err != nil {
-			return nil, err
-		}
-		if _, err := deliverCopies(ctx, &s, to, 0, warm); err != nil {
-			return nil, err
-		}
-		return timed(&s, w.messages*subscribers, func() (time.Time, error) {
-			done, err := deliverCopies(ctx, &s, to, warm, warm+w.messages)
-			return done.last, err
-		})
-	}
-}
-
 // written adds up what is published to the logs, history included, while a fan-out is delivered.
 func written(w work, setUp contender) measurement {
-	return func(ctx context.Context) (_ figures, err error) {
-		to := newFanOutSink(w.messages, subscribers)
-		defer to.close()
-		var s system
-		defer s.close(&err)
-		if err := setUp(ctx, &s, w, to.url); err != nil {
+	return func(ctx context.Context, s *system) (figures, error) {
+		to := s.newFanOutSink(w.messages, w.subscribers)
+		if err := setUp(ctx, s, w, to.url); err != nil {
 			return nil, err
 		}
 		conn, err := nats.Connect(s.api().NATSURL)
@@ -233,7 +196,7 @@ func written(w work, setUp contender) measurement {
 		if err := conn.Flush(); err != nil {
 			return nil, err
 		}
-		if _, err := deliverCopies(ctx, &s, to, 0, w.messages); err != nil {
+		if _, err := deliver(ctx, s.send(0, w.messages), to, w.messages*w.subscribers); err != nil {
 			return nil, err
 		}
 		if err := sleep(ctx, time.Second); err != nil { // for the last commits, and history

@@ -17,8 +17,9 @@ type trial struct {
 	peer bool
 	// library is for a trial of this checkout's source, which no binary has a part in.
 	library bool
-	// baseline is the same trial on the -baseline binary, if there is one.
-	baseline *trial
+	// baseline is the same trial on the -baseline binary, if there is one. That trial has isBaseline.
+	baseline   *trial
+	isBaseline bool
 	// once is for a trial that is an average over time already.
 	once bool
 	// skipped says why it does not run.
@@ -28,19 +29,20 @@ type trial struct {
 	failed  bool
 }
 
-// A measurement starts what it needs, and leaves nothing behind. Every run gives the same units in the same order.
-type measurement func(context.Context) (figures, error)
+// A measurement starts what it needs in an empty system. Every run gives the same units in the same order.
+type measurement func(context.Context, *system) (figures, error)
 
 // A unit names a figure, and reads well after its value.
 type unit string
 
 // The units that several trials share.
 const (
-	perSecond unit = "a second"
-	p50       unit = "ms at p50"
-	p99       unit = "ms at p99"
-	cpuEach   unit = "µs of CPU each"
-	peakMB    unit = "MB at peak"
+	perSecond  unit = "a second"
+	perRequest unit = "a request"
+	p50        unit = "ms at p50"
+	p99        unit = "ms at p99"
+	cpuEach    unit = "µs of CPU each"
+	peakMB     unit = "MB at peak"
 )
 
 type figure struct {
@@ -59,10 +61,18 @@ func (f figures) String() string {
 	return strings.Join(parts, "; ")
 }
 
+// of returns the figure in that unit. Its value is NaN if there is none.
+func (f figures) of(u unit) figure {
+	if i := slices.IndexFunc(f, func(one figure) bool { return one.unit == u }); i >= 0 {
+		return f[i]
+	}
+	return figure{math.NaN(), u}
+}
+
 // values returns what each run gave in that unit.
 func (t *trial) values(u unit) (values []float64) {
 	for _, result := range t.results {
-		values = append(values, result[slices.IndexFunc(result, func(f figure) bool { return f.unit == u })].value)
+		values = append(values, result.of(u).value)
 	}
 	return values
 }
@@ -97,6 +107,18 @@ func (r row) value() float64 {
 	return r.of.median(r.unit) / r.over.median(r.unit)
 }
 
+// rounds returns the row's value in each round.
+func (r row) rounds() []float64 {
+	values := r.of.values(r.unit)
+	if r.over != nil {
+		divisors := r.over.values(r.unit)
+		for i := range values {
+			values[i] /= divisors[min(i, len(divisors)-1)]
+		}
+	}
+	return values
+}
+
 func (r row) absence() string {
 	if why := r.of.absence(); why != "" || r.over == nil {
 		return why
@@ -104,11 +126,11 @@ func (r row) absence() string {
 	return r.over.absence()
 }
 
-// trialsOf lists each trial that the rows need, once.
+// trialsOf lists each trial that the rows need, once, but for their baselines.
 func trialsOf(rows []row) (trials []*trial) {
 	for _, r := range rows {
 		for _, t := range []*trial{r.of, r.over} {
-			if t != nil && !slices.Contains(trials, t) {
+			if t != nil && !t.isBaseline && !slices.Contains(trials, t) {
 				trials = append(trials, t)
 			}
 		}

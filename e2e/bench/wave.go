@@ -3,14 +3,12 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
-	"os"
-	"os/exec"
 	"slices"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/tidwall/gjson"
 
@@ -37,55 +35,22 @@ policies:
 `
 )
 
-// slowDiskAbsence says why [bench.slowDisk] cannot run, or is "".
-func slowDiskAbsence() string {
-	if _, err := exec.LookPath("strace"); err != nil {
-		return "it needs strace"
-	}
-	return ""
-}
-
-// slowDisk is one process, each of whose fsyncs strace holds up for that long. No other call is stopped.
-func (b *bench) slowDisk(delay time.Duration) layout {
-	return func(ctx context.Context, s *system, config string) error {
-		strace, err := exec.LookPath("strace")
-		if err != nil {
-			return err
-		}
-		sluice, err := harness.New(harness.Options{Binary: b.binary, Config: config, Args: b.serveArgs})
-		if err != nil {
-			return err
-		}
-		s.add(sluice)
-		// With -D the tracer steps aside, so that the process that is measured and killed is Sluice's own.
-		sluice.Path, sluice.Args = strace, slices.Concat([]string{"-D", "-f", "--seccomp-bpf", "-qq", "-o", os.DevNull, "-e", "trace=fsync,fdatasync",
-			"-e", fmt.Sprintf("inject=fsync,fdatasync:delay_enter=%d", delay.Microseconds()), sluice.Path}, sluice.Args)
-		return sluice.Restart(ctx)
-	}
-}
-
 // withoutBatches is a layout whose stream of due events takes no atomic batches, like one that an older NATS made.
 func withoutBatches(start layout) layout {
 	return func(ctx context.Context, s *system, config string) error {
 		if err := start(ctx, s, config); err != nil {
 			return err
 		}
-		conn, err := nats.Connect(s.api().NATSURL)
-		if err != nil {
+		if err := withJetStream(s.api().NATSURL, func(js jetstream.JetStream) error {
+			stream, err := js.Stream(ctx, wire.DefaultNamespace.DueStream())
+			if err != nil {
+				return err
+			}
+			config := stream.CachedInfo().Config
+			config.AllowAtomicPublish = false
+			_, err = js.UpdateStream(ctx, config)
 			return err
-		}
-		defer conn.Close()
-		js, err := jetstream.New(conn)
-		if err != nil {
-			return err
-		}
-		stream, err := js.Stream(ctx, wire.DefaultNamespace.DueStream())
-		if err != nil {
-			return err
-		}
-		settings := stream.CachedInfo().Config
-		settings.AllowAtomicPublish = false
-		if _, err := js.UpdateStream(ctx, settings); err != nil {
+		}); err != nil {
 			return err
 		}
 		if err := s.api().Stop(); err != nil {
@@ -104,19 +69,16 @@ func (w work) appendDatedOpen(b []byte, n int, at time.Time) []byte {
 // wave has all the tickets fall due at one instant, and opens a page four times a second until the dispatcher
 // has all of their notices.
 func (b *bench) wave(w work, start layout) measurement {
-	return func(ctx context.Context) (_ figures, err error) {
-		receiver, err := harness.NewReceiver()
+	return func(ctx context.Context, s *system) (figures, error) {
+		receiver, err := s.newReceiver(harness.Answer{})
 		if err != nil {
 			return nil, err
 		}
-		defer receiver.Close()
-		var s system
-		defer s.close(&err)
-		if err := start(ctx, &s, fmt.Sprintf(waveConfig, receiver.URL, "1d")); err != nil {
+		if err := start(ctx, s, fmt.Sprintf(waveConfig, receiver.URL, "1d")); err != nil {
 			return nil, err
 		}
 		api, opened := s.api(), time.Now()
-		if err := openTickets(ctx, api, func(b []byte, n int) []byte { return w.appendDatedOpen(b, n, opened) }, 0, w.messages); err != nil {
+		if err := openTickets(api, func(b []byte, n int) []byte { return w.appendDatedOpen(b, n, opened) }, 0, w.messages)(ctx); err != nil {
 			return nil, err
 		}
 		// Only now is it known how soon they can fall due. The edit is over well before.
@@ -124,7 +86,7 @@ func (b *bench) wave(w work, start layout) measurement {
 		if err := api.Call(ctx, http.MethodPut, "/v1/config", fmt.Appendf(nil, waveConfig, receiver.URL, due.Round(0).Sub(opened.Round(0))), nil); err != nil {
 			return nil, err
 		}
-		if err := sleep(ctx, time.Until(due)); err != nil {
+		if err := errors.Join(sleep(ctx, time.Until(due)), s.startProfile(ctx)); err != nil {
 			return nil, err
 		}
 		before, err := s.usage()
@@ -210,22 +172,20 @@ func pageDelays(ctx context.Context, receiver *harness.Receiver, pages map[strin
 }
 
 // report resolves tickets that took from no time to ten hours, and times a report on them by a field of their data.
-func (b *bench) report(w work) measurement {
-	return func(ctx context.Context) (_ figures, err error) {
-		var s system
-		defer s.close(&err)
-		if err := b.oneProcess(ctx, &s, "policies: {support: {levels: [{after: 30d, name: late, breach: true}]}}"); err != nil {
+func report(w work) measurement {
+	return func(ctx context.Context, s *system) (figures, error) {
+		if err := oneProcess(ctx, s, "policies: {support: {levels: [{after: 30d, name: late, breach: true}]}}"); err != nil {
 			return nil, err
 		}
 		api, now := s.api(), time.Now()
-		err = overHTTP(func(b []byte, n int) []byte {
+		err := overHTTP(func(b []byte, n int) []byte {
 			b = appendNumber(b, `{"action":"open","policy":"support","key":"T`, n)
 			b = now.Add(-time.Duration(n*7919%36_000_000)*time.Millisecond).AppendFormat(append(b, `","at":"`...), time.RFC3339Nano)
 			b = appendNumber(w.appendPayload(append(b, `","data":{"body":`...), n), `,"tier":"t`, n%5)
 			return append(appendNumber(b, `"}}`+"\n"+`{"action":"resolve","policy":"support","key":"T`, n), "\"}\n"...)
-		}, 500, bulkSenders, api.URL+"/v1/tickets")(ctx, 0, w.messages)
+		}, 500, bulkSenders, api.URL+"/v1/tickets")(0, w.messages)(ctx)
 		if err == nil {
-			err = awaitTickets(ctx, api, wire.TicketCounts{Resolved: w.messages})
+			err = errors.Join(awaitTickets(ctx, api, wire.TicketCounts{Resolved: w.messages}), s.startProfile(ctx))
 		}
 		if err != nil {
 			return nil, err

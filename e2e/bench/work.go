@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"math/rand/v2"
 	"strconv"
 	"strings"
 
@@ -18,12 +19,15 @@ const (
 
 var padding = strings.Repeat("abcdefghijklmnopqrstuvwxyz012345", 256<<10/32)
 
-// work describes numbered messages. Writing one is a few copies into a buffer that is used again,
-// which costs the machine less than keeping them all in memory would.
+// work describes numbered messages. Each is the same whoever gets it, and in every run.
 type work struct {
-	messages     int
-	size         int // of a payload, in bytes
+	messages int
+	size     int // of a payload, in bytes
+	// bodies, if set, gives the payloads of varied JSON, which then have random ids. Otherwise a payload is one long string.
+	bodies       func() [][]byte
 	destinations int
+	// subscribers is how many routes get a copy of each message, if these are events.
+	subscribers int
 	// byDestination has each destination's messages follow one another, where they would take turns.
 	byDestination bool
 	// routes shares the destinations among the routes prefix0, prefix1 and so on.
@@ -43,6 +47,7 @@ func (w work) withDestinations(n int) work       { w.destinations = n; return w 
 func (w work) withRoutes(n int) work             { w.routes, w.destinations = n, max(n, w.destinations); return w }
 func (w work) withPrefix(route string) work      { w.prefix = route; return w }
 func (w work) withHeaders(h ...wire.Header) work { w.headers = h; return w }
+func (w work) withSubscribers(n int) work        { w.subscribers = n; return w }
 func (w work) sorted() work                      { w.byDestination = true; return w }
 
 // lines is how many messages a bulk request holds: 1,000, or what fits in about 4 MiB.
@@ -55,14 +60,20 @@ func (w work) destination(n int) int {
 	return n % w.destinations
 }
 
+func (w work) recipient(n int) string { return "d" + strconv.Itoa(w.destination(n)) }
+
 func (w work) route(i int) string { return w.prefix + strconv.Itoa(i) }
 
 func (w work) appendPayload(b []byte, n int) []byte {
 	var number [digits]byte
-	for i := digits - 1; i >= 0; i, n = i-1, n/10 {
-		number[i] = '0' + byte(n%10)
+	for i, rest := digits-1, n; i >= 0; i, rest = i-1, rest/10 {
+		number[i] = '0' + byte(rest%10)
 	}
 	b = append(append(append(b, `{"n":"`...), mark), number[:]...)
+	if w.bodies != nil {
+		bodies := w.bodies()
+		return append(b, bodies[n%len(bodies)]...)
+	}
 	return append(append(b, padding[:w.size-emptySize]...), `"}`...)
 }
 
@@ -75,7 +86,14 @@ func (w work) appendMessage(b []byte, n int) []byte {
 func (w work) appendNames(b []byte, n int) []byte {
 	to := w.destination(n)
 	b = appendNumber(append(b, `{"route":"`...), w.prefix, to%w.routes)
-	return appendNumber(appendNumber(b, `","to":"d`, to), `","id":"m`, n)
+	return w.appendID(append(appendNumber(b, `","to":"d`, to), `","id":"`...), n)
+}
+
+func (w work) appendID(b []byte, n int) []byte {
+	if w.bodies != nil {
+		return appendUUID(b, rand.NewPCG(uint64(n), seed))
+	}
+	return appendNumber(b, "m", n)
 }
 
 func appendNumber(b []byte, before string, n int) []byte {

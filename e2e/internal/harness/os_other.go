@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-func dieWithParent() *syscall.SysProcAttr { return nil }
+func childAttributes(_, _ int) *syscall.SysProcAttr { return nil }
 
 func peakRSS(int) (int64, error) { return 0, nil }
 

@@ -28,6 +28,8 @@ type Process struct {
 	// Env is added to this process's environment, from which SLUICE_* variables are left out.
 	Env []string
 	Dir string
+	// UID and GID, on Linux and if UID is not 0, are whom the child runs as.
+	UID, GID int
 
 	log tail
 	mu  sync.Mutex
@@ -52,7 +54,7 @@ func (p *Process) Launch() error {
 	cmd := exec.Command(p.Path, p.Args...)
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SLUICE_") })
 	cmd.Env, cmd.Dir, cmd.Stdout, cmd.Stderr = slices.Concat(inherited, p.Env), p.Dir, &p.log, &p.log
-	cmd.SysProcAttr = dieWithParent()
+	cmd.SysProcAttr = childAttributes(p.UID, p.GID)
 	r, started := &run{done: make(chan struct{})}, make(chan error)
 	go func() {
 		// The kernel kills the child when the thread that started it ends, so hold on to that thread.
