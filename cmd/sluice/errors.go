@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/config/configcheck"
 	"github.com/sluice/sluice/internal/config/configfile"
+	"github.com/sluice/sluice/internal/display"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -87,11 +88,11 @@ func (c *cli) report(ctx context.Context, cmd *cobra.Command, err error) int {
 	}
 	lines := strings.Split(f.Error, "\n")
 	for i := range lines {
-		lines[i] = inert(lines[i])
+		lines[i] = display.Escape(lines[i])
 	}
 	fmt.Fprintln(c.stderr, "sluice: "+strings.Join(lines, "\n        "))
 	for _, advice := range f.Advice {
-		fmt.Fprintln(c.stderr, inert(advice))
+		fmt.Fprintln(c.stderr, display.Escape(advice))
 	}
 	return status
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/cmd/sluice/internal/records"
+	"github.com/sluice/sluice/internal/display"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -132,7 +133,7 @@ func (c *cli) sendOne(ctx context.Context, route, payload string, f sendFlags) e
 		return misuseError{err}
 	}
 	if f.dryRun {
-		_, err := c.out.Write(inertJSON(append(records.AppendMessage(nil, &m), '\n')))
+		_, err := c.out.Write(display.EscapeJSON(append(records.AppendMessage(nil, &m), '\n')))
 		return err
 	}
 	m.ID = cmp.Or(m.ID, ulid.Make().String()) // with an id, a request can be repeated

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice/sluice/cmd/sluice/internal/records"
 	"github.com/sluice/sluice/internal/client"
+	"github.com/sluice/sluice/internal/display"
 	"github.com/sluice/sluice/internal/render"
 	"github.com/sluice/sluice/pkg/wire"
 )
@@ -135,7 +136,7 @@ func (f sendFlags) mailing(route string) (records.Mailing, error) {
 func (c *cli) printSpool(spool *records.Spool) error {
 	for batch, err := range spool.Batches() {
 		if err == nil {
-			_, err = c.out.Write(inertJSON(batch.Body))
+			_, err = c.out.Write(display.EscapeJSON(batch.Body))
 		}
 		if err != nil {
 			return err

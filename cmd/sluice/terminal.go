@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -18,6 +17,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
+
+	"github.com/sluice/sluice/internal/display"
 )
 
 // terminal is where all of a command's output goes: results to out, and notes and progress to stderr.
@@ -35,7 +36,7 @@ func newTerminal(stdout, stderr *os.File) *terminal {
 
 // linef prints one line of a result.
 func (t *terminal) linef(format string, args ...any) {
-	fmt.Fprintln(t.out, inert(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(t.out, display.Escape(fmt.Sprintf(format, args...)))
 }
 
 // lines prints text that has line breaks of its own.
@@ -51,7 +52,7 @@ func (t *terminal) notef(format string, args ...any) {
 	if t.bar != nil {
 		_ = t.bar.Clear()
 	}
-	fmt.Fprintln(t.stderr, inert(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(t.stderr, display.Escape(fmt.Sprintf(format, args...)))
 }
 
 // result prints value under --json, and otherwise calls show.
@@ -70,46 +71,8 @@ func writeJSON[T any](w io.Writer, value T) error {
 	if err := encoder.Encode(value); err != nil {
 		return err
 	}
-	_, err := w.Write(inertJSON(text.Bytes()))
+	_, err := w.Write(display.EscapeJSON(text.Bytes()))
 	return err
-}
-
-// active reports whether a terminal would act on r rather than show it.
-func active(r rune) bool {
-	return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) || r == '\u2028' || r == '\u2029'
-}
-
-// inert spells out each active character, as in \x1b.
-func inert(text string) string {
-	if !strings.ContainsFunc(text, active) && utf8.ValidString(text) {
-		return text
-	}
-	var out strings.Builder
-	for _, r := range text {
-		if active(r) {
-			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		} else {
-			out.WriteRune(r)
-		}
-	}
-	return out.String()
-}
-
-// inertJSON escapes the active characters that JSON allows in strings, which changes no value.
-func inertJSON(text []byte) []byte {
-	allowed := func(r rune) bool { return r > '~' && active(r) }
-	if !bytes.ContainsFunc(text, allowed) {
-		return text
-	}
-	var out []byte
-	for _, r := range string(text) {
-		if allowed(r) {
-			out = fmt.Appendf(out, `\u%04x`, r)
-		} else {
-			out = utf8.AppendRune(out, r)
-		}
-	}
-	return out
 }
 
 // table lines up rows of cells. Nothing is printed before end.
@@ -134,7 +97,7 @@ func (t *table) row(cells ...string) {
 	fmt.Fprintln(t.w, strings.Join(cells, "\t"))
 }
 
-func cellText(cell string) string { return cmp.Or(inert(cell), "-") }
+func cellText(cell string) string { return cmp.Or(display.Escape(cell), "-") }
 
 // fact adds a label and its value, if it has one.
 func (t *table) fact(label, value string) {
@@ -244,13 +207,7 @@ func moment(t time.Time) string {
 }
 
 // brief cuts text to fit a table.
-func brief(text string) string {
-	const most = 100
-	if runes := []rune(text); len(runes) > most {
-		return string(runes[:most]) + "..."
-	}
-	return text
-}
+func brief(text string) string { return display.Truncate(text, 100) }
 
 // shellWord quotes text for a command that the user is invited to paste.
 func shellWord(text string) string {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/sluice/sluice/cmd/sluice/internal/records"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/display"
 	"github.com/sluice/sluice/internal/sla"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/escalator"
@@ -130,7 +131,7 @@ func clockTime(seconds float64) string {
 func (c *cli) writeReportCSV(report wire.SLAReport) error {
 	rows := [][]string{{"group", "resolved", "met", "breached", "p50_seconds", "p90_seconds"}}
 	for _, r := range report.Rows {
-		group := inert(r.Group)
+		group := display.Escape(r.Group)
 		if strings.IndexAny(strings.TrimSpace(group), "=+-@") == 0 { // a spreadsheet would run it as a formula
 			group = "'" + group
 		}

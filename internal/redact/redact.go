@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluice/sluice/internal/render"
+	"github.com/sluice/sluice/internal/display"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -58,8 +58,8 @@ func (r Redactor) With(secrets ...string) Redactor {
 
 // Line returns the start of text as one line of valid UTF-8, at most limit bytes long, with the secrets masked.
 func (r Redactor) Line(text []byte, limit int) string {
-	line := render.OneLine(string(r.mask(text, min(len(text), limit))))
-	return strings.ToValidUTF8(line[:min(len(line), limit)], "")
+	line := display.OneLine(string(r.mask(text, min(len(text), limit))))
+	return wire.Clip(line, limit)
 }
 
 // Text returns all of text, with the secrets masked.

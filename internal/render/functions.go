@@ -14,6 +14,8 @@ import (
 	"strings"
 	"text/template"
 	"unicode/utf8"
+
+	"github.com/sluice/sluice/internal/display"
 )
 
 // function is something that a template can call. The value worked on comes
@@ -165,8 +167,8 @@ func slice(a []value, _ int) (value, error) {
 	}
 	switch v := a[0]; v.kind {
 	case str:
-		rest := v.text[len(prefix(v.text, bounds[0])):]
-		return textValue(prefix(rest, bounds[1]-bounds[0])), nil
+		rest := v.text[len(display.Prefix(v.text, bounds[0])):]
+		return textValue(display.Prefix(rest, bounds[1]-bounds[0])), nil
 	case array:
 		out, i := []byte{'['}, 0
 		v.each(func(_, member value) bool {
@@ -313,15 +315,5 @@ func truncate(a []value, _ int) (value, error) {
 	if err != nil || n < 0 {
 		return value{}, errors.New("the length must be a whole number, 0 or more")
 	}
-	return textValue(prefix(a[1].text, n)), nil
-}
-
-// prefix returns at most the first n characters of text.
-func prefix(text string, n int) string {
-	for i := range text {
-		if n--; n < 0 {
-			return text[:i]
-		}
-	}
-	return text
+	return textValue(display.Prefix(a[1].text, n)), nil
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sluice/sluice/internal/acklink"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/display"
 	"github.com/sluice/sluice/internal/render"
 	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
@@ -90,13 +91,9 @@ func headline(e *wire.DueEvent, news string) string {
 		line += " " + e.Key
 	}
 	if e.Summary != "" {
-		start := fmt.Sprintf("%.*s", headlineSummary, e.Summary)
-		if len(start) < len(e.Summary) {
-			start += "..."
-		}
-		line = start + " " + line
+		line = display.Truncate(e.Summary, headlineSummary) + " " + line
 	}
-	return strings.Join(strings.FieldsFunc(line, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }), " ")
+	return strings.Join(strings.FieldsFunc(line, func(r rune) bool { return unicode.IsSpace(r) || display.IsControl(r) }), " ")
 }
 
 // noticeWriter makes the notices of one due event.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/sluice/sluice/internal/display"
 	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest/internal/intake"
@@ -149,10 +150,7 @@ func parsePagerDutyEvent(body []byte) (routingKey string, command wire.Command, 
 	if command.Key == "" {
 		command.Key = strings.ToLower(rand.Text())
 	}
-	if runes := []rune(wire.Clip(summary, 4*(maxEventSummary+1))); len(runes) > maxEventSummary {
-		summary = string(runes[:maxEventSummary-1]) + "…"
-	}
-	command.Summary, command.Data = summary, ticketDataOf(event)
+	command.Summary, command.Data = display.Fit(summary, maxEventSummary), ticketDataOf(event)
 	return routingKey, command, nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/display"
 	"github.com/sluice/sluice/internal/render"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector"
@@ -45,7 +46,7 @@ func (c *composer) compose(r *connector.Request, messages []connector.Message) (
 	msg.Data = body.AppendDefault(nil, c.spec, r.To, messages)
 	set := func(name, value string) {
 		if value != "" {
-			msg.Header.Set(name, strings.Clone(render.OneLine(value)))
+			msg.Header.Set(name, strings.Clone(display.OneLine(value)))
 		}
 	}
 	set(nats.MsgIdHdr, r.WebhookID)

@@ -11,6 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/display"
 	"github.com/sluice/sluice/internal/render"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector/body"
@@ -101,13 +102,13 @@ func digest(messages []content) content {
 		hasHTML, hasText = hasHTML || !body.IsBlank(p.html), hasText && !body.IsBlank(p.text)
 		if i == 0 {
 			firstLine, _, _ := strings.Cut(strings.TrimSpace(p.text), "\n")
-			all.subject = shorten(cmp.Or(render.OneLine(p.subject), render.OneLine(firstLine)), maxSubject)
+			all.subject = display.Fit(cmp.Or(display.OneLine(p.subject), display.OneLine(firstLine)), maxSubject)
 		}
 		text, page := p.text, p.html
 		if body.IsBlank(page) {
 			page = `<div style="white-space:pre-wrap">` + html.EscapeString(text) + "</div>"
 		}
-		if subject := render.OneLine(p.subject); subject != "" && (len(messages) > 1 || subject != all.subject) {
+		if subject := display.OneLine(p.subject); subject != "" && (len(messages) > 1 || subject != all.subject) {
 			text, page = subject+"\n\n"+text, "<h3>"+html.EscapeString(subject)+"</h3>\n"+page
 		}
 		texts, pages = append(texts, text), append(pages, page)
@@ -122,11 +123,4 @@ func digest(messages []content) content {
 		all.html = strings.Join(pages, "\n<hr>\n")
 	}
 	return all
-}
-
-func shorten(s string, limit int) string {
-	if runes := []rune(s); len(runes) > limit {
-		return string(runes[:limit-1]) + "…"
-	}
-	return s
 }

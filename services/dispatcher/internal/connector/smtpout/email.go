@@ -13,7 +13,7 @@ import (
 
 	gomail "github.com/wneessen/go-mail"
 
-	"github.com/sluice/sluice/internal/render"
+	"github.com/sluice/sluice/internal/display"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector/transport"
 )
 
@@ -82,7 +82,7 @@ func normalize(addr *mail.Address) (*mail.Address, error) {
 	}
 	at := strings.LastIndexByte(addr.Address, '@') + 1
 	domain, err := transport.ASCIIDomain(addr.Address[at:])
-	return &mail.Address{Name: shorten(render.OneLine(addr.Name), maxAddress), Address: addr.Address[:at] + domain}, err
+	return &mail.Address{Name: display.Fit(display.OneLine(addr.Name), maxAddress), Address: addr.Address[:at] + domain}, err
 }
 
 // messageID is the same on every attempt, so that a mailbox can drop a repeat.

@@ -14,7 +14,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/sluice/sluice/internal/render"
+	"github.com/sluice/sluice/internal/display"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector/body"
 )
 
@@ -107,7 +107,7 @@ func (x *extras) readHeaders(field gjson.Result) error {
 		return errors.New("must be an object of names and values")
 	}
 	for key, value := range field.ForEach {
-		h := header{key.Str, render.OneLine(value.String())}
+		h := header{key.Str, display.OneLine(value.String())}
 		switch {
 		case len(x.headers) == maxHeaders:
 			return fmt.Errorf("a mail takes at most %d", maxHeaders)
@@ -147,7 +147,7 @@ func (x *extras) readAttachments(field gjson.Result) error {
 var pathSeparators = strings.NewReplacer("/", "_", `\`, "_")
 
 func readAttachment(item gjson.Result) (a attachment, err error) {
-	a.filename = pathSeparators.Replace(render.OneLine(item.Get("filename").Str))
+	a.filename = pathSeparators.Replace(display.OneLine(item.Get("filename").Str))
 	encoded := item.Get("content_base64")
 	if !item.IsObject() || a.filename == "" || encoded.Type != gjson.String {
 		return a, errors.New("must be an object with filename and content_base64")

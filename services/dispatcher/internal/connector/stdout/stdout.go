@@ -7,9 +7,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"sync"
-	"unicode/utf8"
 
-	"github.com/sluice/sluice/internal/render"
+	"github.com/sluice/sluice/internal/display"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector/body"
 )
@@ -54,16 +53,7 @@ func (c *stdoutConnector) line(to string, messages []connector.Message) ([]byte,
 	if err := json.Compact(&compact, object); err != nil {
 		return nil, fmt.Errorf("the payload is not JSON: %w", err)
 	}
-	// JSON lets strings hold some characters that act on a terminal.
-	line := object[:0]
-	for _, r := range compact.String() {
-		if render.IsControl(r) {
-			line = fmt.Appendf(line, `\u%04x`, r)
-		} else {
-			line = utf8.AppendRune(line, r)
-		}
-	}
-	return line, nil
+	return display.EscapeJSON(compact.Bytes()), nil
 }
 
 func (*stdoutConnector) Close() {}
