@@ -17,6 +17,7 @@ import (
 	"github.com/sluice/sluice/internal/memory"
 	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/query"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/internal/sla"
 	"github.com/sluice/sluice/pkg/wire"
@@ -142,7 +143,7 @@ func (t *tenure) Step(now time.Time) (time.Time, error) {
 func (t *tenure) followConfig(now time.Time) {
 	if current := t.env.Config.Current(); current != t.snapshot {
 		t.snapshot = current
-		if err := t.tickets.Configure(current, instant(now)); err != nil {
+		if err := t.tickets.Configure(current, record.Instant(now)); err != nil {
 			t.shard.Log.Error("cannot use a policy", "error", err)
 		}
 	}
@@ -151,10 +152,10 @@ func (t *tenure) followConfig(now time.Time) {
 func (t *tenure) answerQueries() {
 	queries := t.shard.Queries
 	query.Answer(queries, protocol.QueryTicket, func(now time.Time, req protocol.TicketRequest) (*wire.Ticket, bool) {
-		return t.tickets.Ticket(req, instant(now)), true
+		return t.tickets.Ticket(req, record.Instant(now)), true
 	})
 	query.Answer(queries, protocol.QueryTickets, func(now time.Time, req protocol.TicketsRequest) (protocol.TicketsPage, bool) {
-		return t.tickets.List(req, instant(now)), true
+		return t.tickets.List(req, record.Instant(now)), true
 	})
 	query.Answer(queries, protocol.QueryTicketCounts, func(time.Time, protocol.None) (map[string]wire.TicketCounts, bool) {
 		return t.tickets.Counts(), true
@@ -168,7 +169,7 @@ func (t *tenure) answerQueries() {
 	})
 	query.Handle(queries, protocol.QuerySLA, func(ctx context.Context, req wire.SLARequest) (protocol.SLATally, error) {
 		outcomes, err := query.OnLoop(ctx, queries, protocol.QuerySLA.Fresh, func(now time.Time) (ladder.Outcomes, bool) {
-			return t.tickets.Outcomes(instant(now)), true
+			return t.tickets.Outcomes(record.Instant(now)), true
 		})
 		if err != nil {
 			return protocol.SLATally{}, err
@@ -176,7 +177,7 @@ func (t *tenure) answerQueries() {
 		return tally(outcomes, req)
 	})
 	query.Answer(queries, protocol.QueryEscalatorSettled, func(now time.Time, _ protocol.None) (protocol.EscalatorSettled, bool) {
-		return protocol.EscalatorSettled{NextAt: wakeTime(t.tickets.Next(false))}, t.settled(now)
+		return protocol.EscalatorSettled{NextAt: record.TimeOf(t.tickets.Next(false))}, t.settled(now)
 	})
 }
 

@@ -3,7 +3,6 @@ package escalator
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"math"
 
 	"github.com/sluice/sluice/internal/broker"
@@ -79,7 +78,7 @@ func (e *exporter) shard(ctx context.Context, index int) error {
 	src := e.src
 	// Whatever the new store has no room for, it drops by its own rules.
 	tickets := ladder.New(ladder.Options{MaxUnopenedBytes: math.MaxInt, MaxArchiveBytes: math.MaxInt})
-	_ = tickets.Configure(src.Config, instant(src.Now)) // tickets are kept even if their policy cannot be used
+	_ = tickets.Configure(src.Config, record.Instant(src.Now)) // tickets are kept even if their policy cannot be used
 	var s *stage
 	x, err := src.Recover(ctx, role, index, func(j *journal.Journal) journal.Stage {
 		s = newStage(j, stageConfig{tickets: tickets, shards: src.Broker.Shards})
@@ -114,18 +113,15 @@ func (e *exporter) shard(ctx context.Context, index int) error {
 	}
 	return x.Unread(ctx, func(b *journal.Batch) error {
 		for _, rec := range b.Records.From(b.From) {
-			switch rec.Kind() {
-			case record.KindMarker:
-			case record.KindCommand:
-				if err := record.DecodeCommand(s.decoder.Reset(rec.Body()), new(wire.Command)); err != nil {
-					b.Reject(err)
-					continue
-				}
-				src.Write(partName, rec)
-				src.Count("unread ticket command", 1)
-			default:
-				b.Reject(fmt.Errorf("a record of kind %d among the commands", rec.Kind()))
+			if rec.Kind() == record.KindMarker {
+				continue
 			}
+			if err := decodeCommand(rec, &s.decoder, new(wire.Command)); err != nil {
+				b.Reject(err)
+				continue
+			}
+			src.Write(partName, rec)
+			src.Count("unread ticket command", 1)
 		}
 		return nil
 	})

@@ -16,7 +16,7 @@ func FuzzRecover(f *testing.F) {
 		return newTestStage(t, new(journal.Journal), snapshot, 3, func(*delivery) {})
 	}
 	fire := func(s *stage, after time.Duration) {
-		at := instant(opened.Add(after))
+		at := record.Instant(opened.Add(after))
 		change, _ := s.tickets.Step(at, at, false)
 		s.write(change)
 	}

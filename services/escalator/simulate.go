@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice/sluice/internal/acklink"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/sla"
 	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
@@ -43,7 +44,7 @@ func Simulate(cfg *config.Config, commands iter.Seq2[wire.Command, error], emit 
 	}
 
 	for _, c := range arrivals {
-		if at := instant(c.AcceptedAt); at > now {
+		if at := record.Instant(c.AcceptedAt); at > now {
 			if err := runTo(at - 1); err != nil { // a command beats a level due at the same instant
 				return err
 			}

@@ -127,19 +127,15 @@ func (s *stage) saveProgress() {
 func (s *stage) Consume(now time.Time, b *journal.Batch) {
 	var c wire.Command
 	for offset, r := range b.Records.From(b.From) {
-		switch r.Kind() {
-		case record.KindMarker:
+		if r.Kind() == record.KindMarker {
 			continue
-		case record.KindCommand:
-			if err := record.DecodeCommand(s.decoder.Reset(r.Body()), &c); err != nil {
-				b.Reject(err)
-			} else if change := s.tickets.Apply(&c); change.Dropped {
-				s.incidents.droppedCommand(&c)
-			} else {
-				s.commit(now, change)
-			}
-		default:
-			b.Reject(fmt.Errorf("a record of kind %d among the commands", r.Kind()))
+		}
+		if err := decodeCommand(r, &s.decoder, &c); err != nil {
+			b.Reject(err)
+		} else if change := s.tickets.Apply(&c); change.Dropped {
+			s.incidents.droppedCommand(&c)
+		} else {
+			s.commit(now, change)
 		}
 		s.journal.Advance(b.At(offset + len(r)))
 	}
@@ -147,6 +143,14 @@ func (s *stage) Consume(now time.Time, b *journal.Batch) {
 	if len(b.Records) == 0 { // an entry that was set aside should not be met again
 		s.journal.Advance(s.read)
 	}
+}
+
+// decodeCommand reads a record of the commands log that is not a marker.
+func decodeCommand(r record.Record, d *record.Decoder, c *wire.Command) error {
+	if r.Kind() != record.KindCommand {
+		return fmt.Errorf("a record of kind %d among the commands", r.Kind())
+	}
+	return record.DecodeCommand(d.Reset(r.Body()), c)
 }
 
 // commit writes a change as one step, less the messages for which their routes have no room.
@@ -183,7 +187,7 @@ func (s *stage) sent(now time.Time, d *delivery) {
 }
 
 func (s *stage) Step(now time.Time) (time.Time, error) {
-	at := instant(now)
+	at := record.Instant(now)
 	if !s.draining {
 		s.fire(now)
 		s.incidents.droppedDueEvents(now, s.outbox.DropOldest(dueLane, s.maxDueBacklog))
@@ -204,25 +208,15 @@ func (s *stage) Step(now time.Time) (time.Time, error) {
 	// What is due waits for a marker or for room, and either brings a Step. A page need not wait for the same room.
 	for _, wake := range [...]delayq.Instant{next, s.tickets.Next(true)} {
 		if wake > at {
-			return wakeTime(wake), nil
+			return record.TimeOf(wake), nil
 		}
 	}
 	return time.Time{}, nil
 }
 
-func instant(t time.Time) delayq.Instant { return delayq.Instant(t.UnixNano()) }
-
-// wakeTime gives the zero time for Never.
-func wakeTime(at delayq.Instant) time.Time {
-	if at == delayq.Never {
-		return time.Time{}
-	}
-	return record.FromNanos(int64(at))
-}
-
 // fire serves the timers that the last marker cleared, and asks for another if more are due.
 func (s *stage) fire(now time.Time) {
-	at := instant(now)
+	at := record.Instant(now)
 	if s.mark != 0 {
 		if !s.journal.Reached(s.mark) || s.journal.Backlogged() {
 			return
@@ -276,7 +270,7 @@ func (s *stage) Drain(now time.Time) bool {
 
 // settled reports whether nothing is left to do at now.
 func (s *stage) settled(now time.Time) bool {
-	return s.tickets.Next(false) > instant(now) && s.outbox.Empty() && s.journal.Written() == s.journal.Committed()
+	return s.tickets.Next(false) > record.Instant(now) && s.outbox.Empty() && s.journal.Written() == s.journal.Committed()
 }
 
 func (s *stage) status(now time.Time) protocol.EscalatorStatus {

@@ -74,7 +74,7 @@ func newTestStage(t testing.TB, j *journal.Journal, snapshot *config.Snapshot, s
 }
 
 func (w *world) ticket(key string) *wire.Ticket {
-	return w.stage.tickets.Ticket(protocol.TicketRequest{Policy: "p", Key: key}, instant(w.Now))
+	return w.stage.tickets.Ticket(protocol.TicketRequest{Policy: "p", Key: key}, record.Instant(w.Now))
 }
 
 func newWorld(t *testing.T, seed uint64, text string) *world {

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/sluice/sluice/internal/calendar"
 )
 
 // DateOrder says how to read a date such as 03/04/2027. With none, that is an error.
@@ -129,18 +131,9 @@ func firstLayout(text string, layouts ...string) (time.Time, error) {
 	return time.Time{}, errNoDate
 }
 
-// inZone returns the moment at which the zone's clocks show wall, which is given as if in UTC. As in
-// calendars, a time that repeats is its first occurrence, and a skipped one moves forward by the gap.
+// inZone returns the moment at which the zone's clocks show wall, which is given as if in UTC.
 func inZone(wall time.Time, zone *time.Location) time.Time {
-	offsetAt := func(t time.Time) time.Duration {
-		_, seconds := t.In(zone).Zone()
-		return time.Duration(seconds) * time.Second
-	}
-	before, after := offsetAt(wall.AddDate(0, 0, -1)), offsetAt(wall.AddDate(0, 0, 1))
-	if offsetAt(wall.Add(-before)) != before && offsetAt(wall.Add(-after)) == after {
-		return wall.Add(-after)
-	}
-	return wall.Add(-before)
+	return time.Unix(calendar.Resolve(zone, wall.Unix()), int64(wall.Nanosecond()))
 }
 
 // number reads digits that a pattern has matched; none are 0.

@@ -8,6 +8,7 @@ import (
 	"io"
 	"unicode/utf8"
 
+	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -51,7 +52,7 @@ func (v *values) next() (*record, error) {
 			return nil, err
 		case c == '\n':
 			v.line++
-		case isSpace(c):
+		case jsonscan.IsSpace(c):
 		case v.expect == arrayStart, v.expect == comma && c == ',':
 			v.expect = member
 		case (v.expect == member || v.expect == comma) && c == ']':
@@ -72,7 +73,7 @@ func (v *values) next() (*record, error) {
 func (v *values) value(first byte) (*record, error) {
 	r := &v.record
 	r.line = v.line
-	if err := v.scan(first); err != nil {
+	if err := v.scan(); err != nil {
 		return nil, err
 	}
 	if err := wire.CheckJSON(r.json); err != nil {
@@ -94,42 +95,30 @@ func (v *values) value(first byte) (*record, error) {
 	return r, nil
 }
 
-// scan reads up to the end of the value that begins with c.
-func (v *values) scan(c byte) error {
-	text := v.record.json[:0]
-	defer func() { v.record.json = text }()
-	depth, quoted, escaped := 0, false, false
-	for {
-		if text = append(text, c); len(text) > maxRecord {
-			return v.src.errorf(v.record.line, "this value has no end, or is far over the limit of %d KiB", wire.MaxPayload>>10)
-		}
-		switch {
-		case c == '\n' && quoted:
-			return nil // the string was left open, and the next line is no part of it
-		case c == '\n':
-			v.line++
-		case escaped:
-			escaped = false
-		case c == '"':
-			quoted = !quoted
-		case quoted:
-			escaped = c == '\\'
-		case c == '{' || c == '[':
-			depth++
-		case c == '}' || c == ']':
-			depth--
-		}
-		last := c
-		var err error
-		if c, err = v.in.ReadByte(); errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
+// scan reads the value whose first byte has just been read.
+func (v *values) scan() error {
+	if err := v.in.UnreadByte(); err != nil {
+		return err
+	}
+	// The window doubles until it holds the value's end, so the work is linear.
+	for size := max(v.in.Buffered(), 1); ; size = min(2*size, maxRecord) {
+		window, err := v.in.Peek(size)
+		if err != nil && !errors.Is(err, io.EOF) {
 			return err
 		}
-		if depth <= 0 && !quoted && (last == '}' || last == ']' || isSpace(c) || v.expect == comma && (c == ',' || c == ']')) {
-			return v.in.UnreadByte()
+		end, closed := jsonscan.ValueEnd(window, 0)
+		if end == len(window) && !closed && err == nil {
+			if size < maxRecord {
+				continue
+			}
+			return v.src.errorf(v.record.line, "this value has no end, or is far over the limit of %d KiB", wire.MaxPayload>>10)
 		}
+		if end < len(window) && (!closed || end == 0) {
+			end++ // the byte at fault, so that the error can name it
+		}
+		v.record.json = append(v.record.json[:0], window[:end]...)
+		v.line += bytes.Count(v.record.json, []byte("\n"))
+		_, err = v.in.Discard(end)
+		return err
 	}
 }
-
-func isSpace(c byte) bool { return c == ' ' || c == '\t' || c == '\r' || c == '\n' }

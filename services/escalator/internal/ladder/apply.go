@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/protocol"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
 )
@@ -12,7 +13,7 @@ import (
 // Apply carries out a valid command that names one ticket. It reads no clock, so a command does the same however
 // late it is applied, and it fires nothing: that is left to [Set.Step].
 func (s *Set) Apply(c *wire.Command) (change Change) {
-	accepted := cmp.Or(instant(c.AcceptedAt), instant(c.At))
+	accepted := cmp.Or(record.Instant(c.AcceptedAt), record.Instant(c.At))
 	s.now = max(s.now, accepted)
 
 	t := s.directory.lookUp(protocol.TicketRequest{Policy: c.Policy, Key: c.Key, Link: c.Link})
@@ -52,8 +53,8 @@ func (s *Set) Apply(c *wire.Command) (change Change) {
 }
 
 func entryOf(c *wire.Command, accepted delayq.Instant) entry {
-	at := cmp.Or(instant(c.At), accepted)
-	e := entry{event: eventOf(c.Action), at: at, date: at, dated: !c.At.IsZero(), until: instant(c.Until), by: c.By, policy: c.ToPolicy}
+	at := cmp.Or(record.Instant(c.At), accepted)
+	e := entry{event: eventOf(c.Action), at: at, date: at, dated: !c.At.IsZero(), until: record.Instant(c.Until), by: c.By, policy: c.ToPolicy}
 	if c.Action.Opens() {
 		e.policy, e.summary, e.data = c.Policy, digestOf(c.Summary), digestOf(string(c.Data))
 	}

@@ -47,7 +47,7 @@ func (s *Set) announce(t *ticketState, now delayq.Instant, change *Change) {
 			continue
 		}
 		e.announced = true
-		n := ChangeNotice{Route: s.onChange(e.policyBefore), Seq: t.changeSeq + 1, Action: wire.Action(eventNames[e.effect]), At: timeOf(e.at), By: e.by}
+		n := ChangeNotice{Route: s.onChange(e.policyBefore), Seq: t.changeSeq + 1, Action: wire.Action(eventNames[e.effect]), At: record.TimeOf(e.at), By: e.by}
 		routes := [2]string{n.Route}
 		switch e.effect {
 		case didOpen:

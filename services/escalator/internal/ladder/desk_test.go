@@ -82,8 +82,8 @@ func (d *desk) apply(text string) {
 }
 
 func (d *desk) use(snapshot *config.Snapshot) {
-	d.must(d.set.Configure(snapshot, instant(d.now)))
-	d.must(d.restored.Configure(snapshot, instant(d.now)))
+	d.must(d.set.Configure(snapshot, record.Instant(d.now)))
+	d.must(d.restored.Configure(snapshot, record.Instant(d.now)))
 }
 
 func (d *desk) must(err error) {
@@ -112,7 +112,7 @@ func (d *desk) record(c Change) {
 		if r.Kind == kindTicket {
 			fields := record.NewDecoder(r.Bytes())
 			name := protocol.TicketRequest{Policy: fields.Text(), Key: fields.Text()}
-			d.same("the restored ticket", d.restored.Ticket(name, instant(d.now)), d.set.Ticket(name, instant(d.now)))
+			d.same("the restored ticket", d.restored.Ticket(name, record.Instant(d.now)), d.set.Ticket(name, record.Instant(d.now)))
 			d.same("its timer", timerOf(d.restored.directory.lookUp(name)), timerOf(d.set.directory.lookUp(name)))
 		}
 	}
@@ -151,8 +151,8 @@ func (d *desk) at(offset time.Duration, action wire.Action) {
 // runTo serves each timer at its own time.
 func (d *desk) runTo(offset time.Duration) {
 	d.Helper()
-	for d.set.Next(false) <= instant(monday.Add(offset)) {
-		d.wakeAt(max(timeOf(d.set.Next(false)).Sub(monday), d.now.Sub(monday)))
+	for d.set.Next(false) <= record.Instant(monday.Add(offset)) {
+		d.wakeAt(max(record.TimeOf(d.set.Next(false)).Sub(monday), d.now.Sub(monday)))
 	}
 	d.now = monday.Add(offset)
 }
@@ -161,13 +161,13 @@ func (d *desk) runTo(offset time.Duration) {
 func (d *desk) wakeAt(offset time.Duration) {
 	d.Helper()
 	d.now = monday.Add(offset)
-	for c, ok := d.set.Step(instant(d.now), instant(d.now), false); ok; c, ok = d.set.Step(instant(d.now), instant(d.now), false) {
+	for c, ok := d.set.Step(record.Instant(d.now), record.Instant(d.now), false); ok; c, ok = d.set.Step(record.Instant(d.now), record.Instant(d.now), false) {
 		d.record(c)
 	}
 }
 
 func (d *desk) ticket() *wire.Ticket {
-	return d.set.Ticket(protocol.TicketRequest{Policy: "p", Key: "k"}, instant(d.now))
+	return d.set.Ticket(protocol.TicketRequest{Policy: "p", Key: "k"}, record.Instant(d.now))
 }
 
 // fired checks the due events so far, each as "level@due", then any that it skipped.
@@ -231,7 +231,7 @@ func (d *desk) report(by string) (rows []string) {
 	d.Helper()
 	tally, err := sla.NewTally(wire.SLARequest{By: by})
 	d.must(err)
-	for o := range d.set.Outcomes(instant(d.now)).All {
+	for o := range d.set.Outcomes(record.Instant(d.now)).All {
 		tally.Add(o)
 	}
 	report, err := sla.Merge(tally.Result())

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
 )
@@ -128,7 +129,7 @@ func (t *ticketState) history() (events []wire.TicketEvent) {
 		history = insertTimeOut(history, until)
 	}
 	for _, e := range history {
-		v := wire.TicketEvent{At: timeOf(e.at), Event: eventNames[e.event], Level: e.level, ToPolicy: e.toPolicy, By: e.by}
+		v := wire.TicketEvent{At: record.TimeOf(e.at), Event: eventNames[e.event], Level: e.level, ToPolicy: e.toPolicy, By: e.by}
 		if e.refusal != notRefused {
 			v.Event, v.Note = "ignored", v.Event+" changed nothing: "+refusalNotes[e.refusal]
 		}

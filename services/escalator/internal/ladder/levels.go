@@ -3,6 +3,7 @@ package ladder
 import (
 	"time"
 
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
 )
@@ -41,7 +42,7 @@ func (c ladderPosition) next() (index int, due delayq.Instant) {
 		return i - 1, c.dueAt(time.Duration(next))
 	case c.status.ackEndedAt > c.firedAt:
 		// Whoever acked has let it run out, and no later level would tell anyone.
-		return i - 1, instant(p.hours().NextOpen(timeOf(c.status.ackEndedAt)))
+		return i - 1, record.Instant(p.hours().NextOpen(record.TimeOf(c.status.ackEndedAt)))
 	}
 	return 0, delayq.Never
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/google/btree"
 
 	"github.com/sluice/sluice/internal/protocol"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
 )
@@ -31,7 +32,7 @@ func (t *ticket) listKey() listKey { return listKey{t.state, t.level} }
 
 func (t *ticket) rank() protocol.TicketRank {
 	return protocol.TicketRank{Resolved: t.state == resolved, Priority: levelInfoOf(t.level).priority,
-		OpenedAt: timeOf(t.openedAt), Key: t.key, Policy: t.group.name}
+		OpenedAt: record.TimeOf(t.openedAt), Key: t.key, Policy: t.group.name}
 }
 
 // lists index a policy's tickets. Those in one list are equally urgent and lie oldest first, so
@@ -158,7 +159,7 @@ func (l *mostUrgent) takeFrom(tree *btree.BTreeG[*ticket], after *protocol.Ticke
 	case after == nil || first.rank().Urgency() > after.Urgency():
 		tree.Ascend(visit)
 	case first.rank().Urgency() == after.Urgency():
-		tree.AscendGreaterOrEqual(&ticket{openedAt: instant(after.OpenedAt), key: after.Key}, visit)
+		tree.AscendGreaterOrEqual(&ticket{openedAt: record.Instant(after.OpenedAt), key: after.Key}, visit)
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/acklink"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/display"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/render"
 	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
@@ -46,9 +47,9 @@ func (s *Set) fire(t *ticketState, p *policy, horizon delayq.Instant, change *Ch
 
 	out, notices := &s.fired, s.fired.Notices[:0]
 	*out = t.outgoing(id.tag(), s.now)
-	out.OnDue, out.Repeat, out.LateFrom = p.OnDue, repeat, timeOf(max(top.due, instant(time.UnixMilli(int64(t.opening)))))
+	out.OnDue, out.Repeat, out.LateFrom = p.OnDue, repeat, record.TimeOf(max(top.due, record.Instant(time.UnixMilli(int64(t.opening)))))
 	e := &out.Event
-	e.DueAt, e.AckURL = timeOf(top.due), s.options.AckURL(acklink.Claim{Ticket: t.link})
+	e.DueAt, e.AckURL = record.TimeOf(top.due), s.options.AckURL(acklink.Claim{Ticket: t.link})
 	e.Text = strings.TrimSpace(headline(e, e.Level) + " " + e.AckURL)
 	for _, l := range reached {
 		if e.Breach = e.Breach || l.breach; l != top {
@@ -79,7 +80,7 @@ func (t *ticketState) outgoing(tag string, now delayq.Instant) Outgoing {
 	return Outgoing{Tag: tag, Event: wire.DueEvent{
 		ID: tag[len(tagPrefix):] + "-" + strconv.FormatUint(t.seq, 10), Seq: t.seq,
 		Policy: t.status.policy, Key: t.key, Level: reached.name, Priority: reached.priority, Skipped: []string{},
-		OpenedAt: timeOf(t.status.openedAt), At: timeOf(now),
+		OpenedAt: record.TimeOf(t.status.openedAt), At: record.TimeOf(now),
 		Summary: summary, Data: json.RawMessage(bytesOf(cmp.Or(data, "{}"))),
 	}}
 }

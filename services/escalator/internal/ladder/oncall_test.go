@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/acklink"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -78,7 +79,7 @@ func TestTheMostUrgentFireFirstAndPoliciesTakeTurns(t *testing.T) {
 	d.now = monday.Add(3 * h)
 	d.do(wire.Command{Action: wire.ActionOpen, Policy: "page", Key: "6", At: monday.Add(2 * h)})
 	for _, want := range []bool{true, false} {
-		change, served := d.set.Step(instant(d.now), instant(d.now), true)
+		change, served := d.set.Step(record.Instant(d.now), record.Instant(d.now), true)
 		d.record(change)
 		d.same("whether an urgent one was served", served, want)
 	}

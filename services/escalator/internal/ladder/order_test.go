@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice/sluice/internal/format1"
 	"github.com/sluice/sluice/internal/protocol"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -192,7 +193,7 @@ func TestASourcesCommandsCountOnce(t *testing.T) {
 
 func TestARepeatedOpenLeavesAFormat1TicketResolvedThatEndedOnTheSameDate(t *testing.T) {
 	d := newDesk(t, usualLevels)
-	at := int64(instant(monday))
+	at := int64(record.Instant(monday))
 	state := upgradeTicket(&format1.Ticket{Policy: "p", Key: "k", State: uint8(resolved), OpenedAt: at, ChangedAt: at, Since: at, Until: at + int64(Retention)}, nil)
 	var restored Change
 	d.set.replace(state, d.set.encode(state.fields), &restored)

@@ -79,16 +79,6 @@ type labels struct {
 	json string
 }
 
-func instant(t time.Time) delayq.Instant { return delayq.Instant(record.Nanos(t)) }
-
-// timeOf gives the zero time for both 0 and Never.
-func timeOf(i delayq.Instant) time.Time {
-	if i == delayq.Never {
-		return time.Time{}
-	}
-	return record.FromNanos(int64(i))
-}
-
 // names lists the policies under which the ticket is found.
 func (t *ticketState) names() []string { return append([]string{t.firstPolicy}, t.aliases...) }
 
@@ -142,7 +132,7 @@ func (t *ticketState) dropUnusedLabels() {
 
 // forReport completes an outcome of this ticket.
 func (t *ticketState) forReport(o outcome) sla.Outcome {
-	full := sla.Outcome{Policy: o.policy, ResolvedAt: timeOf(o.resolvedAt), Elapsed: o.elapsed, Breached: o.breached}
+	full := sla.Outcome{Policy: o.policy, ResolvedAt: record.TimeOf(o.resolvedAt), Elapsed: o.elapsed, Breached: o.breached}
 	if i := slices.IndexFunc(t.oldLabels, func(l labels) bool { return l.data == o.data }); i >= 0 {
 		full.Data = t.oldLabels[i].json
 	} else if o.data != 0 && (o.data == t.status.data || o.data == digestOf(t.data)) {

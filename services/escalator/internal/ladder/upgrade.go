@@ -4,6 +4,7 @@ import (
 	"unique"
 
 	"github.com/sluice/sluice/internal/format1"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/delayq"
 )
 
@@ -39,7 +40,7 @@ func upgradeTicket(old *format1.Ticket, p *policy) *ticketState {
 		t.forgetAt, s.resolvedAt, s.until = s.until, s.since, 0
 		// A resolve did not count the clock's last run, but the history says when that began.
 		if runningSince != 0 {
-			s.spent += p.hours().Between(timeOf(runningSince), timeOf(s.resolvedAt))
+			s.spent += p.hours().Between(record.TimeOf(runningSince), record.TimeOf(s.resolvedAt))
 		}
 		s.breached = p.breachedBy(s.spent)
 		t.remembersFrom++ // a resolve is the last of its date, so a repeat of an open of that date must not undo it

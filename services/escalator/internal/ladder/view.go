@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/protocol"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
 )
@@ -37,15 +38,15 @@ func (s *Set) listView(t *ticketState, now delayq.Instant) wire.Ticket {
 	elapsed := c.status.reading(p, now)
 	v := wire.Ticket{
 		Policy: c.status.policy, Key: t.key, State: wire.TicketStates[c.status.state], Level: reached.name, Priority: reached.priority,
-		Seq: t.seq, OpenedAt: timeOf(c.status.openedAt), Opening: t.opening, Until: timeOf(c.status.until),
+		Seq: t.seq, OpenedAt: record.TimeOf(c.status.openedAt), Opening: t.opening, Until: record.TimeOf(c.status.until),
 		ElapsedSeconds: seconds(elapsed), Breached: c.status.breached || c.status.state != resolved && p.breachedBy(elapsed),
 	}
 	v.Summary, _ = t.texts()
 	if i, due := c.next(); due != delayq.Never {
-		v.NextLevel, v.NextDueAt = p.levels[i].name, timeOf(due)
+		v.NextLevel, v.NextDueAt = p.levels[i].name, record.TimeOf(due)
 	}
 	if c.status.state == resolved {
-		v.ResolvedAt = timeOf(c.status.resolvedAt)
+		v.ResolvedAt = record.TimeOf(c.status.resolvedAt)
 	}
 	switch {
 	case p == nil || p.breach == nil:
@@ -54,7 +55,7 @@ func (s *Set) listView(t *ticketState, now delayq.Instant) wire.Ticket {
 	default:
 		v.RemainingSeconds = new(seconds(max(p.breach.after-elapsed, 0)))
 		if c.status.running() {
-			v.BreachAt = timeOf(c.dueAt(p.breach.after))
+			v.BreachAt = record.TimeOf(c.dueAt(p.breach.after))
 		}
 	}
 	return v

@@ -3,6 +3,7 @@ package api
 import (
 	"bytes"
 
+	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest/internal/intake"
 	"github.com/sluice/sluice/services/ingest/internal/problem"
@@ -84,7 +85,7 @@ func (s *splitter) objectEnd() int {
 	if s.data[s.pos] != '{' || s.pos < s.unclosed {
 		return s.lineEnd
 	}
-	end, closed := s.closing(s.pos)
+	end, closed := jsonscan.ValueEnd(s.data, s.pos)
 	if !closed {
 		if s.unclosed = end; len(bytes.TrimSpace(s.data[s.pos:s.lineEnd])) == 1 {
 			return s.find(s.pos, "\n{") // pretty-printed: its other lines are no items
@@ -98,49 +99,6 @@ func (s *splitter) objectEnd() int {
 		return end
 	}
 	return s.lineEnd
-}
-
-// closing returns the offset past the bracket that closes the one at start, or where it gave up.
-func (s *splitter) closing(start int) (end int, closed bool) {
-	depth, last := 0, byte(':')
-	for i := start; i < len(s.data); i++ {
-		switch c := s.data[i]; c {
-		case ' ', '\t', '\r', '\n':
-			continue
-		case '"':
-			if i, closed = s.quoteEnd(i); !closed {
-				return i, false
-			}
-		case '{', '[':
-			if last != ':' && last != ',' && last != '[' {
-				return i, false // no value may start here, so the next item does
-			}
-			depth++
-		case '}', ']':
-			if depth--; depth == 0 {
-				return i + 1, true
-			}
-		}
-		last = s.data[i]
-	}
-	return len(s.data), false
-}
-
-// quoteEnd returns the offset of the quote that closes the one at start. A string cannot pass a line's end.
-func (s *splitter) quoteEnd(start int) (end int, closed bool) {
-	for i := start + 1; i < len(s.data); i++ {
-		switch s.data[i] {
-		case '"':
-			return i, true
-		case '\n':
-			return i, false
-		case '\\':
-			if i+1 < len(s.data) && s.data[i+1] != '\n' {
-				i++
-			}
-		}
-	}
-	return len(s.data), false
 }
 
 func (s *splitter) array(parse func([]byte) error, take func(line int, err error) error) error {
@@ -163,7 +121,7 @@ func (s *splitter) array(parse func([]byte) error, take func(line int, err error
 			}
 		}
 		line := s.line
-		end, closed := s.elementEnd()
+		end, closed := jsonscan.ValueEnd(s.data, s.pos)
 		switch {
 		case !closed:
 			return s.broken("the item that starts here is not closed, or lacks a comma or a quote")
@@ -174,18 +132,6 @@ func (s *splitter) array(parse func([]byte) error, take func(line int, err error
 			return err
 		}
 	}
-}
-
-func (s *splitter) elementEnd() (end int, closed bool) {
-	switch s.data[s.pos] {
-	case '{', '[':
-		return s.closing(s.pos)
-	case '"':
-		end, closed = s.quoteEnd(s.pos)
-		return end + 1, closed
-	}
-	length := bytes.IndexAny(s.data[s.pos:], ",]")
-	return s.pos + length, length >= 0
 }
 
 func (s *splitter) broken(reason string) error {
