@@ -2,12 +2,15 @@ package access
 
 import (
 	"crypto/sha256"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"net/url"
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/singleflight"
 
 	"github.com/sluice/sluice/internal/broker"
 	"github.com/sluice/sluice/internal/clock"
@@ -37,7 +40,8 @@ type Tokens struct {
 	Options
 	fixed      map[digest]*Caller
 	configured atomic.Pointer[configured]
-	anonymous  *Caller // nil if every caller needs a token
+	resolving  singleflight.Group // by snapshot, so that no caller is given the tokens of an older config
+	anonymous  *Caller            // nil if every caller needs a token
 	publicHost string
 	origins    *http.CrossOriginProtection
 }
@@ -107,6 +111,12 @@ func (t *Tokens) ofConfig() map[digest]*Caller {
 	if last != nil && time.Since(last.at) < secretsFresh && cfg.SameTokens(last.from) {
 		return last.callers
 	}
+	callers, _, _ := t.resolving.Do(fmt.Sprintf("%p", cfg), func() (any, error) { return t.resolve(cfg), nil })
+	return callers.(map[digest]*Caller)
+}
+
+// resolve reads the secrets of the config's tokens, and logs each that has just become unusable.
+func (t *Tokens) resolve(cfg *config.Snapshot) map[digest]*Caller {
 	next := &configured{from: cfg, at: time.Now(), callers: map[digest]*Caller{}, troubles: map[string]string{}}
 	var shared []digest
 	for name, token := range cfg.Tokens() {
@@ -128,11 +138,10 @@ func (t *Tokens) ofConfig() map[digest]*Caller {
 	for _, d := range shared {
 		delete(next.callers, d)
 	}
-	if t.configured.CompareAndSwap(last, next) {
-		for name, trouble := range next.troubles {
-			if last == nil || last.troubles[name] != trouble {
-				t.Log.Error("a token's secret cannot be used", "name", name, "error", trouble)
-			}
+	last := t.configured.Swap(next)
+	for name, trouble := range next.troubles {
+		if last == nil || last.troubles[name] != trouble {
+			t.Log.Error("a token's secret cannot be used", "name", name, "error", trouble)
 		}
 	}
 	return next.callers

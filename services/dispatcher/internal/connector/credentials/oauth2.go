@@ -14,6 +14,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/redact"
@@ -43,7 +44,7 @@ type Tokens struct {
 	client   *http.Client
 	secrets  redact.Redactor
 	now      func() time.Time
-	fetching chan struct{} // a lock that can be waited for under a context
+	fetching singleflight.Group
 
 	mu       sync.Mutex
 	current  *Token
@@ -80,7 +81,7 @@ func NewTokens(s *connector.Spec, c *config.OAuth2, values Values, settings *tls
 	}
 	return &Tokens{
 		flow: flow, client: client, secrets: secrets, now: s.Now,
-		fetching: make(chan struct{}, 1), resent: map[string]bool{},
+		resent: map[string]bool{},
 	}, nil
 }
 
@@ -106,24 +107,33 @@ func (ts *Tokens) Get(ctx context.Context, deadline time.Time) (*Token, error) {
 	}
 	limited, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	select {
-	case ts.fetching <- struct{}{}:
-		defer func() { <-ts.fetching }()
-	case <-limited.Done():
-		return nil, fmt.Errorf("no OAuth2 token: %w", limited.Err())
+	for {
+		select {
+		case r := <-ts.fetching.DoChan("token", func() (any, error) { return ts.renew(limited) }):
+			// If the caller who began the fetch has gone, one who is still waiting begins another.
+			if !errors.Is(r.Err, context.Canceled) || ctx.Err() != nil {
+				return r.Val.(*Token), r.Err
+			}
+		case <-limited.Done():
+			return nil, fmt.Errorf("no OAuth2 token: %w", limited.Err())
+		}
 	}
+}
+
+// renew fetches a token, unless another fetch has just ended, and remembers the result.
+func (ts *Tokens) renew(ctx context.Context) (*Token, error) {
 	if t, err := ts.known(); t != nil || err != nil {
 		return t, err
 	}
-	t, err := ts.fetch(limited)
+	t, err := ts.fetch(ctx)
+	if err != nil && errors.Is(ctx.Err(), context.Canceled) {
+		return nil, fmt.Errorf("no OAuth2 token: %w", ctx.Err())
+	}
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	if err != nil {
-		err = fmt.Errorf("no OAuth2 token: %w", err)
-		if ctx.Err() == nil {
-			ts.err, ts.failedAt = err, ts.now()
-		}
-		return nil, err
+		ts.err, ts.failedAt = fmt.Errorf("no OAuth2 token: %w", err), ts.now()
+		return nil, ts.err
 	}
 	t.unproven = ts.refused
 	ts.current, ts.refused, ts.err = t, false, nil
