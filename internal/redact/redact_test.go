@@ -9,7 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/sluice/sluice/internal/render"
+	"github.com/sluice/sluice/internal/display"
 )
 
 func TestALineIsBoundedTextWithNoPartOfASecret(t *testing.T) {
@@ -21,7 +21,7 @@ func TestALineIsBoundedTextWithNoPartOfASecret(t *testing.T) {
 			text += strings.Join(filler.Draw(t, "filler"), "") + rapid.SampledFrom([]string{secret, url.QueryEscape(secret)}).Draw(t, "echo")
 		}
 		got := Redactor{}.With(secret).Line([]byte(text), 512)
-		if len(got) > 512 || !utf8.ValidString(got) || strings.ContainsFunc(got, render.IsControl) || strings.ToLower(got) != got {
+		if len(got) > 512 || !utf8.ValidString(got) || strings.ContainsFunc(got, display.IsControl) || strings.ToLower(got) != got {
 			t.Fatalf("%q", got)
 		}
 	})
