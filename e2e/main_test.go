@@ -3,13 +3,22 @@ package e2e
 
 import (
 	"fmt"
+	"log"
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/sluice/sluice/e2e/internal/harness"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
-func TestMain(m *testing.M) { harness.Main(m) }
+func TestMain(m *testing.M) {
+	if filepath.Base(os.Args[0]) != "nats" {
+		harness.Main(m)
+	} else if err := playNATSCommand(os.Args[1:]); err != nil {
+		log.Fatal(err)
+	}
+}
 
 // route is a line of a config's routes, with one HTTP connector. Each of the settings ends in a comma.
 func route(name, settings, connectorSettings string, r *harness.Receiver) string {

@@ -22,7 +22,7 @@ var (
 // manual returns the text of each page, by its path.
 func manual(t *testing.T) map[string]string {
 	pages := map[string]string{}
-	for _, pattern := range []string{"../*.md", "../docs/*.md", "../examples/*.md"} {
+	for _, pattern := range []string{"../*.md", "../docs/*.md", "../docs/guides/*.md", "../examples/*.md"} {
 		paths, err := filepath.Glob(pattern)
 		harness.Must(t, err)
 		for _, path := range paths {
