@@ -53,6 +53,7 @@ type Breaker struct {
 type run struct {
 	since          delayq.Instant
 	failures       int
+	long           bool
 	firstRecipient string
 	twoRecipients  bool
 	// telling means that the run cannot be put down to one recipient among several.
@@ -100,12 +101,16 @@ func (b *Breaker) Succeeded(now delayq.Instant) (outage time.Duration) {
 }
 
 // Failed records a first attempt that failed or was refused. Retries are no evidence, as their messages may be to blame.
-func (b *Breaker) Failed(now delayq.Instant, recipient string, othersWait bool) {
+//
+// perReply is how many requests the connector's rate lets out during one usual reply, or 0 if that is not known. A false alarm
+// wastes up to that many, as only an answer can end it, so the run must be at least as long.
+func (b *Breaker) Failed(now delayq.Instant, recipient string, othersWait bool, perReply int) {
 	r := &b.run
 	if r.since == 0 {
 		r.since, r.firstRecipient = now, recipient
 	}
 	r.failures++
+	r.long = r.failures >= max(longRun, perReply)
 	r.twoRecipients = r.twoRecipients || recipient != r.firstRecipient
 	r.telling = r.twoRecipients || !othersWait
 	b.Advance(now)
@@ -132,7 +137,7 @@ func (b *Breaker) opensAt() delayq.Instant {
 	switch {
 	case !b.run.telling || b.run.failures < shortRun:
 		return delayq.Never
-	case b.run.failures < longRun:
+	case !b.run.long:
 		return b.lastSuccess.Add(shortRunAge)
 	}
 	return 0

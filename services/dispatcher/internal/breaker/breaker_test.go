@@ -32,10 +32,19 @@ func play(script string) (*Breaker, delayq.Instant) {
 		case word == "ended":
 			b.ProbeEnded(now)
 		default:
-			b.Failed(now, strings.ToLower(word), word != strings.ToLower(word))
+			b.Failed(now, strings.ToLower(word), word != strings.ToLower(word), 0)
 		}
 	}
 	return b, now
+}
+
+func TestASlowReceiverUnderARateNeedsALongerRun(t *testing.T) {
+	b, now := play("")
+	for failures := 1; failures <= 40; failures++ {
+		if b.Failed(now, "a", false, 40); b.IsOpen() != (failures == 40) {
+			t.Fatalf("after %d failures, open is %v", failures, b.IsOpen())
+		}
+	}
 }
 
 func TestStates(t *testing.T) {

@@ -39,6 +39,9 @@ func (s *Slots) Limit() int {
 	return max(s.base, int(min(math.Ceil(2*s.perSecond*s.reply.Seconds()), maxSlots)))
 }
 
+// PerReply is how many requests the rates let out during one usual reply; 0 with no rate, or before any success.
+func (s *Slots) PerReply() int { return min(int(s.perSecond*s.reply.Seconds()), s.Limit()) }
+
 // ceiling bounds all requests, overdue ones and probes included.
 func (s *Slots) ceiling() int {
 	if s.fixed {

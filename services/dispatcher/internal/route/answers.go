@@ -206,7 +206,7 @@ func (as *answers) blame(a *Attempt, res Result, c *connectorState) verdict {
 	first := a.members[0]
 	p, b := as.index.progress(first), as.index.bundle(first)
 	if p.Attempts == 0 && (b == nil || !b.half) && (res.Kind == connector.Retry || res.Kind == connector.Dead) {
-		c.breaker.Failed(as.tx.Now, a.To, as.queue.OthersWait(a.recipient))
+		c.breaker.Failed(as.tx.Now, a.To, as.queue.OthersWait(a.recipient), a.pooled.Slots.PerReply())
 	}
 	if a.To != "" {
 		t := &as.queue.Recipient(a.recipient).State

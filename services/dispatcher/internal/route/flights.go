@@ -119,7 +119,10 @@ func (f *flights) step(severalRecipients bool) {
 		case !a.launched:
 			a.staged = f.tx.Now
 			f.proceed(a)
-		case severalRecipients || a.pooled.Value.succeededSince(a.number) || a.inSlowStart():
+		case severalRecipients:
+			f.markOverdue(a)
+			f.endProbe(a) // its recipient may be what hangs, so the next probe need not wait for it
+		case a.pooled.Value.succeededSince(a.number) || a.inSlowStart():
 			f.markOverdue(a)
 		default: // the connector itself may hang, and more requests would not help
 			setTimer(&f.timers, &a.timer, a, f.tx.Now.Add(recheckEvery))
@@ -173,7 +176,12 @@ func (f *flights) settle(a *Attempt, wrote delayq.Instant) {
 	delete(f.unsettled, a.members[0])
 	setTimer(&f.timers, &a.timer, a, delayq.Never)
 	f.wrote(a, wrote)
+	f.endProbe(a)
+}
+
+func (f *flights) endProbe(a *Attempt) {
 	if a.probe {
+		a.probe = false
 		a.pooled.Value.breaker.ProbeEnded(f.tx.Now)
 	}
 }
