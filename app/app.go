@@ -1,4 +1,4 @@
-// Package app wires a process: its HTTP listener, its hold on NATS, the config and its services.
+// Package app wires a process: its HTTP listener, its connection to NATS, the config and its services.
 package app
 
 import (
@@ -32,7 +32,7 @@ import (
 type App struct {
 	options Options
 	env     service.Env
-	web     *web
+	http    *httpServer
 	tls     *tls.Config      // nil for none
 	server  *broker.Embedded // nil if another NATS was joined
 	fsync   broker.Fsync
@@ -75,7 +75,7 @@ func Start(ctx context.Context, o Options) (*App, error) {
 }
 
 // URL is where this process serves HTTP.
-func (a *App) URL() string { return a.web.url }
+func (a *App) URL() string { return a.http.url }
 
 // NATSURL is where clients reach the embedded NATS, or "" if there is none to reach.
 func (a *App) NATSURL() string {
@@ -85,7 +85,7 @@ func (a *App) NATSURL() string {
 	return a.server.URL()
 }
 
-// Broker is the process's hold on NATS.
+// Broker is the process's connection to NATS, with its streams and buckets.
 func (a *App) Broker() *broker.Broker { return a.env.Broker }
 
 func (a *App) stop(parent context.Context) {
@@ -124,11 +124,11 @@ func (a *App) start() (err error) {
 	if a.tls, err = o.serverTLS(); err != nil {
 		return err
 	}
-	if a.web, err = listen(o.HTTP, a.tls, a.env.Memory.Clients, a.env.Health, registry, o.Log); err != nil {
+	if a.http, err = listen(o.HTTP, a.tls, a.env.Memory.Clients, a.env.Health, registry, o.Log); err != nil {
 		return err
 	}
-	a.closers = append(a.closers, a.web.close)
-	for _, step := range []func() error{a.serveProfiles, a.openBroker, a.shareProblems, a.checkFsync, a.sizeStore, a.upgradeStore, a.guardStore, a.sharePublicURL, a.openConfig} {
+	a.closers = append(a.closers, a.http.close)
+	for _, step := range []func() error{a.serveProfiles, a.openBroker, a.shareProblems, a.checkFsync, a.sizeStore, a.upgradeStore, a.watchForDamage, a.sharePublicURL, a.openConfig} {
 		if err := step(); err != nil {
 			return err
 		}
@@ -177,7 +177,7 @@ func (a *App) run(s wire.Service) {
 		switch addresses := guard.New(o.AllowNetworks); s {
 		case wire.Ingest:
 			err = ingest.Run(a.ctx, &a.env, ingest.Options{
-				Mount: a.web.mount, Token: o.Token, SendToken: o.SendToken, Guard: addresses, Version: o.Version, PortalOrigins: o.PortalOrigins,
+				Mount: a.http.mount, Token: o.Token, SendToken: o.SendToken, Guard: addresses, Version: o.Version, PortalOrigins: o.PortalOrigins,
 				FreeDisk: a.freeDisk, Fsync: a.fsyncState, Problems: a.board.Problems, Settler: o.IngestSettler, NewChecker: dispatcher.NewChecker,
 			})
 		case wire.Bundler:

@@ -18,14 +18,14 @@ const (
 // stream through it, and wastes hundreds of megabytes beside the index of a large backlog.
 func PaceCollector() {
 	if os.Getenv("GOGC") == "" {
-		pace(struct{}{})
+		adjustGCPercent(struct{}{})
 	}
 }
 
-func pace(struct{}) {
+func adjustGCPercent(struct{}) {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
 	const smallestHeap = 4 << 20 // which the runtime scales by the same percentage
 	debug.SetGCPercent(int(max(headroomPercent, 100*minHeadroom/max(live[0].Value.Uint64(), smallestHeap))))
-	runtime.AddCleanup(new(*byte), pace, struct{}{}) // again after the next collection
+	runtime.AddCleanup(new(*byte), adjustGCPercent, struct{}{}) // again after the next collection
 }

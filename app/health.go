@@ -43,9 +43,9 @@ func (a *App) shareProblems() error {
 	return nil
 }
 
-// guardStore looks for damage before anything is written, and from then on. A process that takes work in also
-// looks out for services that nobody runs.
-func (a *App) guardStore() error {
+// watchForDamage looks for damage before anything is written, and from then on. A process that takes work in also
+// reports services that nobody runs.
+func (a *App) watchForDamage() error {
 	guard, err := a.env.Broker.Guard(a.ctx)
 	if err != nil {
 		return err

@@ -14,11 +14,11 @@ import (
 // publicURLKey holds, in the state bucket, the public URL of the last ingest to start.
 const publicURLKey = "public-url"
 
-// sharePublicURL settles where links point. A process that neither runs ingest nor was told follows those that do.
+// sharePublicURL decides where links point. A process with neither ingest nor --public-url uses the URL that an ingest stored.
 func (a *App) sharePublicURL() error {
 	o, state := &a.options, a.env.Broker.State
 	if o.PublicURL != "" || o.runs(wire.Ingest) {
-		url := strings.TrimRight(cmp.Or(o.PublicURL, a.web.url), "/")
+		url := strings.TrimRight(cmp.Or(o.PublicURL, a.http.url), "/")
 		a.env.PublicURL = func() string { return url }
 		if !o.runs(wire.Ingest) {
 			return nil

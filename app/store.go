@@ -23,7 +23,7 @@ const (
 	measureEvery = 5 * time.Second
 )
 
-// sizeStore settles how much the streams may hold, and how to find out what room is left for them. The limits of an
+// sizeStore decides how much the streams may hold, and how to find out what room is left for them. The limits of an
 // account and a server bound it in any case, as one that is full refuses even leases.
 func (a *App) sizeStore() error {
 	used, limit, err := a.env.Broker.Account(a.ctx)

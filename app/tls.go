@@ -8,17 +8,17 @@ import (
 	"time"
 )
 
-// certificateFresh is how long a certificate is served before its files are read again, so that a renewal needs no restart.
-const certificateFresh = time.Minute
+// certificateTTL is how long a certificate is served before its files are read again, so that a renewal needs no restart.
+const certificateTTL = time.Minute
 
 // certificate is the one that the API and the embedded NATS serve.
 type certificate struct {
 	certFile, keyFile string
 	log               *slog.Logger
 
-	mu      sync.Mutex
-	current *tls.Certificate
-	read    time.Time
+	mu       sync.Mutex
+	current  *tls.Certificate
+	loadedAt time.Time
 }
 
 // serverTLS returns nil if the process was given no certificate.
@@ -31,7 +31,7 @@ func (o *Options) serverTLS() (*tls.Config, error) {
 }
 
 func (c *certificate) load() error {
-	c.read = time.Now()
+	c.loadedAt = time.Now()
 	pair, err := tls.LoadX509KeyPair(c.certFile, c.keyFile)
 	if err != nil {
 		return fmt.Errorf("--tls-cert %s with --tls-key %s: %w", c.certFile, c.keyFile, err)
@@ -43,7 +43,7 @@ func (c *certificate) load() error {
 func (c *certificate) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if time.Since(c.read) > certificateFresh {
+	if time.Since(c.loadedAt) > certificateTTL {
 		if err := c.load(); err != nil {
 			c.log.Warn("cannot read the certificate again; serving the last one", "error", err)
 		}

@@ -24,10 +24,10 @@ import (
 	"github.com/sluice/sluice/services/ingest"
 )
 
-// stopPatience is how long an export waits for the signs of processes that have just stopped, or died, to go.
-const stopPatience = 10 * time.Second
+// stopTimeout is how long an export waits for the leases of processes that have just stopped or died to end.
+const stopTimeout = 10 * time.Second
 
-// parts is everything that a store holds. Each says what it must come before.
+// parts is everything that a store holds. The order matters: each part's doc says what it must precede.
 func parts() []transfer.Part {
 	return []transfer.Part{
 		transfer.Config(), escalator.Part(), dispatcher.Part(), dispatcher.HistoryPart(), bundler.Part(), ingest.Part(), transfer.Aside(), transfer.Audit(),
@@ -123,7 +123,7 @@ func withStore(ctx context.Context, o Options, open func(context.Context, broker
 func (a *App) awaitStopped() error {
 	b := a.env.Broker
 	watch := lease.Watch{Bucket: b.State, Shards: b.Shards, Timing: lease.DefaultTiming()}
-	for deadline := time.Now().Add(stopPatience); a.server == nil; {
+	for deadline := time.Now().Add(stopTimeout); a.server == nil; {
 		holders, err := watch.Alive(a.ctx)
 		running := strings.Join(holders, ", ")
 		if err == nil && running == "" {

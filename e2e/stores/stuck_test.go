@@ -105,7 +105,7 @@ func TestASourceThatCannotBeReadIsReported(t *testing.T) {
 	t.Parallel()
 	r := harness.Receive(t)
 	s := harness.Serve(t, harness.Options{Args: oneShard, Config: strings.Replace(config(r), "{", "{ source: { stream: ORDERS },", 1)})
-	const words = "reading the stream ORDERS for hook"
+	const words = "reading the stream ORDERS for the route hook"
 	reported(t, inLog(s, "WARN", words), inMetrics(s), inStatus(s, words))
 	if route, err := s.Route(t.Context(), "hook"); err != nil || !strings.Contains(route.Blocked, "ORDERS") {
 		t.Errorf("the route is blocked by %q, %v", route.Blocked, err)

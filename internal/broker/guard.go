@@ -67,7 +67,7 @@ type guarded struct {
 func (s *guarded) damage() error {
 	found := s.tail.check(journal.Anywhere)
 	// A cut that a crash interrupted may leave a hole, until the shard's next owner makes that cut again.
-	if found == nil && time.Since(s.holeSince) > health.Patience {
+	if found == nil && time.Since(s.holeSince) > health.StuckAfter {
 		found = s.hole
 	}
 	switch {

@@ -46,7 +46,7 @@ func (c *Calendar) Add(from time.Time, d time.Duration) time.Time {
 		p := c.page(n)
 		before := p.openBefore(offset)
 		if d <= p.total-before {
-			return timeAt(n, p.reach(before+d)).In(from.Location())
+			return timeAt(n, p.offsetAfter(before+d)).In(from.Location())
 		}
 		d -= p.total - before
 	}

@@ -109,14 +109,14 @@ func publicHolidays(code string) ([]*cal.Holiday, error) {
 	return nil, fmt.Errorf("the public holidays of %q are not known; choose from %s, or list the dates under holidays", code, strings.Join(within, ", "))
 }
 
-// calculating is held while a holiday's date is worked out, as some of the library's rules write to themselves.
-var calculating sync.Mutex
+// holidayMu is held while a holiday's date is worked out, as some of the library's rules write to themselves.
+var holidayMu sync.Mutex
 
 // publicDays returns the public holidays from one year before a day until one year after it. A holiday that
 // is made up for on a weekday closes both days.
 func (c *Calendar) publicDays(around int64) map[int64]bool {
-	calculating.Lock()
-	defer calculating.Unlock()
+	holidayMu.Lock()
+	defer holidayMu.Unlock()
 	days, year := map[int64]bool{}, time.Unix(around*daySeconds, 0).UTC().Year()
 	for _, holiday := range c.public {
 		for y := year - 1; y <= year+1; y++ {

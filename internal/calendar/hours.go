@@ -18,12 +18,12 @@ var (
 	periodSyntax = regexp.MustCompile(`^` + clockPattern + ` ?` + dashPattern + ` ?` + clockPattern + `$`)
 )
 
-// tidy lowers the case of text and leaves one plain space between its words.
-func tidy(text string) string { return strings.Join(strings.Fields(strings.ToLower(text)), " ") }
+// normalize lowers the case of text and leaves one plain space between its words.
+func normalize(text string) string { return strings.Join(strings.Fields(strings.ToLower(text)), " ") }
 
 // parseDays reads one day, or a range that may wrap round the week.
 func parseDays(text string) ([]time.Weekday, error) {
-	if m := daysSyntax.FindStringSubmatch(tidy(text)); m != nil {
+	if m := daysSyntax.FindStringSubmatch(normalize(text)); m != nil {
 		if m[2] == "" {
 			m[2] = m[1]
 		}
@@ -56,11 +56,11 @@ func parsePeriod(text string) (period, error) {
 	refuse := func(reason string) (period, error) {
 		return period{}, fmt.Errorf("%q %s", strings.TrimSpace(text), reason)
 	}
-	m := periodSyntax.FindStringSubmatch(tidy(text))
+	m := periodSyntax.FindStringSubmatch(normalize(text))
 	if m == nil {
 		return refuse("is not a period; write a start and an end, as in 09:00-17:00")
 	}
-	from, to := reading{m[1], m[2], m[3]}, reading{m[4], m[5], m[6]}
+	from, to := timeOfDay{m[1], m[2], m[3]}, timeOfDay{m[4], m[5], m[6]}
 	start, ok1 := from.seconds()
 	end, ok2 := to.seconds()
 	switch {
@@ -80,10 +80,10 @@ func parsePeriod(text string) (period, error) {
 	return period{start, end}, nil
 }
 
-// reading is a time of day as typed. Minute and half ("a" or "p") may be empty.
-type reading struct{ hour, minute, half string }
+// timeOfDay is a time of day as typed. Minute and half ("a" or "p") may be empty.
+type timeOfDay struct{ hour, minute, half string }
 
-func (r reading) seconds() (int64, bool) {
+func (r timeOfDay) seconds() (int64, bool) {
 	hour, _ := strconv.ParseInt(r.hour, 10, 64) // the syntax allows only digits
 	minute, _ := strconv.ParseInt("0"+r.minute, 10, 64)
 	if r.half != "" {

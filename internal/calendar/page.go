@@ -69,9 +69,9 @@ func (p *page) openBefore(offset time.Duration) time.Duration {
 	return s.before + max(0, offset-s.start)
 }
 
-// reach returns the first offset by which the page has been open for so long,
+// offsetAfter returns the first offset by which the page has been open for so long,
 // which must be in (0, p.total].
-func (p *page) reach(open time.Duration) time.Duration {
+func (p *page) offsetAfter(open time.Duration) time.Duration {
 	s := p.spans[sort.Search(len(p.spans), func(i int) bool { return p.spans[i].before >= open })-1]
 	return s.start + open - s.before
 }

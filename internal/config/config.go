@@ -2,7 +2,7 @@
 // It does not import NATS, so pure cores may use it. The packages below it do the rest:
 //
 //   - document: YAML and JSON as a tree, and the struct tags that describe one
-//   - configfile: text to settings, and the JSON Schema
+//   - configfile: text to settings
 //   - configcheck: the rules between settings, and the errors that name them
 //   - configdiff: what differs between two configs
 //   - configstore: the bucket that every service watches, and all changes to it

@@ -42,7 +42,7 @@ func TestValuesAndDefaults(t *testing.T) {
 		{[]int{sms.Connectors[0].InFlight(), orders.Connectors[0].InFlight(), inFlight("1/s"), inFlight("1200/m"), inFlight("5000/s")}, []int{40, 256, 8, 20, 1024}},
 		{chat.Connectors[0].EffectiveRate().String(), "1/s"},
 		{[]time.Duration{sms.Connectors[0].Timeout(), orders.Connectors[0].Timeout()}, []time.Duration{15 * time.Second, 5 * time.Second}},
-		{[]bool{sms.Connectors[0].CountsCost(), sms.Connectors[1].CountsCost(), sms.Window.Exempts(1), sms.Window.Exempts(2)}, []bool{true, false, true, false}},
+		{[]bool{sms.Connectors[0].CountsCost(), sms.Connectors[1].CountsCost()}, []bool{true, false}},
 		{[]config.TLSMode{(&config.SMTP{Address: "h:587"}).Mode(), (&config.SMTP{Address: "h:465"}).Mode(), (&config.SMTP{Address: "[::1]:25"}).Mode()}, []config.TLSMode{config.TLSStartTLS, config.TLSImplicit, config.TLSNone}},
 	} {
 		if !reflect.DeepEqual(c[0], c[1]) {

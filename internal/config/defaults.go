@@ -14,9 +14,8 @@ const DefaultPriority = 3
 
 // Ceilings that the rest of Sluice may rely on.
 const (
-	MaxBundleMessages = 10_000
-	MaxBundleBytes    = 8 << 20
-	MaxTimeout        = 10 * time.Minute
+	MaxBundleBytes = 8 << 20
+	MaxTimeout     = 10 * time.Minute
 )
 
 const (
@@ -72,7 +71,7 @@ func (r *Route) BundleLimits() (messages, bytes int) {
 	return cmp.Or(r.Bundle.MaxMessages, defaultBundleMessages), cmp.Or(int(r.Bundle.MaxBytes), defaultBundleBytes)
 }
 
-// BundleWait returns how long a destination's first message waits for company.
+// BundleWait returns how long a destination's first message waits for others to join it.
 func (r *Route) BundleWait() time.Duration {
 	if r.Bundle == nil {
 		return 0
@@ -87,9 +86,6 @@ func (r *Route) Flips() int {
 	}
 	return r.Bundle.Flips
 }
-
-// Exempts reports whether a message of this priority may go while the window is shut.
-func (w *Window) Exempts(priority int) bool { return priority <= w.ExceptPriority }
 
 // Kind returns "http", "slack", "smtp", "nats" or "stdout".
 func (c *Connector) Kind() string {

@@ -18,7 +18,7 @@ const Hidden = "[hidden]"
 
 // Secret is a value that must not be shown: a plain string, or the name of an
 // environment variable or file that holds it. Printing, logging or marshalling
-// one never gives the value. Compare secrets with Equal, not ==.
+// one never gives the value. Two plain secrets are == only if one is a copy of the other.
 type Secret struct {
 	env, file string
 	// plain is a pointer so that fmt shows only an address when it reaches a
@@ -40,14 +40,6 @@ func (s Secret) IsZero() bool { return s == Secret{} }
 
 // IsPlain reports whether the value was written in the config itself.
 func (s Secret) IsPlain() bool { return s.plain != nil }
-
-// Equal reports whether s and o were written the same.
-func (s Secret) Equal(o Secret) bool {
-	if s.IsPlain() && o.IsPlain() {
-		return *s.plain == *o.plain
-	}
-	return s == o
-}
 
 // Resolve returns the value, reading the variable or file anew; "" if the
 // secret is not set. White space around what it reads is dropped, and an empty

@@ -42,11 +42,7 @@ func hosts(c *config.Connector) []namedHost {
 
 // hostOf returns the host of a URL that stands in the config, or else "".
 func hostOf(address config.Secret) string {
-	if !address.IsPlain() {
-		return ""
-	}
-	src, _ := address.Resolve()
-	origin, err := render.Origin(src)
+	origin, err := render.Origin(address.Literal())
 	if err != nil {
 		return ""
 	}

@@ -15,8 +15,8 @@ import (
 
 const (
 	announceEvery = time.Second
-	// announcementLasts is how long a process's problems are believed after it last told of them.
-	announcementLasts = 3 * announceEvery
+	// announcementTTL is how long a process's problems are listed after it last announced them.
+	announcementTTL = 3 * announceEvery
 	// These keep an announcement well within one NATS message.
 	maxAnnounced = 100
 	maxCause     = 1000
@@ -35,7 +35,7 @@ type Board struct {
 type announcement struct {
 	Replica  string    `json:"replica"`
 	Problems []Problem `json:"problems"`
-	heard    time.Time
+	received time.Time
 }
 
 // NewBoard returns a board that knows only of this process until it is Run.
@@ -45,7 +45,7 @@ func NewBoard(m *Monitor, replica string) *Board {
 
 // Run announces this process's problems on subject, and listens for those of the others, until ctx ends.
 func (b *Board) Run(ctx context.Context, conn *nats.Conn, subject string) error {
-	sub, err := conn.Subscribe(subject, b.hear)
+	sub, err := conn.Subscribe(subject, b.receive)
 	if err != nil {
 		return err
 	}
@@ -69,8 +69,8 @@ func (b *Board) Run(ctx context.Context, conn *nats.Conn, subject string) error 
 	}
 }
 
-func (b *Board) hear(msg *nats.Msg) {
-	a := announcement{heard: time.Now()}
+func (b *Board) receive(msg *nats.Msg) {
+	a := announcement{received: time.Now()}
 	if json.Unmarshal(msg.Data, &a) != nil || a.Replica == b.replica {
 		return
 	}
@@ -81,7 +81,7 @@ func (b *Board) hear(msg *nats.Msg) {
 }
 
 func (b *Board) dropOld() {
-	maps.DeleteFunc(b.others, func(_ string, a announcement) bool { return time.Since(a.heard) > announcementLasts })
+	maps.DeleteFunc(b.others, func(_ string, a announcement) bool { return time.Since(a.received) > announcementTTL })
 }
 
 // Problems describes what is stuck in any process. Work that several report is listed once.

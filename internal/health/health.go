@@ -1,7 +1,7 @@
-// Package health has the one rule by which a process owns up to trouble: work that has waited for [Patience]
+// Package health has the one rule by which a process detects trouble in itself: work that has waited for [StuckAfter]
 // without moving is stuck. What is stuck is logged, counted in a metric, listed for `sluice status`, and fails /readyz.
 //
-// Each loop that can wait has a [Work], and says how it is getting on:
+// Each loop that can wait has a [Work], and reports its progress:
 //
 //	work := monitor.Watch("history", "writing the history of shard 2")
 //	work.Tried(err) // after each attempt
@@ -22,9 +22,9 @@ import (
 )
 
 const (
-	// Patience is how long work may wait before it is stuck. With the time that it takes to notice a failure, and
+	// StuckAfter is how long work may wait before it is stuck. With the time that it takes to notice a failure, and
 	// to tell the other processes, stuck work shows within 15 s.
-	Patience = 8 * time.Second
+	StuckAfter = 8 * time.Second
 	// retryWithin is how soon a failed attempt must be followed by another, or the work counts as given up.
 	retryWithin = 6 * time.Second
 	// remindEvery spaces the log lines about work that stays stuck.
@@ -41,7 +41,7 @@ type Monitor struct {
 	log *slog.Logger
 
 	mu sync.Mutex
-	// now counts ticks, so that time for which the whole process was frozen is held against no work.
+	// now counts ticks, so that time for which the whole process was frozen does not count as waiting.
 	now     time.Duration
 	waiting map[*Work]*wait
 	parts   map[string]bool // of all work ever watched
@@ -92,7 +92,7 @@ func (m *Monitor) forget(work *Work) {
 	work.waits.Store(false)
 }
 
-// Problems lists the work that is stuck, the gravest first.
+// Problems lists the work that is stuck, the most severe first.
 func (m *Monitor) Problems() []Problem {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -147,7 +147,7 @@ func (m *Monitor) Ready() error {
 	return errors.Join(reasons...)
 }
 
-// Alive returns what only a restart of the process can cure, or nil.
+// Alive returns what only a restart of the process can fix, or nil.
 func (m *Monitor) Alive() error {
 	if problems := m.Problems(); len(problems) > 0 && problems[0].Severity == NeedsRestart {
 		return errors.New(problems[0].String())

@@ -78,7 +78,7 @@ func failFor(work *health.Work, d time.Duration) {
 func TestWorkThatKeepsFailingShowsEverywhereUntilItMoves(t *testing.T) {
 	watch(t, func(t *testing.T, w *watched) {
 		work := w.Watch("store", "writing")
-		failFor(work, health.Patience-time.Second)
+		failFor(work, health.StuckAfter-time.Second)
 		w.want(report{})
 		failFor(work, 2*time.Second)
 		w.want(report{listed: 1, counted: 1, warnings: 1, unready: true})
@@ -96,7 +96,7 @@ func TestWorkThatMovesNowAndThenOrIsGivenUpIsNotStuck(t *testing.T) {
 	watch(t, func(_ *testing.T, w *watched) {
 		work := w.Watch("store", "writing")
 		for range 5 {
-			failFor(work, health.Patience/2)
+			failFor(work, health.StuckAfter/2)
 			work.Tried(nil)
 		}
 		work.Tried(errFull)

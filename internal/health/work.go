@@ -36,7 +36,7 @@ type wait struct {
 	expires      time.Duration // 0 for never
 }
 
-func (w *wait) stuck(now time.Duration) bool { return w.severity > Stuck || now-w.since >= Patience }
+func (w *wait) stuck(now time.Duration) bool { return w.severity > Stuck || now-w.since >= StuckAfter }
 
 // Watch returns work that is not waiting. part is one of a few fixed words, as it labels a metric. name says to
 // a person what the work is, such as "writing to SLUICE_MAIN_0".
@@ -71,7 +71,7 @@ func (work *Work) Waiting(cause error) { work.report(cause, Stuck, 0) }
 // Stopped reports at once, and as an error, that the work will not move by itself. That too lasts until [Work.Moved].
 func (work *Work) Stopped(severity Severity, cause error) { work.report(cause, severity, 0) }
 
-func (work *Work) report(cause error, severity Severity, lasts time.Duration) {
+func (work *Work) report(cause error, severity Severity, ttl time.Duration) {
 	m := work.monitor
 	m.mu.Lock()
 	w := m.waiting[work]
@@ -82,8 +82,8 @@ func (work *Work) report(cause error, severity Severity, lasts time.Duration) {
 	}
 	worse := severity > w.severity
 	w.cause, w.severity, w.expires = cause, severity, 0
-	if lasts > 0 {
-		w.expires = m.now + lasts
+	if ttl > 0 {
+		w.expires = m.now + ttl
 	}
 	if !worse {
 		m.mu.Unlock()

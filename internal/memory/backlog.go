@@ -1,7 +1,7 @@
 package memory
 
 // What the parts of a backlog count for, in bytes, beside their text. Nothing can be refused once it is accepted, so
-// each counts from the start for what it takes once it has failed, or for a ticket, once it has climbed.
+// each counts from the start for what it takes once it has failed, or for a ticket, once it has escalated.
 const (
 	PerMessage   = 376
 	PerRecipient = 136
@@ -27,7 +27,7 @@ func Message(to, tag string) int64 {
 func Tickets(count, bytes int64) int64 { return count*PerTicket + bytes + bytes/8 }
 
 // Of the backlog's memory that the others leave, a route or policy may fill these parts: by what senders submit, by
-// tickets' repeats, and by tickets' other messages. So a sender who has filled a route stops no page.
+// tickets' repeats, and by tickets' other messages. So a route that senders have filled still takes notices.
 const (
 	SenderShare = 7.0 / 8
 	RepeatShare = 15.0 / 16

@@ -4,9 +4,9 @@ import "github.com/sluice/sluice/internal/record"
 
 // lane is the queue for one destination. It numbers its items from 1 for as long as the deployment lives.
 type lane struct {
-	side     bool
-	target   int
-	goesLast bool // see [Config.AfterMain]
+	side      bool
+	target    int
+	afterMain bool // see [Config.AfterMain]
 
 	sent  uint64   // the number of the last item that is stored, or was given up
 	taken uint64   // the number of the last item that was put in a batch
@@ -54,7 +54,7 @@ func (l *lane) take(committed uint64) *Batch {
 	}
 	var items []Item
 	for _, q := range l.queue[:min(len(l.queue), most)] {
-		if q.entry.addedIn > committed || l.goesLast && q.entry.unsent > 1 {
+		if q.entry.addedIn > committed || l.afterMain && q.entry.unsent > 1 {
 			break
 		}
 		items = append(items, Item{Body: q.entry.body, Index: q.index})
@@ -66,18 +66,18 @@ func (l *lane) take(committed uint64) *Batch {
 	return &Batch{Side: l.side, Target: l.target, First: l.sent + 1, Items: items}
 }
 
-// slot is an item's place in its lane. An entry's record is
+// itemRef is an item's place in its lane. An entry's record is
 //
 //	count | (lane | number)... | body
-type slot struct {
+type itemRef struct {
 	lane   int
 	number uint64
 }
 
-// maxSlotSize bounds an encoded slot, or their count.
-const maxSlotSize = 12
+// maxItemRefSize bounds an encoded slot, or their count.
+const maxItemRefSize = 12
 
-func (s *slot) fields(c record.Codec) {
+func (s *itemRef) fields(c record.Codec) {
 	record.Number(c, &s.lane)
 	record.Number(c, &s.number)
 }

@@ -55,7 +55,7 @@ type Entry struct {
 
 // Size bounds the entry's record, for [journal.Journal.Write].
 func (e Entry) Size() int {
-	return record.RecordOverhead + (1+len(e.Routes)+len(e.SideLanes))*maxSlotSize + len(e.Body)
+	return record.RecordOverhead + (1+len(e.Routes)+len(e.SideLanes))*maxItemRefSize + len(e.Body)
 }
 
 // Batch is the start of one lane's queue. It never changes, so any goroutine may read it.
@@ -80,12 +80,12 @@ type Item struct {
 type Outbox struct {
 	config Config
 	lanes  []lane // the first side lane, one for each shard, and then the other side lanes
-	// unqueued holds, by its first slot, each entry whose record is needed and that is on no lane: those sent in
+	// unqueued holds, by its first item, each entry whose record is needed and that is on no lane: those sent in
 	// full, until that has been recorded, and during recovery all.
-	unqueued   map[slot]*entry
+	unqueued   map[itemRef]*entry
 	progressed bool
 
-	slots   []slot // scratch
+	refs    []itemRef // scratch
 	decoder record.Decoder
 }
 
@@ -93,7 +93,7 @@ type Outbox struct {
 type entry struct {
 	record record.Record
 	body   []byte // the end of record
-	first  slot
+	first  itemRef
 	// addedIn must be on disk before anything is sent. The cleaner may move storedIn, but not this.
 	addedIn, storedIn uint64
 	unsent            int // items
@@ -101,12 +101,12 @@ type entry struct {
 
 // New returns an empty outbox. Feed it the journal with [Outbox.Restore], and then call [Outbox.Resume].
 func New(c Config) *Outbox {
-	o := &Outbox{config: c, lanes: make([]lane, c.SideLanes+c.Shards), unqueued: map[slot]*entry{}}
+	o := &Outbox{config: c, lanes: make([]lane, c.SideLanes+c.Shards), unqueued: map[itemRef]*entry{}}
 	for shard := range c.Shards {
 		o.lanes[o.laneOf(false, shard)].target = shard
 	}
 	for side := range c.SideLanes {
-		o.lanes[o.laneOf(true, side)] = lane{side: true, target: side, goesLast: slices.Contains(c.AfterMain, side)}
+		o.lanes[o.laneOf(true, side)] = lane{side: true, target: side, afterMain: slices.Contains(c.AfterMain, side)}
 	}
 	return o
 }
@@ -124,36 +124,36 @@ func (o *Outbox) laneOf(side bool, target int) int {
 // Add writes an entry as part of the current step. w is what [journal.Journal.Write] returned for that step.
 // Add keeps nothing of e, and ignores one that has no items.
 func (o *Outbox) Add(w *record.Encoder, e Entry) {
-	o.slots = o.slots[:0]
-	take := func(lane int) { o.slots = append(o.slots, slot{lane, o.lanes[lane].nextNumber()}) }
+	o.refs = o.refs[:0]
+	take := func(lane int) { o.refs = append(o.refs, itemRef{lane, o.lanes[lane].nextNumber()}) }
 	for _, route := range e.Routes {
 		take(o.laneOf(false, o.config.ShardOf(route)))
 	}
 	for _, lane := range e.SideLanes {
 		take(o.laneOf(true, lane))
 	}
-	if len(o.slots) == 0 {
+	if len(o.refs) == 0 {
 		return
 	}
 	start := w.Begin(o.config.Kind)
-	record.List(record.Writing(w), &o.slots, (*slot).fields)
+	record.List(record.Writing(w), &o.refs, (*itemRef).fields)
 	w.Raw(e.Body)
 	w.End(start)
 
-	added := newEntry(w.Encoded()[start:], len(e.Body), o.slots[0])
+	added := newEntry(w.Encoded()[start:], len(e.Body), o.refs[0])
 	o.move(added, o.config.Journal.Seq())
-	o.enqueue(added, o.slots)
+	o.enqueue(added, o.refs)
 }
 
-func newEntry(r record.Record, bodySize int, first slot) *entry {
+func newEntry(r record.Record, bodySize int, first itemRef) *entry {
 	r = bytes.Clone(r)
 	return &entry{record: r, body: r[len(r)-bodySize:], first: first}
 }
 
 // enqueue queues whatever of an entry has not been sent.
-func (o *Outbox) enqueue(e *entry, slots []slot) {
+func (o *Outbox) enqueue(e *entry, refs []itemRef) {
 	e.addedIn = e.storedIn
-	for i, s := range slots {
+	for i, s := range refs {
 		if lane := &o.lanes[s.lane]; s.number > lane.sent {
 			lane.push(queued{e, s.number, i})
 			e.unsent++
@@ -164,7 +164,7 @@ func (o *Outbox) enqueue(e *entry, slots []slot) {
 	}
 }
 
-// move makes an entry's record garbage, and holds its successor in commit seq. 0 is none.
+// move marks an entry's record as garbage, and its copy in commit seq as live. With 0 there is no copy.
 func (o *Outbox) move(e *entry, seq uint64) {
 	space := &o.config.Journal.Own
 	space.Release(e.storedIn, len(e.record))
@@ -232,7 +232,7 @@ func (o *Outbox) releaseFinished() {
 		o.move(e, 0)
 	}
 	if len(o.unqueued) > 0 {
-		o.unqueued = map[slot]*entry{} // gives back the memory of a long run
+		o.unqueued = map[itemRef]*entry{} // gives back the memory of a long run
 	}
 }
 

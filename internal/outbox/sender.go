@@ -8,8 +8,8 @@ import (
 	"github.com/sluice/sluice/internal/record"
 )
 
-// Sender publishes batches to the main logs. A batch may be given to it, or to its like in another process,
-// any number of times, and still counts once. It is safe for concurrent use.
+// Sender publishes batches to the main logs. A batch may be published any number of times, from
+// any process, and is still read once. It is safe for concurrent use.
 type Sender struct {
 	// Writer names the outbox. It must be the same for every owner of that outbox, and differ from any other's.
 	Writer string

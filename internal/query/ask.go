@@ -1,4 +1,4 @@
-// Package query carries a question to the owner of a shard, and the answer back, by core NATS request.
+// Package query carries a query to the owner of a shard, and the answer back, by core NATS request.
 package query
 
 import (
@@ -17,9 +17,9 @@ import (
 )
 
 const (
-	// Timeout bounds a question whose context has no deadline.
+	// Timeout bounds a query whose context has no deadline.
 	Timeout = 5 * time.Second
-	// noOwnerGrace is how long a question waits for a shard to have an owner.
+	// noOwnerGrace is how long a query waits for a shard to have an owner.
 	noOwnerGrace = 1500 * time.Millisecond
 	retryPause   = 20 * time.Millisecond
 
@@ -33,7 +33,7 @@ const (
 // ErrUnavailable means that no owner answered in time.
 var ErrUnavailable = errors.New("not answering")
 
-// Ask puts a question to the owner of one shard.
+// Ask sends a query to the owner of one shard.
 func Ask[Req, Resp any](ctx context.Context, b *broker.Broker, q protocol.Query[Req, Resp], shard int, req Req) (resp Resp, err error) {
 	if _, ok := ctx.Deadline(); !ok {
 		var cancel context.CancelFunc
@@ -62,7 +62,7 @@ func Ask[Req, Resp any](ctx context.Context, b *broker.Broker, q protocol.Query[
 	}
 }
 
-// AskAll puts a question to every shard at once, and returns the answers by shard.
+// AskAll sends a query to every shard at once, and returns the answers by shard.
 func AskAll[Req, Resp any](ctx context.Context, b *broker.Broker, q protocol.Query[Req, Resp], req func(shard int) Req) ([]Resp, error) {
 	answers := make([]Resp, b.Shards)
 	var group errgroup.Group

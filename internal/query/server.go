@@ -14,10 +14,10 @@ import (
 	"github.com/sluice/sluice/internal/protocol"
 )
 
-// maxConcurrent bounds the questions that one shard works on. The rest are told to ask again.
+// maxConcurrent bounds the queries that one shard works on. The rest are told to ask again.
 const maxConcurrent = 1024
 
-// Server answers the questions put to one shard. Register every query before Serve.
+// Server answers the queries sent to one shard. Register every query before Serve.
 type Server struct {
 	owner    *journal.Owner
 	handlers map[string]func(context.Context, []byte) ([]byte, error)
@@ -51,11 +51,11 @@ func Handle[Req, Resp any](s *Server, q protocol.Query[Req, Resp], handle func(c
 	}
 }
 
-// OnLoop calls look on the owner's loop until it returns true, and returns what it found.
-func OnLoop[T any](ctx context.Context, s *Server, fresh bool, look func(now time.Time) (T, bool)) (T, error) {
+// OnLoop calls read on the owner's loop until it returns true, and returns what it found.
+func OnLoop[T any](ctx context.Context, s *Server, fresh bool, read func(now time.Time) (T, bool)) (T, error) {
 	var found, none T
 	err := s.owner.When(ctx, fresh, func(now time.Time) (ok bool) {
-		found, ok = look(now)
+		found, ok = read(now)
 		return ok
 	})
 	if err != nil {
@@ -66,26 +66,26 @@ func OnLoop[T any](ctx context.Context, s *Server, fresh bool, look func(now tim
 
 // Serve answers on subject until ctx ends. It is silent while leased is false, as another owner may be answering.
 func (s *Server) Serve(ctx context.Context, conn *nats.Conn, subject string, leased func() bool) error {
-	questions := make(chan *nats.Msg, 4*maxConcurrent)
-	sub, err := conn.ChanSubscribe(subject, questions)
+	requests := make(chan *nats.Msg, 4*maxConcurrent)
+	sub, err := conn.ChanSubscribe(subject, requests)
 	if err != nil {
 		return err
 	}
 	var working sync.WaitGroup
 	defer working.Wait()
 	defer func() { _ = sub.Unsubscribe() }()
-	for places := make(chan struct{}, maxConcurrent); ; {
+	for running := make(chan struct{}, maxConcurrent); ; {
 		select {
 		case <-ctx.Done():
 			return nil
-		case msg := <-questions:
+		case msg := <-requests:
 			select {
-			case places <- struct{}{}:
+			case running <- struct{}{}:
 				working.Go(func() {
 					if data, err := s.handle(ctx, msg); leased() {
 						respond(msg, data, err)
 					}
-					<-places
+					<-running
 				})
 			default:
 				respond(msg, nil, journal.ErrBusy)

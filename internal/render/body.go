@@ -17,12 +17,12 @@ const maxBodyDepth = 64
 // Body is a compiled request body: fixed bytes with templates between them.
 type Body struct {
 	Reads
-	form  bool
-	holes []hole
-	tail  []byte // the fixed bytes after the last hole
+	form         bool
+	placeholders []placeholder
+	tail         []byte // the fixed bytes after the last placeholder
 }
 
-type hole struct {
+type placeholder struct {
 	before   []byte
 	template *Template
 }
@@ -44,7 +44,7 @@ func Form(fields []FormField) (*Body, error) {
 		b.tail = append(append(b.tail, url.QueryEscape(f.Name)...), '=')
 		if f.Literal {
 			b.tail = append(b.tail, url.QueryEscape(f.Value)...)
-		} else if err := b.addHole(f.Value); err != nil {
+		} else if err := b.addPlaceholder(f.Value); err != nil {
 			return nil, fmt.Errorf("%s: %w", f.Name, err)
 		}
 	}
@@ -69,7 +69,7 @@ func JSON(tree []byte) (*Body, error) {
 func (b *Body) addJSON(v gjson.Result, depth int) (err error) {
 	switch {
 	case v.Type == gjson.String && strings.Contains(v.Str, "{{"):
-		return b.addHole(v.Str)
+		return b.addPlaceholder(v.Str)
 	case v.Type != gjson.JSON:
 		b.tail = append(b.tail, v.Raw...)
 		return nil
@@ -97,20 +97,20 @@ func (b *Body) addJSON(v gjson.Result, depth int) (err error) {
 	return err
 }
 
-func (b *Body) addHole(src string) error {
+func (b *Body) addPlaceholder(src string) error {
 	t, err := Text(src)
 	if err != nil {
 		return err
 	}
 	b.merge(&t.Reads)
-	b.holes, b.tail = append(b.holes, hole{b.tail, t}), nil
+	b.placeholders, b.tail = append(b.placeholders, placeholder{b.tail, t}), nil
 	return nil
 }
 
 // Append appends the body for data to dst. On an error it returns dst as it was.
 func (b *Body) Append(dst []byte, data Data) ([]byte, error) {
-	r := newRun(dst, data, inText)
-	for _, h := range b.holes {
+	r := newEvaluation(dst, data, inText)
+	for _, h := range b.placeholders {
 		r.out = append(r.out, h.before...)
 		r.limit += len(h.before)
 		if err := b.fill(&r, h.template); err != nil {
@@ -120,15 +120,15 @@ func (b *Body) Append(dst []byte, data Data) ([]byte, error) {
 	return append(r.out, b.tail...), nil
 }
 
-func (b *Body) fill(r *run, t *Template) error {
+func (b *Body) fill(r *evaluation, t *Template) error {
 	r.dropVars(0)
-	if pipe := t.only(); pipe != nil && !b.form {
+	if pipe := t.soleAction(); pipe != nil && !b.form {
 		v, err := r.pipeline(pipe, r.data.root)
 		if err != nil {
 			return err
 		}
 		if v.kind == missing {
-			return absent(pipe, v)
+			return missingError(pipe, v)
 		}
 		r.out = v.appendJSON(r.out)
 		return r.spend(len(v.text))

@@ -23,7 +23,7 @@ func (r *Reads) Uses(name string) bool { return r.whole || r.names[name] }
 // Fields returns the top-level fields that the template names, sorted.
 func (r *Reads) Fields() []string { return slices.Sorted(maps.Keys(r.names)) }
 
-func (r *Reads) note(name string) {
+func (r *Reads) add(name string) {
 	if r.names == nil {
 		r.names = map[string]bool{}
 	}
@@ -33,7 +33,7 @@ func (r *Reads) note(name string) {
 func (r *Reads) merge(o *Reads) {
 	r.whole = r.whole || o.whole
 	for name := range o.names {
-		r.note(name)
+		r.add(name)
 	}
 }
 
@@ -65,13 +65,13 @@ func (t *Template) check(node parse.Node, top bool) error {
 		return t.check(n.Node, top)
 	case *parse.FieldNode:
 		if top {
-			t.note(n.Ident[0])
+			t.add(n.Ident[0])
 		}
 	case *parse.DotNode:
 		t.whole = t.whole || top
 	case *parse.VariableNode:
 		if n.Ident[0] == "$" && len(n.Ident) > 1 {
-			t.note(n.Ident[1])
+			t.add(n.Ident[1])
 		} else if n.Ident[0] == "$" {
 			t.whole = true
 		}
@@ -129,9 +129,9 @@ func (t *Template) checkCall(name string, args int) error {
 			name, strings.Join(slices.Sorted(maps.Keys(functions)), ", "))
 	case args < f.args || args > f.args && !f.variadic:
 		return fmt.Errorf("bad template: wrong number of arguments for %[1]s; write %[1]s %s", name, f.usage)
-	case name == "urlquery" && t.place == inURL:
+	case name == "urlquery" && t.escaping == inURL:
 		return errors.New("bad template: values in a URL are escaped already; remove urlquery")
-	case name == "html" && t.place == inHTML:
+	case name == "html" && t.escaping == inHTML:
 		return errors.New("bad template: values in HTML are escaped already; remove html")
 	}
 	return nil
@@ -139,11 +139,11 @@ func (t *Template) checkCall(name string, args int) error {
 
 func (t *Template) checkLiteral(text []byte) error {
 	switch {
-	case t.place == inHeader && bytes.ContainsFunc(text, breaksHeader):
+	case t.escaping == inHeader && bytes.ContainsFunc(text, breaksHeader):
 		return errors.New("a header cannot hold a line break or other control character")
-	case t.place == inURL:
+	case t.escaping == inURL:
 		return checkURLLiteral(string(text))
-	case t.place == inSubject && bytes.ContainsFunc(text, breaksSubject):
+	case t.escaping == inSubject && bytes.ContainsFunc(text, breaksSubject):
 		return errors.New("a subject cannot hold a space or a wildcard")
 	}
 	return nil

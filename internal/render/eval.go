@@ -8,7 +8,7 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// A run's limits grow with its data. Work is counted in bytes scanned or
+// An evaluation's limits grow with its data. Work is counted in bytes scanned or
 // written, and each step costs stepWork besides.
 const (
 	baseOutput    = 1 << 20
@@ -32,30 +32,30 @@ var (
 	errContinue = errors.New("continue")
 )
 
-// run is the state of one rendering.
-type run struct {
-	data  Data
-	place place
-	out   []byte
-	start int // where this run's output begins in out
-	limit int // the most bytes of output, or of any one value
-	work  int // what is left of the budget
-	vars  []Field
-	url   urlState
-	html  htmlState
+// evaluation is the state of one rendering.
+type evaluation struct {
+	data     Data
+	escaping escaping
+	out      []byte
+	start    int // where this evaluation's output begins in out
+	limit    int // the most bytes of output, or of any one value
+	work     int // what is left of the budget
+	vars     []Field
+	url      urlState
+	html     htmlState
 }
 
-func newRun(dst []byte, data Data, where place) run {
+func newEvaluation(dst []byte, data Data, mode escaping) evaluation {
 	size := data.size()
-	r := run{data: data, place: where, out: dst, start: len(dst), limit: maxLine, work: baseWork + workPerByte*size}
-	if where == inText || where == inHTML {
+	r := evaluation{data: data, escaping: mode, out: dst, start: len(dst), limit: maxLine, work: baseWork + workPerByte*size}
+	if mode == inText || mode == inHTML {
 		r.limit = baseOutput + outputPerByte*size
 	}
 	return r
 }
 
 // spend pays for one step that touches n bytes.
-func (r *run) spend(n int) error {
+func (r *evaluation) spend(n int) error {
 	r.work -= stepWork + n
 	switch {
 	case len(r.out)-r.start > r.limit:
@@ -66,9 +66,9 @@ func (r *run) spend(n int) error {
 	return nil
 }
 
-func (r *run) template(t *Template) error { return r.list(t.root, r.data.root) }
+func (r *evaluation) template(t *Template) error { return r.list(t.root, r.data.root) }
 
-func (r *run) list(list *parse.ListNode, dot value) error {
+func (r *evaluation) list(list *parse.ListNode, dot value) error {
 	if list == nil {
 		return nil
 	}
@@ -80,10 +80,10 @@ func (r *run) list(list *parse.ListNode, dot value) error {
 	return nil
 }
 
-func (r *run) node(node parse.Node, dot value) error {
+func (r *evaluation) node(node parse.Node, dot value) error {
 	switch n := node.(type) {
 	case *parse.TextNode:
-		switch r.place {
+		switch r.escaping {
 		case inURL:
 			r.url.literal(n.Text)
 		case inHTML:
@@ -107,15 +107,15 @@ func (r *run) node(node parse.Node, dot value) error {
 	return nil
 }
 
-func (r *run) action(pipe *parse.PipeNode, dot value) error {
+func (r *evaluation) action(pipe *parse.PipeNode, dot value) error {
 	v, err := r.pipeline(pipe, dot)
 	if err != nil || len(pipe.Decl) > 0 {
 		return err
 	}
 	if v.kind == missing || v.kind == null {
-		return absent(pipe, v)
+		return missingError(pipe, v)
 	}
-	switch r.place {
+	switch r.escaping {
 	case inText:
 		r.out = append(r.out, v.text...)
 	case inHTML:
@@ -130,12 +130,12 @@ func (r *run) action(pipe *parse.PipeNode, dot value) error {
 	return r.spend(len(v.text))
 }
 
-func absent(node parse.Node, v value) error {
+func missingError(node parse.Node, v value) error {
 	return &MissingError{Field: node.String(), Null: v.kind == null}
 }
 
 // branch runs an if or a with.
-func (r *run) branch(n *parse.BranchNode, dot value) error {
+func (r *evaluation) branch(n *parse.BranchNode, dot value) error {
 	defer r.dropVars(len(r.vars))
 	v, err := r.pipeline(n.Pipe, dot)
 	switch {
@@ -149,14 +149,14 @@ func (r *run) branch(n *parse.BranchNode, dot value) error {
 	return r.list(n.List, dot)
 }
 
-func (r *run) loop(n *parse.RangeNode, dot value) error {
+func (r *evaluation) loop(n *parse.RangeNode, dot value) error {
 	defer r.dropVars(len(r.vars))
 	v, err := r.pipeline(n.Pipe, dot)
 	switch {
 	case err != nil:
 		return err
 	case v.kind == missing:
-		return absent(n.Pipe, v)
+		return missingError(n.Pipe, v)
 	case v.kind != array && v.kind != object && v.kind != null:
 		return fmt.Errorf("template: range needs a list or an object, and %s is %s", n.Pipe, v.kind)
 	case !v.truthy():
@@ -182,10 +182,10 @@ func (r *run) loop(n *parse.RangeNode, dot value) error {
 	return err
 }
 
-func (r *run) dropVars(keep int) { r.vars = r.vars[:keep] }
+func (r *evaluation) dropVars(keep int) { r.vars = r.vars[:keep] }
 
 // variable returns the innermost variable of that name, or nil.
-func (r *run) variable(name string) *value {
+func (r *evaluation) variable(name string) *value {
 	r.work -= len(r.vars)
 	for i := len(r.vars) - 1; i >= 0; i-- {
 		if r.vars[i].name == name {
@@ -195,7 +195,7 @@ func (r *run) variable(name string) *value {
 	return nil
 }
 
-func (r *run) assign(name string, v value) {
+func (r *evaluation) assign(name string, v value) {
 	if held := r.variable(name); held != nil {
 		*held = v
 	} else {
@@ -204,7 +204,7 @@ func (r *run) assign(name string, v value) {
 }
 
 // pipeline returns a value of any kind but named.
-func (r *run) pipeline(pipe *parse.PipeNode, dot value) (v value, err error) {
+func (r *evaluation) pipeline(pipe *parse.PipeNode, dot value) (v value, err error) {
 	for i, cmd := range pipe.Cmds {
 		name, isCall := cmd.Args[0].(*parse.IdentifierNode)
 		switch {
@@ -230,7 +230,7 @@ func (r *run) pipeline(pipe *parse.PipeNode, dot value) (v value, err error) {
 }
 
 // call runs a function. If from is not nil, it produced piped, the last argument.
-func (r *run) call(name string, nodes []parse.Node, dot value, from parse.Node, piped value) (value, error) {
+func (r *evaluation) call(name string, nodes []parse.Node, dot value, from parse.Node, piped value) (value, error) {
 	f := functions[name]
 	args := make([]value, 0, len(nodes)+1)
 	for i := 0; i < len(nodes) || i == len(nodes) && from != nil; i++ {
@@ -246,8 +246,8 @@ func (r *run) call(name string, nodes []parse.Node, dot value, from parse.Node, 
 		case err != nil:
 			return value{}, err
 		case arg.kind < f.accepts:
-			return value{}, absent(node, arg)
-		case f.decides != nil && f.decides(arg):
+			return value{}, missingError(node, arg)
+		case f.shortCircuits != nil && f.shortCircuits(arg):
 			return arg, nil
 		}
 		args = append(args, arg)
@@ -262,7 +262,7 @@ func (r *run) call(name string, nodes []parse.Node, dot value, from parse.Node, 
 	return v, r.spend(len(v.text))
 }
 
-func (r *run) operand(node parse.Node, dot value) (value, error) {
+func (r *evaluation) operand(node parse.Node, dot value) (value, error) {
 	switch n := node.(type) {
 	case *parse.FieldNode:
 		return r.path(dot, n.Ident)
@@ -296,7 +296,7 @@ func (r *run) operand(node parse.Node, dot value) (value, error) {
 
 // path follows field names down from v. They are identifiers, which mean
 // nothing special to gjson.
-func (r *run) path(v value, names []string) (value, error) {
+func (r *evaluation) path(v value, names []string) (value, error) {
 	scanned := 0
 	for _, name := range names {
 		switch v.kind {

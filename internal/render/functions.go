@@ -27,15 +27,15 @@ type function struct {
 	// accepts is the lowest kind of argument allowed: missing, null, or
 	// boolean for one that must be present.
 	accepts kind
-	// decides, if set, picks an argument as the result before the rest are evaluated.
-	decides func(value) bool
+	// shortCircuits, if set, picks an argument as the result before the rest are evaluated.
+	shortCircuits func(value) bool
 	// call must not build text of more than about limit bytes.
 	call func(args []value, limit int) (value, error)
 }
 
 var functions = map[string]function{
-	"and":     {usage: "A B...", args: 1, variadic: true, decides: func(v value) bool { return !v.truthy() }, call: last},
-	"or":      {usage: "A B...", args: 1, variadic: true, decides: value.truthy, call: last},
+	"and":     {usage: "A B...", args: 1, variadic: true, shortCircuits: func(v value) bool { return !v.truthy() }, call: last},
+	"or":      {usage: "A B...", args: 1, variadic: true, shortCircuits: value.truthy, call: last},
 	"not":     {usage: "VALUE", args: 1, call: func(a []value, _ int) (value, error) { return boolValue(!a[0].truthy()), nil }},
 	"default": {usage: "FALLBACK VALUE", args: 2, call: fallback},
 
@@ -55,8 +55,8 @@ var functions = map[string]function{
 	"json":    {usage: "VALUE", args: 1, accepts: null, call: func(a []value, _ int) (value, error) { return textValue(string(a[0].appendJSON(nil))), nil }},
 	"number":  {usage: "TEXT", args: 1, accepts: boolean, call: toNumber},
 
-	"print":    {usage: "VALUE...", args: 1, variadic: true, accepts: boolean, call: concat},
-	"println":  {usage: "VALUE...", variadic: true, accepts: boolean, call: line},
+	"print":    {usage: "VALUE...", args: 1, variadic: true, accepts: boolean, call: sprint},
+	"println":  {usage: "VALUE...", variadic: true, accepts: boolean, call: sprintln},
 	"printf":   {usage: "FORMAT VALUE...", args: 1, variadic: true, accepts: boolean, call: printf},
 	"replace":  {usage: "OLD NEW TEXT", args: 3, accepts: boolean, call: replace},
 	"truncate": {usage: "LENGTH TEXT", args: 2, accepts: boolean, call: truncate},
@@ -230,8 +230,8 @@ func toNumber(a []value, _ int) (value, error) {
 	return value{}, fmt.Errorf("%.40q is not a number", a[0].text)
 }
 
-// concat is fmt.Sprint: a space goes between two values of which neither is text.
-func concat(a []value, limit int) (value, error) {
+// sprint is fmt.Sprint: a space goes between two values of which neither is text.
+func sprint(a []value, limit int) (value, error) {
 	var out strings.Builder
 	for i := 0; i < len(a) && out.Len() <= limit; i++ {
 		if i > 0 && a[i].kind != str && a[i-1].kind != str {
@@ -242,8 +242,8 @@ func concat(a []value, limit int) (value, error) {
 	return textValue(out.String()), nil
 }
 
-// line is fmt.Sprintln.
-func line(a []value, limit int) (value, error) {
+// sprintln is fmt.Sprintln.
+func sprintln(a []value, limit int) (value, error) {
 	var out strings.Builder
 	for i := 0; i < len(a) && out.Len() <= limit; i++ {
 		if i > 0 {

@@ -29,7 +29,7 @@ func (t *Template) Paths() []Path {
 
 // Paths returns those of all the body's templates.
 func (b *Body) Paths() (paths []Path) {
-	for _, h := range b.holes {
+	for _, h := range b.placeholders {
 		paths = append(paths, h.template.Paths()...)
 	}
 	return paths
@@ -62,7 +62,7 @@ type tracer struct {
 	paths []Path
 }
 
-func (tr *tracer) note(o origin, required bool) {
+func (tr *tracer) add(o origin, required bool) {
 	if o.known && len(o.steps) > 0 {
 		tr.paths = append(tr.paths, Path{o.steps, required && !o.unsure})
 	}
@@ -77,7 +77,7 @@ func (tr *tracer) list(list *parse.ListNode, dot origin, always bool) {
 		switch n := node.(type) {
 		case *parse.ActionNode:
 			o := tr.pipe(n.Pipe, dot, always)
-			tr.note(o, always && len(n.Pipe.Decl) == 0)
+			tr.add(o, always && len(n.Pipe.Decl) == 0)
 			tr.bind(n.Pipe, o)
 		case *parse.IfNode:
 			tr.branch(&n.BranchNode, dot, always)
@@ -91,7 +91,7 @@ func (tr *tracer) list(list *parse.ListNode, dot origin, always bool) {
 
 func (tr *tracer) branch(n *parse.BranchNode, dot origin, always bool) {
 	scope, o := len(tr.vars), tr.pipe(n.Pipe, dot, always)
-	tr.note(o, false)
+	tr.add(o, false)
 	if n.NodeType == parse.NodeRange {
 		o = o.step(Each)
 	}
@@ -121,7 +121,7 @@ func (tr *tracer) pipe(pipe *parse.PipeNode, dot origin, always bool) (result or
 		}
 		f := functions[name.Ident]
 		if i > 0 {
-			tr.note(result, always && f.accepts > missing)
+			tr.add(result, always && f.accepts > missing)
 		}
 		result = origin{}
 		for j, arg := range cmd.Args[1:] {
@@ -132,9 +132,9 @@ func (tr *tracer) pipe(pipe *parse.PipeNode, dot origin, always bool) (result or
 			case indexes && isKey:
 				result = result.step(key.Text)
 			default:
-				tr.note(result, false)
+				tr.add(result, false)
 				result = origin{}
-				tr.note(tr.value(arg, dot, always && f.decides == nil), always && f.accepts > missing)
+				tr.add(tr.value(arg, dot, always && f.shortCircuits == nil), always && f.accepts > missing)
 			}
 		}
 	}

@@ -21,11 +21,11 @@ import (
 // MaxSource is the size in bytes of the longest template.
 const MaxSource = 64 << 10
 
-// place is where a template's output goes.
-type place uint8
+// escaping says where a template's output goes, and so how its values are escaped.
+type escaping uint8
 
 const (
-	inText place = iota
+	inText escaping = iota
 	inHTML
 	inHeader
 	inURL
@@ -35,8 +35,8 @@ const (
 // Template is a compiled template for text, HTML, a header value, a URL or a subject.
 type Template struct {
 	Reads
-	place place
-	root  *parse.ListNode
+	escaping escaping
+	root     *parse.ListNode
 }
 
 // Text compiles a template whose values are inserted as they are.
@@ -46,7 +46,7 @@ func Text(src string) (*Template, error) { return compile(src, inText) }
 // value becomes a space, so a value cannot end the header.
 func Header(src string) (*Template, error) { return compile(src, inHeader) }
 
-func compile(src string, where place) (*Template, error) {
+func compile(src string, mode escaping) (*Template, error) {
 	if len(src) > MaxSource {
 		return nil, fmt.Errorf("a template is at most %d bytes", MaxSource)
 	}
@@ -63,7 +63,7 @@ func compile(src string, where place) (*Template, error) {
 	if len(defined) > 1 || defined[""] != tree {
 		return nil, errNested
 	}
-	t := &Template{place: where, root: tree.Root}
+	t := &Template{escaping: mode, root: tree.Root}
 	if err := t.check(t.root, true); err != nil {
 		return nil, err
 	}
@@ -81,9 +81,9 @@ func (t *Template) Render(data Data) (string, error) {
 // Append appends the template's output for data to dst. On an error it returns
 // dst as it was.
 func (t *Template) Append(dst []byte, data Data) ([]byte, error) {
-	r := newRun(dst, data, t.place)
+	r := newEvaluation(dst, data, t.escaping)
 	err := r.template(t)
-	if err == nil && t.place == inURL {
+	if err == nil && t.escaping == inURL {
 		err = r.checkSegments()
 	}
 	if err != nil {
@@ -92,8 +92,8 @@ func (t *Template) Append(dst []byte, data Data) ([]byte, error) {
 	return r.out, nil
 }
 
-// only returns the template's pipeline if it is one action and nothing else.
-func (t *Template) only() *parse.PipeNode {
+// soleAction returns the template's pipeline if it is one action and nothing else.
+func (t *Template) soleAction() *parse.PipeNode {
 	if len(t.root.Nodes) == 1 {
 		if action, ok := t.root.Nodes[0].(*parse.ActionNode); ok && len(action.Pipe.Decl) == 0 {
 			return action.Pipe

@@ -69,7 +69,7 @@ type pathValue struct {
 
 func (u *urlState) literal(text []byte) { u.inQuery = u.inQuery || bytes.IndexByte(text, '?') >= 0 }
 
-func (r *run) appendURLValue(pipe *parse.PipeNode, text string) {
+func (r *evaluation) appendURLValue(pipe *parse.PipeNode, text string) {
 	if r.url.inQuery {
 		r.out = append(r.out, url.QueryEscape(text)...)
 		return
@@ -79,7 +79,7 @@ func (r *run) appendURLValue(pipe *parse.PipeNode, text string) {
 }
 
 // checkSegments refuses a path that a server would resolve to somewhere else.
-func (r *run) checkSegments() error {
+func (r *evaluation) checkSegments() error {
 	end := -1
 	for _, v := range r.url.values {
 		if v.offset <= end {

@@ -29,7 +29,7 @@ func (r Role) shardName(shard int) string { return fmt.Sprintf("the %s of shard 
 // ErrRestart, from a stage's Step, has the shard recovered from its journal at once, and is no fault.
 var ErrRestart = errors.New("restarting the shard")
 
-// haltPause is how long a halted shard waits before it tries again, in case the operator has mended it.
+// haltPause is how long a halted shard waits before it tries again, in case the operator has repaired it.
 const haltPause = 15 * time.Second
 
 // Own runs this replica's share of a service's shards until ctx ends, and then hands them over.
@@ -53,13 +53,13 @@ func (e *Env) Own(ctx context.Context, role Role, run func(context.Context, *Sha
 		defer metrics.owned.Dec()
 		halt := e.Health.Watch(name, role.shardName(l.Shard))
 		defer halt.Moved()
-		for newShard(e, role, l, metrics, halt).tenure(ctx, metrics, run) {
+		for newShard(e, role, l, metrics, halt).runOnce(ctx, metrics, run) {
 		}
 	})
 }
 
-// tenure runs one owner of a shard, and reports whether to start another under the same lease.
-func (s *Shard) tenure(ctx context.Context, m *shardMetrics, run func(context.Context, *Shard) error) (again bool) {
+// runOnce runs one owner of a shard, and reports whether to start another under the same lease.
+func (s *Shard) runOnce(ctx context.Context, m *shardMetrics, run func(context.Context, *Shard) error) (again bool) {
 	l := s.Lease
 	running, cancel := context.WithCancel(ctx)
 	err := run(running, s)

@@ -15,7 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/query"
 )
 
-// Shard is one tenure of one shard of a service.
+// Shard is one shard of a service, from when this replica recovers it until it is handed over, lost or restarted.
 type Shard struct {
 	Index int
 	Lease *lease.Lease
@@ -29,7 +29,7 @@ type Shard struct {
 
 	env  *Env
 	role Role
-	// halt stays stopped from one tenure to the next, until one has run for a while.
+	// halt stays stopped from one run of the shard to the next, until one has run for a while.
 	halt      *health.Work
 	recovered chan struct{}
 }

@@ -17,7 +17,7 @@ type StoreShares struct {
 	// Logs is what those leave. All that follows lies in the logs.
 	Logs int64
 
-	// Audit is for the audit log, which drops its oldest too. It comes out of what the logs keep for what always passes.
+	// Audit is for the audit log, which drops its oldest too. It comes out of the reserve for writes that are never refused.
 	Audit int64
 
 	// Slack is the garbage that one log may hold before it is worth cleaning: little beside the limit, but enough
@@ -42,8 +42,8 @@ func DivideStore(limit int64, shards int) StoreShares {
 	s.Slack = min(max(limit/int64(32*shards), minSlack), 32<<20)
 	s.AllSlack = cleanedLogs * int64(shards) * s.Slack
 	s.RememberedIDs = min(limit/16, 160_000_000)
-	// A sixteenth is kept for what always passes. A log may hold as much garbage as live bytes, and cleaning it copies
-	// the live ones first.
+	// A sixteenth is reserved for writes that are never refused, such as acks. A log may hold as much garbage as live
+	// bytes, and cleaning it copies the live ones first.
 	room := s.Logs - limit/16 - min(s.AllSlack, limit/2) - s.RememberedIDs
 	s.Capacity = max(room/3, (room-MaxCopying)/2)
 	s.Answers = s.Capacity / 8
@@ -53,8 +53,8 @@ func DivideStore(limit int64, shards int) StoreShares {
 // Store is how this deployment divides its store.
 func (e *Env) Store() StoreShares { return DivideStore(e.MaxStore, e.Broker.Shards) }
 
-// slack is the garbage that this process leaves in one log. Recovery reads a journal's garbage as if it were live, until it
-// comes to where that ended, so it is also little beside the memory.
+// slack is the garbage that this process leaves in one log. Recovery holds a record in memory until it reads the
+// one that made it garbage, so this must be small beside the memory too.
 func (e *Env) slack() int64 {
 	return min(e.Store().Slack, max(e.Memory.Backlog/int64(32*e.Broker.Shards), minSlack))
 }

@@ -15,8 +15,8 @@ const (
 	pingEvery = 2 * time.Second
 	// hungPings is how many such periods a loop may stay silent before only a restart will do.
 	hungPings = 30
-	// curedPings is how many answers show that a shard which was halted is no longer.
-	curedPings = 3
+	// recoveredPings is how many answers show that a shard which was halted is no longer.
+	recoveredPings = 3
 )
 
 var (
@@ -35,8 +35,8 @@ func (s *Shard) watchLoop(ctx context.Context) {
 		return
 	}
 	for answered, silent := 0, 0; ctx.Err() == nil; {
-		asking, cancel := context.WithTimeout(ctx, pingEvery)
-		err := s.Owner.When(asking, false, func(time.Time) bool { return true })
+		pinging, cancel := context.WithTimeout(ctx, pingEvery)
+		err := s.Owner.When(pinging, false, func(time.Time) bool { return true })
 		cancel()
 		if errors.Is(err, context.DeadlineExceeded) {
 			if silent++; silent < hungPings {
@@ -47,7 +47,7 @@ func (s *Shard) watchLoop(ctx context.Context) {
 			continue
 		}
 		work.Moved()
-		if answered, silent = answered+1, 0; err == nil && answered == curedPings {
+		if answered, silent = answered+1, 0; err == nil && answered == recoveredPings {
 			s.halt.Moved()
 		}
 		_ = clock.Pause(ctx, pingEvery) // the loop's condition sees the same end

@@ -77,7 +77,7 @@ func (t *Tally) Result() protocol.SLATally {
 		slices.Sort(g.millis)
 	}
 	result := protocol.SLATally{Groups: map[string]protocol.SLAGroup{}}
-	for _, round := range []func(uint64) uint64{func(ms uint64) uint64 { return ms }, wholeSeconds, leading(10_000), leading(1000), leading(100), leading(10)} {
+	for _, round := range []func(uint64) uint64{func(ms uint64) uint64 { return ms }, wholeSeconds, leadingDigits(10_000), leadingDigits(1000), leadingDigits(100), leadingDigits(10)} {
 		size := 0
 		for name, g := range t.groups {
 			times := encodeTimes(g.millis, round)
@@ -92,8 +92,8 @@ func (t *Tally) Result() protocol.SLATally {
 
 func wholeSeconds(ms uint64) uint64 { return ms - ms%1000 }
 
-// leading keeps those digits of the whole seconds that make a number below limit.
-func leading(limit uint64) func(uint64) uint64 {
+// leadingDigits keeps those digits of the whole seconds that make a number below limit.
+func leadingDigits(limit uint64) func(uint64) uint64 {
 	return func(ms uint64) uint64 {
 		unit := uint64(1000)
 		for ms/unit >= limit {
@@ -136,12 +136,12 @@ func Merge(tallies ...protocol.SLATally) (wire.SLAReport, error) {
 	return report, nil
 }
 
-// run is a time, and how many tickets took it.
-type run struct{ millis, tickets uint64 }
+// timeCount is a time, and how many tickets took it.
+type timeCount struct{ millis, tickets uint64 }
 
 func row(name string, parts []protocol.SLAGroup) wire.SLARow {
 	r := wire.SLARow{Group: name}
-	var runs []run
+	var counts []timeCount
 	for _, part := range parts {
 		r.Breached += part.Breached
 		for rest, millis := part.Times, uint64(0); ; {
@@ -151,16 +151,16 @@ func row(name string, parts []protocol.SLAGroup) wire.SLARow {
 				break
 			}
 			rest, millis = rest[n+m:], millis+step
-			runs, r.Resolved = append(runs, run{millis, tickets}), r.Resolved+int(tickets)
+			counts, r.Resolved = append(counts, timeCount{millis, tickets}), r.Resolved+int(tickets)
 		}
 	}
-	slices.SortFunc(runs, func(a, b run) int { return cmp.Compare(a.millis, b.millis) })
-	r.Met, r.P50Seconds, r.P90Seconds = r.Resolved-r.Breached, percentile(runs, r.Resolved, 50), percentile(runs, r.Resolved, 90)
+	slices.SortFunc(counts, func(a, b timeCount) int { return cmp.Compare(a.millis, b.millis) })
+	r.Met, r.P50Seconds, r.P90Seconds = r.Resolved-r.Breached, percentile(counts, r.Resolved, 50), percentile(counts, r.Resolved, 90)
 	return r
 }
 
 // percentile is the least time within which that share of the tickets were resolved: the nearest rank.
-func percentile(sorted []run, total, percent int) float64 {
+func percentile(sorted []timeCount, total, percent int) float64 {
 	seen := 0
 	for _, r := range sorted {
 		if seen += int(r.tickets); seen*100 >= total*percent {

@@ -11,7 +11,7 @@ import (
 )
 
 // Nearest returns the valid name most like word, and whether it is so alike
-// that word is probably a slip for it.
+// that word is probably a typo for it.
 func Nearest(word string, valid []string) (name string, alike bool) {
 	word = strings.ToLower(display.Printable(word, 64))
 	best := 0

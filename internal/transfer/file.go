@@ -125,7 +125,7 @@ type block struct {
 	sumBefore uint32
 }
 
-var errCutShort = errors.New("the file is cut short: copy it again, or export again")
+var errTruncated = errors.New("the file is cut short: copy it again, or export again")
 
 // Open reads a file through, to check that it is whole and has only these parts.
 func Open(ctx context.Context, in io.ReaderAt, size int64, parts []Part) (*File, error) {
@@ -178,7 +178,7 @@ func readVersion(r io.Reader) (int64, error) {
 	case err != nil && !errors.Is(err, io.EOF):
 		return 0, err
 	case err != nil && (isExport || strings.HasPrefix(magic, line)):
-		return 0, errCutShort
+		return 0, errTruncated
 	case !isExport || n < 1:
 		return 0, errors.New("this is not a file that `sluice export` wrote; if it is compressed, unpack it first")
 	case n > version:
@@ -215,7 +215,7 @@ func (f *File) readAt(into []byte, offset int64) error {
 	case n == len(into):
 		return nil
 	case errors.Is(err, io.EOF):
-		return errCutShort
+		return errTruncated
 	default:
 		return err
 	}

@@ -82,7 +82,7 @@ func TestEachPartIsReadBackInOrder(t *testing.T) {
 func TestEveryCutAndEveryFlippedBitIsRefused(t *testing.T) {
 	whole := sample(t)
 	for at := range whole {
-		if _, err := open(t, whole[:at]); !errors.Is(err, errCutShort) {
+		if _, err := open(t, whole[:at]); !errors.Is(err, errTruncated) {
 			t.Errorf("cut at %d: %v", at, err)
 		}
 		for bit := range 8 {

@@ -75,8 +75,8 @@ func (l *Log) scan(ctx context.Context, from uint64, yield func(journal.Entry) e
 	return nil
 }
 
-// scanWhole is scan, but reports entries that are missing as damage.
-func (l *Log) scanWhole(ctx context.Context, from uint64, yield func(journal.Entry) error) error {
+// scanContiguous is scan, but reports entries that are missing as damage.
+func (l *Log) scanContiguous(ctx context.Context, from uint64, yield func(journal.Entry) error) error {
 	err := l.scan(ctx, from, func(e journal.Entry) error {
 		if e.Seq > from {
 			if err := l.missing(from, e.Seq-1); err != nil {
@@ -121,7 +121,7 @@ func (l *Log) Entries(ctx context.Context, read func(journal.Entry) bool) error 
 	if err != nil && !errors.Is(err, errFound) {
 		return err
 	}
-	return l.scanWhole(ctx, first, func(e journal.Entry) error {
+	return l.scanContiguous(ctx, first, func(e journal.Entry) error {
 		if !read(e) {
 			return l.damage("entry %d cannot be decoded", e.Seq)
 		}

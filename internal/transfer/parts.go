@@ -131,7 +131,7 @@ func importStream(ctx context.Context, to *broker.Stream, records iter.Seq[recor
 			return err
 		}
 		c.Seq++
-		if err := store(ctx, to, c); err != nil {
+		if err := storeCommit(ctx, to, c); err != nil {
 			return err
 		}
 	}

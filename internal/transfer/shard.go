@@ -18,47 +18,48 @@ type Shard struct {
 
 	source  *Source
 	logs    [3]*Log // by side
-	stage   *exported
+	stage   *exportStage
 	machine *journal.Machine
 }
 
-// exported is a stage that does no work of its own: it only recovers, and cleans.
-type exported struct {
+// exportStage is a stage that does no work of its own: it only recovers, and cleans.
+type exportStage struct {
 	journal.Stage
 	own     *Log
 	consume func(*journal.Batch)
 }
 
-func (e *exported) Restore(seq uint64, stored time.Time, records record.Records) error {
+func (e *exportStage) Restore(seq uint64, stored time.Time, records record.Records) error {
 	if err := e.Stage.Restore(seq, stored, records); err != nil {
 		return e.own.damage("commit %d: %v", seq, err)
 	}
 	return nil
 }
 
-func (*exported) Start(time.Time) error                   { return nil }
-func (*exported) Flush(time.Time)                         {}
-func (e *exported) Consume(_ time.Time, b *journal.Batch) { e.consume(b) }
+func (*exportStage) Start(time.Time) error                   { return nil }
+func (*exportStage) Flush(time.Time)                         {}
+func (e *exportStage) Consume(_ time.Time, b *journal.Batch) { e.consume(b) }
 
-// claimed is a journal whose last commit has been looked up, and on which a claim changes nothing.
-type claimed struct {
+// readOnlyJournal is a journal whose last commit has been looked up. It accepts the commit with which recovery claims a
+// journal, and stores nothing.
+type readOnlyJournal struct {
 	*Log
 	last journal.Entry
 }
 
-func (c claimed) Last(context.Context) (journal.Entry, error) { return c.last, nil }
+func (c readOnlyJournal) Last(context.Context) (journal.Entry, error) { return c.last, nil }
 
-func (c claimed) Append(_ context.Context, _ []byte, after uint64) (uint64, error) {
+func (c readOnlyJournal) Append(_ context.Context, _ []byte, after uint64) (uint64, error) {
 	return after + 1, nil
 }
 
 // Read reports as damage the commits that are missing or cannot be decoded.
-func (c claimed) Read(ctx context.Context, from uint64, yield func(journal.Entry) bool) error {
+func (c readOnlyJournal) Read(ctx context.Context, from uint64, yield func(journal.Entry) bool) error {
 	if c.last.Seq == 0 {
 		return nil
 	}
 	more := true
-	return c.scanWhole(ctx, from, func(e journal.Entry) error {
+	return c.scanContiguous(ctx, from, func(e journal.Entry) error {
 		if _, err := journal.ProgressOf(e); err != nil {
 			return c.damage("%v", err)
 		}
@@ -68,7 +69,7 @@ func (c claimed) Read(ctx context.Context, from uint64, yield func(journal.Entry
 }
 
 // Get passes over a commit that cannot be decoded, as Read does.
-func (c claimed) Get(ctx context.Context, seq uint64) (journal.Entry, error) {
+func (c readOnlyJournal) Get(ctx context.Context, seq uint64) (journal.Entry, error) {
 	e, err := c.Log.Get(ctx, seq)
 	if _, undecodable := journal.ProgressOf(e); err == nil && undecodable != nil {
 		err = journal.ErrNotFound
@@ -89,7 +90,7 @@ func (s *Source) Recover(ctx context.Context, role service.Role, shard int, newS
 	}
 	x := &Shard{source: s, logs: [...]*Log{journal.Input: s.Log(role.Input, shard), journal.Own: own, journal.Upstream: nil}}
 	logs := journal.Shard{
-		Input: x.logs[journal.Input], Journal: claimed{own, last}, Stateless: role.Stateless, Owner: "export", Leased: func() bool { return true },
+		Input: x.logs[journal.Input], Journal: readOnlyJournal{own, last}, Stateless: role.Stateless, Owner: "export", Leased: func() bool { return true },
 	}
 	if role.Followed != nil {
 		x.Tail = journal.NewTail(logs.Journal, role.Followed)
@@ -100,7 +101,7 @@ func (s *Source) Recover(ctx context.Context, role service.Role, shard int, newS
 		logs.Upstream = x.logs[journal.Upstream]
 	}
 	x.machine, err = journal.Recover(ctx, logs, func() time.Time { return s.Now }, func(j *journal.Journal) journal.Stage {
-		x.Journal, x.stage = j, &exported{Stage: newStage(j), own: own}
+		x.Journal, x.stage = j, &exportStage{Stage: newStage(j), own: own}
 		return x.stage
 	})
 	return x, err
@@ -137,7 +138,7 @@ func (x *Shard) Unread(ctx context.Context, take func(*journal.Batch) error) err
 	input, nothing := x.logs[journal.Input], record.Pack{}.Encode()
 	var failed error
 	x.stage.consume = func(b *journal.Batch) { failed = cmp.Or(failed, take(b)) }
-	return input.scanWhole(ctx, x.machine.NextInput(), func(e journal.Entry) error {
+	return input.scanContiguous(ctx, x.machine.NextInput(), func(e journal.Entry) error {
 		// Empty packs stand in for those that a salvage has passed over.
 		for x.machine.NextInput() < e.Seq {
 			if _, err := x.machine.Consume(x.source.Now, journal.Entry{Seq: x.machine.NextInput(), Data: nothing}); err != nil {

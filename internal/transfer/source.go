@@ -110,7 +110,8 @@ func (s *Source) Damage(format string, args ...any) error {
 	return nil
 }
 
-// checkMarks reports what reading the logs would not show: that the key is lost, or their tails.
+// checkMarks reports the damage that reading the logs would not show: a lost signing key, or a log that has lost its
+// last entries.
 func (s *Source) checkMarks(ctx context.Context) error {
 	if s.Broker.LostKey() {
 		if err := s.Damage("%s has lost the key that signs links, so those given out so far will not work", s.Broker.State.Bucket()); err != nil {
@@ -136,11 +137,11 @@ func (s *Source) finishSummary() Summary {
 	return s.summary
 }
 
-// checkCovered keeps a new kind of log from being left out unnoticed.
-func (s *Source) checkCovered() error {
+// checkAllLogsRead keeps a new kind of log from being left out unnoticed.
+func (s *Source) checkAllLogsRead() error {
 	for kind := range s.logs {
 		if !s.covered[kind] {
-			return fmt.Errorf("no part of the export reads the %s logs, which is a fault in Sluice", kind)
+			return fmt.Errorf("no part of the export reads the %s logs, which is a bug in Sluice", kind)
 		}
 	}
 	return nil

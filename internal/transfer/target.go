@@ -41,7 +41,7 @@ func (t *Target) Note(format string, args ...any) {
 	t.Notes = append(t.Notes, fmt.Sprintf(format, args...))
 }
 
-func store(ctx context.Context, log journal.Log, c journal.Commit) error {
+func storeCommit(ctx context.Context, log journal.Log, c journal.Commit) error {
 	ctx, cancel := context.WithTimeout(ctx, WriteTimeout)
 	defer cancel()
 	err := journal.Store(ctx, log, c)
@@ -87,7 +87,7 @@ func (in *Inputs) flush(ctx context.Context, shard int) error {
 	}
 	c := journal.Commit{Seq: s.stored + 1, Data: record.Pack{Records: s.records}.Encode()}
 	s.records, s.stored = s.records[:0], c.Seq
-	return store(ctx, in.target.Broker.Log(in.log, shard), c)
+	return storeCommit(ctx, in.target.Broker.Log(in.log, shard), c)
 }
 
 // Finish stores what is left.
@@ -107,12 +107,12 @@ type Journal struct {
 	machine *journal.Machine
 }
 
-// loading is the stage of a journal that is being imported, on which only these methods are called.
-type loading struct{ journal.Stage }
+// importStage is the stage of a journal that is being imported, on which only these methods are called.
+type importStage struct{ journal.Stage }
 
-func (loading) Restore(uint64, time.Time, record.Records) error { return nil }
-func (loading) Start(time.Time) error                           { return nil }
-func (loading) Flush(time.Time)                                 {}
+func (importStage) Restore(uint64, time.Time, record.Records) error { return nil }
+func (importStage) Start(time.Time) error                           { return nil }
+func (importStage) Flush(time.Time)                                 {}
 
 // Journals claims a service's journal on every shard. Call [Journal.StoreFull] after each write, and
 // [Journals.Finish] at the end.
@@ -122,7 +122,7 @@ func (t *Target) Journals(ctx context.Context, role service.Role) (Journals, err
 		log := t.Broker.Log(role.Journal, shard)
 		logs := journal.Shard{Input: t.Broker.Log(role.Input, shard), Journal: log, Owner: rand.Text()[:13], Leased: func() bool { return true }}
 		claiming, cancel := context.WithTimeout(ctx, WriteTimeout)
-		m, err := journal.Recover(claiming, logs, t.Clock.Now, func(*journal.Journal) journal.Stage { return loading{} })
+		m, err := journal.Recover(claiming, logs, t.Clock.Now, func(*journal.Journal) journal.Stage { return importStage{} })
 		cancel()
 		if err != nil {
 			return nil, err
@@ -140,7 +140,7 @@ func (t *Target) Journals(ctx context.Context, role service.Role) (Journals, err
 func (j *Journal) StoreFull(ctx context.Context) error {
 	for j.Seq() > j.Committed()+1 {
 		c, _ := j.machine.TakeCommit(time.Time{})
-		if err := store(ctx, j.log, c); err != nil {
+		if err := storeCommit(ctx, j.log, c); err != nil {
 			return err
 		}
 		j.machine.Stored()

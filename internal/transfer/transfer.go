@@ -4,7 +4,7 @@
 // The package knows no service's records. Each kind of stored thing is a [Part], which its owner writes. A part
 // that is kept in a journal recovers its stage with [Source.Recover], and has it write everything again as the
 // cleaner would, so whatever a stage can clean is exported too. An export writes nothing to the store.
-// A new part is added to the list in internal/app, and to the table in docs/moving.md.
+// A new part is added to the list in package app, and to the table in docs/moving.md.
 package transfer
 
 import (
@@ -86,7 +86,7 @@ func Export(ctx context.Context, b *broker.Broker, parts []Part, out io.Writer, 
 			return Summary{}, err
 		}
 	}
-	if err := cmp.Or(s.checkCovered(), s.checkUnchanged(ctx)); err != nil {
+	if err := cmp.Or(s.checkAllLogsRead(), s.checkUnchanged(ctx)); err != nil {
 		return Summary{}, err
 	}
 	summary := s.finishSummary()

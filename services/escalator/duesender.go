@@ -20,7 +20,7 @@ type dueStream interface {
 
 // duePosition is what a shard knows of the due stream.
 type duePosition struct {
-	// floor is a sequence that no unsent event lies at or before.
+	// floor is a sequence of the stream after which any unsent event must lie, if it was stored after all.
 	floor uint64
 	// inDoubt says that an earlier owner may have stored some of the unsent events.
 	inDoubt bool
@@ -28,9 +28,9 @@ type duePosition struct {
 
 // storeEvents stores one batch exactly once, and returns the position for the next. It fails only if ctx ends.
 //
-// The stream remembers ids for two minutes, which an outage can outlast. So whenever an outcome is in doubt,
-// it reads what the stream holds. An earlier owner stored whole batches and then part of one, so the doubt ends
-// with the first batch of which nothing is found.
+// The stream's dedupe window is two minutes, which an outage can outlast. So whenever events may have been stored
+// already, it reads the stream to find out. An earlier owner stored its events in order, so once a batch has none
+// in the stream, no later batch has, and inDoubt is cleared.
 func storeEvents(ctx context.Context, stream dueStream, events []*wire.DueEvent, from duePosition) (duePosition, error) {
 	floor, foundEarlier, published := from.floor, false, false
 	for scan := from.inDoubt; ; scan = true {

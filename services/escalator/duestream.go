@@ -20,19 +20,19 @@ import (
 )
 
 const (
-	// dueTimeout is how long the stream may leave a call unanswered, and duePause the wait after a failure.
-	dueTimeout = 5 * time.Second
-	duePause   = 250 * time.Millisecond
-	// scanLinger is how long the server keeps the consumer of a finished scan.
-	scanLinger = 10 * time.Second
+	// dueTimeout is how long the stream may leave a call unanswered, and dueRetryDelay the wait after a failure.
+	dueTimeout    = 5 * time.Second
+	dueRetryDelay = 250 * time.Millisecond
+	// scanConsumerTTL is how long the server keeps the consumer of a finished scan.
+	scanConsumerTTL = 10 * time.Second
 	// An atomic batch costs the server a few fsyncs, where plain publishes cost one each. It pays from minAtomicBatch events on.
 	minAtomicBatch = 16
 	// maxWindowBytes bounds what is published before the acknowledgements are awaited.
 	maxWindowBytes = 4 << 20
 )
 
-// natsDue is the JetStream stream of due events, as one owner's [dueStream]. It takes one call at a time.
-type natsDue struct {
+// natsDueStream is the JetStream stream of due events, as one owner's [dueStream]. Its calls must not overlap.
+type natsDueStream struct {
 	broker *broker.Broker
 	js     jetstream.JetStream // its own, as the default one never gives up on an acknowledgement
 	leased func() bool
@@ -45,32 +45,32 @@ type natsDue struct {
 	failing bool
 }
 
-func newNATSDue(b *broker.Broker, share int64, leased func() bool, log *slog.Logger) (*natsDue, error) {
+func newNATSDueStream(b *broker.Broker, share int64, leased func() bool, log *slog.Logger) (*natsDueStream, error) {
 	js, err := jetstream.New(b.Conn, jetstream.WithPublishAsyncTimeout(dueTimeout))
 	if limit := b.DueConfig.MaxBytes; limit > 0 {
 		share = min(share, limit/4*3) // at its own limit the stream refuses new events
 	}
-	return &natsDue{
+	return &natsDueStream{
 		broker: b, js: js, leased: leased, log: log,
 		share: share, trimEvery: share / 8 / int64(b.Shards), atomic: b.DueConfig.AllowAtomicPublish,
 	}, err
 }
 
-func (d *natsDue) close() { d.js.CleanupPublisher() }
+func (d *natsDueStream) close() { d.js.CleanupPublisher() }
 
-// report pauses after a failure, and returns it.
-func (d *natsDue) report(ctx context.Context, err error) error {
+// backOff logs the first of a run of failures, pauses after each, and returns err.
+func (d *natsDueStream) backOff(ctx context.Context, err error) error {
 	if err != nil && ctx.Err() == nil {
 		if !d.failing {
 			d.log.Warn("cannot store due events; trying again", "error", err)
 		}
 		d.failing = true
-		_ = clock.Pause(ctx, duePause) // the caller checks ctx
+		_ = clock.Pause(ctx, dueRetryDelay) // the caller checks ctx
 	}
 	return err
 }
 
-func (d *natsDue) publish(ctx context.Context, events []*wire.DueEvent) (last uint64, err error) {
+func (d *natsDueStream) publish(ctx context.Context, events []*wire.DueEvent) (last uint64, err error) {
 	for len(events) > 0 {
 		var window []*nats.Msg
 		for size := int64(0); len(events) > 0 && size <= min(d.trimEvery, maxWindowBytes); events = events[1:] {
@@ -79,7 +79,7 @@ func (d *natsDue) publish(ctx context.Context, events []*wire.DueEvent) (last ui
 			window, size = append(window, msg), size+int64(len(msg.Data))
 			d.untrimmed += int64(len(msg.Data))
 		}
-		// Nothing fences this stream, so an owner that may have been replaced stays silent.
+		// Nothing fences this stream, so an owner whose lease may have ended must not publish.
 		switch {
 		case !d.leased():
 			err = journal.ErrNoLease
@@ -93,14 +93,14 @@ func (d *natsDue) publish(ctx context.Context, events []*wire.DueEvent) (last ui
 			d.trim(ctx)
 		}
 		if err != nil {
-			return 0, d.report(ctx, err)
+			return 0, d.backOff(ctx, err)
 		}
 	}
 	d.failing = false
 	return last, nil
 }
 
-func (d *natsDue) publishEach(ctx context.Context, window []*nats.Msg) (last uint64, err error) {
+func (d *natsDueStream) publishEach(ctx context.Context, window []*nats.Msg) (last uint64, err error) {
 	acks := make([]jetstream.PubAckFuture, 0, len(window))
 	for _, msg := range window {
 		var ack jetstream.PubAckFuture
@@ -124,7 +124,7 @@ func (d *natsDue) publishEach(ctx context.Context, window []*nats.Msg) (last uin
 
 // publishAtomically stores all of the window or none. A server that refuses a batch, as for a limit of its own, is
 // sent no more of them.
-func (d *natsDue) publishAtomically(ctx context.Context, window []*nats.Msg) (uint64, error) {
+func (d *natsDueStream) publishAtomically(ctx context.Context, window []*nats.Msg) (uint64, error) {
 	id, last := []string{rand.Text()}, window[len(window)-1]
 	for i, msg := range window {
 		msg.Header["Nats-Batch-Id"], msg.Header["Nats-Batch-Sequence"] = id, []string{strconv.Itoa(i + 1)}
@@ -146,8 +146,8 @@ func (d *natsDue) publishAtomically(ctx context.Context, window []*nats.Msg) (ui
 }
 
 // trim removes the oldest events while the stream is over its share. It purges, since Sluice need not have the right
-// to change a stream's limits. It touches nothing of d, so it may run beside other calls.
-func (d *natsDue) trim(ctx context.Context) {
+// to change a stream's limits. It changes no field of d, so it may run beside other calls.
+func (d *natsDueStream) trim(ctx context.Context) {
 	bounded, cancel := context.WithTimeout(ctx, dueTimeout)
 	defer cancel()
 	for {
@@ -170,18 +170,18 @@ func (d *natsDue) trim(ctx context.Context) {
 	}
 }
 
-func (d *natsDue) scan(ctx context.Context, after uint64, seen func(seq uint64, id string)) error {
-	return d.report(ctx, d.readIDs(ctx, after, seen))
+func (d *natsDueStream) scan(ctx context.Context, after uint64, seen func(seq uint64, id string)) error {
+	return d.backOff(ctx, d.readIDs(ctx, after, seen))
 }
 
 var errScanInterrupted = errors.New("a delivery went missing while reading the due events")
 
-func (d *natsDue) readIDs(ctx context.Context, after uint64, seen func(seq uint64, id string)) error {
+func (d *natsDueStream) readIDs(ctx context.Context, after uint64, seen func(seq uint64, id string)) error {
 	creating, cancel := context.WithTimeout(ctx, dueTimeout)
 	defer cancel()
 	consumer, err := d.broker.Due.CreateConsumer(creating, jetstream.ConsumerConfig{
 		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: after + 1, HeadersOnly: true,
-		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: d.broker.ConsumerReplicas(), InactiveThreshold: scanLinger,
+		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: d.broker.ConsumerReplicas(), InactiveThreshold: scanConsumerTTL,
 	})
 	if err != nil {
 		return err

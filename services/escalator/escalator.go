@@ -30,30 +30,30 @@ var role = service.Role{Service: wire.Escalator, Input: protocol.LogCommands, Jo
 func Run(ctx context.Context, env *service.Env) error {
 	m := newMetrics(env.Metrics)
 	return env.Own(ctx, role, func(ctx context.Context, s *service.Shard) error {
-		return (&tenure{env: env, shard: s, metrics: m}).run(ctx)
+		return (&shardRunner{env: env, shard: s, metrics: m}).run(ctx)
 	})
 }
 
-// tenure joins a stage to the world for as long as this replica owns its shard.
-type tenure struct {
+// shardRunner connects a stage to NATS, the config and the metrics, for as long as this replica owns its shard.
+type shardRunner struct {
 	*stage
 	env     *service.Env
 	shard   *service.Shard
 	metrics *metrics
 
-	snapshot *config.Snapshot // that the tickets follow
+	snapshot *config.Snapshot // the config that the tickets were last given
 	counted  gauges
 }
 
-func (t *tenure) run(ctx context.Context) error {
+func (t *shardRunner) run(ctx context.Context) error {
 	b, store, mem := t.env.Broker, t.env.Store(), t.env.Memory
-	due, err := newNATSDue(b, store.Due, t.shard.Lease.Valid, t.shard.Log)
+	due, err := newNATSDueStream(b, store.Due, t.shard.Lease.Valid, t.shard.Log)
 	if err != nil {
 		return err
 	}
 	defer due.close()
 	shardOf := func(route string) int { return t.env.Config.Current().Shard(route, b.Shards) }
-	sender := &sender{main: mainSender(t.shard.Index, b.MainLogs()), due: due,
+	sender := &outboxSender{main: mainSender(t.shard.Index, b.MainLogs()), due: due,
 		message: func(ctx context.Context, req protocol.MessageRequest) (*wire.MessageStatus, error) {
 			return query.Ask(ctx, b, protocol.QueryMessage, shardOf(req.Route), req)
 		}}
@@ -63,12 +63,12 @@ func (t *tenure) run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	outboxName := fmt.Sprintf("the outbox of the escalator of shard %d", t.shard.Index)
-	send := func(d *delivery) {
+	send := func(d *pendingBatch) {
 		sending.Go(func() {
 			work := t.env.Health.Watch("outbox", outboxName)
 			defer work.Moved()
-			work.Waiting(d.unfinished())
-			if err := sender.deliver(ctx, d); err != nil { // the tenure is ending, or a main log is damaged
+			work.Waiting(d.waitReason())
+			if err := sender.send(ctx, d); err != nil { // the shard is being left, or a main log is damaged
 				work.Waiting(err)
 				<-ctx.Done()
 				return
@@ -93,24 +93,24 @@ func (t *tenure) run(ctx context.Context) error {
 	})
 
 	t.answerQueries()
-	defer t.metrics.recount(&t.counted, gauges{})
+	defer t.metrics.updateGauges(&t.counted, gauges{})
 	return t.shard.Run(ctx, func(j *journal.Journal) journal.Stage {
 		t.stage = newStage(j, stageConfig{
 			tickets: tickets, shards: b.Shards, shardOf: shardOf, send: send,
-			routeShares: shares, incidents: newIncidents(t.shard.Log, t.metrics),
+			routeShares: shares, problems: newProblemLog(t.shard.Log, t.metrics),
 		})
 		t.followConfig(t.env.Clock.Now())
 		return t
 	})
 }
 
-// share is this shard's bytes of something that has a share of the store, and one of memory.
-func (t *tenure) share(ofStore, ofMemory int64) int {
+// share is this shard's part of an allowance that is bounded both in the store and in memory, in bytes.
+func (t *shardRunner) share(ofStore, ofMemory int64) int {
 	return int(min(ofStore, ofMemory) / int64(t.env.Broker.Shards))
 }
 
 // usage is what each policy's tickets count for in the store, and in memory.
-func (t *tenure) usage() (stored, held map[string]int64) {
+func (t *shardRunner) usage() (stored, held map[string]int64) {
 	stored, held = map[string]int64{}, map[string]int64{}
 	for policy, u := range t.tickets.Usages {
 		stored[policy], held[policy] = u.Bytes, memory.Tickets(u.Tickets, u.Bytes)
@@ -118,12 +118,12 @@ func (t *tenure) usage() (stored, held map[string]int64) {
 	return stored, held
 }
 
-func (t *tenure) Consume(now time.Time, b *journal.Batch) {
+func (t *shardRunner) Consume(now time.Time, b *journal.Batch) {
 	t.followConfig(now)
 	t.stage.Consume(now, b)
 }
 
-func (t *tenure) Step(now time.Time) (time.Time, error) {
+func (t *shardRunner) Step(now time.Time) (time.Time, error) {
 	t.followConfig(now)
 	var tickets int64
 	for _, n := range t.tickets.Totals() {
@@ -133,14 +133,14 @@ func (t *tenure) Step(now time.Time) (time.Time, error) {
 	t.maxDueBacklog = t.share(t.env.Store().DueBacklog, t.env.Memory.DueBacklog+tickets*shards*memory.DuePerTicket)
 	wake, err := t.stage.Step(now)
 	dueWaiting, _ := t.outbox.SideBacklog(dueLane)
-	t.metrics.recount(&t.counted, gauges{t.tickets.Totals(), dueWaiting})
+	t.metrics.updateGauges(&t.counted, gauges{t.tickets.Totals(), dueWaiting})
 	// Ingest takes more tickets only while as much of the store is free as they hold.
 	live := t.journal.Own.Live()
 	t.routeShares.reserve(2*live*shards, memory.Tickets(tickets, live)*shards)
 	return wake, err
 }
 
-func (t *tenure) followConfig(now time.Time) {
+func (t *shardRunner) followConfig(now time.Time) {
 	if current := t.env.Config.Current(); current != t.snapshot {
 		t.snapshot = current
 		if err := t.tickets.Configure(current, record.Instant(now)); err != nil {
@@ -149,7 +149,7 @@ func (t *tenure) followConfig(now time.Time) {
 	}
 }
 
-func (t *tenure) answerQueries() {
+func (t *shardRunner) answerQueries() {
 	queries := t.shard.Queries
 	query.Answer(queries, protocol.QueryTicket, func(now time.Time, req protocol.TicketRequest) (*wire.Ticket, bool) {
 		return t.tickets.Ticket(req, record.Instant(now)), true
@@ -177,7 +177,7 @@ func (t *tenure) answerQueries() {
 		return tally(outcomes, req)
 	})
 	query.Answer(queries, protocol.QueryEscalatorSettled, func(now time.Time, _ protocol.None) (protocol.EscalatorSettled, bool) {
-		return protocol.EscalatorSettled{NextAt: record.TimeOf(t.tickets.Next(false))}, t.settled(now)
+		return protocol.EscalatorSettled{NextAt: record.TimeOf(t.tickets.Next(false))}, t.isIdle(now)
 	})
 }
 

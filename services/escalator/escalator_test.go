@@ -271,7 +271,7 @@ func TestAnEventInDoubtIsLookedForInTheStream(t *testing.T) {
 	t.Parallel()
 	env, _ := servicetest.Env(t, 1)
 	d := &deployment{T: t, Env: env}
-	due, err := newNATSDue(d.Broker, 1<<20, func() bool { return true }, env.Log)
+	due, err := newNATSDueStream(d.Broker, 1<<20, func() bool { return true }, env.Log)
 	d.must(err)
 	defer due.close()
 	events := []*wire.DueEvent{{ID: "a", Policy: "p", Key: "a", Level: "low"}, {ID: "b", Policy: "p", Key: "b", Level: "low"}}
@@ -295,7 +295,7 @@ func TestTheOldestDueEventsMakeRoom(t *testing.T) {
 		const share, n = 4 << 20, 5000
 		env, _ := servicetest.Env(t, 1)
 		d := &deployment{T: t, Env: env}
-		due, err := newNATSDue(d.Broker, share, func() bool { return true }, env.Log)
+		due, err := newNATSDueStream(d.Broker, share, func() bool { return true }, env.Log)
 		d.must(err)
 		defer due.close()
 		due.atomic = due.atomic && atomic

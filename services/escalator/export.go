@@ -27,7 +27,9 @@ const (
 
 // Part is the tickets, their outcomes and their due events. It must be exported before the input, to which it
 // adds the notices that had yet to be published.
-func Part() transfer.Part { return transfer.Part{Name: partName, Export: export, Import: load} }
+func Part() transfer.Part {
+	return transfer.Part{Name: partName, Export: exportPart, Import: importPart}
+}
 
 // exporter exports the shards one by one, and then the due events.
 type exporter struct {
@@ -37,7 +39,7 @@ type exporter struct {
 	missing map[string]bool
 }
 
-func export(ctx context.Context, src *transfer.Source) error {
+func exportPart(ctx context.Context, src *transfer.Source) error {
 	e := &exporter{src: src, missing: map[string]bool{}}
 	for shard := range src.Broker.Shards {
 		if err := e.shard(ctx, shard); err != nil {

@@ -13,7 +13,7 @@ import (
 func FuzzRecover(f *testing.F) {
 	snapshot, opened := snapshotOf(f, twoRoutes), time.Unix(1_800_000_000, 0)
 	empty := func(t testing.TB) *stage {
-		return newTestStage(t, new(journal.Journal), snapshot, 3, func(*delivery) {})
+		return newTestStage(t, new(journal.Journal), snapshot, 3, func(*pendingBatch) {})
 	}
 	fire := func(s *stage, after time.Duration) {
 		at := record.Instant(opened.Add(after))

@@ -18,26 +18,26 @@ import (
 	"github.com/sluice/sluice/services/escalator/internal/ladder"
 )
 
-// loader writes the escalator's part of a file to the shards on which its tickets now are.
-type loader struct {
+// importer writes the escalator's part of a file to the shards on which its tickets now are.
+type importer struct {
 	target   *transfer.Target
 	journals transfer.Journals
 	outboxes []*outbox.Outbox
 	commands *transfer.Inputs
 	outcomes uint32 // so far
 
-	due      *natsDue
+	due      *natsDueStream
 	position duePosition
 	events   []*wire.DueEvent // not stored yet
 	decoder  record.Decoder
 }
 
-func load(ctx context.Context, t *transfer.Target, records iter.Seq[record.Record]) (err error) {
-	l := &loader{target: t, commands: t.Inputs(protocol.LogCommands)}
+func importPart(ctx context.Context, t *transfer.Target, records iter.Seq[record.Record]) (err error) {
+	l := &importer{target: t, commands: t.Inputs(protocol.LogCommands)}
 	if err := l.checkRemovedPolicies(records); err != nil {
 		return err
 	}
-	if l.due, err = newNATSDue(t.Broker, math.MaxInt64, func() bool { return true }, t.Log); err != nil {
+	if l.due, err = newNATSDueStream(t.Broker, math.MaxInt64, func() bool { return true }, t.Log); err != nil {
 		return err
 	}
 	defer l.due.close()
@@ -48,7 +48,7 @@ func load(ctx context.Context, t *transfer.Target, records iter.Seq[record.Recor
 		l.outboxes = append(l.outboxes, newStage(j.Journal, stageConfig{shards: t.Broker.Shards}).outbox)
 	}
 	for rec := range records {
-		if err := l.take(ctx, rec); err != nil {
+		if err := l.importRecord(ctx, rec); err != nil {
 			return err
 		}
 	}
@@ -63,7 +63,7 @@ func load(ctx context.Context, t *transfer.Target, records iter.Seq[record.Recor
 }
 
 // checkRemovedPolicies refuses, as an apply does, a config that lacks a policy which has open tickets.
-func (l *loader) checkRemovedPolicies(records iter.Seq[record.Record]) error {
+func (l *importer) checkRemovedPolicies(records iter.Seq[record.Record]) error {
 	removed := map[string]bool{}
 	for _, c := range l.target.Changes {
 		if c.Kind == config.KindPolicy && c.Action == configdiff.Removed {
@@ -84,7 +84,7 @@ func (l *loader) checkRemovedPolicies(records iter.Seq[record.Record]) error {
 	return nil
 }
 
-func (l *loader) take(ctx context.Context, rec record.Record) error {
+func (l *importer) importRecord(ctx context.Context, rec record.Record) error {
 	shards := len(l.journals)
 	switch d := l.decoder.Reset(rec.Body()); {
 	case ladder.IsTicket(rec):
@@ -118,7 +118,7 @@ func (l *loader) take(ctx context.Context, rec record.Record) error {
 		}
 		return l.storeEvents(ctx)
 	default:
-		// An outcome belongs to no ticket any more, and a report asks every shard, so they take turns.
+		// An outcome belongs to no ticket any more, and a report asks every shard, so outcomes are spread round-robin.
 		l.outcomes++
 		outcome, err := ladder.RenumberOutcome(rec, d, l.outcomes)
 		if err != nil {
@@ -128,12 +128,12 @@ func (l *loader) take(ctx context.Context, rec record.Record) error {
 	}
 }
 
-func (l *loader) write(ctx context.Context, shard int, rec record.Record) error {
+func (l *importer) write(ctx context.Context, shard int, rec record.Record) error {
 	l.journals[shard].Write(len(rec)).Raw(rec)
 	return l.journals[shard].StoreFull(ctx)
 }
 
-func (l *loader) storeEvents(ctx context.Context) (err error) {
+func (l *importer) storeEvents(ctx context.Context) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, transfer.WriteTimeout)
 	defer cancel()
 	l.position, err = storeEvents(ctx, l.due, l.events, l.position)

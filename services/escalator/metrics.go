@@ -50,8 +50,8 @@ type gauges struct {
 	dueWaiting int
 }
 
-// recount replaces a shard's share.
-func (m *metrics) recount(share *gauges, now gauges) {
+// updateGauges replaces a shard's share.
+func (m *metrics) updateGauges(share *gauges, now gauges) {
 	if *share == now {
 		return
 	}
@@ -62,7 +62,7 @@ func (m *metrics) recount(share *gauges, now gauges) {
 	*share = now
 }
 
-func (m *metrics) stored(d *delivery, now time.Time) {
+func (m *metrics) stored(d *pendingBatch, now time.Time) {
 	m.due.Add(float64(len(d.lateFrom)))
 	for _, lateFrom := range d.lateFrom {
 		m.lateness.Observe(max(now.Sub(lateFrom), 0).Seconds())

@@ -21,25 +21,25 @@ import (
 )
 
 const (
-	// followUpPatience is how long a batch of follow-ups waits for the dispatchers to say who was told. Those of
-	// whom it is then unknown get theirs.
-	followUpPatience = 30 * time.Second
-	followUpPause    = 250 * time.Millisecond
-	maxQuestions     = 128 // at once
+	// followUpTimeout is how long a batch of follow-ups waits for the dispatchers to say who was notified. After that,
+	// everyone still in doubt gets a follow-up.
+	followUpTimeout      = 30 * time.Second
+	followUpRetryDelay   = 250 * time.Millisecond
+	maxConcurrentQueries = 128 // at once
 )
 
-// delivery is a batch of the outbox on its way. It belongs to whoever sends it.
-type delivery struct {
+// pendingBatch is a batch of the outbox that is being sent. It belongs to the goroutine that sends it.
+type pendingBatch struct {
 	*outbox.Batch
-	// For due events, the sender moves position on, and notes when each could first have fired.
+	// For due events, the sender advances position, and fills lateFrom with each event's [ladder.Outgoing.LateFrom].
 	position duePosition
 	lateFrom []time.Time
-	// For follow-ups, it makes each item's notices.
+	// For follow-ups, the sender fills this with each item's notices.
 	followUps []*ladder.Outgoing
 }
 
-// unfinished says what is waiting while the delivery is under way.
-func (d *delivery) unfinished() error {
+// waitReason says what is waiting while the delivery is under way.
+func (d *pendingBatch) waitReason() error {
 	switch {
 	case !d.Side:
 		return fmt.Errorf("notices are not yet in the main log of shard %d", d.Target)
@@ -49,9 +49,8 @@ func (d *delivery) unfinished() error {
 	return errors.New("due events are not yet in their stream")
 }
 
-// sender carries out the outbox's batches. One may be handed to it, or to its like in another process, any
-// number of times, and still counts once.
-type sender struct {
+// outboxSender sends the outbox's batches. Sending one again, from this process or another, stores nothing twice.
+type outboxSender struct {
 	main outbox.Sender
 	due  dueStream
 	// message asks a route's dispatcher what became of a message. It gives nil for one that is unknown or forgotten.
@@ -84,8 +83,8 @@ func outgoingOf(body []byte) *ladder.Outgoing {
 	return ladder.DecodeOutgoing(r.decoder.Reset(body))
 }
 
-// deliver returns once all of the batch is done, or ctx has ended.
-func (s *sender) deliver(ctx context.Context, d *delivery) (err error) {
+// send returns once all of the batch is done, or ctx has ended.
+func (s *outboxSender) send(ctx context.Context, d *pendingBatch) (err error) {
 	switch {
 	case !d.Side:
 		return s.main.Publish(ctx, d.Batch)
@@ -102,42 +101,42 @@ func (s *sender) deliver(ctx context.Context, d *delivery) (err error) {
 	return err
 }
 
-// followUps makes the notices for those who were told. Each item's withdrawals are in the main logs by now, and
+// followUps makes the notices for those who were notified. Each item's withdrawals are in the main logs by now, and
 // a dispatcher answers only once it has read them.
-func (s *sender) followUps(ctx context.Context, items []outbox.Item) []*ladder.Outgoing {
-	ctx, cancel := context.WithTimeout(ctx, followUpPatience)
+func (s *outboxSender) followUps(ctx context.Context, items []outbox.Item) []*ladder.Outgoing {
+	ctx, cancel := context.WithTimeout(ctx, followUpTimeout)
 	defer cancel()
-	var asking errgroup.Group
-	asking.SetLimit(maxQuestions)
-	outs, told := make([]*ladder.Outgoing, len(items)), make([][]bool, len(items))
+	var queries errgroup.Group
+	queries.SetLimit(maxConcurrentQueries)
+	outs, notified := make([]*ladder.Outgoing, len(items)), make([][]bool, len(items))
 	for i, item := range items {
 		outs[i] = outgoingOf(item.Body)
-		told[i] = make([]bool, len(outs[i].FollowUps))
+		notified[i] = make([]bool, len(outs[i].FollowUps))
 		for j, r := range outs[i].FollowUps {
-			asking.Go(func() error {
+			queries.Go(func() error {
 				ids := outs[i].NoticeIDs(r)
-				told[i][j] = len(ids) == 0 || slices.ContainsFunc(ids, func(id string) bool {
+				notified[i][j] = len(ids) == 0 || slices.ContainsFunc(ids, func(id string) bool {
 					return s.mayHaveArrived(ctx, protocol.MessageRequest{Route: r.Route, Ref: wire.Ref{To: r.To, ID: id}})
 				})
 				return nil
 			})
 		}
 	}
-	_ = asking.Wait() // none fails
+	_ = queries.Wait() // none fails
 	for i, out := range outs {
-		outs[i] = out.FollowUp(told[i])
+		outs[i] = out.FollowUp(notified[i])
 	}
 	return outs
 }
 
-// mayHaveArrived is false only for a notice that is known to have ended unsent. One that still waits after its
-// withdrawal is in flight, or tells of a breach and will leave.
-func (s *sender) mayHaveArrived(ctx context.Context, notice protocol.MessageRequest) bool {
+// mayHaveArrived is false only for a notice that is known to have ended unsent. One that is still waiting after its
+// withdrawal is either in flight or a breach notice, which is not withdrawn, so it counts as arrived.
+func (s *outboxSender) mayHaveArrived(ctx context.Context, notice protocol.MessageRequest) bool {
 	for ctx.Err() == nil {
 		if m, err := s.message(ctx, notice); err == nil {
 			return m == nil || m.State == wire.MessageDelivered || m.State == wire.MessageWaiting
 		}
-		_ = clock.Pause(ctx, followUpPause) // the loop's condition sees the same end
+		_ = clock.Pause(ctx, followUpRetryDelay) // the loop's condition sees the same end
 	}
 	return true
 }

@@ -11,20 +11,20 @@ import (
 	"github.com/sluice/sluice/internal/protocol"
 )
 
-// Of the capacity that other routes leave, ingest lets a route fill half. Tickets cannot be refused at the door, so
-// their messages may fill more, and a sender who has filled a route stops no page. Repeats stop first.
+// Ingest lets senders fill a route up to half of the capacity that other routes leave. Tickets' messages may fill
+// more, so that a route which senders have filled still takes notices. A level's repeats are dropped first.
 const (
 	repeatShare  = 0.6
 	messageShare = 0.8
-	// A route may always hold one part in leastPart of the capacity, however full the store is.
-	leastPart = 64
-	// Once one part in measurePart has been sent, the routes are measured again, but at least measureGap apart.
-	measurePart = 256
-	measureGap  = 100 * time.Millisecond
+	// A route may always hold 1/minShareDivisor of the capacity, however full the store is.
+	minShareDivisor = 64
+	// Once 1/remeasureDivisor of the capacity has been sent, the routes are measured again, at most once a minMeasureInterval.
+	remeasureDivisor   = 256
+	minMeasureInterval = 100 * time.Millisecond
 	// noticeMemory is about what a message from a ticket counts for in the backlog, with its own recipient and tag.
 	noticeMemory = memory.PerMessage + memory.PerRecipient + memory.PerTag + 96
-	// While a route is nearly full they are measured this often, so that a stale figure costs no message.
-	watchGap = time.Second
+	// While a route is nearly full they are measured this often, so that no message is dropped on a stale figure.
+	nearlyFullInterval = time.Second
 )
 
 // routeShares keeps the messages that tickets send from filling the store or the dispatchers' memory, and so getting other
@@ -35,7 +35,7 @@ type routeShares struct {
 
 	mu    sync.Mutex
 	usage protocol.Usage // of all shards; its memory has no limit until they have answered
-	// sent has each route that this shard has sent to, with what it has since usage was asked for.
+	// sent has each route that this shard has sent to, with what it has sent there since usage was last asked for.
 	sent      map[string]sentLoad
 	sentTotal sentLoad
 	// reservedBytes is what tickets take of the capacity, and reservedMemory of the backlog's memory.
@@ -58,11 +58,11 @@ func (r *routeShares) reserve(bytes, memory int64) {
 	r.reservedBytes, r.reservedMemory = bytes, memory
 }
 
-// over reports whether a route holds more than that share of the store, or of memory. Each shard is taken to have sent
+// exceeds reports whether a route holds more than that share of the store, or of memory. Each shard is taken to have sent
 // as much as this one.
-func (r *routeShares) over(route string, ofStore, ofMemory float64) bool {
+func (r *routeShares) exceeds(route string, ofStore, ofMemory float64) bool {
 	held, sent, m := r.usage.Routes[route], r.sent[route], r.usage.Memory
-	left := max(r.capacity-r.reservedBytes-(r.usage.Bytes-held), r.capacity/leastPart)
+	left := max(r.capacity-r.reservedBytes-(r.usage.Bytes-held), r.capacity/minShareDivisor)
 	if float64(held+r.shards*sent.bytes) > ofStore*float64(left) {
 		return true
 	}
@@ -77,13 +77,13 @@ func (r *routeShares) over(route string, ofStore, ofMemory float64) bool {
 func (r *routeShares) admit(route string, bytes int, repeat bool) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	full := r.over(route, messageShare, memory.NoticeShare) || repeat && r.over(route, repeatShare, memory.RepeatShare)
+	full := r.exceeds(route, messageShare, memory.NoticeShare) || repeat && r.exceeds(route, repeatShare, memory.RepeatShare)
 	var added sentLoad
 	if !full {
 		added = sentLoad{int64(bytes), 1}
 	}
-	r.note(route, added, +1)
-	if full || r.shards*r.sentTotal.bytes > r.capacity/measurePart || r.shards*r.sentTotal.messages*noticeMemory > r.usage.Memory.Limit/measurePart {
+	r.addSent(route, added, +1)
+	if full || r.shards*r.sentTotal.bytes > r.capacity/remeasureDivisor || r.shards*r.sentTotal.messages*noticeMemory > r.usage.Memory.Limit/remeasureDivisor {
 		select {
 		case r.wanted <- struct{}{}:
 		default:
@@ -92,12 +92,12 @@ func (r *routeShares) admit(route string, bytes int, repeat bool) bool {
 	return !full
 }
 
-// note counts what has been sent, or with -1 takes it out.
-func (r *routeShares) note(route string, l sentLoad, sign int64) {
+// addSent counts what has been sent, or with -1 takes it out.
+func (r *routeShares) addSent(route string, l sentLoad, sign int64) {
 	r.sent[route], r.sentTotal = r.sent[route].plus(sign*l.bytes, sign*l.messages), r.sentTotal.plus(sign*l.bytes, sign*l.messages)
 }
 
-// run measures the routes as that is wanted, until ctx ends.
+// run measures the routes whenever admit asks for it, and while one is nearly full, until ctx ends.
 func (r *routeShares) run(ctx context.Context, ask func(context.Context) ([]protocol.Usage, error)) {
 	for again := (<-chan time.Time)(nil); ; {
 		select {
@@ -107,13 +107,13 @@ func (r *routeShares) run(ctx context.Context, ask func(context.Context) ([]prot
 			return
 		}
 		if again = nil; r.measure(ctx, ask) {
-			again = time.After(watchGap)
+			again = time.After(nearlyFullInterval)
 		}
-		_ = clock.Pause(ctx, measureGap) // the select above sees the same end
+		_ = clock.Pause(ctx, minMeasureInterval) // the select above sees the same end
 	}
 }
 
-// measure reports whether a route is nearly full. While a dispatcher does not answer, what was sent adds up.
+// measure reports whether a route is nearly full. If a dispatcher does not answer, the old figures stand, and sent keeps growing.
 func (r *routeShares) measure(ctx context.Context, ask func(context.Context) ([]protocol.Usage, error)) (nearlyFull bool) {
 	r.mu.Lock()
 	sentBefore := maps.Clone(r.sent)
@@ -125,11 +125,11 @@ func (r *routeShares) measure(ctx context.Context, ask func(context.Context) ([]
 	if err == nil {
 		r.usage = sumUsage(shards)
 		for route, sent := range sentBefore {
-			r.note(route, sent, -1)
+			r.addSent(route, sent, -1)
 		}
 	}
 	for route := range r.sent {
-		nearlyFull = nearlyFull || r.over(route, repeatShare/2, memory.RepeatShare/2)
+		nearlyFull = nearlyFull || r.exceeds(route, repeatShare/2, memory.RepeatShare/2)
 	}
 	return nearlyFull
 }

@@ -15,16 +15,16 @@ import (
 )
 
 const (
-	// maxBurst is how many timers one marker lets fire. The rest wait for the next, so that in a long run of due
-	// tickets an ack still wins, a page that opens meanwhile goes first, and queries are still answered.
+	// maxBurst is how many timers fire after one marker. The rest wait for the next marker, so that while many tickets
+	// are due, a new ack still stops its ticket, an urgent ticket goes first, and queries are answered.
 	maxBurst = 2048
 	// Firing waits while maxUnsent bytes are on their way to the main logs, and at priority 1 while maxUnsentUrgent
-	// are. So a page finds little ahead of it. Commands never wait.
+	// are. So an urgent notice has little queued ahead of it. Commands never wait.
 	maxUnsent       = 2 << 20
 	maxUnsentUrgent = 16 << 20
-	// A commit costs an fsync, and delays the next. So the cursor passes up to maxIdleInput bare
-	// markers without one, and the outbox's progress waits for a timer that is due within progressDelay.
-	// Recovery repeats either harmlessly.
+	// A commit costs an fsync, so two things are left to share a later one: reading up to maxIdleInput entries that
+	// hold only markers, and the outbox's progress if a timer is due within progressDelay. After a crash both are
+	// done again, which is harmless.
 	maxIdleInput  = 256
 	progressDelay = 100 * time.Millisecond
 )
@@ -35,12 +35,12 @@ type stageConfig struct {
 	shards  int
 	shardOf func(route string) int
 	// send starts a batch on its way, and must not block. Once all of it is stored, [stage.sent] is called.
-	send func(*delivery)
-	// maxDueBacklog bounds the bytes of due events that wait for their stream. Past it the oldest go, as they
-	// would in the stream, since firing never waits for them.
+	send func(*pendingBatch)
+	// maxDueBacklog bounds the bytes of due events that wait for their stream. Past it the oldest are
+	// dropped, as the stream itself would drop them: firing must never wait for that stream.
 	maxDueBacklog int
 	routeShares   *routeShares
-	incidents     *incidents
+	problems      *problemLog
 }
 
 // stage is one shard's [journal.Stage]. It does no I/O and reads no clock.
@@ -52,11 +52,11 @@ type stageConfig struct {
 //  3. the due event and the notices, each lane on its own;
 //  4. a commit that says how far each lane has got.
 //
-// After a crash before 2 the level fires again, and nobody has seen it. After 2 it never does, and
-// its entry is sent until 4, in ways that store it once: see [sender].
+// After a crash before 2, nothing has been sent, and the level fires again. After a crash between 2 and 4 it does not:
+// its outbox entry is sent again, and the destinations drop what they already have. See [outboxSender].
 type stage struct {
 	stageConfig
-	store
+	changeWriter
 	due duePosition
 
 	read journal.Cursor // past all that has been applied
@@ -71,9 +71,9 @@ type stage struct {
 
 func newStage(j *journal.Journal, c stageConfig) *stage {
 	s := &stage{stageConfig: c, read: j.Cursor()}
-	s.store = store{journal: j, outbox: outbox.New(outbox.Config{
+	s.changeWriter = changeWriter{journal: j, outbox: outbox.New(outbox.Config{
 		Journal: j, Kind: ladder.KindOutgoing, Shards: c.shards, ShardOf: c.shardOf, SideLanes: sideLanes, AfterMain: []int{followUpLane},
-		Send: func(b *outbox.Batch) { c.send(&delivery{Batch: b, position: s.due}) },
+		Send: func(b *outbox.Batch) { c.send(&pendingBatch{Batch: b, position: s.due}) },
 	})}
 	return s
 }
@@ -133,14 +133,14 @@ func (s *stage) Consume(now time.Time, b *journal.Batch) {
 		if err := decodeCommand(r, &s.decoder, &c); err != nil {
 			b.Reject(err)
 		} else if change := s.tickets.Apply(&c); change.Dropped {
-			s.incidents.droppedCommand(&c)
+			s.problems.droppedCommand(&c)
 		} else {
 			s.commit(now, change)
 		}
 		s.journal.Advance(b.At(offset + len(r)))
 	}
 	s.read = b.End()
-	if len(b.Records) == 0 { // an entry that was set aside should not be met again
+	if len(b.Records) == 0 { // so that recovery does not read an undecodable entry again
 		s.journal.Advance(s.read)
 	}
 }
@@ -153,16 +153,16 @@ func decodeCommand(r record.Record, d *record.Decoder, c *wire.Command) error {
 	return record.DecodeCommand(d.Reset(r.Body()), c)
 }
 
-// commit writes a change as one step, less the messages for which their routes have no room.
+// commit writes a change atomically, leaving out the messages whose routes have no room.
 func (s *stage) commit(now time.Time, c ladder.Change) {
 	if c.Uncovered != "" {
-		s.incidents.nobodyOnCall(now, c.Uncovered)
+		s.problems.nobodyOnCall(now, c.Uncovered)
 	}
 	for _, out := range c.Outgoing {
 		out.Admit(func(route string, bytes int) bool {
 			fits := s.routeShares.admit(route, bytes, out.Repeat)
 			if !fits {
-				s.incidents.skippedMessage(now, route)
+				s.problems.skippedMessage(now, route)
 			}
 			return fits
 		})
@@ -170,13 +170,13 @@ func (s *stage) commit(now time.Time, c ladder.Change) {
 	s.write(c)
 }
 
-// sent reports that all of a batch is stored, or for follow-ups, that it is known who gets them.
-func (s *stage) sent(now time.Time, d *delivery) {
+// sent is called once all of a batch is stored, or for follow-ups, once their recipients are known.
+func (s *stage) sent(now time.Time, d *pendingBatch) {
 	if d.Side && d.Target == dueLane {
 		s.due = d.position
 	}
 	if d.Side && d.Target == followUpLane {
-		// Each is passed in the commit that holds its notices, so that a crash neither loses nor repeats them.
+		// Each item is marked as sent in the commit that holds its notices, so that a crash neither loses nor repeats them.
 		for i, out := range d.followUps {
 			s.commit(now, ladder.Change{Outgoing: []*ladder.Outgoing{out}})
 			s.outbox.Sent(&outbox.Batch{Side: true, Target: followUpLane, First: d.First + uint64(i), Items: d.Items[i : i+1]})
@@ -190,8 +190,8 @@ func (s *stage) Step(now time.Time) (time.Time, error) {
 	at := record.Instant(now)
 	if !s.draining {
 		s.fire(now)
-		s.incidents.droppedDueEvents(now, s.outbox.DropOldest(dueLane, s.maxDueBacklog))
-		if s.inWave(at) && s.outbox.SideBytes(dueLane) < s.maxDueBacklog/4*3 {
+		s.problems.droppedDueEvents(now, s.outbox.DropOldest(dueLane, s.maxDueBacklog))
+		if s.isBehind(at) && s.outbox.SideBytes(dueLane) < s.maxDueBacklog/4*3 {
 			s.outbox.Dispatch(dueLane) // the notices get the CPU and the disk first
 		} else {
 			s.outbox.Dispatch()
@@ -205,7 +205,8 @@ func (s *stage) Step(now time.Time) (time.Time, error) {
 	if writing || s.read.Seq > s.journal.Cursor().Seq+maxIdleInput {
 		s.journal.Advance(s.read)
 	}
-	// What is due waits for a marker or for room, and either brings a Step. A page need not wait for the same room.
+	// A timer that is already due needs no wake-up: it waits for a marker or for room in the outbox, and either causes a
+	// Step. Priority 1 has more room, so its next timer still needs one.
 	for _, wake := range [...]delayq.Instant{next, s.tickets.Next(true)} {
 		if wake > at {
 			return record.TimeOf(wake), nil
@@ -214,7 +215,8 @@ func (s *stage) Step(now time.Time) (time.Time, error) {
 	return time.Time{}, nil
 }
 
-// fire serves the timers that the last marker cleared, and asks for another if more are due.
+// fire runs the timers that were due when the last marker was sent, once that marker has been read, and sends another
+// if more are due.
 func (s *stage) fire(now time.Time) {
 	at := record.Instant(now)
 	if s.mark != 0 {
@@ -228,7 +230,7 @@ func (s *stage) fire(now time.Time) {
 				break
 			}
 			s.commit(now, change)
-			s.journal.Advance(s.read) // forgetting may write nothing, yet only a commit cuts the log
+			s.journal.Advance(s.read) // removing a ticket may write no record, but only a commit lets the log be cut
 		}
 		s.mark, s.horizon, s.behind = 0, 0, s.tickets.Next(false) <= horizon
 	}
@@ -237,8 +239,8 @@ func (s *stage) fire(now time.Time) {
 	}
 }
 
-// inWave reports whether more was due than the last burst could serve, and still is.
-func (s *stage) inWave(now delayq.Instant) bool { return s.behind && s.tickets.Next(false) <= now }
+// isBehind reports whether more was due than the last burst could serve, and still is.
+func (s *stage) isBehind(now delayq.Instant) bool { return s.behind && s.tickets.Next(false) <= now }
 
 func (s *stage) hasRoom() bool {
 	return !s.journal.Backlogged() && s.outbox.MainBytes() < maxUnsentUrgent
@@ -268,13 +270,13 @@ func (s *stage) Drain(now time.Time) bool {
 	return !s.outbox.Busy()
 }
 
-// settled reports whether nothing is left to do at now.
-func (s *stage) settled(now time.Time) bool {
+// isIdle reports whether nothing is left to do at now.
+func (s *stage) isIdle(now time.Time) bool {
 	return s.tickets.Next(false) > record.Instant(now) && s.outbox.Empty() && s.journal.Written() == s.journal.Committed()
 }
 
 func (s *stage) status(now time.Time) protocol.EscalatorStatus {
-	status := protocol.EscalatorStatus{Problems: s.incidents.recent(now), DueBytes: int64(s.outbox.SideBytes(dueLane))}
+	status := protocol.EscalatorStatus{Problems: s.problems.recent(now), DueBytes: int64(s.outbox.SideBytes(dueLane))}
 	status.TicketBytes = s.journal.Own.Live() - status.DueBytes
 	if waiting, oldest := s.outbox.SideBacklog(dueLane); waiting > 0 {
 		status.Due = wire.DueStatus{Waiting: waiting, LagSeconds: max(now.Sub(outgoingOf(oldest).Event.At), 0).Seconds()}

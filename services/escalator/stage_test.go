@@ -46,9 +46,9 @@ type world struct {
 	t       *testing.T
 	stage   *stage
 	main    []*journaltest.Log
-	sender  *sender
-	batches []*delivery // under way
-	orphans []*delivery // of notices, which a replaced owner has yet to publish
+	sender  *outboxSender
+	batches []*pendingBatch // under way
+	orphans []*pendingBatch // of notices, which a replaced owner has yet to publish
 	due     []wire.DueEvent
 	// dying, if set, ends the owner at the next fault of the due stream.
 	dying context.CancelFunc
@@ -62,14 +62,14 @@ func snapshotOf(t testing.TB, text string) *config.Snapshot {
 	return snapshot
 }
 
-func newTestStage(t testing.TB, j *journal.Journal, snapshot *config.Snapshot, shards int, send func(*delivery)) *stage {
+func newTestStage(t testing.TB, j *journal.Journal, snapshot *config.Snapshot, shards int, send func(*pendingBatch)) *stage {
 	tickets := ladder.New(ladder.Options{AckURL: func(acklink.Claim) string { return "link" }, MaxUnopenedBytes: 1 << 20, MaxArchiveBytes: 1 << 20})
 	if err := tickets.Configure(snapshot, 0); err != nil {
 		t.Fatal(err)
 	}
 	return newStage(j, stageConfig{
 		tickets: tickets, shards: shards, shardOf: func(route string) int { return protocol.Shard(route, shards) }, send: send, maxDueBacklog: 256 << 20,
-		routeShares: newRouteShares(1<<40, shards), incidents: newIncidents(slog.New(slog.DiscardHandler), newMetrics(prometheus.NewRegistry())),
+		routeShares: newRouteShares(1<<40, shards), problems: newProblemLog(slog.New(slog.DiscardHandler), newMetrics(prometheus.NewRegistry())),
 	})
 }
 
@@ -82,9 +82,9 @@ func newWorld(t *testing.T, seed uint64, text string) *world {
 	snapshot := snapshotOf(t, text)
 	w := &world{t: t}
 	w.Sim = journaltest.New(t, seed, func(j *journal.Journal) journal.Stage {
-		w.orphans = append(w.orphans, slices.DeleteFunc(w.batches, func(b *delivery) bool { return b.Side })...)
+		w.orphans = append(w.orphans, slices.DeleteFunc(w.batches, func(b *pendingBatch) bool { return b.Side })...)
 		w.batches = nil
-		w.stage = newTestStage(t, j, snapshot, shards, func(b *delivery) { w.batches = append(w.batches, b) })
+		w.stage = newTestStage(t, j, snapshot, shards, func(b *pendingBatch) { w.batches = append(w.batches, b) })
 		return w.stage
 	})
 	w.Shard.Slack = 512 // with none, the cleaner would chase a lone ticket that is smaller than a commit's head
@@ -93,7 +93,7 @@ func newWorld(t *testing.T, seed uint64, text string) *world {
 		w.main = append(w.main, &journaltest.Log{Rand: w.Rand})
 		logs = append(logs, w.main[i])
 	}
-	w.sender = &sender{main: mainSender(0, logs), due: w, message: w.message}
+	w.sender = &outboxSender{main: mainSender(0, logs), due: w, message: w.message}
 	w.Tick()
 	return w
 }
@@ -141,7 +141,7 @@ func (w *world) scan(_ context.Context, after uint64, seen func(uint64, string))
 // deliver sends one batch. If mortal, the owner may die in the middle of it, or just after.
 func (w *world) deliver(mortal bool) {
 	if len(w.orphans) > 0 && w.Rand.IntN(3) == 0 {
-		_ = w.sender.deliver(w.t.Context(), w.orphans[0])
+		_ = w.sender.send(w.t.Context(), w.orphans[0])
 		w.orphans = w.orphans[1:]
 	}
 	if len(w.batches) == 0 {
@@ -155,7 +155,7 @@ func (w *world) deliver(mortal bool) {
 	if w.dying = nil; mortal {
 		w.dying = cancel
 	}
-	if err := w.sender.deliver(ctx, b); err != nil || mortal && w.Rand.IntN(6) == 0 {
+	if err := w.sender.send(ctx, b); err != nil || mortal && w.Rand.IntN(6) == 0 {
 		w.Crash()
 		return
 	}
@@ -167,7 +167,7 @@ func (w *world) settle() {
 	for w.Settle(); len(w.batches) > 0; w.Settle() {
 		w.deliver(false)
 	}
-	if !w.stage.settled(w.Now) {
+	if !w.stage.isIdle(w.Now) {
 		w.t.Fatal("nothing more happens, yet the stage is not settled")
 	}
 }
@@ -301,7 +301,7 @@ func TestNoticesDoNotWaitForDueEvents(t *testing.T) {
 	for i := range 2 {
 		w.Now = w.Now.Add(8 * time.Hour)
 		w.Settle()
-		for w.batches = slices.DeleteFunc(w.batches, func(b *delivery) bool { return b.Side }); len(w.batches) > 0; {
+		for w.batches = slices.DeleteFunc(w.batches, func(b *pendingBatch) bool { return b.Side }); len(w.batches) > 0; {
 			w.deliver(false)
 		}
 		if notices, _ := w.mainRecords(); len(notices) != 2*(i+1) || len(w.due) > 0 {
@@ -367,8 +367,8 @@ func TestDueEventsThatWaitAreBoundedAndShown(t *testing.T) {
 	w := newWorld(t, 1, twoRoutes)
 	w.stage.maxDueBacklog = 4 * wire.MaxData
 	n := w.openLarge()
-	for ; slices.ContainsFunc(w.batches, func(b *delivery) bool { return !b.Side }); w.Settle() {
-		w.batches = slices.DeleteFunc(w.batches, func(b *delivery) bool { return b.Side })
+	for ; slices.ContainsFunc(w.batches, func(b *pendingBatch) bool { return !b.Side }); w.Settle() {
+		w.batches = slices.DeleteFunc(w.batches, func(b *pendingBatch) bool { return b.Side })
 		w.deliver(false)
 	}
 	status := w.stage.status(w.Now.Add(time.Minute))

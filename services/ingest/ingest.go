@@ -90,7 +90,7 @@ func Run(ctx context.Context, env *service.Env, o Options) error {
 	}
 
 	sources := source.New(env, in)
-	sources.Note(ctx)
+	sources.Register(ctx)
 	doors.Go(func() { sources.Run(open, working) })
 	settlers := []func(context.Context) error{sources.Settle}
 	for _, subjects := range natsin.AllSubjects {
@@ -114,7 +114,7 @@ func Run(ctx context.Context, env *service.Env, o Options) error {
 		env.Log.Warn("NATS has not confirmed the subscriptions", "error", err)
 	}
 	server := api.New(env, api.Options{
-		Intake: in, Gate: gate, Applied: sources.Note, SourceTroubles: sources.Troubles, NewChecker: o.NewChecker,
+		Intake: in, Gate: gate, Applied: sources.Register, SourceTroubles: sources.Troubles, NewChecker: o.NewChecker,
 		Token: o.Token, SendToken: o.SendToken, PortalOrigins: o.PortalOrigins, Guard: o.Guard, Version: o.Version, Fsync: o.Fsync, Problems: o.Problems,
 	})
 	closeLater(server)

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/clock"
-	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/config/configfile"
 	"github.com/sluice/sluice/internal/guard"
 	"github.com/sluice/sluice/pkg/wire"
@@ -169,7 +168,7 @@ func TestPatchKeepsWhatItDoesNotName(t *testing.T) {
 	r.do("PATCH /v1/routes/hook", `{"ttl": null, "connectors": {"main": {"rate": "2/s", "http": {"json": {"a": 1}}}, "spare": {"stdout": {}}}}`).want(200)
 	route := r.env.Config.Current().Route("hook")
 	if h := route.Connectors[0].HTTP; route.TTL != 0 || route.Rate.N != 5 || len(route.Connectors) != 2 || route.Connectors[1].Name != "spare" ||
-		!h.URL.Equal(config.Plain("https://receiver.test/private-path")) || !h.Secret[0].Equal(config.Plain(secret)) {
+		h.URL.Literal() != "https://receiver.test/private-path" || h.Secret[0].Literal() != secret {
 		t.Errorf("got %s", route.Redacted())
 	}
 	r.do("PATCH /v1/routes/hook", `{"connectors": {"spare": null}}`).want(200)

@@ -30,10 +30,10 @@ func (c checker) config(cfg *config.Config) {
 		path := document.Child("routes", name)
 		c.route(path, r)
 		c.tenant(path, name, r)
-		c.referToLimits(path, r, cfg.Limits)
-		c.referToRoutes(path, name, r, func(name string) *config.Route { return cfg.Routes[name] }, maps.Keys(cfg.Routes))
+		c.limitReferences(path, r, cfg.Limits)
+		c.routeReferences(path, name, r, func(name string) *config.Route { return cfg.Routes[name] }, maps.Keys(cfg.Routes))
 		if r.Window != nil {
-			refer(c, document.Child(path, "window.calendar"), "calendar", r.Window.Calendar, cfg.Calendars)
+			checkReference(c, document.Child(path, "window.calendar"), "calendar", r.Window.Calendar, cfg.Calendars)
 		}
 	}
 	c.onCall(cfg)
@@ -43,9 +43,9 @@ func (c checker) config(cfg *config.Config) {
 		path := document.Child("policies", name)
 		c.policy(path, p)
 		c.recipients(path, p, cfg)
-		refer(c, document.Child(path, "calendar"), "calendar", p.Calendar, cfg.Calendars)
+		checkReference(c, document.Child(path, "calendar"), "calendar", p.Calendar, cfg.Calendars)
 		for field, route := range p.NamedRoutes() {
-			refer(c, document.Child(path, field), "route", route, cfg.Routes)
+			checkReference(c, document.Child(path, field), "route", route, cfg.Routes)
 		}
 		if !p.RoutingKey.IsZero() {
 			key := string(config.Encode(&p.RoutingKey).JSON())
@@ -57,7 +57,7 @@ func (c checker) config(cfg *config.Config) {
 	}
 }
 
-func refer[V any](c checker, path, what, name string, known map[string]V) {
+func checkReference[V any](c checker, path, what, name string, known map[string]V) {
 	if _, ok := known[name]; ok || name == "" {
 		return
 	}
@@ -68,7 +68,7 @@ func refer[V any](c checker, path, what, name string, known map[string]V) {
 	c.Add(path, name, "no such %s; %s", what, hint)
 }
 
-func fits[T any](c checker, path string, entry *T) {
+func checkSize[T any](c checker, path string, entry *T) {
 	if len(config.Encode(entry).JSON()) > config.MaxEntryBytes {
 		c.Add(path, "", "is larger than %s", config.Size(config.MaxEntryBytes))
 	}
@@ -90,10 +90,10 @@ func Route(r *Report, name string, route *config.Route) {
 func References(snapshot *config.Snapshot, name string, route *config.Route) error {
 	c := checker{Report: NewReport("")}
 	names := func(yield func(string) bool) { slices.Values(snapshot.RouteNames())(yield) } // sorted only for an error
-	c.referToRoutes("", name, route, snapshot.Route, names)
-	c.referToLimits("", route, snapshot.Limits())
+	c.routeReferences("", name, route, snapshot.Route, names)
+	c.limitReferences("", route, snapshot.Limits())
 	if route.Window != nil {
-		refer(c, "window.calendar", "calendar", route.Window.Calendar, snapshot.Calendars())
+		checkReference(c, "window.calendar", "calendar", route.Window.Calendar, snapshot.Calendars())
 	}
 	return c.Err()
 }

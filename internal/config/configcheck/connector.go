@@ -66,7 +66,7 @@ func (c checker) http(path string, h *config.HTTP) {
 		if body, err := render.JSON(h.JSON); err != nil {
 			c.Add(path+".json", "", "%v", err)
 		} else {
-			c.reads(path+".json", body.Fields(), requestFields)
+			c.templateFields(path+".json", body.Fields(), requestFields)
 		}
 	}
 	for name, value := range config.Sorted(h.Form) {
@@ -156,7 +156,7 @@ func (c checker) smtp(path string, s *config.SMTP) {
 // subject judges a template by its fixed part. The connector judges each subject that it makes.
 func (c checker) subject(path, subject string) {
 	if config.IsTemplate(subject) {
-		if c.template(path, render.Subject, subject, requestFields); c.bad[path] {
+		if c.template(path, render.Subject, subject, requestFields); c.silenced[path] {
 			return
 		}
 	}

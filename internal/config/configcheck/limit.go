@@ -26,9 +26,9 @@ func (c checker) reserve(path string, l *config.Limit) {
 	}
 }
 
-// referToLimits checks that the limits which a route names are known.
-func (c checker) referToLimits(path string, r *config.Route, known map[string]*config.Limit) {
+// limitReferences checks that the limits which a route names are known.
+func (c checker) limitReferences(path string, r *config.Route, known map[string]*config.Limit) {
 	for i, name := range r.Limits() {
-		refer(c, document.Item(document.Child(path, "connectors"), i)+".limit", "limit", name, known)
+		checkReference(c, document.Item(document.Child(path, "connectors"), i)+".limit", "limit", name, known)
 	}
 }

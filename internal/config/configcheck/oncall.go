@@ -45,21 +45,21 @@ func (c checker) onCall(cfg *config.Config) {
 			c.Add(path, "", `needs 1 to %d steps, as in [{ route: sms, to: "+15550101" }]`, config.MaxSteps)
 		}
 		for i, step := range *person {
-			refer(c, document.Item(path, i)+".route", "route", step.Route, cfg.Routes)
+			checkReference(c, document.Item(path, i)+".route", "route", step.Route, cfg.Routes)
 		}
 	}
 	for name, schedule := range config.Sorted(cfg.Schedules) {
 		path := document.Child("schedules", name)
-		fits(c, path, schedule)
+		checkSize(c, path, schedule)
 		if _, err := calendar.LoadZone(schedule.Zone); err != nil {
 			c.Add(document.Child(path, "zone"), "", "%v", err)
 		}
 		for i, l := range schedule.Layers {
 			at := document.Item(document.Child(path, "layers"), i)
 			c.layer(at, l)
-			refer(c, at+".calendar", "calendar", l.Calendar, cfg.Calendars)
+			checkReference(c, at+".calendar", "calendar", l.Calendar, cfg.Calendars)
 			for j, person := range l.People {
-				refer(c, document.Item(at+".people", j), "person", person, cfg.People)
+				checkReference(c, document.Item(at+".people", j), "person", person, cfg.People)
 			}
 		}
 	}
@@ -70,8 +70,8 @@ func (c checker) recipients(path string, p *config.Policy, cfg *config.Config) {
 	for i, level := range p.Levels {
 		at, notices := document.Item(document.Child(path, "levels"), i)+".notify", 0
 		for j, n := range level.Notify {
-			refer(c, document.Item(at, j)+".person", "person", n.Person, cfg.People)
-			refer(c, document.Item(at, j)+".schedule", "schedule", n.Schedule, cfg.Schedules)
+			checkReference(c, document.Item(at, j)+".person", "person", n.Person, cfg.People)
+			checkReference(c, document.Item(at, j)+".schedule", "schedule", n.Schedule, cfg.Schedules)
 			if person := cfg.People[n.Person]; person != nil {
 				notices += len(*person)
 			} else if notices++; n.Schedule != "" {

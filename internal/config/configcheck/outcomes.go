@@ -17,7 +17,7 @@ func (c checker) outcome(path string, o config.Outcome, mail bool) {
 		c.Add(path+".timeout", "", "a time-out has no answer to match: give it a rule of its own")
 	case mail && len(o.Header) > 0:
 		c.Add(path+".header", "", "an SMTP reply has no headers: use status or body_matches")
-	case !o.Timeout && !ofAnswer && !c.bad[path+".status"] && !c.bad[path+".body_matches"] && !c.bad[path+".header"] && !c.bad[path+".timeout"]:
+	case !o.Timeout && !ofAnswer && !c.silenced[path+".status"] && !c.silenced[path+".body_matches"] && !c.silenced[path+".header"] && !c.silenced[path+".timeout"]:
 		c.Add(path, "", "would match every answer: give status, header, body_matches or timeout")
 	}
 	for name := range config.Sorted(o.Header) {

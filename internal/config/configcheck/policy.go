@@ -20,7 +20,7 @@ const (
 )
 
 func (c checker) policy(path string, p *config.Policy) {
-	fits(c, path, p)
+	checkSize(c, path, p)
 	if p.Repeat != 0 && p.Repeat < minRepeat {
 		c.Add(document.Child(path, "repeat"), p.Repeat.String(), "must be at least %s", minRepeat)
 	}
@@ -60,7 +60,7 @@ func (c checker) policy(path string, p *config.Policy) {
 }
 
 func (c checker) calendar(path string, cal *config.Calendar) {
-	fits(c, path, cal)
+	checkSize(c, path, cal)
 	_, err := cal.Compile()
 	if spec, ok := errors.AsType[*calendar.SpecError](err); ok {
 		c.Add(document.Child(path, spec.Field), "", "%s", spec.Reason)

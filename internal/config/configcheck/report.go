@@ -49,13 +49,13 @@ func (e *Error) Error() string {
 
 // Report gathers problems, and remembers where each field was written.
 type Report struct {
-	err   Error
-	lines map[string]int
-	bad   map[string]bool
+	err      Error
+	lines    map[string]int
+	silenced map[string]bool
 }
 
 func NewReport(file string) *Report {
-	return &Report{err: Error{File: file}, lines: map[string]int{}, bad: map[string]bool{}}
+	return &Report{err: Error{File: file}, lines: map[string]int{}, silenced: map[string]bool{}}
 }
 
 // Add records a problem, unless the field or one around it has one already:
@@ -63,12 +63,12 @@ func NewReport(file string) *Report {
 func (r *Report) Add(path, value, format string, args ...any) {
 	line := 0
 	for p := path; p != ""; p = p[:max(strings.LastIndexAny(p, ".["), 0)] {
-		if r.bad[p] {
+		if r.silenced[p] {
 			return
 		}
 		line = cmp.Or(line, r.lines[p])
 	}
-	r.bad[path] = true
+	r.silenced[path] = true
 	r.AddAt(line, path, value, fmt.Sprintf(format, args...))
 }
 
@@ -100,7 +100,7 @@ func (r *Report) Line(path string) (line int, written bool) {
 func (r *Report) SetLine(path string, line int) { r.lines[path] = line }
 
 // Silence drops all later problems of a field, and of those within it.
-func (r *Report) Silence(path string) { r.bad[path] = true }
+func (r *Report) Silence(path string) { r.silenced[path] = true }
 
 // NameRule says in words what [wire.ValidName] takes.
 const NameRule = "a name is 1 to 64 letters, digits, _ or -"

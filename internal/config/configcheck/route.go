@@ -13,7 +13,7 @@ import (
 )
 
 func (c checker) route(path string, r *config.Route) {
-	fits(c, path, r)
+	checkSize(c, path, r)
 	if r.Bundle != nil && r.Bundle.MaxBytes > config.MaxBundleBytes {
 		c.Add(document.Child(path, "bundle.max_bytes"), r.Bundle.MaxBytes.String(), "must be at most %s", config.Size(config.MaxBundleBytes))
 	}
@@ -76,8 +76,8 @@ func (c checker) history(path string, h *config.History) {
 	}
 }
 
-// referToRoutes checks the routes to which the route of that name sends notices, among those that find knows.
-func (c checker) referToRoutes(path, name string, r *config.Route, find func(string) *config.Route, known iter.Seq[string]) {
+// routeReferences checks the routes to which the route of that name sends notices, among those that find knows.
+func (c checker) routeReferences(path, name string, r *config.Route, find func(string) *config.Route, known iter.Seq[string]) {
 	for field, target := range r.NamedRoutes() {
 		if target != "" && target != name && find(target) == nil && !c.Full() {
 			c.Add(document.Child(path, field), target, "no such route; %s", suggest.Hint(target, slices.Sorted(known)))

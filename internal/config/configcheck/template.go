@@ -23,11 +23,11 @@ func (c checker) template(path string, compile func(string) (*render.Template, e
 	if t, err := compile(src); err != nil {
 		c.Add(path, "", "%v", err)
 	} else {
-		c.reads(path, t.Fields(), known)
+		c.templateFields(path, t.Fields(), known)
 	}
 }
 
-func (c checker) reads(path string, fields, known []string) {
+func (c checker) templateFields(path string, fields, known []string) {
 	for _, name := range fields {
 		if !slices.Contains(known, name) {
 			c.Add(path, "", "the template reads .%s, which is not one of .%s; %s", name, strings.Join(known, ", ."), suggestField(name, known))

@@ -12,7 +12,7 @@ func (c checker) tokens(tokens map[string]*config.Token) {
 	owners := map[string]string{}
 	for name, t := range config.Sorted(tokens) {
 		path := document.Child("tokens", name)
-		fits(c, path, t)
+		checkSize(c, path, t)
 		for _, secret := range t.Secret {
 			written := string(config.Encode(&secret).JSON())
 			if owner, taken := owners[written]; taken && owner != name && !secret.IsZero() {
@@ -36,7 +36,7 @@ func (c checker) tokens(tokens map[string]*config.Token) {
 // that is absent, which would leave the token with everything.
 func (c checker) tokenList(token, key string, list []string, valid func(string) bool, rule string) {
 	path := document.Child(token, key)
-	if _, written := c.lines[path]; written && len(list) == 0 && !c.bad[path] {
+	if _, written := c.lines[path]; written && len(list) == 0 && !c.silenced[path] {
 		c.Add(path, "", "is empty: name at least one, or leave it out")
 	}
 	if i := slices.IndexFunc(list, func(text string) bool { return !valid(text) }); i >= 0 {

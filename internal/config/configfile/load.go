@@ -1,5 +1,5 @@
-// Package configfile turns YAML or JSON into checked settings, and describes that format as a JSON Schema. It resolves
-// no secret.
+// Package configfile turns YAML or JSON into checked settings. It resolves no secret. Its tests generate
+// docs/sluice.schema.json from the same struct tags.
 package configfile
 
 import (

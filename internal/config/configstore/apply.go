@@ -41,19 +41,19 @@ func (s *Store) Plan(ctx context.Context, cfg *config.Config, veto Veto) (config
 // nothing. One that is cut short leaves a config in which every name still
 // resolves, and applying again finishes it.
 func (s *Store) Apply(ctx context.Context, cfg *config.Config, veto Veto) (changes configdiff.Changes, err error) {
-	err = s.locked(ctx, func(l *lock) error {
+	err = s.withLock(ctx, func(l *lock) error {
 		p, err := s.plan(ctx, cfg, veto)
 		if err != nil {
 			return err
 		}
 		changes = p.changes
-		return l.carryOut(ctx, p)
+		return l.execute(ctx, p)
 	})
 	return changes, err
 }
 
-// ApplyAtStart applies a server's own file, unless it is the one that a server
-// last applied so: a restart must not undo a later Apply. With a nil cfg it
+// ApplyAtStart applies a server's own file, unless a server has already applied the same
+// file at its start: a restart must not undo a later Apply. With a nil cfg it
 // applies the starter, if nothing was ever stored.
 func (s *Store) ApplyAtStart(ctx context.Context, cfg *config.Config, veto Veto) (changes configdiff.Changes, err error) {
 	var file []byte
@@ -68,7 +68,7 @@ func (s *Store) ApplyAtStart(ctx context.Context, cfg *config.Config, veto Veto)
 	if err := s.Sync(ctx); err != nil || !needed() {
 		return nil, err
 	}
-	err = s.locked(ctx, func(l *lock) error {
+	err = s.withLock(ctx, func(l *lock) error {
 		if !needed() {
 			return nil
 		}
@@ -79,7 +79,7 @@ func (s *Store) ApplyAtStart(ctx context.Context, cfg *config.Config, veto Veto)
 		// Forget the last file first: after a crash halfway, either file must apply again.
 		revision, err := l.write(ctx, keyFile, nil, p.keys[keyFile].revision)
 		if err == nil {
-			changes, err = p.changes, l.carryOut(ctx, p)
+			changes, err = p.changes, l.execute(ctx, p)
 		}
 		if err == nil {
 			_, err = l.write(ctx, keyFile, file, revision)
@@ -116,12 +116,12 @@ func (s *Store) plan(ctx context.Context, cfg *config.Config, veto Veto) (plan, 
 	snapshot, keys := s.Current(), maps.Clone(s.keys)
 	s.mu.Unlock()
 
-	stored, err := filePart(snapshot.Config(), keys, cfg)
+	stored, err := entriesFromFile(snapshot.Config(), keys, cfg)
 	if err != nil {
 		return plan{}, err
 	}
 	p := plan{changes: configdiff.Diff(stored, cfg), keys: keys}
-	if p.placements, err = s.place(snapshot, func(key string) keyState { return keys[key] }, cfg.Routes); err != nil {
+	if p.placements, err = s.assignShards(snapshot, func(key string) keyState { return keys[key] }, cfg.Routes); err != nil {
 		return plan{}, err
 	}
 	for _, change := range p.changes {
@@ -158,15 +158,15 @@ func (s *Store) plan(ctx context.Context, cfg *config.Config, veto Veto) (plan, 
 	return p, nil
 }
 
-// filePart returns the stored entries that cfg replaces, or an error if cfg
+// entriesFromFile returns the stored entries that cfg replaces, or an error if cfg
 // clashes with a route made through the API. An entry that cannot be read
 // stands as an empty one, so that it is written again or removed.
-func filePart(all *config.Config, keys map[string]keyState, cfg *config.Config) (*config.Config, error) {
+func entriesFromFile(all *config.Config, keys map[string]keyState, cfg *config.Config) (*config.Config, error) {
 	stored := &config.Config{
 		Routes: map[string]*config.Route{}, Limits: map[string]*config.Limit{}, Policies: map[string]*config.Policy{}, Calendars: map[string]*config.Calendar{},
 		People: map[string]*config.Person{}, Schedules: map[string]*config.Schedule{}, Tokens: map[string]*config.Token{},
 	}
-	var clashes []string
+	var conflicts []string
 	for key, state := range keys {
 		kind, name, ok := splitKey(key)
 		if !ok || !state.present || !inFile(kind) {
@@ -175,52 +175,52 @@ func filePart(all *config.Config, keys map[string]keyState, cfg *config.Config) 
 		route := all.Routes[name]
 		switch {
 		case state.api && cfg.Routes[name] != nil:
-			clashes = append(clashes, fmt.Sprintf("the route %s was made through the API: delete it there, or rename the one in the file", name))
+			conflicts = append(conflicts, fmt.Sprintf("the route %s was made through the API: delete it there, or rename the one in the file", name))
 		case state.api && route != nil && route.Window != nil && cfg.Calendars[route.Window.Calendar] == nil:
-			clashes = append(clashes, fmt.Sprintf("the route %s, made through the API, needs the calendar %s", name, route.Window.Calendar))
+			conflicts = append(conflicts, fmt.Sprintf("the route %s, made through the API, needs the calendar %s", name, route.Window.Calendar))
 		case state.api && route != nil:
 			for _, limit := range route.Limits() {
 				if cfg.Limits[limit] == nil {
-					clashes = append(clashes, fmt.Sprintf("the route %s, made through the API, needs the limit %s", name, limit))
+					conflicts = append(conflicts, fmt.Sprintf("the route %s, made through the API, needs the limit %s", name, limit))
 				}
 			}
 			for _, target := range route.NamedRoutes() {
 				if cfg.Routes[target] == nil && !keys[entryKey(config.KindRoute, target)].api {
-					clashes = append(clashes, fmt.Sprintf("the route %s, made through the API, needs the route %s", name, target))
+					conflicts = append(conflicts, fmt.Sprintf("the route %s, made through the API, needs the route %s", name, target))
 				}
 			}
 		case state.api:
 		case kind == config.KindToken:
-			stored.Tokens[name] = readable(all.Tokens[name], state)
+			stored.Tokens[name] = orEmptyIfBroken(all.Tokens[name], state)
 		case kind == config.KindLimit:
-			stored.Limits[name] = readable(all.Limits[name], state)
+			stored.Limits[name] = orEmptyIfBroken(all.Limits[name], state)
 		case kind == config.KindRoute:
-			stored.Routes[name] = readable(route, state)
+			stored.Routes[name] = orEmptyIfBroken(route, state)
 		case kind == config.KindPolicy:
-			stored.Policies[name] = readable(all.Policies[name], state)
+			stored.Policies[name] = orEmptyIfBroken(all.Policies[name], state)
 		case kind == config.KindPerson:
-			stored.People[name] = readable(all.People[name], state)
+			stored.People[name] = orEmptyIfBroken(all.People[name], state)
 		case kind == config.KindSchedule:
-			stored.Schedules[name] = readable(all.Schedules[name], state)
+			stored.Schedules[name] = orEmptyIfBroken(all.Schedules[name], state)
 		default:
-			stored.Calendars[name] = readable(all.Calendars[name], state)
+			stored.Calendars[name] = orEmptyIfBroken(all.Calendars[name], state)
 		}
 	}
-	if len(clashes) > 0 {
-		slices.Sort(clashes)
-		return nil, conflict("%s", strings.Join(clashes[:min(len(clashes), configcheck.MaxProblems)], "\n"))
+	if len(conflicts) > 0 {
+		slices.Sort(conflicts)
+		return nil, conflict("%s", strings.Join(conflicts[:min(len(conflicts), configcheck.MaxProblems)], "\n"))
 	}
 	return stored, nil
 }
 
-func readable[T any](entry *T, state keyState) *T {
+func orEmptyIfBroken[T any](entry *T, state keyState) *T {
 	if state.broken {
 		return new(T)
 	}
 	return entry
 }
 
-func (l *lock) carryOut(ctx context.Context, p plan) error {
+func (l *lock) execute(ctx context.Context, p plan) error {
 	if err := l.writePlacements(ctx, p.placements); err != nil {
 		return err
 	}
@@ -229,7 +229,7 @@ func (l *lock) carryOut(ctx context.Context, p plan) error {
 		key := entryKey(change.Kind, change.Name)
 		var err error
 		if change.Kind == config.KindRoute && change.Action == configdiff.Removed {
-			err = l.keepOwner(ctx, change.Name)
+			err = l.recordOwner(ctx, change.Name)
 		}
 		if err == nil {
 			revision, err = l.write(ctx, key, p.values[i], p.keys[key].revision)
@@ -238,5 +238,5 @@ func (l *lock) carryOut(ctx context.Context, p plan) error {
 			return fmt.Errorf("stopped at the %s %s, after %d of %d changes: %w", change.Kind, change.Name, i, len(p.changes), err)
 		}
 	}
-	return l.store.reach(ctx, revision)
+	return l.store.awaitRevision(ctx, revision)
 }

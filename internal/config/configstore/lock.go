@@ -26,8 +26,8 @@ type lock struct {
 	renewed  time.Time // when the last renewal was sent
 }
 
-// locked runs f under the bucket's lock, with Current holding every earlier write.
-func (s *Store) locked(ctx context.Context, f func(*lock) error) error {
+// withLock runs f under the bucket's lock, with Current holding every earlier write.
+func (s *Store) withLock(ctx context.Context, f func(*lock) error) error {
 	select {
 	case s.writer <- struct{}{}:
 		defer func() { <-s.writer }()
@@ -39,7 +39,7 @@ func (s *Store) locked(ctx context.Context, f func(*lock) error) error {
 		return fmt.Errorf("lock the config: %w", err)
 	}
 	defer l.release(ctx)
-	if err := s.reach(ctx, l.revision); err != nil {
+	if err := s.awaitRevision(ctx, l.revision); err != nil {
 		return err
 	}
 	return f(l)
@@ -95,7 +95,7 @@ func (l *lock) release(ctx context.Context) {
 	defer cancel()
 	revision, err := l.store.kv.Update(ctx, keyLock, nil, l.revision)
 	if err == nil {
-		err = l.store.reach(ctx, revision)
+		err = l.store.awaitRevision(ctx, revision)
 	}
 	if err != nil {
 		l.store.log.Warn("cannot release the config's lock; it will expire", "error", err)

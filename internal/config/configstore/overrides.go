@@ -56,7 +56,7 @@ func (s *Store) DeleteOverride(ctx context.Context, schedule, id string) (remove
 
 func (s *Store) editOverrides(ctx context.Context, schedule string, edit func([]wire.Override) ([]wire.Override, error)) error {
 	key := entryKey(kindOverrides, schedule)
-	return s.locked(ctx, func(l *lock) error {
+	return s.withLock(ctx, func(l *lock) error {
 		list, err := edit(s.Current().Overrides(schedule))
 		var value []byte
 		if err == nil && len(list) > 0 {
@@ -69,6 +69,6 @@ func (s *Store) editOverrides(ctx context.Context, schedule string, edit func([]
 		if err != nil {
 			return err
 		}
-		return s.reach(ctx, revision)
+		return s.awaitRevision(ctx, revision)
 	})
 }

@@ -14,7 +14,7 @@ import (
 // replaced whole, so connectors may also be an object, which patches each by its name and keeps its secrets.
 func PatchRoute(name string, r *config.Route, patch []byte) (*config.Route, error) {
 	if !r.FromAPI {
-		return nil, fromFile(name)
+		return nil, errFromFile(name)
 	}
 	changes, err := document.ReadJSON(patch)
 	if err != nil {

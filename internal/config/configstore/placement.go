@@ -16,14 +16,14 @@ import (
 // which is written before the route and is never removed: the shard may still hold a backlog, ids or what a quota has spent.
 const placementPrefix = "shard."
 
-// placed is a route or a limit.
-type placed struct {
+// shardedEntry names a route or a limit.
+type shardedEntry struct {
 	kind config.Kind
 	name string
 }
 
-func (p placed) key() string    { return placementPrefix + entryKey(p.kind, p.name) }
-func (p placed) String() string { return fmt.Sprintf("the %s %s", p.kind, p.name) }
+func (p shardedEntry) key() string    { return placementPrefix + entryKey(p.kind, p.name) }
+func (p shardedEntry) String() string { return fmt.Sprintf("the %s %s", p.kind, p.name) }
 
 // loadPlacement puts into the draft the stored shard of the route or limit with that key.
 func loadPlacement(d *config.Draft, key string, data []byte, shards int) error {
@@ -39,21 +39,21 @@ func loadPlacement(d *config.Draft, key string, data []byte, shards int) error {
 	return nil
 }
 
-// placements are those that a change must write first.
-type placements map[placed]int
+// placements has the shards that a change must store before its entries.
+type placements map[shardedEntry]int
 
-// place finds a shard for each of these routes that names a limit, and for those limits. It returns the placements
+// assignShards finds a shard for each of these routes that names a limit, and for those limits. It returns the placements
 // that are new, or an error if something that has its shard would have to share a limit with something on another.
-func (s *Store) place(snapshot *config.Snapshot, keys func(string) keyState, routes map[string]*config.Route) (placements, error) {
-	linked := map[placed][]placed{}
+func (s *Store) assignShards(snapshot *config.Snapshot, keys func(string) keyState, routes map[string]*config.Route) (placements, error) {
+	linked := map[shardedEntry][]shardedEntry{}
 	for name, r := range config.Sorted(routes) {
 		for _, limit := range r.Limits() {
-			route, limit := placed{config.KindRoute, name}, placed{config.KindLimit, limit}
+			route, limit := shardedEntry{config.KindRoute, name}, shardedEntry{config.KindLimit, limit}
 			linked[route], linked[limit] = append(linked[route], limit), append(linked[limit], route)
 		}
 	}
 	// shardOf says where something is, if it has ever been anywhere. A removed route's key stays, with no value.
-	shardOf := func(p placed) (int, bool) {
+	shardOf := func(p shardedEntry) (int, bool) {
 		if p.kind == config.KindRoute {
 			return snapshot.Shard(p.name, s.shards), keys(entryKey(p.kind, p.name)).revision != 0
 		}
@@ -61,15 +61,15 @@ func (s *Store) place(snapshot *config.Snapshot, keys func(string) keyState, rou
 	}
 	added := placements{}
 	for name := range config.Sorted(routes) {
-		group := takeGroup(linked, placed{config.KindRoute, name})
+		group := takeGroup(linked, shardedEntry{config.KindRoute, name})
 		if len(group) == 0 {
 			continue
 		}
-		shard, anchor := protocol.Shard(name, s.shards), placed{}
+		shard, anchor := protocol.Shard(name, s.shards), shardedEntry{}
 		for _, p := range group {
 			switch at, fixed := shardOf(p); {
 			case !fixed:
-			case anchor == placed{}:
+			case anchor == shardedEntry{}:
 				shard, anchor = at, p
 			case at != shard:
 				return nil, conflict("%s is on shard %d and %s on shard %d, but what shares a limit must share a shard: "+
@@ -86,14 +86,14 @@ func (s *Store) place(snapshot *config.Snapshot, keys func(string) keyState, rou
 }
 
 // takeGroup removes from linked all that is linked to start, directly or not, and returns it.
-func takeGroup(linked map[placed][]placed, start placed) (group []placed) {
-	for next := []placed{start}; len(next) > 0; next = next[1:] {
+func takeGroup(linked map[shardedEntry][]shardedEntry, start shardedEntry) (group []shardedEntry) {
+	for next := []shardedEntry{start}; len(next) > 0; next = next[1:] {
 		if more, ok := linked[next[0]]; ok {
 			delete(linked, next[0])
 			group, next = append(group, next[0]), append(next, more...)
 		}
 	}
-	slices.SortFunc(group, func(a, b placed) int { return cmp.Compare(a.key(), b.key()) })
+	slices.SortFunc(group, func(a, b shardedEntry) int { return cmp.Compare(a.key(), b.key()) })
 	return group
 }
 

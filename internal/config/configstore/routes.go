@@ -24,7 +24,7 @@ func (s *Store) PutRoute(ctx context.Context, name string, route *config.Route) 
 		_, created, err = s.EditRoute(ctx, name, func(*config.Snapshot) (*config.Route, error) { return route, nil })
 		return created, err
 	}
-	// It names nothing, so one conditional write is safe.
+	// The route refers to no other entry, so one conditional write is enough, without the lock.
 	value, err := encodeEntry(route, true)
 	if err != nil {
 		return false, err
@@ -34,14 +34,14 @@ func (s *Store) PutRoute(ctx context.Context, name string, route *config.Route) 
 		state := s.key(key)
 		refusal := checkOwner(s.Current(), state, name, route)
 		if state.present && !state.api {
-			refusal = fromFile(name)
+			refusal = errFromFile(name)
 		}
 		if refusal != nil && synced {
 			return false, refusal
 		} else if refusal == nil {
 			revision, err := s.kv.Update(ctx, key, value, state.revision)
 			if err == nil {
-				return !state.present, s.reach(ctx, revision)
+				return !state.present, s.awaitRevision(ctx, revision)
 			}
 			if !errors.Is(err, jetstream.ErrKeyRevisionMismatch) {
 				return false, fmt.Errorf("store the route %s: %w", name, err)
@@ -56,7 +56,7 @@ func (s *Store) PutRoute(ctx context.Context, name string, route *config.Route) 
 // EditRoute stores what edit makes of the named route, and reports whether that is new. edit is given the latest config,
 // and returns a route as [ParseRoute] does. Edits take turns. A route of the config file is refused.
 func (s *Store) EditRoute(ctx context.Context, name string, edit func(*config.Snapshot) (*config.Route, error)) (route *config.Route, created bool, err error) {
-	err = s.locked(ctx, func(l *lock) error {
+	err = s.withLock(ctx, func(l *lock) error {
 		seen := s.key(entryKey(config.KindRoute, name))
 		if route, err = edit(s.Current()); err != nil {
 			return err
@@ -65,7 +65,7 @@ func (s *Store) EditRoute(ctx context.Context, name string, edit func(*config.Sn
 			return err
 		}
 		if seen.present && !seen.api {
-			return fromFile(name)
+			return errFromFile(name)
 		}
 		value, err := encodeEntry(route, true)
 		if err == nil {
@@ -78,12 +78,12 @@ func (s *Store) EditRoute(ctx context.Context, name string, edit func(*config.Sn
 		if created = !seen.present; err != nil {
 			return err
 		}
-		return s.reach(ctx, revision)
+		return s.awaitRevision(ctx, revision)
 	})
 	return route, created, err
 }
 
-func fromFile(route string) error {
+func errFromFile(route string) error {
 	return conflict("the route %s comes from the config file: change it there, and apply the file", route)
 }
 
@@ -94,7 +94,7 @@ func (l *lock) prepareRoute(ctx context.Context, name string, route *config.Rout
 	if err := configcheck.References(snapshot, name, route); err != nil {
 		return err
 	}
-	placements, err := s.place(snapshot, s.key, map[string]*config.Route{name: route})
+	placements, err := s.assignShards(snapshot, s.key, map[string]*config.Route{name: route})
 	if err != nil {
 		return err
 	}
@@ -105,7 +105,7 @@ func (l *lock) prepareRoute(ctx context.Context, name string, route *config.Rout
 // file comes back when the file is next applied.
 func (s *Store) DeleteRoute(ctx context.Context, name string) error {
 	key := entryKey(config.KindRoute, name)
-	return s.locked(ctx, func(l *lock) error {
+	return s.withLock(ctx, func(l *lock) error {
 		state := s.key(key)
 		if !state.present {
 			return ErrNotFound
@@ -130,13 +130,13 @@ func (s *Store) DeleteRoute(ctx context.Context, name string) error {
 				return conflict("a step of the person %s names the route %s: change that first", person, name)
 			}
 		}
-		if err := l.keepOwner(ctx, name); err != nil {
+		if err := l.recordOwner(ctx, name); err != nil {
 			return err
 		}
 		revision, err := l.write(ctx, key, nil, state.revision)
 		if err != nil {
 			return err
 		}
-		return s.reach(ctx, revision)
+		return s.awaitRevision(ctx, revision)
 	})
 }

@@ -18,20 +18,20 @@ import (
 )
 
 const (
-	// publishGap is the least time between snapshots that no local caller waits for.
-	publishGap = 20 * time.Millisecond
-	// settle is how long a watch that says it is behind may be silent before
-	// what it gave is published anyway.
-	settle = 250 * time.Millisecond
-	// syncGap is the least time between two of Sync's markers: each costs an fsync.
-	syncGap = 10 * time.Millisecond
+	// minPublishInterval is the least time between snapshots that no local caller waits for.
+	minPublishInterval = 20 * time.Millisecond
+	// catchUpTimeout is how long a watch that is still behind may be silent before
+	// the updates that it has given are published anyway.
+	catchUpTimeout = 250 * time.Millisecond
+	// minSyncInterval is the least time between two of Sync's markers: each costs an fsync.
+	minSyncInterval = 10 * time.Millisecond
 	// syncTimeout outlasts an election and the watch's recovery after it.
 	syncTimeout = 20 * time.Second
-	// stall is how long a watch may be silent while a write is known to be
-	// ahead of it. After a server's restart the client takes 20 s to notice.
-	stall = time.Second
-	// rewatchGap is the least time between the starts of two watches.
-	rewatchGap = time.Second
+	// stallTimeout is how long a watch may be silent while a write is known to be ahead of it. It is then
+	// started again, which is sooner than it would notice a server's restart by itself.
+	stallTimeout = time.Second
+	// minRewatchInterval is the least time between the starts of two watches.
+	minRewatchInterval = time.Second
 )
 
 // ErrClosed is returned by a Store that no longer watches its bucket.
@@ -46,12 +46,12 @@ type Store struct {
 	lockTTL time.Duration
 	current atomic.Pointer[config.Snapshot]
 
-	stop    context.CancelFunc
-	closed  <-chan struct{}
-	running sync.WaitGroup
-	hurry   chan struct{} // tells the watch that a caller waits for it
-	syncs   chan struct{} // tells the syncer that round is not nil
-	writer  chan struct{} // held by the one local caller that may contend for the lock
+	stop      context.CancelFunc
+	closed    <-chan struct{}
+	running   sync.WaitGroup
+	wakeWatch chan struct{} // tells the watch that a caller waits for it
+	syncs     chan struct{} // tells the syncer that round is not nil
+	writer    chan struct{} // held by the one local caller that may contend for the lock
 
 	mu sync.Mutex
 	// keys and revision describe the bucket as of the current snapshot.
@@ -83,7 +83,7 @@ func Open(ctx context.Context, kv jetstream.KeyValue, shards int, log *slog.Logg
 	ctx, stop := context.WithCancel(ctx)
 	s := &Store{
 		kv: kv, shards: shards, log: log, lockTTL: lockTTL, stop: stop, closed: ctx.Done(),
-		hurry: make(chan struct{}, 1), syncs: make(chan struct{}, 1), writer: make(chan struct{}, 1),
+		wakeWatch: make(chan struct{}, 1), syncs: make(chan struct{}, 1), writer: make(chan struct{}, 1),
 		keys: map[string]keyState{}, advanced: make(chan struct{}),
 	}
 	s.current.Store(config.NewDraft(&config.Snapshot{}).Snapshot())
@@ -126,7 +126,7 @@ func (s *Store) Sync(ctx context.Context) error {
 }
 
 // serveSyncs writes a marker for each round and reads up to it. Asking for the
-// bucket's last revision would be cheaper, but a deposed leader answers that too.
+// bucket's last revision would be cheaper, but a deposed leader could answer with a stale one.
 func (s *Store) serveSyncs(ctx context.Context) {
 	for s.await(ctx, s.syncs, nil) == nil {
 		s.mu.Lock()
@@ -134,11 +134,11 @@ func (s *Store) serveSyncs(ctx context.Context) {
 		s.round = nil
 		s.mu.Unlock()
 
-		gap := time.After(syncGap)
+		gap := time.After(minSyncInterval)
 		limited, cancel := context.WithTimeout(ctx, syncTimeout)
 		revision, err := s.kv.Put(limited, keySync, nil)
 		if err == nil {
-			err = s.reach(limited, revision)
+			err = s.awaitRevision(limited, revision)
 		}
 		cancel()
 		if err != nil {
@@ -149,8 +149,8 @@ func (s *Store) serveSyncs(ctx context.Context) {
 	}
 }
 
-// reach returns once Current holds the bucket up to revision.
-func (s *Store) reach(ctx context.Context, revision uint64) error {
+// awaitRevision returns once Current holds the bucket up to revision.
+func (s *Store) awaitRevision(ctx context.Context, revision uint64) error {
 	for {
 		s.mu.Lock()
 		reached, advanced := s.revision >= revision, s.advanced
@@ -159,7 +159,7 @@ func (s *Store) reach(ctx context.Context, revision uint64) error {
 		if reached {
 			return nil
 		}
-		signal(s.hurry)
+		signal(s.wakeWatch)
 		if err := s.await(ctx, advanced, nil); err != nil {
 			return err
 		}

@@ -13,12 +13,12 @@ const kindRevocations config.Kind = "revocations"
 // RevokeTokens adds one to a valid tenant's [Snapshot.Revocations].
 func (s *Store) RevokeTokens(ctx context.Context, tenant string) error {
 	key := entryKey(kindRevocations, tenant)
-	return s.locked(ctx, func(l *lock) error {
+	return s.withLock(ctx, func(l *lock) error {
 		revision, err := l.write(ctx, key, []byte(strconv.Itoa(s.Current().Revocations(tenant)+1)), s.key(key).revision)
 		if err != nil {
 			return err
 		}
-		return s.reach(ctx, revision)
+		return s.awaitRevision(ctx, revision)
 	})
 }
 
@@ -39,8 +39,8 @@ func checkOwner(snapshot *config.Snapshot, state keyState, name string, r *confi
 	return conflict("the name %s is not free for a tenant, as what was stored under it has none: give the route another name", name)
 }
 
-// keepOwner notes the tenant of a route that is about to be removed.
-func (l *lock) keepOwner(ctx context.Context, route string) error {
+// recordOwner notes the tenant of a route that is about to be removed.
+func (l *lock) recordOwner(ctx context.Context, route string) error {
 	key, tenant := entryKey(kindOwner, route), l.store.Current().TenantOf(route)
 	state := l.store.key(key)
 	if tenant == "" || state.present {

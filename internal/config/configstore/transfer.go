@@ -50,7 +50,7 @@ func Restore(ctx context.Context, kv jetstream.KeyValue, shards int, log *slog.L
 		if entry, isPlacement := strings.CutPrefix(key, placementPrefix); isPlacement {
 			// A limit that no route names any more still has what it spent, and must be found with it.
 			if kind, name, _ := splitKey(entry); kind == config.KindLimit {
-				added[placed{kind, name}] = protocol.Shard(name, shards)
+				added[shardedEntry{kind, name}] = protocol.Shard(name, shards)
 			}
 		} else if key != keyFile || cfg == nil {
 			writers.Go(func() error {
@@ -73,12 +73,12 @@ func Restore(ctx context.Context, kv jetstream.KeyValue, shards int, log *slog.L
 		maps.DeleteFunc(routes, func(_ string, r *config.Route) bool { return !r.FromAPI })
 		maps.Copy(routes, cfg.Routes)
 	}
-	linked, err := s.place(s.Current(), func(string) keyState { return keyState{} }, routes)
+	linked, err := s.assignShards(s.Current(), func(string) keyState { return keyState{} }, routes)
 	if err != nil {
 		return nil, nil, err
 	}
 	maps.Copy(added, linked)
-	if err := s.locked(ctx, func(l *lock) error { return l.writePlacements(ctx, added) }); err != nil {
+	if err := s.withLock(ctx, func(l *lock) error { return l.writePlacements(ctx, added) }); err != nil {
 		return nil, nil, err
 	}
 	var changes configdiff.Changes

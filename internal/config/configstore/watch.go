@@ -14,7 +14,7 @@ import (
 func (s *Store) watch(ctx context.Context, watcher jetstream.KeyWatcher) {
 	var err error
 	for {
-		gap := time.After(rewatchGap)
+		gap := time.After(minRewatchInterval)
 		if err == nil {
 			s.follow(ctx, watcher)
 			endWatch(watcher)
@@ -28,15 +28,10 @@ func (s *Store) watch(ctx context.Context, watcher jetstream.KeyWatcher) {
 	}
 }
 
-// endWatch stops a watch, and takes what the client's goroutine still has to hand over.
+// endWatch stops a watch, and waits for its goroutine.
 func endWatch(watcher jetstream.KeyWatcher) {
 	_ = watcher.Stop() // it fails only if the watch has ended already
-	for open := true; open; {
-		select {
-		case _, open = <-watcher.Updates():
-		case <-time.After(settle): // a watch that ended as it began is never closed
-			return
-		}
+	for range watcher.Updates() {
 	}
 }
 
@@ -51,8 +46,8 @@ func (s *Store) follow(ctx context.Context, watcher jetstream.KeyWatcher) {
 		stalled   <-chan time.Time
 	)
 	for {
-		if stalled == nil && s.awaited() {
-			stalled = time.After(stall)
+		if stalled == nil && s.hasWaiters() {
+			stalled = time.After(stallTimeout)
 		}
 		timedOut := false
 		select {
@@ -60,7 +55,7 @@ func (s *Store) follow(ctx context.Context, watcher jetstream.KeyWatcher) {
 			return
 		case <-stalled:
 			return
-		case <-s.hurry:
+		case <-s.wakeWatch:
 		case <-due:
 			timedOut = true
 		case entry, open := <-watcher.Updates():
@@ -74,10 +69,10 @@ func (s *Store) follow(ctx context.Context, watcher jetstream.KeyWatcher) {
 		if len(pending) == 0 {
 			continue
 		}
-		switch wait := publishGap - time.Since(published); {
+		switch wait := minPublishInterval - time.Since(published); {
 		case !timedOut && pending[len(pending)-1].Delta() > 0:
-			due = time.After(settle)
-		case !timedOut && wait > 0 && !s.awaited():
+			due = time.After(catchUpTimeout)
+		case !timedOut && wait > 0 && !s.hasWaiters():
 			due = time.After(wait)
 		default:
 			s.publish(pending)
@@ -86,7 +81,7 @@ func (s *Store) follow(ctx context.Context, watcher jetstream.KeyWatcher) {
 	}
 }
 
-func (s *Store) awaited() bool {
+func (s *Store) hasWaiters() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.wanted > s.revision

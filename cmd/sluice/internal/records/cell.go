@@ -12,9 +12,9 @@ import (
 var (
 	// textFormula is how exports make a spreadsheet keep a number's leading zeros or plus: ="007".
 	textFormula = regexp.MustCompile(`^="([^"]*)"$`)
-	// guarded is what follows an apostrophe that only marks a cell as text: the start of a formula, or a number.
+	// markedAsText is what follows an apostrophe that only marks a cell as text: the start of a formula, or a number.
 	// One that has a closing apostrophe is a quotation.
-	guarded = regexp.MustCompile(`(?s)^([-+=@]([^'](.*[^'])?)?|\d{3}[\d ().-]*|0\d+)$`)
+	markedAsText = regexp.MustCompile(`(?s)^([-+=@]([^'](.*[^'])?)?|\d{3}[\d ().-]*|0\d+)$`)
 	// phone starts as no amount does, so that the spaces in 1 000 000 are left alone.
 	phone = regexp.MustCompile(`^[+(0][\d ()+.-]{6,}$`)
 	// phoneSpacing undoes what phones put in a number to keep it on one line.
@@ -31,7 +31,7 @@ func cleanCell(cell string) string {
 		rest := trimHidden(cell[1:])
 		if unquoted := strings.TrimSuffix(rest, "'"); contact.MatchString(unquoted) {
 			cell = unquoted
-		} else if guarded.MatchString(rest) {
+		} else if markedAsText.MatchString(rest) {
 			cell = rest
 		}
 	}

@@ -188,7 +188,7 @@ func (b *commandBuilder) add(key, value gjson.Result) (err error) {
 		raw = `"` + at.Format(time.RFC3339Nano) + `"`
 	case name == "quiet":
 		b.hasQuiet = true
-		if said, known := truth[fold(text)]; known {
+		if said, known := booleans[fold(text)]; known {
 			raw = said
 		}
 	case name == "data" && b.fromCSV:
@@ -204,4 +204,4 @@ func (b *commandBuilder) add(key, value gjson.Result) (err error) {
 	return err
 }
 
-var truth = map[string]string{"true": "true", "yes": "true", "1": "true", "false": "false", "no": "false", "0": "false"}
+var booleans = map[string]string{"true": "true", "yes": "true", "1": "true", "false": "false", "no": "false", "0": "false"}

@@ -14,8 +14,8 @@ import (
 	"github.com/sluice/sluice/pkg/wire"
 )
 
-// table reads a CSV's rows as objects. Every cell is text, so +1555 and 007 stay as they are.
-type table struct {
+// csvReader reads a CSV's rows as objects. Every cell is text, so +1555 and 007 stay as they are.
+type csvReader struct {
 	src    *Source
 	rows   *rows
 	header header
@@ -25,7 +25,7 @@ type table struct {
 	record record
 }
 
-func newTable(src *Source, in io.Reader, start []byte, want layout) (*table, error) {
+func newCSVReader(src *Source, in io.Reader, start []byte, want layout) (*csvReader, error) {
 	if bytes.IndexByte(start, '\n') < 0 { // classic Mac line ends, which Excel still writes there
 		start = bytes.ReplaceAll(start, []byte("\r"), []byte("\n"))
 		in = transform.NewReader(in, runes.Map(func(r rune) rune {
@@ -42,7 +42,7 @@ func newTable(src *Source, in io.Reader, start []byte, want layout) (*table, err
 	if err != nil {
 		return nil, err
 	}
-	t := &table{src: src, header: h, rows: newRows(in, h.separator, h.line, true)}
+	t := &csvReader{src: src, header: h, rows: newRows(in, h.separator, h.line, true)}
 	if _, err := t.row(); err != nil {
 		return nil, err
 	}
@@ -76,7 +76,7 @@ func (s *Source) checkLines(text []byte) error {
 }
 
 // row returns the next row that is not empty.
-func (t *table) row() (row, error) {
+func (t *csvReader) row() (row, error) {
 	r, err := t.rows.next()
 	var syntax *quoteError
 	switch {
@@ -95,7 +95,7 @@ func (t *table) row() (row, error) {
 	return r, nil
 }
 
-func (t *table) next() (*record, error) {
+func (t *csvReader) next() (*record, error) {
 	row, err := t.row()
 	if errors.Is(err, io.EOF) && t.total > 0 {
 		return nil, t.src.errorf(t.total, "the last row looks like a row of totals; delete it or, if it is a record, move it up")
@@ -142,7 +142,7 @@ type row struct {
 
 // rows reads the rows that are not empty, from a given line on.
 type rows struct {
-	in      *rationed
+	in      *boundedReader
 	csv     *csv.Reader
 	skipped int
 	last    int
@@ -150,7 +150,7 @@ type rows struct {
 
 // newRows takes a quote within an unquoted cell as it is. If strict, a cell that starts with one must be quoted properly.
 func newRows(in io.Reader, separator rune, from int, strict bool) *rows {
-	r := &rows{in: &rationed{in: in, skip: from - 1}, skipped: from - 1, last: from - 1}
+	r := &rows{in: &boundedReader{in: in, skip: from - 1}, skipped: from - 1, last: from - 1}
 	in = r.in
 	if strict {
 		in = &quoteChecker{in: in, separator: byte(separator), line: from, rowLine: from}
@@ -186,14 +186,14 @@ func (r *rows) next() (row, error) {
 
 var errRowTooLong = errors.New("row too long")
 
-// rationed drops the first skip lines, which need not be CSV, and fails once it has given left
+// boundedReader drops the first skip lines, which need not be CSV, and fails once it has given left
 // bytes: a csv.Reader would hold all that follows an open quote.
-type rationed struct {
+type boundedReader struct {
 	in         io.Reader
 	skip, left int
 }
 
-func (r *rationed) Read(p []byte) (int, error) {
+func (r *boundedReader) Read(p []byte) (int, error) {
 	if r.left <= 0 {
 		return 0, errRowTooLong
 	}

@@ -21,8 +21,8 @@ var (
 	separatorHint = regexp.MustCompile(`^"?(?i:sep)=([,;\t|])"?[,;\t| ]*\r?\n`)
 	// contact matches a phone number or a mail address, which no one would name a column.
 	contact = regexp.MustCompile(`^(\+?\(?\d[\d ()]{6,}|\+\d[\d ().-]{6,}|[^@\s]+@[^@\s]+\.\w+)$`)
-	// datum matches what is much likelier to be a value than a column's name.
-	datum = regexp.MustCompile(`^[-+(]?\d|@|\d{3}`)
+	// likelyValue matches what is much likelier to be a value than a column's name.
+	likelyValue = regexp.MustCompile(`^[-+(]?\d|@|\d{3}`)
 )
 
 // findHeader finds the separator and the header in the start of a file.
@@ -35,7 +35,7 @@ func findHeader(src *Source, start []byte, required []string) (header, error) {
 
 	var best sample
 	for _, separator := range separators {
-		if s := takeSample(start, separator, from, required); best.separator == 0 || s.beats(best) {
+		if s := takeSample(start, separator, from, required); best.separator == 0 || s.betterThan(best) {
 			best = s
 		}
 	}
@@ -87,7 +87,7 @@ func takeSample(start []byte, separator rune, from int, required []string) sampl
 		}
 		r.cells = slices.Clone(r.cells)
 		s.rows = append(s.rows, r)
-		if !r.isComment() || r.names(required) {
+		if !r.isComment() || r.hasColumns(required) {
 			if widths[len(r.cells)]++; widths[len(r.cells)] >= s.agreeing {
 				s.width, s.agreeing = len(r.cells), widths[len(r.cells)]
 			}
@@ -95,15 +95,15 @@ func takeSample(start []byte, separator rune, from int, required []string) sampl
 	}
 	// A title can be a column's name and no more, as "Phone" is above "Phone,Name".
 	for i, r := range s.rows {
-		if r.names(required) && (s.named < 0 || s.rows[s.named].filled() == 1 && r.filled() > 1) {
+		if r.hasColumns(required) && (s.named < 0 || s.rows[s.named].filled() == 1 && r.filled() > 1) {
 			s.named = i
 		}
 	}
 	return s
 }
 
-// beats reports whether s's separator explains the file better than other's.
-func (s sample) beats(other sample) bool {
+// betterThan reports whether s's separator explains the file better than other's.
+func (s sample) betterThan(other sample) bool {
 	score := func(s sample) []int {
 		var named, split int
 		if s.named >= 0 {
@@ -129,18 +129,18 @@ func (s sample) guessHeader() (at int, sure bool) {
 	apart := func(i int) bool { return s.rows[i].line > s.rows[i-1].line+1 }
 	at = slices.IndexFunc(s.rows[first:], func(r row) bool { return r.filled() > 1 }) + first
 	switch {
-	case s.width == 1 && at != first && first+1 < len(s.rows) && apart(first+1) && s.heads(first+1):
+	case s.width == 1 && at != first && first+1 < len(s.rows) && apart(first+1) && s.looksLikeHeader(first+1):
 		return first + 1, true
 	case s.width == 1 || at <= first:
 		return first, true
 	}
-	return at, s.heads(at) || apart(at) && !slices.ContainsFunc(s.rows[at].cells, datum.MatchString)
+	return at, s.looksLikeHeader(at) || apart(at) && !slices.ContainsFunc(s.rows[at].cells, likelyValue.MatchString)
 }
 
-// heads reports whether row i has only names, and the row below it a value.
-func (s sample) heads(i int) bool {
-	return i+1 < len(s.rows) && !slices.ContainsFunc(s.rows[i].cells, datum.MatchString) &&
-		slices.ContainsFunc(s.rows[i+1].cells, datum.MatchString)
+// looksLikeHeader reports whether row i has only names, and the row below it a value.
+func (s sample) looksLikeHeader(i int) bool {
+	return i+1 < len(s.rows) && !slices.ContainsFunc(s.rows[i].cells, likelyValue.MatchString) &&
+		slices.ContainsFunc(s.rows[i+1].cells, likelyValue.MatchString)
 }
 
 func (r row) isComment() bool { return strings.HasPrefix(r.cells[0], "#") }
@@ -154,8 +154,8 @@ func (r row) filled() (n int) {
 	return n
 }
 
-// names reports whether there are columns to look for, and the row has them all.
-func (r row) names(columns []string) bool {
+// hasColumns reports whether there are columns to look for, and the row has them all.
+func (r row) hasColumns(columns []string) bool {
 	for _, column := range columns {
 		column = fold(column)
 		if !slices.ContainsFunc(r.cells, func(cell string) bool { return fold(cell) == column }) {

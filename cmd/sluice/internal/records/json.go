@@ -12,9 +12,9 @@ import (
 	"github.com/sluice/sluice/pkg/wire"
 )
 
-// values reads JSON values one after another, or the members of one array. It only finds where
+// jsonReader reads JSON values one after another, or the members of one array. It only finds where
 // each begins and ends, and on which line; [wire.CheckJSON] judges them.
-type values struct {
+type jsonReader struct {
 	src    *Source
 	in     *bufio.Reader
 	line   int
@@ -32,8 +32,8 @@ const (
 	nothing
 )
 
-func newValues(src *Source, in *bufio.Reader, start []byte) *values {
-	v := &values{src: src, in: in, line: 1}
+func newJSONReader(src *Source, in *bufio.Reader, start []byte) *jsonReader {
+	v := &jsonReader{src: src, in: in, line: 1}
 	// An array that ends on its first line and has more after it is the first of several payloads.
 	first, _, more := bytes.Cut(start, []byte("\n"))
 	if bytes.HasPrefix(start, []byte("[")) && (!more || wire.CheckJSON(first) != nil) {
@@ -42,7 +42,7 @@ func newValues(src *Source, in *bufio.Reader, start []byte) *values {
 	return v
 }
 
-func (v *values) next() (*record, error) {
+func (v *jsonReader) next() (*record, error) {
 	for {
 		c, err := v.in.ReadByte()
 		switch {
@@ -70,7 +70,7 @@ func (v *values) next() (*record, error) {
 	}
 }
 
-func (v *values) value(first byte) (*record, error) {
+func (v *jsonReader) value(first byte) (*record, error) {
 	r := &v.record
 	r.line = v.line
 	if err := v.scan(); err != nil {
@@ -96,7 +96,7 @@ func (v *values) value(first byte) (*record, error) {
 }
 
 // scan reads the value whose first byte has just been read.
-func (v *values) scan() error {
+func (v *jsonReader) scan() error {
 	if err := v.in.UnreadByte(); err != nil {
 		return err
 	}

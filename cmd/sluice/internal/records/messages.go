@@ -103,15 +103,15 @@ func Messages(src *Source, mailing Mailing) (*Spool, Repeats, error) {
 }
 
 func (m *Mailing) fill(spool *Spool, src *Source) (Repeats, error) {
-	var fillers []filler
+	var templates []fieldTemplate
 	var named []string
 	for _, field := range Fields {
 		if t := m.Templates[field]; t != nil {
-			fillers = append(fillers, filler{field, t, t.Fields()})
+			templates = append(templates, fieldTemplate{field, t, t.Fields()})
 			named = append(named, t.Fields()...)
 		}
 	}
-	file, err := newScratch()
+	file, err := newTempFile()
 	if err != nil {
 		return Repeats{}, err
 	}
@@ -126,7 +126,7 @@ func (m *Mailing) fill(spool *Spool, src *Source) (Repeats, error) {
 		}
 		msg := m.Message
 		msg.Payload = r.json
-		for _, f := range fillers {
+		for _, f := range templates {
 			if err := f.fill(&msg, r, src); err != nil {
 				return Repeats{}, src.errorf(r.line, "--%s: %w", f.field, err)
 			}
@@ -159,7 +159,7 @@ func (m *Mailing) fill(spool *Spool, src *Source) (Repeats, error) {
 	return ids.find()
 }
 
-// checkRequired refuses a record that could only become a dead letter, whose id would then keep the mended one out.
+// checkRequired refuses a record that could only become a dead letter, whose id would then make the corrected one a repeat.
 func (m *Mailing) checkRequired(r *record) error {
 	for _, name := range m.Requires {
 		switch {
@@ -199,14 +199,14 @@ func (d *digest) add(r *record) {
 	d.Write(d.buffer)
 }
 
-// filler fills one field of each message.
-type filler struct {
+// fieldTemplate fills one field of each message.
+type fieldTemplate struct {
 	field    Field
 	template *render.Template
 	names    []string // the record's fields that the template names
 }
 
-func (f *filler) fill(m *wire.Message, r *record, src *Source) error {
+func (f *fieldTemplate) fill(m *wire.Message, r *record, src *Source) error {
 	identifies := f.field == To || f.field == ID
 	fields, blank := make([]render.Field, len(f.names)), len(f.names) > 0
 	for i, name := range f.names {
@@ -248,7 +248,7 @@ func (f *filler) fill(m *wire.Message, r *record, src *Source) error {
 
 // hasFallback reports whether the template copes with absent fields, as with default or if. One that
 // does not would give all records with empty cells the same id or recipient, such as "spring-" or "+".
-func (f *filler) hasFallback() bool {
+func (f *fieldTemplate) hasFallback() bool {
 	_, err := f.template.Render(render.Fields())
 	return err == nil
 }

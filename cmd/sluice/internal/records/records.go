@@ -1,6 +1,6 @@
 // Package records reads files of messages and ticket commands as people save them: JSON lines, a
 // JSON array or CSV. Input is streamed, and memory does not grow with it. Whatever could be read in
-// two ways is refused with an [*Error] that names the line and the cure.
+// two ways is refused with an [*Error] that names the line and the fix.
 //
 // The package touches nothing but its input and temporary files. Its errors name the flags of the
 // sluice command that set its options.
@@ -163,11 +163,11 @@ func (s *Source) open(want layout) (next func() (*record, error), err error) {
 	case bytes.HasPrefix(text, []byte("```")):
 		return nil, s.errorf(1, "is a Markdown code fence; delete it, and the one at the end")
 	case s.format(text) == JSON:
-		return newValues(s, in, text).next, nil
+		return newJSONReader(s, in, text).next, nil
 	case s.declared() == "" && len(want.required) == 0 && startsWithScalar(text):
 		return nil, s.errorf(0, "could be JSON lines, or a CSV whose first line is its header; say which with --format json or --format csv")
 	}
-	t, err := newTable(s, in, start, want)
+	t, err := newCSVReader(s, in, start, want)
 	if err != nil {
 		return nil, err
 	}

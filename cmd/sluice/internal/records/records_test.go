@@ -226,7 +226,7 @@ func TestMadeUpIDs(t *testing.T) {
 }
 
 func TestRepeatsAreCountedAndBatchesKeepOrder(t *testing.T) {
-	const distinct, total = 50_000, 50_003 // enough to fill blocks of every pile
+	const distinct, total = 50_000, 50_003 // enough to fill blocks of every bucket
 	var text strings.Builder
 	text.WriteString("to,n\n")
 	for i := range total {

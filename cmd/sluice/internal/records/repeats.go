@@ -18,11 +18,11 @@ const (
 	blockSize = 170 * entrySize
 )
 
-// repeatFinder deals keys into 256 piles in a temporary file, so that it holds one pile at a time.
+// repeatFinder hashes keys into 256 buckets in a temporary file, so that only one bucket is in memory at a time.
 type repeatFinder struct {
-	file  *scratch
-	size  int64
-	piles [256]struct {
+	file    *tempFile
+	size    int64
+	buckets [256]struct {
 		blocks []int64 // where the full blocks lie
 		tail   []byte
 	}
@@ -31,14 +31,14 @@ type repeatFinder struct {
 func (f *repeatFinder) add(line int, to, id string) error {
 	var text [128]byte
 	key := sha256.Sum256(append(append(binary.AppendUvarint(text[:0], uint64(len(to))), to...), id...))
-	pile := &f.piles[key[0]]
-	if pile.tail = binary.BigEndian.AppendUint64(append(pile.tail, key[:keySize]...), uint64(line)); len(pile.tail) < blockSize {
+	bucket := &f.buckets[key[0]]
+	if bucket.tail = binary.BigEndian.AppendUint64(append(bucket.tail, key[:keySize]...), uint64(line)); len(bucket.tail) < blockSize {
 		return nil
 	}
-	_, err := f.file.Write(pile.tail)
-	pile.blocks, pile.tail = append(pile.blocks, f.size), pile.tail[:0]
+	_, err := f.file.Write(bucket.tail)
+	bucket.blocks, bucket.tail = append(bucket.blocks, f.size), bucket.tail[:0]
 	f.size += blockSize
-	return scratchError(err)
+	return tempFileError(err)
 }
 
 func (f *repeatFinder) find() (r Repeats, err error) {
@@ -55,15 +55,15 @@ func (f *repeatFinder) find() (r Repeats, err error) {
 		}
 	}
 	block := make([]byte, blockSize)
-	for i := range f.piles {
+	for i := range f.buckets {
 		clear(firstLine)
-		for _, at := range f.piles[i].blocks {
+		for _, at := range f.buckets[i].blocks {
 			if _, err := f.file.ReadAt(block, at); err != nil {
-				return r, scratchError(err)
+				return r, tempFileError(err)
 			}
 			look(block)
 		}
-		look(f.piles[i].tail)
+		look(f.buckets[i].tail)
 	}
 	return r, nil
 }

@@ -25,7 +25,7 @@ type Spool struct {
 	// Count is how many it holds.
 	Count int
 
-	file *scratch
+	file *tempFile
 	out  *bufio.Writer
 	// idPrefix, if set, gives each item an id: this and its number.
 	idPrefix string
@@ -39,7 +39,7 @@ type Batch struct {
 }
 
 func newSpool() (*Spool, error) {
-	file, err := newScratch()
+	file, err := newTempFile()
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +57,7 @@ func (s *Spool) add(line int, object []byte) {
 // finish returns the spool ready to read or, if filling it failed, closes it.
 func (s *Spool) finish(err error) (*Spool, error) {
 	if err == nil {
-		err = scratchError(s.out.Flush())
+		err = tempFileError(s.out.Flush())
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -72,7 +72,7 @@ func (s *Spool) Batches() iter.Seq2[*Batch, error] {
 		var b Batch
 		for n := 1; n <= s.Count; n++ {
 			if err := s.readItem(in, n, &b); err != nil {
-				yield(nil, scratchError(err))
+				yield(nil, tempFileError(err))
 				return
 			}
 			if n == s.Count || len(b.Lines) == maxBatchItems || len(b.Body) >= maxBatchBytes {
@@ -112,21 +112,21 @@ func (s *Spool) readItem(in *bufio.Reader, n int, b *Batch) error {
 // Close deletes the temporary file.
 func (s *Spool) Close() error { return s.file.Close() }
 
-// scratch is a temporary file. Where the system allows, it has no name, so not even a kill leaves it behind.
-type scratch struct {
+// tempFile is a temporary file. Where the system allows, it has no name, so not even a kill leaves it behind.
+type tempFile struct {
 	*os.File
 	named bool
 }
 
-func newScratch() (*scratch, error) {
+func newTempFile() (*tempFile, error) {
 	f, err := os.CreateTemp("", "sluice-*")
 	if err != nil {
-		return nil, scratchError(err)
+		return nil, tempFileError(err)
 	}
-	return &scratch{f, os.Remove(f.Name()) != nil}, nil
+	return &tempFile{f, os.Remove(f.Name()) != nil}, nil
 }
 
-func (s *scratch) Close() error {
+func (s *tempFile) Close() error {
 	err := s.File.Close()
 	if s.named {
 		err = errors.Join(err, os.Remove(s.Name()))
@@ -134,7 +134,7 @@ func (s *scratch) Close() error {
 	return err
 }
 
-func scratchError(err error) error {
+func tempFileError(err error) error {
 	if err == nil {
 		return nil
 	}

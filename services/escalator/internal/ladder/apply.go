@@ -20,7 +20,7 @@ func (s *Set) Apply(c *wire.Command) (change Change) {
 	if (t == nil || t.state == unopened) && !c.Action.Opens() && (c.At.IsZero() || s.unopenedBytes >= s.options.MaxUnopenedBytes) {
 		return Change{Dropped: true}
 	}
-	state := s.loadForStep(t)
+	state := s.loadReusing(t)
 	if t == nil {
 		t, state.firstPolicy, state.key = new(ticket), c.Policy, c.Key
 	}
@@ -31,21 +31,21 @@ func (s *Set) Apply(c *wire.Command) (change Change) {
 	}
 
 	e, before := entryOf(c, accepted), state.current(s.policy(state.status.policy))
-	placed := noted
+	added := rejected
 	if c.Opening != 0 && c.Opening != state.opening {
-		state.addNote(entry{event: e.event, at: e.at, result: result{refusal: otherOpening}})
+		state.addNote(entry{kind: e.kind, at: e.at, result: result{refusal: otherOpening}})
 	} else {
-		placed = state.add(e, s.policy)
+		added = state.add(e, s.policy)
 	}
-	switch placed {
-	case needless:
+	switch added {
+	case redundant:
 		return change
-	case placedLast, placedEarlier:
+	case appended, inserted:
 		if c.Action.Opens() {
-			state.offerTexts(c.Summary, string(c.Data))
+			state.updateTexts(c.Summary, string(c.Data))
 		}
-		s.takeNames(state, &change)
-		s.followStatus(t, state, transition{before, placed == placedLast, accepted, c.Quiet}, &change)
+		s.addAliases(state, &change)
+		s.applyTransition(t, state, transition{before, added == appended, accepted, c.Quiet}, &change)
 	default:
 	}
 	s.save(t, state, &change)
@@ -54,14 +54,14 @@ func (s *Set) Apply(c *wire.Command) (change Change) {
 
 func entryOf(c *wire.Command, accepted delayq.Instant) entry {
 	at := cmp.Or(record.Instant(c.At), accepted)
-	e := entry{event: eventOf(c.Action), at: at, date: at, dated: !c.At.IsZero(), until: record.Instant(c.Until), by: c.By, policy: c.ToPolicy}
+	e := entry{kind: kindOfAction(c.Action), at: at, date: at, dated: !c.At.IsZero(), until: record.Instant(c.Until), by: c.By, policy: c.ToPolicy}
 	if c.Action.Opens() {
 		e.policy, e.summary, e.data = c.Policy, digestOf(c.Summary), digestOf(string(c.Data))
 	}
 	return e
 }
 
-// transition is how a command came to a ticket.
+// transition describes the command that has just changed a status.
 type transition struct {
 	before   status
 	inOrder  bool // it went to the end of the timeline
@@ -69,11 +69,11 @@ type transition struct {
 	quiet    bool
 }
 
-// followStatus brings what the ticket has fired and sent in line with its new status.
+// applyTransition brings the ticket's progress and notices in line with its new status.
 //
-// An opening or a ladder counts as new if it starts later than the one before. If a late command makes it start
-// earlier, it is the same one, and its levels and links stand.
-func (s *Set) followStatus(t *ticket, state *ticketState, tr transition, change *Change) {
+// Progress is reset only if the opening, or the count of levels, now starts later than before. If a late command makes
+// it start earlier, it is still the same opening, and its fired levels and ack links stay valid.
+func (s *Set) applyTransition(t *ticket, state *ticketState, tr transition, change *Change) {
 	if !state.status.opened() {
 		state.forgetAt = tr.accepted.Add(UnopenedRetention)
 		return
@@ -81,19 +81,19 @@ func (s *Set) followStatus(t *ticket, state *ticketState, tr transition, change 
 	p := s.policy(state.status.policy)
 	before, after := &tr.before, state.current(p)
 	// Dates alone cannot tell apart what happens at one instant.
-	justDid := func(e event) bool { return tr.inOrder && state.lastCommand(anyCommand).effect == e }
+	justDid := func(e entryKind) bool { return tr.inOrder && state.lastCommand(anyCommand).effect == e }
 	switch {
 	case !before.opened() || after.openedAt > before.openedAt || justDid(didOpen):
 		state.withdraw(true, change)
 		s.directory.dropLink(t, state)
 		state.opening = max(state.opening+1, uint64(time.Duration(tr.accepted).Milliseconds()))
-		state.progress, state.told, state.quietTo = progress{}, recipients{}, 0
-	case after.state != resolved && (after.ladderAt > before.ladderAt || justDid(didTouch)) || after.policy != before.policy:
+		state.progress, state.notified, state.quietUntil = progress{}, recipients{}, 0
+	case after.state != resolved && (after.levelsFrom > before.levelsFrom || justDid(didTouch)) || after.policy != before.policy:
 		state.withdraw(false, change)
 		state.progress = progress{}
 	}
 	if tr.quiet && (after.openedAt != before.openedAt || justDid(didOpen)) {
-		state.quietTo = tr.accepted
+		state.quietUntil = tr.accepted
 	}
 	if after.state != before.state && after.state != open {
 		s.stopNotifying(state, p, &after, tr.accepted, change)
@@ -103,5 +103,5 @@ func (s *Set) followStatus(t *ticket, state *ticketState, tr transition, change 
 	} else if !before.resolved() || after.resolvedAt != before.resolvedAt {
 		state.forgetAt = tr.accepted.Add(Retention)
 	}
-	s.announce(state, tr.accepted, change)
+	s.emitChanges(state, tr.accepted, change)
 }

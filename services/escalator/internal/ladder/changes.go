@@ -37,17 +37,17 @@ func (n *ChangeNotice) fields(c record.Codec) {
 	c.End()
 }
 
-// announce tells on_change of each command that has taken effect for the first time. An open that arrives late
-// can make several do so. A move is told to the routes of both its policies.
-func (s *Set) announce(t *ticketState, now delayq.Instant, change *Change) {
+// emitChanges sends to on_change each command that has taken effect for the first time. A late open can make several
+// take effect at once. A move goes to the routes of both its policies.
+func (s *Set) emitChanges(t *ticketState, now delayq.Instant, change *Change) {
 	var notices []ChangeNotice
 	for i := range t.entries {
 		e := &t.entries[i]
-		if e.note || e.announced || e.effect == noEvent || e.effect == didUpdate || e.effect == didTouch {
+		if e.note || e.emitted || e.effect == didNothing || e.effect == didUpdate || e.effect == didTouch {
 			continue
 		}
-		e.announced = true
-		n := ChangeNotice{Route: s.onChange(e.policyBefore), Seq: t.changeSeq + 1, Action: wire.Action(eventNames[e.effect]), At: record.TimeOf(e.at), By: e.by}
+		e.emitted = true
+		n := ChangeNotice{Route: s.onChange(e.policyBefore), Seq: t.changeSeq + 1, Action: wire.Action(kindNames[e.effect]), At: record.TimeOf(e.at), By: e.by}
 		routes := [2]string{n.Route}
 		switch e.effect {
 		case didOpen:
@@ -70,7 +70,7 @@ func (s *Set) announce(t *ticketState, now delayq.Instant, change *Change) {
 	v, p := s.listView(t, now), s.policy(t.status.policy)
 	for i := range notices {
 		n := &notices[i]
-		n.State, n.Until, n.Elapsed, n.Breached = v.State, v.Until, new(t.current(p)).reading(p, now), v.Breached
+		n.State, n.Until, n.Elapsed, n.Breached = v.State, v.Until, new(t.current(p)).elapsedAt(p, now), v.Breached
 	}
 	out := new(t.outgoing(t.identity().tag(), now))
 	out.Event.ID, out.Changes = "", notices

@@ -33,9 +33,9 @@ func (t *ticketState) fields(c record.Codec) {
 		record.Number(c, &l.data)
 		c.Text(&l.json)
 	})
-	record.List(c, &t.told.list, (*Recipient).fields)
+	record.List(c, &t.notified.list, (*Recipient).fields)
 
-	optionalInstant(c, 1, &t.remembersFrom, origin)
+	optionalInstant(c, 1, &t.retainedFrom, origin)
 	r := levelInfoOf(t.level)
 	c.OptionalText(2, &r.name)
 	record.OptionalNumber(c, 3, &r.after)
@@ -44,16 +44,16 @@ func (t *ticketState) fields(c record.Codec) {
 	if r != levelInfoOf(t.level) {
 		t.level = unique.Make(r)
 	}
-	record.OptionalNumber(c, 5, &t.firedReading)
+	record.OptionalNumber(c, 5, &t.firedElapsed)
 	optionalInstant(c, 6, &t.firedAt, origin)
 	c.OptionalBool(7, &t.uncovered)
 	record.OptionalNumber(c, 8, &t.link)
 	record.OptionalNumber(c, 9, &t.seq)
 	record.OptionalNumber(c, 10, &t.changeSeq)
-	optionalInstant(c, 11, &t.quietTo, origin)
-	optionalInstant(c, 12, &t.timedOutTo, origin)
-	c.OptionalBool(13, &t.told.mayWait)
-	c.OptionalBool(14, &t.told.breachMayWait)
+	optionalInstant(c, 11, &t.quietUntil, origin)
+	optionalInstant(c, 12, &t.timeoutsAppliedTo, origin)
+	c.OptionalBool(13, &t.notified.pending)
+	c.OptionalBool(14, &t.notified.breachPending)
 	record.OptionalNumber(c, 15, &t.source.Stream)
 	record.OptionalNumber(c, 16, &t.source.Seq)
 	record.OptionalNumber(c, 17, &t.source.Stored)
@@ -65,7 +65,7 @@ func (s *status) fields(c record.Codec) {
 	}
 	enum(c, &s.state, unopened)
 	record.Number(c, &s.openedAt)
-	instantFrom(c, &s.ladderAt, s.openedAt)
+	instantFrom(c, &s.levelsFrom, s.openedAt)
 	instantFrom(c, &s.since, s.openedAt)
 	record.OptionalNumber(c, 1, &s.spent)
 	c.OptionalBool(2, &s.muted)
@@ -79,14 +79,14 @@ func (s *status) fields(c record.Codec) {
 }
 
 func (e *entry) fields(c record.Codec, origin delayq.Instant, firstPolicy string) {
-	enum(c, &e.event, noEvent)
-	enum(c, &e.effect, noEvent+1)
+	enum(c, &e.kind, didNothing)
+	enum(c, &e.effect, didNothing+1)
 	enum(c, &e.refusal, refusal(len(refusalNotes)))
 	instantFrom(c, &e.at, origin)
 	instantFrom(c, &e.date, e.at)
 	c.OptionalBool(1, &e.note)
 	c.OptionalBool(2, &e.dated)
-	c.OptionalBool(3, &e.announced)
+	c.OptionalBool(3, &e.emitted)
 	optionalInstant(c, 4, &e.until, e.at)
 	c.OptionalText(5, &e.by)
 	if e.namesPolicy() {
@@ -111,11 +111,11 @@ func (e *entry) fields(c record.Codec, origin delayq.Instant, firstPolicy string
 }
 
 func (e *entry) namesPolicy() bool {
-	return !e.note && (e.event == didOpen || e.event == didTouch || e.event == didMove)
+	return !e.note && (e.kind == didOpen || e.kind == didTouch || e.kind == didMove)
 }
 
 func (e *historyEntry) fields(c record.Codec, origin delayq.Instant) {
-	enum(c, &e.event, noEvent)
+	enum(c, &e.kind, didNothing)
 	enum(c, &e.refusal, refusal(len(refusalNotes)))
 	instantFrom(c, &e.at, origin)
 	record.OptionalNumber(c, 1, &e.repeats)

@@ -128,7 +128,7 @@ func (d *desk) record(c Change) {
 	}
 }
 
-func timerOf(t *ticket) delayq.Instant { return t.group.queues[t.class].tickets.At(t.timer) }
+func timerOf(t *ticket) delayq.Instant { return t.group.queues[t.urgency].tickets.At(t.timer) }
 
 // do applies a command now, by default to the ticket k.
 func (d *desk) do(c wire.Command) {

@@ -9,11 +9,11 @@ import (
 
 // directory finds a ticket by any of its names, or by its ack link.
 //
-// Its maps hold places in a slice, and no pointers. The garbage collector follows a map's pointers in random order,
+// Its maps hold indexes into a slice, and no pointers. The garbage collector follows a map's pointers in random order,
 // and over a million tickets those cache misses were most of its work.
 type directory struct {
 	tickets []*ticket
-	free    []uint32 // places in tickets
+	free    []uint32 // unused indexes of tickets
 	byName  map[nameHash]uint32
 	byLink  map[wire.TicketLink]uint32
 	seeds   [2]maphash.Seed
@@ -33,8 +33,8 @@ func (d *directory) hash(policy, key string) nameHash {
 
 // find returns nil if no ticket has that name.
 func (d *directory) find(policy, key string) *ticket {
-	if place, found := d.byName[d.hash(policy, key)]; found {
-		return d.tickets[place]
+	if index, found := d.byName[d.hash(policy, key)]; found {
+		return d.tickets[index]
 	}
 	return nil
 }
@@ -43,8 +43,8 @@ func (d *directory) lookUp(name protocol.TicketRequest) *ticket {
 	if name.Link == 0 {
 		return d.find(name.Policy, name.Key)
 	}
-	if place, found := d.byLink[name.Link]; found {
-		return d.tickets[place]
+	if index, found := d.byLink[name.Link]; found {
+		return d.tickets[index]
 	}
 	return nil
 }
@@ -52,23 +52,23 @@ func (d *directory) lookUp(name protocol.TicketRequest) *ticket {
 // put makes the names and the link in a ticket's state lead to it. No other ticket may have one of those names.
 func (d *directory) put(t *ticket, state *ticketState) {
 	first := d.hash(state.firstPolicy, state.key)
-	place, found := d.byName[first]
+	index, found := d.byName[first]
 	if !found {
-		place = d.freePlace()
-		d.tickets[place], d.byName[first] = t, place
+		index = d.allocate()
+		d.tickets[index], d.byName[first] = t, index
 	}
 	for _, policy := range state.aliases {
-		d.byName[d.hash(policy, state.key)] = place
+		d.byName[d.hash(policy, state.key)] = index
 	}
 	if state.link != 0 {
-		d.byLink[state.link] = place
+		d.byLink[state.link] = index
 	}
 }
 
-func (d *directory) freePlace() (place uint32) {
+func (d *directory) allocate() (index uint32) {
 	if last := len(d.free) - 1; last >= 0 {
-		place, d.free = d.free[last], d.free[:last]
-		return place
+		index, d.free = d.free[last], d.free[:last]
+		return index
 	}
 	d.tickets = append(d.tickets, nil)
 	return uint32(len(d.tickets) - 1)
@@ -77,16 +77,16 @@ func (d *directory) freePlace() (place uint32) {
 // remove undoes put.
 func (d *directory) remove(t *ticket, state *ticketState) {
 	d.dropLink(t, state)
-	place := d.byName[d.hash(state.firstPolicy, state.key)]
+	index := d.byName[d.hash(state.firstPolicy, state.key)]
 	for _, policy := range state.names() {
 		delete(d.byName, d.hash(policy, state.key))
 	}
-	d.tickets[place], d.free = nil, append(d.free, place)
+	d.tickets[index], d.free = nil, append(d.free, index)
 }
 
 // dropLink takes a ticket's link from it.
 func (d *directory) dropLink(t *ticket, state *ticketState) {
-	if place, found := d.byLink[state.link]; found && d.tickets[place] == t {
+	if index, found := d.byLink[state.link]; found && d.tickets[index] == t {
 		delete(d.byLink, state.link)
 	}
 	state.link = 0

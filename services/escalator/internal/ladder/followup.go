@@ -36,11 +36,13 @@ func (r *Recipient) fields(c record.Codec) {
 // recipients is who has been sent notices in this opening.
 type recipients struct {
 	list []Recipient
-	// mayWait and breachMayWait say that notices with each of the two tags were sent since it was last withdrawn.
-	mayWait, breachMayWait bool
+	// pending says that ordinary notices have been sent since the last withdrawal, and so may still be queued.
+	// breachPending says the same of breach notices.
+	pending, breachPending bool
 }
 
-// add remembers the recipients of an event's notices, and with ids what a follow-up needs too.
+// add remembers the recipients of a due event's notices. If ids is set it also keeps the notices' ids, which a
+// follow-up needs.
 func (rs *recipients) add(out *Outgoing, ids bool) {
 	size := 0
 	for _, r := range rs.list {
@@ -50,7 +52,7 @@ func (rs *recipients) add(out *Outgoing, ids bool) {
 		if n.Fault != "" {
 			continue
 		}
-		rs.mayWait, rs.breachMayWait = rs.mayWait || !n.Breach, rs.breachMayWait || n.Breach
+		rs.pending, rs.breachPending = rs.pending || !n.Breach, rs.breachPending || n.Breach
 		at := slices.IndexFunc(rs.list, func(r Recipient) bool { return r.Route == n.Route && r.To == n.To })
 		if at < 0 && size < maxRecipientBytes {
 			at, rs.list = len(rs.list), append(rs.list, Recipient{Route: n.Route, To: n.To})
@@ -71,39 +73,39 @@ func (rs *recipients) routes() (routes []string) {
 	return slices.Compact(routes)
 }
 
-// withdraw takes back the notices that have not left: with breach all, and otherwise all but a breach level's.
+// withdraw cancels the notices that are still queued. A breach level's are cancelled only if breach is set.
 func (t *ticketState) withdraw(breach bool, change *Change) {
-	if breach && t.told.breachMayWait {
-		change.Outgoing = append(change.Outgoing, &Outgoing{Tag: t.identity().tag() + breachSuffix, Withdraw: t.told.routes()})
-		t.told.breachMayWait = false
+	if breach && t.notified.breachPending {
+		change.Outgoing = append(change.Outgoing, &Outgoing{Tag: t.identity().tag() + breachSuffix, Withdraw: t.notified.routes()})
+		t.notified.breachPending = false
 	}
-	if t.told.mayWait {
-		change.Outgoing = append(change.Outgoing, &Outgoing{Tag: t.identity().tag(), Withdraw: t.told.routes()})
-		t.told.mayWait = false
+	if t.notified.pending {
+		change.Outgoing = append(change.Outgoing, &Outgoing{Tag: t.identity().tag(), Withdraw: t.notified.routes()})
+		t.notified.pending = false
 	}
 }
 
 // stopNotifying says what to send when a ticket has been acked, paused or resolved.
 func (s *Set) stopNotifying(t *ticketState, p *policy, current *status, now delayq.Instant, change *Change) {
-	followUp := p != nil && p.FollowUp && current.state != paused && len(t.told.list) > 0
-	// A follow-up waits for a withdrawal of its own, as only then is it certain who was told.
-	t.told.mayWait = t.told.mayWait && !followUp
+	followUp := p != nil && p.FollowUp && current.state != paused && len(t.notified.list) > 0
+	// A follow-up waits for a withdrawal of its own, as only after that is it certain who was notified.
+	t.notified.pending = t.notified.pending && !followUp
 	t.withdraw(!current.muted, change)
 	if followUp {
 		out := new(t.outgoing(t.identity().tag(), now))
-		out.Withdraw, out.FollowUps = t.told.routes(), t.told.list
+		out.Withdraw, out.FollowUps = t.notified.routes(), t.notified.list
 		e := &out.Event
 		e.FollowUp, e.DueAt = wire.TicketStates[current.state], e.At
 		e.ID += "-" + string(e.FollowUp) + "-" + strconv.FormatInt(int64(now), 36)
-		news := string(e.FollowUp)
+		label := string(e.FollowUp)
 		if e.By = t.lastCommand(func(c *entry) bool { return c.effect == didAck || c.effect == didResolve }).by; e.By != "" {
-			news += " by " + e.By
+			label += " by " + e.By
 		}
-		e.Text = headline(e, news)
+		e.Text = headline(e, label)
 		change.Outgoing = append(change.Outgoing, out)
 	}
 	if current.state == resolved {
-		t.told = recipients{}
+		t.notified = recipients{}
 	}
 }
 
@@ -115,11 +117,11 @@ func (o *Outgoing) NoticeIDs(r Recipient) (ids []string) {
 	return ids
 }
 
-// FollowUp returns the follow-up notices for those of FollowUps who were told.
-func (o *Outgoing) FollowUp(told []bool) *Outgoing {
+// FollowUp returns the follow-up notices for those of FollowUps who were notified.
+func (o *Outgoing) FollowUp(notified []bool) *Outgoing {
 	out := &Outgoing{Event: o.Event, Tag: o.Tag}
 	for i, r := range o.FollowUps {
-		if told[i] {
+		if notified[i] {
 			out.Notices = append(out.Notices, Notice{Route: r.Route, To: r.To})
 		}
 	}

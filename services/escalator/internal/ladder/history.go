@@ -12,11 +12,12 @@ import (
 // MaxHistory is how many entries a ticket's history has. Beyond it the oldest goes.
 const MaxHistory = 32
 
-// event is a command's action, or something else that happened to a ticket. Its numbers are stored.
-type event uint8
+// entryKind is what an entry records: a command's action, or something else that happened to a ticket. Its numbers are
+// stored.
+type entryKind uint8
 
 const (
-	didOpen event = iota
+	didOpen entryKind = iota
 	didAck
 	didPause
 	didResume
@@ -27,16 +28,18 @@ const (
 	didReopen
 	didTouch
 	didMove
-	noEvent
+	didNothing
 )
 
-var eventNames = [noEvent]string{"open", "ack", "pause", "resume", "resolve", "update", "level", "timeout", "reopen", "touch", "move"}
+var kindNames = [didNothing]string{"open", "ack", "pause", "resume", "resolve", "update", "level", "timeout", "reopen", "touch", "move"}
 
-func eventOf(action wire.Action) event { return event(slices.Index(eventNames[:], string(action))) }
+func kindOfAction(action wire.Action) entryKind {
+	return entryKind(slices.Index(kindNames[:], string(action)))
+}
 
-var orderWithinDate = func() (order [noEvent]int) {
+var orderWithinDate = func() (order [didNothing]int) {
 	for i, action := range wire.Actions {
-		order[eventOf(action)] = i
+		order[kindOfAction(action)] = i
 	}
 	return order
 }()
@@ -51,7 +54,7 @@ const (
 	afterResolve
 	otherOpening
 	whilePaused
-	targetTaken
+	keyInUse
 )
 
 var refusalNotes = [...]string{
@@ -60,18 +63,18 @@ var refusalNotes = [...]string{
 	afterResolve:  "the ticket is resolved",
 	otherOpening:  "its link is for an earlier opening",
 	whilePaused:   "the ticket is paused",
-	targetTaken:   "that policy has had another ticket with this key beside this one",
+	keyInUse:      "that policy has had another ticket with this key beside this one",
 }
 
 type historyEntry struct {
 	at                  delayq.Instant // of the last, if it has repeats
 	repeats             uint32
-	event               event
+	kind                entryKind
 	refusal             refusal
 	level, toPolicy, by string
 }
 
-func (e historyEntry) like(other historyEntry) bool {
+func (e historyEntry) sameAs(other historyEntry) bool {
 	e.at, e.repeats = other.at, other.repeats
 	return e == other
 }
@@ -79,21 +82,21 @@ func (e historyEntry) like(other historyEntry) bool {
 // addRepeats counts the repeats of two runs that have become one.
 func addRepeats(a, b uint32) uint32 { return uint32(min(uint64(a)+uint64(b)+1, math.MaxInt32-1)) }
 
-// appendHistory adds to a history. A run of like entries becomes one, so that a chatty source does not push out the rest.
+// appendHistory adds to a history. A run of equal entries becomes one, so that a chatty source does not push out the rest.
 func appendHistory(history []historyEntry, e historyEntry) []historyEntry {
-	if n := len(history) - 1; n >= 0 && history[n].like(e) {
+	if n := len(history) - 1; n >= 0 && history[n].sameAs(e) {
 		e.repeats, history = addRepeats(history[n].repeats, e.repeats), history[:n]
 	}
 	return append(history[max(0, len(history)-(MaxHistory-1)):], e)
 }
 
-// inHistory is the entry as the history shows it. Its event is noEvent if it does not.
+// inHistory is the entry as the history shows it. Its kind is didNothing if the history leaves it out.
 func (e *entry) inHistory() historyEntry {
-	h := historyEntry{at: e.at, repeats: e.repeats, event: e.effect, refusal: e.refusal, level: e.level, by: e.by}
+	h := historyEntry{at: e.at, repeats: e.repeats, kind: e.effect, refusal: e.refusal, level: e.level, by: e.by}
 	if e.note || e.refusal != notRefused {
-		h.event = e.event
+		h.kind = e.kind
 	}
-	if e.event == didMove {
+	if e.kind == didMove {
 		h.toPolicy = e.policy
 	}
 	return h
@@ -103,7 +106,7 @@ func (e *entry) appendHistory(history []historyEntry) []historyEntry {
 	if e.timedOutAt != 0 {
 		history = insertTimeOut(history, e.timedOutAt)
 	}
-	if h := e.inHistory(); h.event != noEvent {
+	if h := e.inHistory(); h.kind != didNothing {
 		history = appendHistory(history, h)
 	}
 	return history
@@ -112,10 +115,10 @@ func (e *entry) appendHistory(history []historyEntry) []historyEntry {
 // insertTimeOut puts the end of an ack or pause before the levels that have fired since.
 func insertTimeOut(history []historyEntry, at delayq.Instant) []historyEntry {
 	i := len(history)
-	for i > 0 && history[i-1].event == didReach && history[i-1].at >= at {
+	for i > 0 && history[i-1].kind == didReach && history[i-1].at >= at {
 		i--
 	}
-	history = slices.Insert(history, i, historyEntry{at: at, event: didTimeOut})
+	history = slices.Insert(history, i, historyEntry{at: at, kind: didTimeOut})
 	return history[max(0, len(history)-MaxHistory):]
 }
 
@@ -125,11 +128,11 @@ func (t *ticketState) history() (events []wire.TicketEvent) {
 	for i := range t.entries {
 		history = t.entries[i].appendHistory(history)
 	}
-	if until := t.status.until; until != 0 && until <= t.timedOutTo {
+	if until := t.status.until; until != 0 && until <= t.timeoutsAppliedTo {
 		history = insertTimeOut(history, until)
 	}
 	for _, e := range history {
-		v := wire.TicketEvent{At: record.TimeOf(e.at), Event: eventNames[e.event], Level: e.level, ToPolicy: e.toPolicy, By: e.by}
+		v := wire.TicketEvent{At: record.TimeOf(e.at), Event: kindNames[e.kind], Level: e.level, ToPolicy: e.toPolicy, By: e.by}
 		if e.refusal != notRefused {
 			v.Event, v.Note = "ignored", v.Event+" changed nothing: "+refusalNotes[e.refusal]
 		}

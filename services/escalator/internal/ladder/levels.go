@@ -19,8 +19,8 @@ type ladderPosition struct {
 	*progress
 }
 
-func (c ladderPosition) dueAt(reading time.Duration) delayq.Instant {
-	return c.status.dueAt(c.policy, reading)
+func (c ladderPosition) dueAt(elapsed time.Duration) delayq.Instant {
+	return c.status.dueAt(c.policy, elapsed)
 }
 
 // next says which level the ticket fires next, and when. That is Never while its clock is stopped, at the top
@@ -38,11 +38,11 @@ func (c ladderPosition) next() (index int, due delayq.Instant) {
 		}
 		return i, due
 	case p.Repeat > 0:
-		next := delayq.Instant(p.lastRepeat(c.firedReading)).Add(p.Repeat.Std()) // saturates
+		next := delayq.Instant(p.lastRepeat(c.firedElapsed)).Add(p.Repeat.Std()) // saturates
 		return i - 1, c.dueAt(time.Duration(next))
 	case c.status.ackEndedAt > c.firedAt:
-		// Whoever acked has let it run out, and no later level would tell anyone.
-		return i - 1, record.Instant(p.hours().NextOpen(record.TimeOf(c.status.ackEndedAt)))
+		// An ack has run out and no level is left, so the last one fires again: otherwise nobody would be notified.
+		return i - 1, record.Instant(p.openingHours().NextOpen(record.TimeOf(c.status.ackEndedAt)))
 	}
 	return 0, delayq.Never
 }
@@ -70,32 +70,32 @@ type dueLevel struct {
 	due delayq.Instant
 }
 
-// climb takes a ticket that is due to the highest level due by horizon, and returns the levels on the way, that
+// escalate takes a ticket that is due to the highest level due by horizon, and returns the levels on the way, that
 // one last. Repeats that were missed are not made up for.
-func (c ladderPosition) climb(horizon, now delayq.Instant) (reached []dueLevel, repeat bool) {
+func (c ladderPosition) escalate(horizon, now delayq.Instant) (reached []dueLevel, repeat bool) {
 	p := c.policy
 	repeat = p.above(c.level) == len(p.levels) && p.Repeat > 0
 	index, due := c.next()
 	reached = append(reached, dueLevel{&p.levels[index], due})
-	for notices := p.levels[index].mostNotices; index+1 < len(p.levels); index++ {
+	for notices := p.levels[index].maxNotices; index+1 < len(p.levels); index++ {
 		next := &p.levels[index+1]
-		due, notices = c.dueAt(next.after), notices+next.mostNotices
+		due, notices = c.dueAt(next.after), notices+next.maxNotices
 		if due > horizon || notices > maxNotices {
 			break
 		}
 		reached = append(reached, dueLevel{next, due})
 	}
-	*c.progress = progress{level: p.levels[index].level, firedReading: p.levels[index].after, firedAt: now}
+	*c.progress = progress{level: p.levels[index].level, firedElapsed: p.levels[index].after, firedAt: now}
 	if index == len(p.levels)-1 {
-		c.firedReading = p.lastRepeat(c.status.reading(p, horizon))
+		c.firedElapsed = p.lastRepeat(c.status.elapsedAt(p, horizon))
 	}
 	if repeat {
-		reached[0].due = c.dueAt(c.firedReading)
+		reached[0].due = c.dueAt(c.firedElapsed)
 	}
 	return reached, repeat
 }
 
-// lastRepeat is the latest reading, up to the given one, at which the top level is due: its own, or a repeat's.
+// lastRepeat is the latest time on the ticket's clock, no later than upTo, at which the top level is due: its own, or a repeat's.
 func (p *policy) lastRepeat(upTo time.Duration) time.Duration {
 	top := p.levels[len(p.levels)-1].after
 	if p.Repeat == 0 || upTo < top {
@@ -104,15 +104,15 @@ func (p *policy) lastRepeat(upTo time.Duration) time.Duration {
 	return upTo - (upTo-top)%p.Repeat.Std()
 }
 
-// TopAt is when, if no more commands come, the last ticket still climbing reaches its last level;
-// 0 if none is climbing. It looks at every ticket.
+// TopAt is when, if no more commands come, the last ticket still escalating reaches its last level;
+// 0 if none is escalating. It looks at every ticket.
 func (s *Set) TopAt() (last delayq.Instant) {
 	for _, g := range s.groups {
 		for t := range g.unresolved {
 			if p := g.policy; p != nil {
 				state := s.load(t)
 				c := ladderPosition{p, state.status, &state.progress}
-				c.status.timeOut(p, delayq.Never)
+				c.status.applyTimeout(p, delayq.Never)
 				last = max(last, c.topAt())
 			}
 		}

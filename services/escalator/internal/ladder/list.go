@@ -44,7 +44,7 @@ func older(a, b *ticket) bool {
 }
 
 // unresolved yields each list of unresolved tickets in turn, oldest first.
-func (g *group) unresolved(yield func(*ticket) bool) {
+func (g *policyGroup) unresolved(yield func(*ticket) bool) {
 	more := true
 	for key, tree := range g.lists {
 		if key.state != resolved && more {
@@ -101,14 +101,14 @@ func (s *Set) Counts() map[string]wire.TicketCounts {
 // List returns a page of tickets, most urgent first.
 func (s *Set) List(req protocol.TicketsRequest, now delayq.Instant) protocol.TicketsPage {
 	limit := min(cmp.Or(max(req.Limit, 0), protocol.MaxTicketsPage), protocol.MaxTicketsPage)
-	best := mostUrgent{size: limit + 1} // one over, to know whether more follow
+	best := topTickets{size: limit + 1} // one over, to know whether more follow
 	for name, g := range s.groups {
 		if !matches(req.Policy, name) || len(req.Policies) > 0 && !req.Policies.Match(name) {
 			continue
 		}
 		for key, tree := range g.lists {
 			if matches(req.State, wire.TicketStates[key.state]) && matches(req.Level, levelInfoOf(key.level).name) {
-				best.takeFrom(tree, req.After)
+				best.scan(tree, req.After)
 			}
 		}
 	}
@@ -128,8 +128,8 @@ func (s *Set) List(req protocol.TicketsRequest, now delayq.Instant) protocol.Tic
 
 func matches[T ~string](filter, value T) bool { return filter == "" || filter == value }
 
-// mostUrgent keeps the most urgent of the tickets that it is shown.
-type mostUrgent struct {
+// topTickets keeps the size most urgent of the tickets that it scans.
+type topTickets struct {
 	size  int
 	found []ranked
 	// worst is set once size tickets are known: none that ranks after it is needed.
@@ -141,8 +141,8 @@ type ranked struct {
 	ticket *ticket
 }
 
-// takeFrom looks at the tickets of one list that rank after the cursor, for as long as they may be needed.
-func (l *mostUrgent) takeFrom(tree *btree.BTreeG[*ticket], after *protocol.TicketRank) {
+// scan looks at the tickets of one list that rank after the cursor, for as long as they may be needed.
+func (l *topTickets) scan(tree *btree.BTreeG[*ticket], after *protocol.TicketRank) {
 	visit := func(t *ticket) bool {
 		rank := t.rank()
 		if l.worst != nil && rank.Compare(*l.worst) > 0 {
@@ -163,7 +163,7 @@ func (l *mostUrgent) takeFrom(tree *btree.BTreeG[*ticket], after *protocol.Ticke
 	}
 }
 
-func (l *mostUrgent) trim() {
+func (l *topTickets) trim() {
 	slices.SortFunc(l.found, func(a, b ranked) int { return a.rank.Compare(b.rank) })
 	if len(l.found) >= l.size {
 		l.found, l.worst = l.found[:l.size], new(l.found[l.size-1].rank)

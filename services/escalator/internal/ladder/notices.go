@@ -30,7 +30,7 @@ const (
 )
 
 // An event's one line of text has headlineSummary characters of the summary. Beside a summary it leaves out a key
-// of over headlineKey, which is some tool's hash and would cost a second text message.
+// of over headlineKey, which is probably a monitoring tool's hash and would cost a second text message.
 const (
 	headlineSummary = 200
 	headlineKey     = 24
@@ -39,11 +39,11 @@ const (
 // fire raises a ticket that is due, and says what to send.
 func (s *Set) fire(t *ticketState, p *policy, horizon delayq.Instant, change *Change) {
 	c := ladderPosition{p, t.current(p), &t.progress}
-	reached, repeat := c.climb(horizon, s.now)
+	reached, repeat := c.escalate(horizon, s.now)
 	top, id := reached[len(reached)-1], t.identity()
 	t.seq++
 	t.link = id.link(t.key)
-	t.addNote(entry{event: didReach, at: s.now, level: top.name})
+	t.addNote(entry{kind: didReach, at: s.now, level: top.name})
 
 	out, notices := &s.fired, s.fired.Notices[:0]
 	*out = t.outgoing(id.tag(), s.now)
@@ -61,7 +61,7 @@ func (s *Set) fire(t *ticketState, p *policy, horizon delayq.Instant, change *Ch
 		return s.options.AckURL(acklink.Claim{Ticket: t.link, Person: acklink.PersonID(person)})
 	}}
 	for _, l := range slices.Backward(reached) {
-		if l.due <= t.quietTo || c.status.muted && !l.breach {
+		if l.due <= t.quietUntil || c.status.muted && !l.breach {
 			continue
 		}
 		if uncovered := w.writeLevel(l.policyLevel); uncovered != "" {
@@ -69,7 +69,7 @@ func (s *Set) fire(t *ticketState, p *policy, horizon delayq.Instant, change *Ch
 		}
 	}
 	out.Notices = w.notices
-	t.told.add(out, p.FollowUp)
+	t.notified.add(out, p.FollowUp)
 	change.Outgoing = append(change.Outgoing, out)
 }
 
@@ -86,8 +86,8 @@ func (t *ticketState) outgoing(tag string, now delayq.Instant) Outgoing {
 }
 
 // headline is one line, whatever the key and summary hold. The summary comes first, as a phone shows no more.
-func headline(e *wire.DueEvent, news string) string {
-	line := "[" + news + "] " + e.Policy
+func headline(e *wire.DueEvent, label string) string {
+	line := "[" + label + "] " + e.Policy
 	if e.Summary == "" || utf8.RuneCountInString(e.Key) <= headlineKey {
 		line += " " + e.Key
 	}
@@ -111,7 +111,7 @@ type noticeWriter struct {
 	jsonFor string
 }
 
-// writeLevel adds a level's notices, and returns a schedule of its that has nobody on call, if there is one.
+// writeLevel adds a level's notices, and returns one of its schedules that has nobody on call, if there is one.
 func (w *noticeWriter) writeLevel(l *policyLevel) (uncovered string) {
 	ofHigherLevels := len(w.notices)
 	for i, n := range l.notify {
@@ -146,7 +146,8 @@ func (w *noticeWriter) writeLevel(l *policyLevel) (uncovered string) {
 	return uncovered
 }
 
-// add leaves out a notice if a higher level tells its recipient as soon, or if its own level has one just like it.
+// add appends a notice, unless a higher level notifies the same recipient no later, or its own level has an equal one.
+// The first ofHigherLevels notices are those of higher levels.
 func (w *noticeWriter) add(n Notice, ofHigherLevels int) {
 	for i := range w.notices {
 		other := &w.notices[i]
@@ -162,7 +163,7 @@ func (w *noticeWriter) add(n Notice, ofHigherLevels int) {
 	w.notices, w.room = append(w.notices, n), w.room-len(n.Text)
 }
 
-// fill sets what it can of a notice's recipient and text, which goes out in so many copies.
+// fill renders a notice's recipient and text, and reports whether its `when` holds. The text must fit copies times.
 func (w *noticeWriter) fill(notice *Notice, n notifier, copies int) (wanted bool, err error) {
 	if n.when != nil {
 		when, err := w.render(n.when, notice)

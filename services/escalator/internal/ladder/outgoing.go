@@ -34,7 +34,7 @@ type Outgoing struct {
 	Changes  []ChangeNotice
 	OnDue    string
 
-	// FollowUps are to hear of Event, once the withdrawals have shown which of them were told. See [Outgoing.FollowUp].
+	// FollowUps get Event if they were notified, which is known after the withdrawals. See [Outgoing.FollowUp].
 	FollowUps []Recipient
 }
 
@@ -45,7 +45,7 @@ type Notice struct {
 	Text string
 	// Fault says why the notice could not be made. It becomes a dead letter.
 	Fault string
-	// Person is set for a step of theirs, which has their own AckURL, and leaves After the event.
+	// Person is set if the notice is one of a person's steps. It then has their own AckURL, and is sent After the event.
 	Person, AckURL string
 	After          time.Duration
 	Breach         bool
@@ -65,7 +65,7 @@ func (n *Notice) personalize(e wire.DueEvent) wire.DueEvent {
 // IsDue reports whether Event is a due event, which belongs in the stream of those.
 func (o *Outgoing) IsDue() bool { return o.Event.ID != "" && o.Event.FollowUp == "" }
 
-// messageRoutes yields the route of each message, which is to say each record but the withdrawals, after its place among them.
+// messageRoutes yields the index and route of each message: the notices, the changes and the on_due event.
 func (o *Outgoing) messageRoutes(yield func(int, *string) bool) {
 	for i := range len(o.Notices) + len(o.Changes) + 1 {
 		route := &o.OnDue

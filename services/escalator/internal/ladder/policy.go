@@ -39,10 +39,10 @@ type policy struct {
 
 type policyLevel struct {
 	levelInfo
-	level       level
-	breach      bool
-	notify      []notifier
-	mostNotices int
+	level      level
+	breach     bool
+	notify     []notifier
+	maxNotices int
 }
 
 // notifier is one recipient of a level. A nil template was not given.
@@ -67,17 +67,17 @@ func compile(source *config.Policy, cal *calendar.Calendar) (*policy, error) {
 				return nil, fmt.Errorf("level %s: %w", l.name, err)
 			}
 			l.notify = append(l.notify, notifier{n, to, text, when})
-			if l.mostNotices++; n.Route == "" {
-				l.mostNotices += config.MaxSteps - 1
+			if l.maxNotices++; n.Route == "" {
+				l.maxNotices += config.MaxSteps - 1
 			}
 		}
 	}
 	return p, nil
 }
 
-// The next three also take the nil policy, which the config lacks.
+// The next three methods also work on a nil policy, which is one that the config lacks.
 
-func (p *policy) hours() *calendar.Calendar {
+func (p *policy) openingHours() *calendar.Calendar {
 	if p == nil {
 		return nil
 	}

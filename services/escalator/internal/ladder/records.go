@@ -53,8 +53,8 @@ func (s *Set) load(t *ticket) *ticketState {
 	return state
 }
 
-// loadForStep is [Set.load] for the one ticket that a step works on, or with nil for a new one. It reuses the memory of the last.
-func (s *Set) loadForStep(t *ticket) *ticketState {
+// loadReusing is [Set.load] for the one ticket that a step works on, or with nil for a new one. It reuses the memory of the last.
+func (s *Set) loadReusing(t *ticket) *ticketState {
 	s.working = ticketState{timeline: timeline{entries: s.working.entries[:0]}}
 	if t != nil {
 		s.working.fields(record.Reading(s.decoder.Reset(bytesOf(t.Body))))
@@ -69,7 +69,7 @@ func (s *Set) Restore(r record.Record) (change Change, _ error) {
 	d := s.decoder.Reset(bytesOf(body))
 	switch r.Kind() {
 	case kindTicket:
-		state := s.loadForStep(nil)
+		state := s.loadReusing(nil)
 		if state.fields(record.Reading(d)); d.Err() == nil && !state.hasName(state.currentPolicy()) {
 			d.Fail(fmt.Errorf("a ticket under %q, which is not one of its names", state.currentPolicy()))
 		}
@@ -111,7 +111,7 @@ func (s *Set) Resume() (change Change) {
 	return change
 }
 
-// Lookup returns what the set holds of a record's subject, or nil if that is nothing.
+// Lookup returns the current record of the ticket or outcome that r is a copy of, or nil if that is gone.
 func (s *Set) Lookup(r record.Record) *Record {
 	switch d := s.decoder.Reset(r.Body()); r.Kind() {
 	case kindTicket, format1.KindTicket:

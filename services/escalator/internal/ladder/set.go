@@ -2,9 +2,11 @@
 // levels that they climb. It does no I/O and reads no clock. Its owner steps a [Set], stores each
 // [Change], and only then sends what the change says.
 //
-// A ticket has two halves. Its status follows from its commands alone, in the order of their dates
-// (status.go, timeline.go). What it has fired and whom it has told (levels.go, notices.go) follows the status,
-// and is never taken back.
+// A ticket has two halves. Its status is computed from its commands alone, in the order of their dates, and is
+// computed again when one arrives late (status.go, timeline.go). Its progress is the levels that have fired and who
+// has been notified (levels.go, notices.go). That is driven by the status, and a late command never undoes it.
+//
+// An opening is one life of a ticket, from an open to a resolve. A key may have many, one after another.
 package ladder
 
 import (
@@ -34,10 +36,10 @@ type Options struct {
 type Set struct {
 	options Options
 	config  *config.Snapshot
-	// now is the latest time of which the set has been told. It decides only how urgent a timer is.
+	// now is the latest time that the set has been given. It decides only how urgent a timer is.
 	now delayq.Instant
 
-	groups    map[string]*group
+	groups    map[string]*policyGroup
 	directory directory
 	// reopened holds the tickets that remember the outcome of an earlier opening.
 	reopened map[*ticket]struct{}
@@ -61,17 +63,17 @@ type Totals [len(wire.TicketStates)]int
 // Totals counts the whole set, at no cost.
 func (s *Set) Totals() Totals { return s.totals }
 
-// group is the tickets of one policy.
-type group struct {
+// policyGroup is the tickets of one policy.
+type policyGroup struct {
 	name string
 	// policy is nil while the config lacks it. Ingest may learn of a new policy first, so its
-	// tickets are kept, and start to climb when it arrives.
+	// tickets are kept, and start to escalate when it arrives.
 	policy *policy
 	// tickets counts those under the policy, opened or not.
 	tickets int
 	bytes   int // of their records
 	lists   lists
-	queues  [classes]timerQueue
+	queues  [urgencies]timerQueue
 }
 
 // Change is the effect of one command or timer. Its parts must be stored together or not at all, and
@@ -90,7 +92,7 @@ type Change struct {
 // New returns an empty set. Call [Set.Configure] before anything else.
 func New(o Options) *Set {
 	return &Set{
-		options: o, groups: map[string]*group{}, directory: newDirectory(), reopened: map[*ticket]struct{}{},
+		options: o, groups: map[string]*policyGroup{}, directory: newDirectory(), reopened: map[*ticket]struct{}{},
 		archive: archive{maxBytes: o.MaxArchiveBytes},
 	}
 }
@@ -106,7 +108,7 @@ func (s *Set) Configure(snapshot *config.Snapshot, now delayq.Instant) error {
 	}
 	var errs []error
 	for name, source := range snapshot.Policies() {
-		g, cal := s.group(name), snapshot.Calendar(source.Calendar)
+		g, cal := s.groupFor(name), snapshot.Calendar(source.Calendar)
 		if g.policy != nil && g.policy.Policy == source && g.policy.calendar == cal {
 			continue
 		}
@@ -120,11 +122,11 @@ func (s *Set) Configure(snapshot *config.Snapshot, now delayq.Instant) error {
 	return errors.Join(errs...)
 }
 
-func (s *Set) setPolicy(g *group, p *policy) {
+func (s *Set) setPolicy(g *policyGroup, p *policy) {
 	if g.policy != p {
 		g.policy = p
-		for t := range g.unresolved { // of those that now fall due together, the oldest then fire first
-			s.schedule(t, s.loadForStep(t))
+		for t := range g.unresolved { // oldest first, which is then the order of those that fall due together
+			s.schedule(t, s.loadReusing(t))
 		}
 	}
 	s.dropIfUnused(g)
@@ -138,16 +140,16 @@ func (s *Set) policy(name string) *policy {
 	return nil
 }
 
-func (s *Set) group(name string) *group {
+func (s *Set) groupFor(name string) *policyGroup {
 	g := s.groups[name]
 	if g == nil {
-		g = &group{name: strings.Clone(name), lists: lists{}}
+		g = &policyGroup{name: strings.Clone(name), lists: lists{}}
 		s.groups[g.name] = g
 	}
 	return g
 }
 
-func (s *Set) dropIfUnused(g *group) {
+func (s *Set) dropIfUnused(g *policyGroup) {
 	if g.policy == nil && g.tickets == 0 {
 		delete(s.groups, g.name)
 	}
@@ -155,7 +157,7 @@ func (s *Set) dropIfUnused(g *group) {
 
 func (t *ticketState) currentPolicy() string { return cmp.Or(t.status.policy, t.firstPolicy) }
 
-// save gives a ticket, which may be new, its state.
+// save encodes a ticket's new state and indexes it. The ticket may be new.
 func (s *Set) save(t *ticket, state *ticketState, change *Change) {
 	for _, o := range state.trim(s.policy) {
 		s.archive.add(state.forReport(o), s.now.Add(ReportRetention), s.encode, change)
@@ -166,7 +168,7 @@ func (s *Set) save(t *ticket, state *ticketState, change *Change) {
 
 // index gives a ticket its record, and puts it in every index. Running and recovering both end here.
 func (s *Set) index(t *ticket, state *ticketState, body string, change *Change) {
-	g := s.group(state.currentPolicy())
+	g := s.groupFor(state.currentPolicy())
 	next := ticket{Record: t.Record, group: g, level: state.level, openedAt: state.status.openedAt, state: unopened}
 	if state.status.opened() {
 		next.state = state.current(g.policy).state
@@ -180,7 +182,7 @@ func (s *Set) index(t *ticket, state *ticketState, body string, change *Change) 
 		s.removeFromList(t)
 	}
 	if t.group == g {
-		next.timer, next.class = t.timer, t.class
+		next.timer, next.urgency = t.timer, t.urgency
 		g.bytes -= len(t.Body)
 	} else {
 		s.leaveGroup(t)
@@ -226,7 +228,7 @@ func (s *Set) forget(t *ticket, change *Change) {
 	state := s.remove(t, change)
 	outcomes := state.outcomes()
 	if len(outcomes) == 0 {
-		return // its own record says when it goes
+		return // no record is needed: recovery finds from the ticket's own that it has expired
 	}
 	change.Written = append(change.Written, &Record{Kind: kindForgotten, Body: s.encode(func(c record.Codec) {
 		c.Text(&state.firstPolicy)

@@ -7,7 +7,7 @@ import (
 	"github.com/sluice/sluice/pkg/delayq"
 )
 
-// state indexes wire.TicketStates, but for unopened. Its numbers are stored.
+// state indexes wire.TicketStates, except for unopened. Its numbers are stored.
 type state uint8
 
 const (
@@ -27,16 +27,16 @@ type status struct {
 	muted  bool // the ticket is acked, and its clock runs on
 
 	openedAt delayq.Instant
-	// ladderAt is the date of the open, touch or move since which levels are counted.
-	ladderAt delayq.Instant
-	// The clock read spent at since, and has run from then on if the ticket is running.
+	// levelsFrom is the date of the open, touch or move since which levels are counted.
+	levelsFrom delayq.Instant
+	// spent is the time on the ticket's clock at the instant since. If the ticket is running, the clock has run on from there.
 	spent time.Duration
 	since delayq.Instant
 	// breached says that the clock had reached a breach level by since.
 	breached bool
 
 	until      delayq.Instant // when an ack or pause ends by itself; 0 for never
-	ackEndedAt delayq.Instant // when an ack did so, if no command has taken effect since
+	ackEndedAt delayq.Instant // when an ack ran out, if no command has taken effect since
 	resolvedAt delayq.Instant // of the last resolve, even if the ticket has been reopened
 
 	summary, data digest
@@ -53,24 +53,24 @@ func (s *status) running() bool {
 	return s.opened() && (s.state == open || s.state == acked && s.muted)
 }
 
-// reading is what the clock shows at a time, under the ticket's policy p.
-func (s *status) reading(p *policy, at delayq.Instant) time.Duration {
+// elapsedAt is the time on the ticket's clock at an instant, under its policy p.
+func (s *status) elapsedAt(p *policy, at delayq.Instant) time.Duration {
 	if !s.running() {
 		return s.spent
 	}
-	return s.spent + p.hours().Between(time.Unix(0, int64(s.since)), time.Unix(0, int64(at)))
+	return s.spent + p.openingHours().Between(time.Unix(0, int64(s.since)), time.Unix(0, int64(at)))
 }
 
-// dueAt is when a running clock shows a reading. One that it had passed before it last started is due as soon as
-// the calendar is open.
-func (s *status) dueAt(p *policy, reading time.Duration) delayq.Instant {
+// dueAt is when a running clock reaches elapsed. If it had passed that before it last started, that is as soon as the
+// calendar is open.
+func (s *status) dueAt(p *policy, elapsed time.Duration) delayq.Instant {
 	since := time.Unix(0, int64(s.since))
-	return s.since.Add(p.hours().Add(since, reading-s.spent).Sub(since))
+	return s.since.Add(p.openingHours().Add(since, elapsed-s.spent).Sub(since))
 }
 
-// countTo brings the clock up to a time. It never goes back, so no time is counted twice.
-func (s *status) countTo(p *policy, at delayq.Instant) {
-	s.spent, s.since = s.reading(p, at), max(s.since, at)
+// advanceClock brings the clock up to a time. It never goes back, so no time is counted twice.
+func (s *status) advanceClock(p *policy, at delayq.Instant) {
+	s.spent, s.since = s.elapsedAt(p, at), max(s.since, at)
 	s.breached = s.breached || s.state != resolved && p.breachedBy(s.spent)
 }
 
@@ -78,13 +78,13 @@ func (s *status) countTo(p *policy, at delayq.Instant) {
 func (s *status) setState(p *policy, at delayq.Instant, next state) {
 	muted := next == acked && p.mutes()
 	if keepsRunning := s.running() && (next == open || muted); !keepsRunning {
-		s.countTo(p, at)
+		s.advanceClock(p, at)
 	}
 	s.state, s.muted, s.until, s.ackEndedAt = next, muted, 0, 0
 }
 
-// timeOut ends an ack or pause whose until has come by now, and returns that time, or else 0.
-func (s *status) timeOut(p *policy, now delayq.Instant) delayq.Instant {
+// applyTimeout ends an ack or pause whose until has come by now, and returns that time, or else 0.
+func (s *status) applyTimeout(p *policy, now delayq.Instant) delayq.Instant {
 	until, was := s.until, s.state
 	if until == 0 || until > now {
 		return 0
@@ -97,45 +97,45 @@ func (s *status) timeOut(p *policy, now delayq.Instant) delayq.Instant {
 
 // apply carries out the next command, and notes in it what it did.
 func (s *status) apply(c *entry, find policies) {
-	c.result = result{effect: noEvent, policyBefore: s.policy}
+	c.result = result{effect: didNothing, policyBefore: s.policy}
 	p := find(s.policy)
-	c.timedOutAt = s.timeOut(p, c.at)
-	switch starts := c.event == didOpen || c.event == didTouch; {
-	case starts && (!s.opened() || s.state == resolved && !s.carriesOn(p, c)):
+	c.timedOutAt = s.applyTimeout(p, c.at)
+	switch starts := c.kind == didOpen || c.kind == didTouch; {
+	case starts && (!s.opened() || s.state == resolved && !s.reopens(p, c)):
 		s.open(c)
 	case !s.opened():
 		c.refusal = beforeOpening
-	case c.event == didMove:
+	case c.kind == didMove:
 		s.move(p, find(c.policy), c)
 	case starts:
 		s.openAgain(p, c)
-	case c.event == didReopen:
+	case c.kind == didReopen:
 		s.change(p, c, s.state == resolved, open)
 	case s.state == resolved:
-		if c.event != didResolve {
+		if c.kind != didResolve {
 			c.refusal = afterResolve
 		}
-	case c.event == didResolve:
+	case c.kind == didResolve:
 		s.change(p, c, true, resolved)
 		s.resolvedAt = c.at
-	case c.event == didResume:
+	case c.kind == didResume:
 		s.change(p, c, s.state != open, open)
 	default:
-		s.hold(p, c)
+		s.ackOrPause(p, c)
 	}
 }
 
-// change gives the ticket another state, if the command applies to the one that it has.
+// change gives the ticket another state if applies is true, and records that as the effect of c.
 func (s *status) change(p *policy, c *entry, applies bool, next state) {
 	if applies {
 		s.setState(p, c.at, next)
-		c.effect = c.event
+		c.effect = c.kind
 	}
 }
 
-// carriesOn reports whether an open comes so soon after the resolve that it reopens the ticket.
-func (s *status) carriesOn(p *policy, c *entry) bool {
-	return c.event == didOpen && p != nil && p.ReopenWithin > 0 && c.at.Sub(s.resolvedAt) <= p.ReopenWithin.Std()
+// reopens reports whether an open comes so soon after the resolve that it reopens the ticket.
+func (s *status) reopens(p *policy, c *entry) bool {
+	return c.kind == didOpen && p != nil && p.ReopenWithin > 0 && c.at.Sub(s.resolvedAt) <= p.ReopenWithin.Std()
 }
 
 // open starts afresh, under the policy that the command names.
@@ -143,7 +143,7 @@ func (s *status) open(c *entry) {
 	if s.opened() {
 		c.ended = s.outcome()
 	}
-	*s = status{policy: c.policy, openedAt: c.at, ladderAt: c.at, since: c.at, summary: c.summary, data: c.data}
+	*s = status{policy: c.policy, openedAt: c.at, levelsFrom: c.at, since: c.at, summary: c.summary, data: c.data}
 	c.effect = didOpen
 }
 
@@ -154,23 +154,23 @@ func (s *status) openAgain(p *policy, c *entry) {
 	case s.state == resolved:
 		s.setState(p, c.at, open)
 		c.effect = didReopen
-	case c.event == didTouch:
-		// Whatever was acked has shown life, and must be able to alert again. A pause is on purpose, and stands.
+	case c.kind == didTouch:
+		// A touch ends an ack, so that the ticket can alert again if the touches stop. It does not end a pause.
 		if s.state != paused {
 			s.setState(p, c.at, open)
 		}
-		s.countTo(p, c.at)
-		s.spent, s.ladderAt, c.effect = 0, c.at, didTouch
+		s.advanceClock(p, c.at)
+		s.spent, s.levelsFrom, c.effect = 0, c.at, didTouch
 	case summary != s.summary || data != s.data:
 		c.effect = didUpdate
 	}
 	s.summary, s.data = summary, data
 }
 
-// hold carries out an ack or a pause. Repeated, either can only move its until.
-func (s *status) hold(p *policy, c *entry) {
+// ackOrPause carries out an ack or a pause. Repeating either changes only when it runs out.
+func (s *status) ackOrPause(p *policy, c *entry) {
 	next, until := paused, c.until
-	if c.event == didAck {
+	if c.kind == didAck {
 		next = acked
 	}
 	switch {
@@ -186,15 +186,15 @@ func (s *status) hold(p *policy, c *entry) {
 	s.until = until
 }
 
-// move also takes a resolved ticket along, so that a reopen finds it there.
+// move changes the policy even of a resolved ticket, so that a reopen goes on under the new one.
 func (s *status) move(from, to *policy, c *entry) {
 	switch {
 	case c.blocked:
-		c.refusal = targetTaken
+		c.refusal = keyInUse
 	case c.policy != s.policy:
-		s.countTo(from, c.at)
-		s.policy, s.ladderAt, s.muted, s.ackEndedAt = c.policy, c.at, s.state == acked && to.mutes(), 0
-		s.countTo(to, c.at) // the time used may be a breach there
+		s.advanceClock(from, c.at)
+		s.policy, s.levelsFrom, s.muted, s.ackEndedAt = c.policy, c.at, s.state == acked && to.mutes(), 0
+		s.advanceClock(to, c.at) // the time used may be a breach there
 		c.effect = didMove
 	}
 }

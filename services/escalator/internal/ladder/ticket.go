@@ -26,26 +26,26 @@ const (
 // that the indexes need. Each change decodes that into a [ticketState], and encodes it again.
 type ticket struct {
 	Record
-	key      string // a slice of the record
-	group    *group // of the policy that it is under
+	key      string       // a slice of the record
+	group    *policyGroup // of the policy that it is under
 	level    level
 	openedAt delayq.Instant
 	timer    delayq.Handle
-	class    class
+	urgency  urgency
 	state    state
 }
 
 // ticketState is all that a ticket's record holds. Its texts are slices of that record, or of a command.
 type ticketState struct {
-	// firstPolicy is the one that the first command named. It and each of aliases, which are the policies
-	// to which the ticket has been moved, lead to it.
+	// firstPolicy is the one that the first command named, and aliases are those to which the ticket has been moved.
+	// With key, any of them finds the ticket.
 	firstPolicy, key string
 	aliases          []string
 
 	timeline
-	// summary and data are the latest that any command gave. They are the ticket's if the status has their digests.
+	// summary and data are the latest that any command gave. They belong to the current opening only if the status has their digests.
 	summary, data string
-	// oldLabels has what a report needs of earlier data, by which an earlier opening may be grouped.
+	// oldLabels has the [sla.Labels] of earlier data, so that the SLA report can still group earlier openings.
 	oldLabels []labels
 
 	progress
@@ -55,20 +55,20 @@ type ticketState struct {
 	link wire.TicketLink
 	// seq and changeSeq count due events and change events.
 	seq, changeSeq uint64
-	// quietTo is when a quiet open was accepted: what fell due by then makes no notices.
-	quietTo delayq.Instant
-	// timedOutTo is the time up to which the ends of acks and pauses have been served.
-	timedOutTo delayq.Instant
-	forgetAt   delayq.Instant
-	told       recipients
-	source     wire.SourcePosition // of the last command that came from a source
+	// quietUntil is when a quiet open was accepted: what fell due by then makes no notices.
+	quietUntil delayq.Instant
+	// timeoutsAppliedTo is the time up to which acks and pauses that ran out have been ended.
+	timeoutsAppliedTo delayq.Instant
+	forgetAt          delayq.Instant
+	notified          recipients
+	source            wire.SourcePosition // of the last command that came from a source
 }
 
-// progress is how far the ticket has climbed. No command takes it back, unless it starts the ladder again.
+// progress is how far the ticket has escalated. Only a new opening, a touch or a move resets it.
 type progress struct {
 	level level
-	// firedReading is the reading of the clock that the last due event accounts for. Repeats come after it.
-	firedReading time.Duration
+	// firedElapsed is the time on the ticket's clock up to which levels and repeats have fired.
+	firedElapsed time.Duration
 	firedAt      delayq.Instant
 	// uncovered says that the last level found nobody on call, so that the next is due at once.
 	uncovered bool
@@ -86,10 +86,10 @@ func (t *ticketState) hasName(policy string) bool {
 	return policy == t.firstPolicy || slices.Contains(t.aliases, policy)
 }
 
-// current is the status, with an ack or pause ended if its timer has been served.
+// current is the status, with an ack or pause ended if its timer has fired.
 func (t *ticketState) current(p *policy) status {
 	s := t.status
-	s.timeOut(p, t.timedOutTo)
+	s.applyTimeout(p, t.timeoutsAppliedTo)
 	return s
 }
 
@@ -104,8 +104,8 @@ func (t *ticketState) texts() (summary, data string) {
 	return summary, data
 }
 
-// offerTexts keeps a summary and data if they are the latest on the timeline, and the labels of the data that is not.
-func (t *ticketState) offerTexts(summary, data string) {
+// updateTexts keeps a summary and data if they are the latest on the timeline. Of older data it keeps only the labels.
+func (t *ticketState) updateTexts(summary, data string) {
 	latestSummary, latestData := t.latestTexts()
 	if summary != "" && digestOf(summary) == latestSummary {
 		t.summary = summary
@@ -130,7 +130,7 @@ func (t *ticketState) dropUnusedLabels() {
 	})
 }
 
-// forReport completes an outcome of this ticket.
+// forReport returns an outcome of this ticket with the data or labels that it had then.
 func (t *ticketState) forReport(o outcome) sla.Outcome {
 	full := sla.Outcome{Policy: o.policy, ResolvedAt: record.TimeOf(o.resolvedAt), Elapsed: o.elapsed, Breached: o.breached}
 	if i := slices.IndexFunc(t.oldLabels, func(l labels) bool { return l.data == o.data }); i >= 0 {

@@ -28,11 +28,11 @@ func digestOf(text string) digest {
 
 // entry is one thing on a timeline: a command, or else a note for the history.
 type entry struct {
-	event event
-	// note is set for a level that fired, and for a command that was turned away. Neither affects the status.
+	kind entryKind
+	// note is set for a level that fired, and for a command that was rejected. Neither affects the status.
 	note bool
-	// at is when it happened, and date orders it. They differ for a command that had no date and came after
-	// one that is dated ahead.
+	// at is when it happened, and date is its place in the order. They differ only for an undated command that
+	// arrived after one dated in the future: it goes after that one.
 	at, date delayq.Instant
 	dated    bool
 
@@ -41,18 +41,18 @@ type entry struct {
 	// policy is the one that an open or touch names, or to which a move leads.
 	policy        string
 	summary, data digest
-	blocked       bool // a move, which found another ticket in its way
+	blocked       bool // a move whose target policy has another ticket with this key
 
 	level   string
 	repeats uint32 // of the same note, in a row
 
 	result
-	announced bool // on_change has been told of it
+	emitted bool // it has been sent to on_change
 }
 
 // result is what a command did, when the status was last worked out.
 type result struct {
-	effect     event
+	effect     entryKind
 	refusal    refusal
 	timedOutAt delayq.Instant // when an ack or pause ran out, between the command before and this one
 	ended      outcome        // of the opening that this one replaced
@@ -62,7 +62,7 @@ type result struct {
 
 // compare orders two dated commands. It is 0 only for repeats of one command.
 func (e *entry) compare(o *entry) int {
-	return cmp.Or(cmp.Compare(e.date, o.date), cmp.Compare(orderWithinDate[e.event], orderWithinDate[o.event]),
+	return cmp.Or(cmp.Compare(e.date, o.date), cmp.Compare(orderWithinDate[e.kind], orderWithinDate[o.kind]),
 		cmp.Compare(e.until, o.until), cmp.Compare(e.policy, o.policy), cmp.Compare(e.by, o.by),
 		cmp.Compare(e.summary, o.summary), cmp.Compare(e.data, o.data))
 }
@@ -70,45 +70,45 @@ func (e *entry) compare(o *entry) int {
 // timeline is a ticket's commands in the order in which they count, and the status to which they lead.
 type timeline struct {
 	// base is the status after the commands that are no longer remembered, and past is their history.
-	// They were all dated before remembersFrom.
-	base          status
-	past          []historyEntry
-	remembersFrom delayq.Instant
+	// They were all dated before retainedFrom.
+	base         status
+	past         []historyEntry
+	retainedFrom delayq.Instant
 
 	entries []entry
 	status  status
 }
 
-// placement is what became of a command that was offered to a timeline.
-type placement uint8
+// addResult is what [timeline.add] did with a command.
+type addResult uint8
 
 const (
-	needless placement = iota // it is a repeat, or has no date and changes nothing
-	noted                     // it is too old to be placed, and the history says so
-	placedLast
-	placedEarlier
+	redundant addResult = iota // it is a repeat, or has no date and changes nothing
+	rejected                   // it is too old, or for another opening, and the history has a note of it
+	appended
+	inserted
 )
 
-// add gives a command its place, and brings the status up to date.
-func (l *timeline) add(c entry, find policies) placement {
-	index, isLast := l.place(&c)
+// add inserts a command in order, and brings the status up to date.
+func (l *timeline) add(c entry, find policies) addResult {
+	index, isLast := l.insertionIndex(&c)
 	switch {
 	case l.has(&c):
-		return needless
-	case c.dated && c.date < l.remembersFrom && !l.endsForgottenOpening(&c):
-		l.addNote(entry{event: c.event, at: c.at, by: c.by, result: result{refusal: tooOld}})
-		return noted
+		return redundant
+	case c.dated && c.date < l.retainedFrom && !l.resolvesBaseOpening(&c):
+		l.addNote(entry{kind: c.kind, at: c.at, by: c.by, result: result{refusal: tooOld}})
+		return rejected
 	case !isLast:
 		l.entries = slices.Insert(l.entries, index, c)
 		l.replay(find)
-		return placedEarlier
+		return inserted
 	}
 	next := l.status
-	if next.apply(&c, find); !c.dated && c.effect == noEvent && c.refusal == notRefused {
-		return needless
+	if next.apply(&c, find); !c.dated && c.effect == didNothing && c.refusal == notRefused {
+		return redundant
 	}
 	l.entries, l.status = slices.Insert(l.entries, index, c), next
-	return placedLast
+	return appended
 }
 
 // has reports whether a command is a repeat of a dated one.
@@ -116,9 +116,9 @@ func (l *timeline) has(c *entry) bool {
 	return c.dated && slices.ContainsFunc(l.entries, func(e entry) bool { return e.dated && e.compare(c) == 0 })
 }
 
-// place finds where a command belongs. One with no date follows all that has arrived, whatever the replicas'
-// clocks say. A dated one follows those that had no date and happened at the same instant.
-func (l *timeline) place(c *entry) (index int, isLast bool) {
+// insertionIndex finds where a command belongs. An undated one goes last, whatever the replicas' clocks say, and its
+// date is raised to match. A dated one goes after the undated ones of the same instant.
+func (l *timeline) insertionIndex(c *entry) (index int, isLast bool) {
 	index, isLast = len(l.entries), true
 	for i := len(l.entries) - 1; i >= 0; i-- {
 		other := &l.entries[i]
@@ -139,10 +139,10 @@ func (l *timeline) place(c *entry) (index int, isLast bool) {
 	return index, isLast
 }
 
-// endsForgottenOpening reports whether a command is a resolve that must count however late it is, or the ticket
-// would stay open for good.
-func (l *timeline) endsForgottenOpening(c *entry) bool {
-	return c.event == didResolve && l.base.state != resolved && c.date >= l.base.openedAt && c.date > l.base.resolvedAt
+// resolvesBaseOpening reports whether a command resolves the opening that is unresolved in the base. Such a command
+// counts however late it is, or the ticket would stay open for good.
+func (l *timeline) resolvesBaseOpening(c *entry) bool {
+	return c.kind == didResolve && l.base.state != resolved && c.date >= l.base.openedAt && c.date > l.base.resolvedAt
 }
 
 // replay works the status out again, from the base.
@@ -155,10 +155,11 @@ func (l *timeline) replay(find policies) {
 	}
 }
 
-// addNote puts a note at the end. A run of like notes becomes one, so that a repeating level pushes nothing out.
+// addNote puts a note at the end. A run of equal notes becomes one, so that a repeating level does not push commands
+// out.
 func (l *timeline) addNote(e entry) {
 	e.note, e.date = true, e.at
-	if n := len(l.entries) - 1; n >= 0 && l.entries[n].note && l.entries[n].inHistory().like(e.inHistory()) {
+	if n := len(l.entries) - 1; n >= 0 && l.entries[n].note && l.entries[n].inHistory().sameAs(e.inHistory()) {
 		e.repeats = addRepeats(l.entries[n].repeats, 0)
 		l.entries = l.entries[:n]
 	}
@@ -183,7 +184,7 @@ func (l *timeline) trim(find policies) (final []outcome) {
 			final = append(final, oldest.ended)
 		}
 		l.base.apply(&oldest, find)
-		l.remembersFrom, commands = max(l.remembersFrom, oldest.date+1), commands-1
+		l.retainedFrom, commands = max(l.retainedFrom, oldest.date+1), commands-1
 	}
 	return final
 }
@@ -233,7 +234,7 @@ func (l *timeline) lastCommand(matches func(*entry) bool) *entry {
 			return e
 		}
 	}
-	return &entry{result: result{effect: noEvent}}
+	return &entry{result: result{effect: didNothing}}
 }
 
 func anyCommand(*entry) bool { return true }

@@ -5,42 +5,42 @@ import (
 	"github.com/sluice/sluice/pkg/wire"
 )
 
-// class is how urgent a timer is: the priority of the level that it leads to, less one, or else housekeeping.
-type class uint8
+// urgency is how urgent a timer is: the priority of the level that it leads to, less one, or else housekeeping.
+type urgency uint8
 
 const (
-	housekeeping class = wire.PriorityLow
-	classes            = housekeeping + 1
+	housekeeping urgency = wire.PriorityLow
+	urgencies            = housekeeping + 1
 )
 
-func classOf(priority int) class {
-	return class(min(max(priority, wire.PriorityUrgent), wire.PriorityLow) - 1)
+func urgencyOf(priority int) urgency {
+	return urgency(min(max(priority, wire.PriorityUrgent), wire.PriorityLow) - 1)
 }
 
-// timerQueue holds the timers of one policy and one class.
+// timerQueue holds the timers of one policy and one urgency.
 type timerQueue struct {
 	tickets delayq.Heap[*ticket]
 	turn    delayq.Handle
 }
 
-// timers says which ticket is served next. Of those that are due the most urgent class goes first, and within
-// it the policies take turns, so that no wave of tickets holds up another policy's.
+// timers says which ticket's timer fires next. Of those that are due the most urgent go first, and among those the
+// policies take turns, so that many tickets due in one policy do not delay another's.
 type timers struct {
-	// turns holds each queue that has timers, at the time of its first. One that still has some due after it was
-	// served is put back as of then, behind the others that are due.
-	turns [classes]delayq.Heap[*timerQueue]
+	// turns holds each queue that has timers, keyed by its earliest. After one of its timers fires, a queue's key is
+	// raised to that moment, which puts it behind the other queues that are due.
+	turns [urgencies]delayq.Heap[*timerQueue]
 }
 
 // set gives a ticket its timer, in its group's queues. Never is none.
-func (ts *timers) set(t *ticket, c class, at delayq.Instant) {
+func (ts *timers) set(t *ticket, c urgency, at delayq.Instant) {
 	q := &t.group.queues[c]
-	if t.timer != 0 && t.class == c && q.tickets.At(t.timer) == at {
+	if t.timer != 0 && t.urgency == c && q.tickets.At(t.timer) == at {
 		return
 	}
 	if ts.cancel(t); at == delayq.Never {
 		return
 	}
-	t.class, t.timer = c, q.tickets.Push(t, at)
+	t.urgency, t.timer = c, q.tickets.Push(t, at)
 	if turns := &ts.turns[c]; q.turn == 0 {
 		q.turn = turns.Push(q, at)
 	} else if at < turns.At(q.turn) {
@@ -52,7 +52,7 @@ func (ts *timers) cancel(t *ticket) {
 	if t.timer == 0 {
 		return
 	}
-	q, turns := &t.group.queues[t.class], &ts.turns[t.class]
+	q, turns := &t.group.queues[t.urgency], &ts.turns[t.urgency]
 	q.tickets.Remove(t.timer)
 	t.timer = 0
 	if first := q.tickets.Next(); first == delayq.Never {
@@ -63,8 +63,8 @@ func (ts *timers) cancel(t *ticket) {
 	}
 }
 
-// next is when a timer of a class up to least is next due.
-func (ts *timers) next(least class) delayq.Instant {
+// next is when a timer at least as urgent as least is next due.
+func (ts *timers) next(least urgency) delayq.Instant {
 	next := delayq.Never
 	for c := range least + 1 {
 		next = min(next, ts.turns[c].Next())
@@ -73,7 +73,7 @@ func (ts *timers) next(least class) delayq.Instant {
 }
 
 // take removes and returns the ticket whose turn it is among those due by horizon, or nil.
-func (ts *timers) take(horizon delayq.Instant, least class) *ticket {
+func (ts *timers) take(horizon delayq.Instant, least urgency) *ticket {
 	for c := range least + 1 {
 		if q, at, ok := ts.turns[c].Peek(); ok && at <= horizon {
 			t, _, _ := q.tickets.Peek()
@@ -88,18 +88,18 @@ func (ts *timers) take(horizon delayq.Instant, least class) *ticket {
 // Next is when [Set.Step] next has work, or Never. With urgentOnly it counts only priority 1.
 func (s *Set) Next(urgentOnly bool) delayq.Instant {
 	if urgentOnly {
-		return s.timers.next(classOf(wire.PriorityUrgent))
+		return s.timers.next(urgencyOf(wire.PriorityUrgent))
 	}
 	return min(s.timers.next(housekeeping), s.archive.next())
 }
 
-// Step serves one timer that is due by horizon, if there is one. The caller must have applied every
+// Step fires one timer that is due by horizon, if there is one. The caller must have applied every
 // command accepted before horizon. now, which dates a due event, is not before it.
 func (s *Set) Step(horizon, now delayq.Instant, urgentOnly bool) (change Change, served bool) {
 	s.now = now
 	least := housekeeping
 	if urgentOnly {
-		least = classOf(wire.PriorityUrgent)
+		least = urgencyOf(wire.PriorityUrgent)
 	}
 	t := s.timers.take(horizon, least)
 	switch {
@@ -110,9 +110,9 @@ func (s *Set) Step(horizon, now delayq.Instant, urgentOnly bool) (change Change,
 		s.forget(t, &change)
 		return change, true
 	}
-	state := s.loadForStep(t)
+	state := s.loadReusing(t)
 	if until := state.current(t.group.policy).until; until != 0 && until <= horizon {
-		state.timedOutTo = horizon
+		state.timeoutsAppliedTo = horizon
 	} else {
 		s.fire(state, t.group.policy, horizon, &change)
 	}
@@ -132,5 +132,5 @@ func (s *Set) schedule(t *ticket, state *ticketState) {
 	if until := c.status.until; until != 0 {
 		at = min(at, until)
 	}
-	s.timers.set(t, classOf(c.priority(s.now)), at)
+	s.timers.set(t, urgencyOf(c.priority(s.now)), at)
 }

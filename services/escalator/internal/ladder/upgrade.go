@@ -8,42 +8,43 @@ import (
 	"github.com/sluice/sluice/pkg/delayq"
 )
 
-// upgradeTicket makes a ticket that remembers none of its commands, and so takes none dated before the last.
+// upgradeTicket converts a ticket of format 1. That kept no commands, so the result rejects any dated before its last
+// change.
 func upgradeTicket(old *format1.Ticket, p *policy) *ticketState {
 	t := &ticketState{
 		firstPolicy: old.Policy, key: old.Key, summary: old.Summary, data: old.Data, opening: old.Opening, seq: old.Seq,
-		quietTo: delayq.Instant(old.QuietTo), progress: progress{firedReading: old.Mark}, told: recipients{mayWait: old.Unwithdrawn},
+		quietUntil: delayq.Instant(old.QuietTo), progress: progress{firedElapsed: old.Mark}, notified: recipients{pending: old.Unwithdrawn},
 	}
 	if old.Level.Name != "" {
 		t.level = unique.Make(levelInfo{old.Level.Name, old.Level.After, old.Level.Priority})
 	}
 	for _, r := range old.Told {
-		t.told.list = append(t.told.list, Recipient{Route: r.Route, To: r.To})
+		t.notified.list = append(t.notified.list, Recipient{Route: r.Route, To: r.To})
 	}
-	t.remembersFrom = delayq.Instant(old.ChangedAt)
+	t.retainedFrom = delayq.Instant(old.ChangedAt)
 	var runningSince delayq.Instant
 	for _, e := range old.History {
-		h := historyEntry{at: delayq.Instant(e.At), repeats: e.Repeats, event: event(e.Event), refusal: refusal(e.Refusal), level: e.Level.Name}
+		h := historyEntry{at: delayq.Instant(e.At), repeats: e.Repeats, kind: entryKind(e.Event), refusal: refusal(e.Refusal), level: e.Level.Name}
 		switch t.past = append(t.past, h); {
 		case h.refusal != notRefused:
-		case h.event == didOpen, h.event == didResume, h.event == didTimeOut:
+		case h.kind == didOpen, h.kind == didResume, h.kind == didTimeOut:
 			runningSince = h.at
-		case h.event == didAck, h.event == didPause:
+		case h.kind == didAck, h.kind == didPause:
 			runningSince = 0
 		}
 	}
 	s := status{
-		policy: old.Policy, state: state(old.State), openedAt: delayq.Instant(old.OpenedAt), ladderAt: delayq.Instant(old.OpenedAt),
+		policy: old.Policy, state: state(old.State), openedAt: delayq.Instant(old.OpenedAt), levelsFrom: delayq.Instant(old.OpenedAt),
 		spent: old.Spent, since: delayq.Instant(old.Since), until: delayq.Instant(old.Until), summary: digestOf(old.Summary), data: digestOf(old.Data),
 	}
 	if s.state == resolved {
 		t.forgetAt, s.resolvedAt, s.until = s.until, s.since, 0
 		// A resolve did not count the clock's last run, but the history says when that began.
 		if runningSince != 0 {
-			s.spent += p.hours().Between(record.TimeOf(runningSince), record.TimeOf(s.resolvedAt))
+			s.spent += p.openingHours().Between(record.TimeOf(runningSince), record.TimeOf(s.resolvedAt))
 		}
 		s.breached = p.breachedBy(s.spent)
-		t.remembersFrom++ // a resolve is the last of its date, so a repeat of an open of that date must not undo it
+		t.retainedFrom++ // a resolve is the last of its date, so a repeat of an open of that date must not undo it
 	}
 	t.base, t.status = s, s
 	return t

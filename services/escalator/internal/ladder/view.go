@@ -35,7 +35,7 @@ func (s *Set) Opened(policy, key string) bool {
 func (s *Set) listView(t *ticketState, now delayq.Instant) wire.Ticket {
 	p, reached := s.policy(t.status.policy), levelInfoOf(t.level)
 	c := ladderPosition{p, t.current(p), &t.progress}
-	elapsed := c.status.reading(p, now)
+	elapsed := c.status.elapsedAt(p, now)
 	v := wire.Ticket{
 		Policy: c.status.policy, Key: t.key, State: wire.TicketStates[c.status.state], Level: reached.name, Priority: reached.priority,
 		Seq: t.seq, OpenedAt: record.TimeOf(c.status.openedAt), Opening: t.opening, Until: record.TimeOf(c.status.until),

@@ -16,27 +16,27 @@ import (
 // Rule says who may make a call. The zero value lets nobody.
 type Rule struct {
 	// anyOf are the permissions of which the caller needs one.
-	anyOf []wire.Permission
-	reach reach
+	anyOf  []wire.Permission
+	target target
 }
 
-// reach is what a call touches.
-type reach int
+// target is what a call can touch.
+type target int
 
 const (
-	nothing    reach = iota
-	public           // nothing private, or it carries its own credential
-	named            // what its body, query or answer names; it asks the Caller about each
-	pathRoute        // the route in its path
-	deployment       // what no token can name, so it is closed to a narrowed one
-	server           // the server's own files and environment, and so every other token
+	nothing    target = iota
+	public            // nothing private, or it carries its own credential
+	named             // what its body, query or answer names; it asks the Caller about each
+	pathRoute         // the route in its path
+	deployment        // what no token can name, so it is closed to a narrowed one
+	server            // the server's own files and environment, and so every other token
 )
 
-func rule(r reach, anyOf ...wire.Permission) Rule { return Rule{anyOf, r} }
+func rule(r target, anyOf ...wire.Permission) Rule { return Rule{anyOf, r} }
 
 // The rules.
 var (
-	Public   = Rule{reach: public}
+	Public   = Rule{target: public}
 	AnyToken = rule(named, wire.Permissions()...)
 
 	Send      = rule(named, wire.MaySend)
@@ -57,11 +57,11 @@ var (
 )
 
 // IsPublic reports whether the call needs no token.
-func (r Rule) IsPublic() bool { return r.reach == public }
+func (r Rule) IsPublic() bool { return r.target == public }
 
 // Submits reports whether the call takes messages or ticket commands.
 func (r Rule) Submits() bool {
-	return r.reach != public && len(r.anyOf) < len(wire.Permissions()) && slices.Contains(r.anyOf, wire.MaySend)
+	return r.target != public && len(r.anyOf) < len(wire.Permissions()) && slices.Contains(r.anyOf, wire.MaySend)
 }
 
 // Changes reports whether the call operates or configures something.
@@ -70,20 +70,20 @@ func (r Rule) Changes() bool {
 }
 
 // NamesRoute reports whether the route in the call's path must be one that the caller [Caller.SeesRoute].
-func (r Rule) NamesRoute() bool { return r.reach == pathRoute }
+func (r Rule) NamesRoute() bool { return r.target == pathRoute }
 
 // Check refuses a caller who may not make the call, whatever it names.
 func (r Rule) Check(c *Caller) error {
 	switch {
-	case r.reach == nothing:
+	case r.target == nothing:
 		return problem.New(wire.CodeForbidden, "no token may make this call")
 	case !slices.ContainsFunc(r.anyOf, c.Has) && c.Name == SendName:
 		return problem.New(wire.CodeForbidden, "the send token may only submit messages and ticket commands; this call needs the server's --token")
 	case !slices.ContainsFunc(r.anyOf, c.Has):
 		return problem.New(wire.CodeForbidden, "this token may %s, and this call needs one that may %s", join(c.May, " and "), join(r.anyOf, " or "))
-	case r.reach >= deployment && c.Narrowed():
+	case r.target >= deployment && c.Narrowed():
 		return problem.New(wire.CodeForbidden, "this call is about the whole deployment, and this token reaches only what it names")
-	case r.reach == server && !c.hasAll(wire.Permissions()):
+	case r.target == server && !c.hasAll(wire.Permissions()):
 		return problem.New(wire.CodeForbidden, "a config file defines tokens and reads the server's secrets, so applying one needs the server's --token, "+
 			"or a token that may %s", join(wire.Permissions(), " and "))
 	}

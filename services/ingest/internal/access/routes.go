@@ -11,7 +11,7 @@ import (
 	"github.com/sluice/sluice/services/ingest/internal/problem"
 )
 
-// What a tenant's token may make. The operator's may give a tenant more, which the tenant then keeps.
+// What a tenant's token may make. The operator's token may exceed these for a tenant, whose later edits keep that.
 const (
 	maxRoutes = 100
 	// maxRemoved bounds the names of removed routes, each of which the store remembers.
@@ -40,16 +40,16 @@ func (c *Caller) CheckName(name string) error {
 	return nil
 }
 
-// Confine refuses a route that the caller may not make, and gives one that it may the token's tenant and that tenant's
-// defaults. Whatever the route had before is let through, since someone who was allowed to set it did.
-func (c *Caller) Confine(cfg *config.Snapshot, name string, route *config.Route) error {
+// Restrict refuses a route that the caller may not make. For a tenant's token it also sets the route's tenant and that
+// tenant's defaults. A setting that the route already had passes, since whoever set it was allowed to.
+func (c *Caller) Restrict(cfg *config.Snapshot, name string, route *config.Route) error {
 	if !c.Narrowed() {
 		return nil
 	}
-	var before []objection
+	var before []violation
 	if old := c.Route(cfg, name); old != nil {
-		before = c.objections(cfg, name, old)
-	} else if err := c.checkRoom(cfg, name); err != nil {
+		before = c.violations(cfg, name, old)
+	} else if err := c.checkRouteCount(cfg, name); err != nil {
 		return err
 	}
 	if c.Tenant != "" {
@@ -58,7 +58,7 @@ func (c *Caller) Confine(cfg *config.Snapshot, name string, route *config.Route)
 			route.Connectors[i].MaxInFlight = cmp.Or(route.Connectors[i].MaxInFlight, defaultInFlight)
 		}
 	}
-	for _, o := range c.objections(cfg, name, route) {
+	for _, o := range c.violations(cfg, name, route) {
 		if !slices.ContainsFunc(before, o.same) {
 			return o.problem
 		}
@@ -66,7 +66,7 @@ func (c *Caller) Confine(cfg *config.Snapshot, name string, route *config.Route)
 	return nil
 }
 
-func (c *Caller) checkRoom(cfg *config.Snapshot, name string) error {
+func (c *Caller) checkRouteCount(cfg *config.Snapshot, name string) error {
 	if c.Tenant == "" {
 		return nil
 	}
@@ -79,30 +79,30 @@ func (c *Caller) checkRoom(cfg *config.Snapshot, name string) error {
 	return nil
 }
 
-// objection is one setting that the caller may not make.
-type objection struct {
+// violation is one setting that the caller may not make.
+type violation struct {
 	problem *wire.Problem
 	value   string
 }
 
-func (o objection) same(other objection) bool {
+func (o violation) same(other violation) bool {
 	return o.problem.Field == other.problem.Field && o.value == other.value
 }
 
-type objections []objection
+type violations []violation
 
-// forbid objects to a field that has that value.
-func forbid[T any](list *objections, field string, value T, format string, args ...any) {
-	*list = append(*list, objection{problem.Field(wire.CodeForbidden, field, format, args...), fmt.Sprint(value)})
+// forbid adds a violation for a field and its value.
+func forbid[T any](list *violations, field string, value T, format string, args ...any) {
+	*list = append(*list, violation{problem.Field(wire.CodeForbidden, field, format, args...), fmt.Sprint(value)})
 }
 
-func atMost[T cmp.Ordered](list *objections, field string, value, most T, unit string) {
+func atMost[T cmp.Ordered](list *violations, field string, value, most T, unit string) {
 	if value > most {
-		*list = append(*list, objection{problem.Field(wire.CodeInvalid, field, "is at most %v%s for a tenant", most, unit), fmt.Sprint(value)})
+		*list = append(*list, violation{problem.Field(wire.CodeInvalid, field, "is at most %v%s for a tenant", most, unit), fmt.Sprint(value)})
 	}
 }
 
-func (c *Caller) objections(cfg *config.Snapshot, name string, r *config.Route) (list objections) {
+func (c *Caller) violations(cfg *config.Snapshot, name string, r *config.Route) (list violations) {
 	const operators = "only a token that is not narrowed may set this"
 	for i, limit := range r.Limits() {
 		forbid(&list, fmt.Sprintf("connectors[%d].limit", i), limit, operators)
@@ -112,7 +112,7 @@ func (c *Caller) objections(cfg *config.Snapshot, name string, r *config.Route) 
 	}
 	target := func(field, route, to string) {
 		if route != name && c.Route(cfg, route) == nil {
-			list = append(list, objection{problem.InField(field, problem.Unknown(wire.CodeInvalid, "route", route, c.RouteNames(cfg))), route + " " + to})
+			list = append(list, violation{problem.InField(field, problem.Unknown(wire.CodeInvalid, "route", route, c.RouteNames(cfg))), route + " " + to})
 		}
 	}
 	if r.OnEnd != nil {
@@ -129,12 +129,12 @@ func (c *Caller) objections(cfg *config.Snapshot, name string, r *config.Route) 
 		}
 	}
 	if c.Tenant != "" {
-		list = append(list, tenantObjections(r)...)
+		list = append(list, tenantViolations(r)...)
 	}
 	return list
 }
 
-func tenantObjections(r *config.Route) (list objections) {
+func tenantViolations(r *config.Route) (list violations) {
 	const operators = "a tenant's token may not set this"
 	for _, header := range r.ForwardHeaders {
 		forbid(&list, "forward_headers", header, operators)

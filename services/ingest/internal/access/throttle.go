@@ -16,8 +16,8 @@ const (
 	maxInProgress = 64
 	// Each change is a write that others wait for, and an entry in the audit log.
 	changesPerSecond, changeBurst = 2, 300
-	// sweepGap is the least time between two looks for tenants that have been quiet.
-	sweepGap = time.Minute
+	// sweepInterval is the least time between two looks for tenants that have been quiet.
+	sweepInterval = time.Minute
 )
 
 // Throttle keeps a tenant's calls from crowding out anyone else's. The zero value is ready, and safe for concurrent use.
@@ -42,7 +42,7 @@ func (t *Throttle) Enter(c *Caller, r Rule, now time.Time) (leave func(), err er
 	if t.tenants == nil {
 		t.tenants = map[string]*usage{}
 	}
-	if now.Sub(t.swept) > sweepGap {
+	if now.Sub(t.swept) > sweepInterval {
 		t.swept = now
 		maps.DeleteFunc(t.tenants, func(_ string, u *usage) bool { return u.inProgress == 0 && u.changes.TokensAt(now) >= changeBurst })
 	}

@@ -20,8 +20,8 @@ import (
 	"github.com/sluice/sluice/services/ingest/internal/problem"
 )
 
-// secretsFresh is how long the secrets of the config's tokens are used before their files are read again.
-const secretsFresh = 5 * time.Second
+// secretsTTL is how long the secrets of the config's tokens are used before their files are read again.
+const secretsTTL = 5 * time.Second
 
 // Options are what [Tokens] goes by.
 type Options struct {
@@ -39,7 +39,7 @@ type Options struct {
 type Tokens struct {
 	Options
 	fixed      map[digest]*Caller
-	configured atomic.Pointer[configured]
+	cached     atomic.Pointer[configTokens]
 	resolving  singleflight.Group // by snapshot, so that no caller is given the tokens of an older config
 	anonymous  *Caller            // nil if every caller needs a token
 	publicHost string
@@ -49,13 +49,13 @@ type Tokens struct {
 // digest stands for a secret, so that how long a look-up takes says nothing about it.
 type digest [sha256.Size]byte
 
-// configured is the config's tokens, by their secrets.
-type configured struct {
+// configTokens is the config's tokens, by their secrets.
+type configTokens struct {
 	from    *config.Snapshot
 	at      time.Time
 	callers map[digest]*Caller
-	// troubles is what was logged, by token.
-	troubles map[string]string
+	// errors has, by token, why a secret cannot be used, so that each is logged once.
+	errors map[string]string
 }
 
 // NewTokens returns the tokens of one replica.
@@ -86,7 +86,7 @@ func (t *Tokens) Identify(r *http.Request) (*Caller, error) {
 		if c := t.fixed[given]; c != nil {
 			return c, nil
 		}
-		if c := t.ofConfig()[given]; c != nil {
+		if c := t.configCallers()[given]; c != nil {
 			return c, nil
 		}
 		if strings.HasPrefix(value, issuedPrefix) {
@@ -106,9 +106,9 @@ func (t *Tokens) Identify(r *http.Request) (*Caller, error) {
 
 var errWrongToken = problem.New(wire.CodeUnauthorized, "the token is wrong")
 
-func (t *Tokens) ofConfig() map[digest]*Caller {
-	cfg, last := t.Config.Current(), t.configured.Load()
-	if last != nil && time.Since(last.at) < secretsFresh && cfg.SameTokens(last.from) {
+func (t *Tokens) configCallers() map[digest]*Caller {
+	cfg, last := t.Config.Current(), t.cached.Load()
+	if last != nil && time.Since(last.at) < secretsTTL && cfg.SameTokens(last.from) {
 		return last.callers
 	}
 	callers, _, _ := t.resolving.Do(fmt.Sprintf("%p", cfg), func() (any, error) { return t.resolve(cfg), nil })
@@ -117,20 +117,20 @@ func (t *Tokens) ofConfig() map[digest]*Caller {
 
 // resolve reads the secrets of the config's tokens, and logs each that has just become unusable.
 func (t *Tokens) resolve(cfg *config.Snapshot) map[digest]*Caller {
-	next := &configured{from: cfg, at: time.Now(), callers: map[digest]*Caller{}, troubles: map[string]string{}}
+	next := &configTokens{from: cfg, at: time.Now(), callers: map[digest]*Caller{}, errors: map[string]string{}}
 	var shared []digest
 	for name, token := range cfg.Tokens() {
 		c := &Caller{wire.Token{Name: name, May: token.May, Tenant: token.Tenant, Routes: token.Routes, Topics: token.Topics, Policies: token.Policies}}
 		for _, secret := range token.Secret {
 			value, err := secret.Resolve()
 			if err != nil {
-				next.troubles[name] = err.Error()
+				next.errors[name] = err.Error()
 				continue
 			}
 			d := digest(sha256.Sum256([]byte(strings.TrimSpace(value))))
 			if other := next.callers[d]; other != nil && other != c {
 				const reason = "another token has the same secret"
-				shared, next.troubles[name], next.troubles[other.Name] = append(shared, d), reason, reason
+				shared, next.errors[name], next.errors[other.Name] = append(shared, d), reason, reason
 			}
 			next.callers[d] = c
 		}
@@ -138,18 +138,18 @@ func (t *Tokens) resolve(cfg *config.Snapshot) map[digest]*Caller {
 	for _, d := range shared {
 		delete(next.callers, d)
 	}
-	last := t.configured.Swap(next)
-	for name, trouble := range next.troubles {
-		if last == nil || last.troubles[name] != trouble {
-			t.Log.Error("a token's secret cannot be used", "name", name, "error", trouble)
+	last := t.cached.Swap(next)
+	for name, reason := range next.errors {
+		if last == nil || last.errors[name] != reason {
+			t.Log.Error("a token's secret cannot be used", "name", name, "error", reason)
 		}
 	}
 	return next.callers
 }
 
 // checkLocal keeps web pages out of a Sluice that has no token. A page on another origin cannot write, and
-// as no answer has CORS headers it cannot read. One that has pointed its own name at this machine is the
-// same origin to the browser, and is told by that name.
+// as no answer has CORS headers it cannot read. One that has pointed its own name at this machine (DNS rebinding) is the
+// same origin to the browser, and is recognised by that name in the Host header.
 func (t *Tokens) checkLocal(r *http.Request) error {
 	host := hostname(r.Host)
 	if host != "" && host != t.publicHost && !broker.Loopback(host) && !strings.HasSuffix(host, ".localhost") {

@@ -80,7 +80,7 @@ func (a *routeEditAPI) editRoute(c *call, edit func(old *config.Route) (*config.
 		old = cfg.Route(name)
 		route, err := edit(old)
 		if err == nil {
-			err = c.caller.Confine(cfg, name, route)
+			err = c.caller.Restrict(cfg, name, route)
 		}
 		if err != nil {
 			return nil, err

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// The log is measured each time that 1/trimShare of its limit has been added, and is cut twice as far below that.
+	// The log is measured each time that 1/trimShare of its limit has been added, and is cut to twice that much below the limit.
 	trimShare = 32
 	// entryOverhead is about what the store adds to an entry.
 	entryOverhead = 64

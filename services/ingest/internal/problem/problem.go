@@ -55,7 +55,7 @@ func WithStatus(status int, p *wire.Problem) *wire.Problem {
 	return &changed
 }
 
-// Of classifies an error. One that is not the caller's fault is taken to pass. The result may be shared: do not change it.
+// Of classifies an error. One that is not the caller's fault counts as temporary. The result may be shared: do not change it.
 func Of(err error) *wire.Problem {
 	if p, ok := errors.AsType[*wire.Problem](err); ok {
 		return p
@@ -73,7 +73,7 @@ func Of(err error) *wire.Problem {
 		p.Line, p.Field = p.Problems[0].Line, p.Problems[0].Field
 		return p
 	}
-	// A veto that could not ask is a conflict too, but one that passes.
+	// A veto that could not reach the escalators also matches ErrConflict, but is temporary.
 	if errors.Is(err, configstore.ErrConflict) && !errors.Is(err, query.ErrUnavailable) {
 		return New(wire.CodeConflict, "%s", err)
 	}
@@ -90,7 +90,7 @@ func UnknownPolicy(name string, known []string) *wire.Problem {
 	return Unknown(wire.CodeUnknownPolicy, "policy", name, known)
 }
 
-// InField has a problem with a field be about another.
+// InField changes which field a problem is about.
 func InField(field string, p *wire.Problem) *wire.Problem {
 	p.Field, p.Detail = field, field+strings.TrimPrefix(p.Detail, p.Field)
 	return p

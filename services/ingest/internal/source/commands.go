@@ -17,7 +17,7 @@ import (
 const policyPrefix = "policy="
 
 // commitCommands stores a policy's deliveries, all or none. A command that is wrong is logged and counted, as
-// nobody is there to be told. The rest carry their place in the stream, so that a ticket takes each once.
+// there is no sender to answer. The rest carry their place in the stream, so that a ticket takes each once.
 func (r *reader) commitCommands(policy string, deliveries []delivery) error {
 	b := r.commands.Batch()
 	defer b.Release()

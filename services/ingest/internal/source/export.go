@@ -19,7 +19,7 @@ import (
 )
 
 // A source's stream and consumer are not Sluice's to move. So an export holds the time of the first message that had
-// not been acknowledged, and an import puts that in the note. A time serves for the same stream, for a copy or
+// not been acknowledged, and an import puts that in the registration. A time serves for the same stream, for a copy or
 // mirror of it, and for a new one, whose sequences all differ.
 const (
 	partName     = "sources"
@@ -27,7 +27,9 @@ const (
 )
 
 // Part is how far each source had been read.
-func Part() transfer.Part { return transfer.Part{Name: partName, Export: export, Import: load} }
+func Part() transfer.Part {
+	return transfer.Part{Name: partName, Export: exportPart, Import: importPart}
+}
 
 type position struct {
 	name, stream string
@@ -44,26 +46,26 @@ func (p *position) fields(c record.Codec) {
 }
 
 // startOf is where a new consumer starts, or the zero time for the stream's beginning.
-func startOf(note jetstream.KeyValueEntry, source *config.Source) time.Time {
-	if imported, err := time.Parse(time.RFC3339Nano, string(note.Value())); err == nil {
+func startOf(registration jetstream.KeyValueEntry, source *config.Source) time.Time {
+	if imported, err := time.Parse(time.RFC3339Nano, string(registration.Value())); err == nil {
 		return imported
 	}
 	if source.Start == config.StartAll {
 		return time.Time{}
 	}
-	return note.Created()
+	return registration.Created()
 }
 
-func export(ctx context.Context, src *transfer.Source) error {
+func exportPart(ctx context.Context, src *transfer.Source) error {
 	sources := changedSources(nil, src.Config)
 	for _, name := range slices.Sorted(maps.Keys(sources)) {
 		p := position{name: name, stream: sources[name].Stream}
-		note, err := src.Broker.State.Get(ctx, noteKey(name, p.stream))
+		registration, err := src.Broker.State.Get(ctx, registrationKey(name, p.stream))
 		if errors.Is(err, jetstream.ErrKeyNotFound) {
 			continue // no ingest has seen it yet
 		}
 		if err == nil {
-			p.start = startOf(note, sources[name])
+			p.start = startOf(registration, sources[name])
 			err = p.advance(ctx, src.Broker)
 		}
 		if err != nil {
@@ -111,18 +113,18 @@ func (p *position) advance(ctx context.Context, b *broker.Broker) error {
 	return nil
 }
 
-func load(ctx context.Context, t *transfer.Target, records iter.Seq[record.Record]) error {
+func importPart(ctx context.Context, t *transfer.Target, records iter.Seq[record.Record]) error {
 	positions := map[string]position{}
 	for rec := range records {
 		var p position
 		if err := transfer.Decode(rec, kindPosition, p.fields); err != nil {
 			return err
 		}
-		positions[noteKey(p.name, p.stream)] = p
+		positions[registrationKey(p.name, p.stream)] = p
 	}
 	sources := changedSources(nil, t.Config)
 	for _, name := range slices.Sorted(maps.Keys(sources)) {
-		key := noteKey(name, sources[name].Stream)
+		key := registrationKey(name, sources[name].Stream)
 		p, known := positions[key]
 		stream, consumer, err := findConsumer(ctx, t.Broker, name, sources[name].Stream)
 		if err == nil && known {

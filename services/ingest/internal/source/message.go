@@ -18,15 +18,15 @@ import (
 	"github.com/sluice/sluice/services/ingest/internal/topics"
 )
 
-// message never fails: nobody is there to be told, so what is wrong becomes a dead letter.
+// message never fails: there is no sender to answer, so what is wrong becomes a dead letter.
 func (r *reader) message(d delivery, route *config.Route) wire.Message {
 	var m wire.Message
-	err := intake.Publish{Route: r.route, Header: d.msg.Header, Data: d.msg.Data}.Parse(&m, route)
+	err := intake.Publish{Route: r.name, Header: d.msg.Header, Data: d.msg.Data}.Parse(&m, route)
 	if intake.LostHeaders(d.msg) {
 		err = intake.ErrLostHeaders
 	}
 	// A dead letter too needs its recipient and id, for when it is replayed.
-	if err = cmp.Or(err, r.namer.name(&m, d.msg, err == nil)); err != nil {
+	if err = cmp.Or(err, r.templates.fill(&m, d.msg, err == nil)); err != nil {
 		m = deadLetter(m, d, err)
 	}
 	if m.ID == "" {
@@ -36,17 +36,17 @@ func (r *reader) message(d delivery, route *config.Route) wire.Message {
 	return m
 }
 
-// deadLetter keeps every byte of a message that is wrong, and the fields that are sound. Of one that is
+// deadLetter keeps every byte of a message that is wrong, and the fields that are valid. Of one that is
 // too large, it keeps where to find it.
 func deadLetter(m wire.Message, d delivery, fault error) wire.Message {
-	sound := func(text string) string {
+	valid := func(text string) string {
 		if wire.CheckText("", text) != nil {
 			return ""
 		}
 		return text
 	}
 	dead := wire.Message{
-		Route: m.Route, To: sound(m.To), ID: sound(m.ID), Tag: sound(m.Tag), Payload: m.Payload, ContentType: m.ContentType,
+		Route: m.Route, To: valid(m.To), ID: valid(m.ID), Tag: valid(m.Tag), Payload: m.Payload, ContentType: m.ContentType,
 		Fault: fmt.Sprintf("message %d of the stream %s: %v", d.meta.Sequence.Stream, d.meta.Stream, fault),
 	}
 	switch {
@@ -66,11 +66,11 @@ func deadLetter(m wire.Message, d delivery, fault error) wire.Message {
 	return dead
 }
 
-// namer fills a message's recipient and id from a source's templates. The zero value has none.
-type namer struct{ to, id *render.Template }
+// fieldTemplates fills a message's recipient and id from a source's templates. The zero value has none.
+type fieldTemplates struct{ to, id *render.Template }
 
-// newNamer takes a source that has been checked, so its templates compile.
-func newNamer(s config.Source) (n namer) {
+// newFieldTemplates takes a source that has been checked, so its templates compile.
+func newFieldTemplates(s config.Source) (n fieldTemplates) {
 	if s.To != "" {
 		n.to, _ = render.Text(s.To)
 	}
@@ -80,13 +80,13 @@ func newNamer(s config.Source) (n namer) {
 	return n
 }
 
-// name sets what the templates print, unless that is empty. sound says that m's payload is what its content type says.
-func (n namer) name(m *wire.Message, msg *nats.Msg, sound bool) error {
+// fill sets what the templates print, unless that is empty. valid says that m's payload is what its content type says.
+func (n fieldTemplates) fill(m *wire.Message, msg *nats.Msg, valid bool) error {
 	fill := func(setting string, t *render.Template, field *string) error {
 		if t == nil {
 			return nil
 		}
-		data, err := templateData(t, m, msg, sound)
+		data, err := templateData(t, m, msg, valid)
 		var text string
 		if err == nil {
 			text, err = t.Render(data)
@@ -101,7 +101,7 @@ func (n namer) name(m *wire.Message, msg *nats.Msg, sound bool) error {
 }
 
 // templateData makes only what t reads. Its .headers are all of the message's, forwarded or not.
-func templateData(t *render.Template, m *wire.Message, msg *nats.Msg, sound bool) (render.Data, error) {
+func templateData(t *render.Template, m *wire.Message, msg *nats.Msg, valid bool) (render.Data, error) {
 	fields := append(make([]render.Field, 0, 4), render.String("subject", msg.Subject))
 	if t.Uses("tokens") {
 		tokens := []byte{'['}
@@ -121,7 +121,7 @@ func templateData(t *render.Template, m *wire.Message, msg *nats.Msg, sound bool
 		}
 		fields = append(fields, render.Headers("headers", append(object, '}')))
 	}
-	if t.Uses("payload") && sound {
+	if t.Uses("payload") && valid {
 		payload, err := topics.PayloadField(m)
 		if err != nil {
 			return render.Data{}, err

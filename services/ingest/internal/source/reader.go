@@ -24,30 +24,30 @@ const (
 	// deliveries unacknowledged waits it out, and a margin, so that they come before anything newer.
 	ackWait       = 3 * time.Second
 	ackWaitMargin = time.Second
-	// leaveFor is how long until a message that was left in its stream comes again, as a repeat.
-	leaveFor = 24 * time.Hour
+	// oversizedRedelivery is how long until an oversized message is delivered again, and dropped as a repeat.
+	oversizedRedelivery = 24 * time.Hour
 )
 
 // reader moves one source into the logs: a route's messages, or a policy's commands.
 type reader struct {
 	*Sources
-	route    string // or policyPrefix and a policy
-	source   config.Source
-	namer    namer
-	working  context.Context
-	troubles *troubles
-	work     *health.Work
-	refusals rate.Sometimes
+	name      string // a route's, or policyPrefix and a policy's
+	source    config.Source
+	templates fieldTemplates
+	working   context.Context
+	errors    *readErrors
+	work      *health.Work
+	refusals  rate.Sometimes
 	// ackDeletes says that the stream drops a message once it is acknowledged.
 	ackDeletes bool
 }
 
 func (r *reader) run(ctx context.Context) {
-	defer r.troubles.set(r.route, nil)
-	defer r.left.forget(r.route)
-	r.work = r.env.Health.WatchOutside("source", fmt.Sprintf("reading the stream %s for %s", r.source.Stream, r.route))
+	defer r.errors.set(r.name, nil)
+	defer r.oversized.forget(r.name)
+	r.work = r.env.Health.WatchOutside("source", fmt.Sprintf("reading the stream %s for %s", r.source.Stream, describe(r.name)))
 	defer r.work.Moved()
-	r.namer = newNamer(r.source)
+	r.templates = newFieldTemplates(r.source)
 	for {
 		err := r.read(ctx)
 		if ctx.Err() != nil {
@@ -65,10 +65,10 @@ func (r *reader) report(err error) {
 	} else {
 		r.work.Waiting(err)
 	}
-	r.troubles.set(r.route, err)
+	r.errors.set(r.name, err)
 }
 
-// read stores deliveries for as long as each follows the last, which is what keeps their order.
+// read stores deliveries until one arrives out of sequence. Starting again then is what keeps the stream's order.
 func (r *reader) read(ctx context.Context) error {
 	consumer, err := r.consumer(ctx)
 	if err != nil {
@@ -85,8 +85,8 @@ func (r *reader) read(ctx context.Context) error {
 		return err
 	}
 	defer deliveries.Close()
-	for batch := (gathered{next: info.Delivered.Consumer + 1}); ; batch.reset() {
-		err := batch.gather(ctx, deliveries)
+	for batch := (deliveryBatch{next: info.Delivered.Consumer + 1}); ; batch.reset() {
+		err := batch.fill(ctx, deliveries)
 		if ctx.Err() != nil && !errors.Is(err, errMissed) {
 			// On a clean stop what has arrived is stored, so that the next reader need not wait.
 			batch.drain(r.working, deliveries)
@@ -94,15 +94,15 @@ func (r *reader) read(ctx context.Context) error {
 		if failed := errors.Join(r.store(ctx, batch.deliveries), err, ctx.Err()); failed != nil {
 			return failed
 		}
-		if len(batch.deliveries) == 0 && (info.NumAckPending > 0 || r.left.count(r.route) > 0) {
-			err = stalled(ctx, consumer)
+		if len(batch.deliveries) == 0 && (info.NumAckPending > 0 || r.oversized.count(r.name) > 0) {
+			err = checkWithheld(ctx, consumer)
 		}
 		r.report(err)
 	}
 }
 
-// stalled returns an error if the server withholds messages because so many have been left in the stream.
-func stalled(ctx context.Context, consumer jetstream.Consumer) error {
+// checkWithheld returns an error if the server withholds messages because so many have been left in the stream.
+func checkWithheld(ctx context.Context, consumer jetstream.Consumer) error {
 	info, err := consumer.Info(ctx)
 	if err == nil && info.NumAckPending >= info.Config.MaxAckPending && info.Config.MaxAckPending > 0 {
 		return fmt.Errorf("%d messages that are too large have been left in it, which is its max_ack_pending; delete those that the dead letters name", info.NumAckPending)
@@ -112,7 +112,7 @@ func stalled(ctx context.Context, consumer jetstream.Consumer) error {
 
 // consumer finds or makes the route's consumer. A change of subject keeps its place in the stream.
 func (r *reader) consumer(ctx context.Context) (jetstream.Consumer, error) {
-	ctx, cancel := context.WithTimeout(ctx, noteTimeout)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	b := r.env.Broker
 	stream, err := b.JS.Stream(ctx, r.source.Stream)
@@ -121,7 +121,7 @@ func (r *reader) consumer(ctx context.Context) (jetstream.Consumer, error) {
 	}
 	retention := stream.CachedInfo().Config.Retention
 	r.ackDeletes = retention != jetstream.LimitsPolicy
-	name := consumerName(b.Namespace, r.route)
+	name := consumerName(b.Namespace, r.name)
 	switch consumer, err := stream.Consumer(ctx, name); {
 	case errors.Is(err, jetstream.ErrConsumerNotFound):
 	case err != nil:
@@ -138,24 +138,24 @@ func (r *reader) consumer(ctx context.Context) (jetstream.Consumer, error) {
 	if err := r.env.Config.Sync(ctx); err != nil {
 		return nil, err
 	}
-	if !r.wanted(r.route, r.source.Stream) {
-		return nil, errors.New("the route no longer has this source")
+	if !r.isConfigured(r.name, r.source.Stream) {
+		return nil, errors.New("the config no longer has this source")
 	}
-	key := noteKey(r.route, r.source.Stream)
-	if err := r.write(ctx, key); err != nil {
+	key := registrationKey(r.name, r.source.Stream)
+	if err := r.createRegistration(ctx, key); err != nil {
 		return nil, err
 	}
-	note, err := b.State.Get(ctx, key)
+	registration, err := b.State.Get(ctx, key)
 	if err != nil {
 		return nil, err
 	}
 	// MaxAckPending is left to the server, whose default keeps within its own limits and the stream's.
 	c := jetstream.ConsumerConfig{
-		Durable: name, Description: "Sluice reads these for " + r.route, FilterSubject: r.source.Subject,
+		Durable: name, Description: "Sluice reads these for " + r.name, FilterSubject: r.source.Subject,
 		AckPolicy: jetstream.AckExplicitPolicy, AckWait: ackWait,
 	}
 	// A work queue holds only what is still to be done, and lets no consumer skip any of it.
-	if start := startOf(note, &r.source); !start.IsZero() && retention != jetstream.WorkQueuePolicy {
+	if start := startOf(registration, &r.source); !start.IsZero() && retention != jetstream.WorkQueuePolicy {
 		c.DeliverPolicy, c.OptStartTime = jetstream.DeliverByStartTimePolicy, &start
 	}
 	return stream.CreateConsumer(ctx, c)
@@ -195,20 +195,20 @@ func (r *reader) store(ctx context.Context, deliveries []delivery) error {
 
 // acknowledge leaves a message that was too large to store where it is, if its stream would otherwise drop the only copy.
 func (r *reader) acknowledge(d delivery) error {
-	if !r.ackDeletes || !d.tooLarge() || strings.HasPrefix(r.route, policyPrefix) {
+	if !r.ackDeletes || !d.tooLarge() || strings.HasPrefix(r.name, policyPrefix) {
 		return d.msg.Ack()
 	}
-	r.left.add(r.route, d.meta.Sequence.Stream)
-	return d.msg.NakWithDelay(leaveFor)
+	r.oversized.add(r.name, d.meta.Sequence.Stream)
+	return d.msg.NakWithDelay(oversizedRedelivery)
 }
 
 func (r *reader) commit(deliveries []delivery) error {
-	if policy, ok := strings.CutPrefix(r.route, policyPrefix); ok {
+	if policy, ok := strings.CutPrefix(r.name, policyPrefix); ok {
 		return r.commitCommands(policy, deliveries)
 	}
 	b := r.door.Batch()
 	defer b.Release()
-	route := b.Route(r.working, r.route)
+	route := b.Route(r.working, r.name)
 	for _, d := range deliveries {
 		m := r.message(d, route)
 		if err := b.Message(r.working, &m); err != nil {

@@ -53,7 +53,7 @@ func (s *Sources) caughtUp(ctx context.Context, route string, source *config.Sou
 	info := consumer.CachedInfo()
 	_, err = stream.GetMsg(ctx, info.Delivered.Stream+1, jetstream.WithGetMsgSubject(cmp.Or(source.Subject, ">")))
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return info.NumAckPending <= s.left.count(route), nil
+		return info.NumAckPending <= s.oversized.count(route), nil
 	}
 	return false, err
 }

@@ -1,8 +1,8 @@
 // Package source delivers what arrives on the streams that routes and policies name as their source.
 //
-// Each has a durable consumer, and a note in the state bucket that says so and since when. One
-// replica reads it, chosen by a lease on its name's shard. The lease only keeps the order: a message is
-// acknowledged once it is on disk, and has an id that makes a second delivery a repeat.
+// Each source has a durable consumer, and a registration in the state bucket. One replica reads it: the holder of the
+// lease on its name's shard. The lease serves only to keep the order. Nothing is lost or stored twice without it, as
+// a message is acknowledged only once it is on disk, and has an id by which a second delivery is dropped.
 package source
 
 import (
@@ -22,34 +22,34 @@ import (
 	"github.com/sluice/sluice/services/ingest/internal/intake"
 )
 
-// retryPause follows any trouble with a source.
+// retryPause is the wait after any failure to read a source.
 const retryPause = 500 * time.Millisecond
 
-// Sources is one replica's part in reading them.
+// Sources reads those of the sources whose leases this replica holds.
 type Sources struct {
-	env      *service.Env
-	in       *intake.Intake
-	door     *intake.Door
-	commands *intake.Door
-	left     leftBehind
+	env       *service.Env
+	in        *intake.Intake
+	door      *intake.Door
+	commands  *intake.Door
+	oversized oversized
 	// configured says that the config names a source.
 	configured atomic.Bool
 
 	mu sync.Mutex
-	// noted is the config that the notes were last brought in line with.
-	noted *config.Snapshot
+	// registered is the config that the registrations were last brought in line with.
+	registered *config.Snapshot
 }
 
 // New returns sources that are not read until Run.
 func New(env *service.Env, in *intake.Intake) *Sources {
 	return &Sources{
 		env: env, in: in, door: in.Door(intake.Messages, intake.ViaSource), commands: in.Door(intake.Commands, intake.ViaSource),
-		left: leftBehind{byRoute: map[string]map[uint64]bool{}},
+		oversized: oversized{byRoute: map[string]map[uint64]bool{}},
 	}
 }
 
 // Run follows the config until ctx ends, and holds leases only while it names a source.
-// working bounds the storing of what has been read by then.
+// What has been read when ctx ends is still stored, until working ends.
 func (s *Sources) Run(ctx, working context.Context) {
 	var keeper *task
 	defer func() { keeper.stop() }()
@@ -64,7 +64,7 @@ func (s *Sources) Run(ctx, working context.Context) {
 		last = current
 		s.configured.Store(len(sourced) > 0)
 		var retry <-chan time.Time
-		if !s.note(ctx) {
+		if !s.register(ctx) {
 			retry = time.After(10 * retryPause)
 		}
 		if len(sourced) == 0 {
@@ -91,15 +91,15 @@ func (s *Sources) keepLeases(ctx, working context.Context) {
 		Replica: s.env.Replica, Timing: s.env.Leases, Log: log, Renewed: renewing.Tried,
 	}
 	for ctx.Err() == nil {
-		renewing.Tried(keeper.Run(ctx, func(held context.Context, l *lease.Lease) { s.hold(held, working, l) }))
+		renewing.Tried(keeper.Run(ctx, func(held context.Context, l *lease.Lease) { s.runShard(held, working, l) }))
 		_ = clock.Pause(ctx, retryPause) // the loop's condition sees the same end
 	}
 }
 
-// hold runs a reader for each source of the shard's routes, until the shard is lost or asked for.
-func (s *Sources) hold(held, working context.Context, l *lease.Lease) {
+// runShard runs a reader for each source of the shard's routes, until the shard is lost, or another replica asks for it.
+func (s *Sources) runShard(held, working context.Context, l *lease.Lease) {
 	ctx, cancel := context.WithCancel(held)
-	readers, troubles := map[string]*task{}, &troubles{lease: l, byName: map[string]string{}}
+	readers, failures := map[string]*task{}, &readErrors{lease: l, byName: map[string]string{}}
 	defer func() {
 		cancel()
 		for _, r := range readers {
@@ -115,7 +115,7 @@ func (s *Sources) hold(held, working context.Context, l *lease.Lease) {
 			readers[name].stop()
 			if delete(readers, name); source != nil {
 				r := &reader{
-					Sources: s, route: name, source: *source, working: working, troubles: troubles, refusals: rate.Sometimes{First: 10, Interval: time.Second},
+					Sources: s, name: name, source: *source, working: working, errors: failures, refusals: rate.Sometimes{First: 10, Interval: time.Second},
 				}
 				readers[name] = start(ctx, r.run)
 			}

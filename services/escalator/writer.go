@@ -10,12 +10,12 @@ import (
 // The outbox's side lanes. Their numbers are stored.
 const (
 	dueLane      = iota // to the stream of due events
-	followUpLane        // to the dispatchers, which say who was told
+	followUpLane        // to the dispatchers, which say who was notified
 	sideLanes
 )
 
-// store writes the ladder's changes to the journal, and counts what is still needed there.
-type store struct {
+// changeWriter writes the ladder's changes to the journal, and keeps the journal's count of live bytes.
+type changeWriter struct {
 	journal *journal.Journal
 	outbox  *outbox.Outbox
 
@@ -24,7 +24,7 @@ type store struct {
 }
 
 // write puts all of a change into one commit.
-func (s *store) write(c ladder.Change) {
+func (s *changeWriter) write(c ladder.Change) {
 	s.scratch.Reset(s.scratch.Encoded())
 	s.entries = s.entries[:0]
 	size := 0
@@ -57,14 +57,14 @@ func (s *store) write(c ladder.Change) {
 	s.release(c.Released)
 }
 
-// move makes a record's last copy garbage, and holds the one in commit seq.
-func (s *store) move(r *ladder.Record, seq uint64, size int) {
+// move marks a record's last copy as garbage, and the one in commit seq as live.
+func (s *changeWriter) move(r *ladder.Record, seq uint64, size int) {
 	s.journal.Own.Release(r.Seq, int(r.Size))
 	s.journal.Own.Hold(seq, size)
 	r.Seq, r.Size = seq, uint32(size)
 }
 
-func (s *store) release(records []*ladder.Record) {
+func (s *changeWriter) release(records []*ladder.Record) {
 	for _, r := range records {
 		s.move(r, 0, 0)
 	}

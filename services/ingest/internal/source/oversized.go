@@ -2,13 +2,14 @@ package source
 
 import "sync"
 
-// leftBehind is the messages that this replica has left unacknowledged in their streams, by route and sequence.
-type leftBehind struct {
+// oversized is the messages that were too large to store, and that this replica has left unacknowledged in their
+// streams, by route and sequence.
+type oversized struct {
 	mu      sync.Mutex
 	byRoute map[string]map[uint64]bool
 }
 
-func (l *leftBehind) add(route string, seq uint64) {
+func (l *oversized) add(route string, seq uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.byRoute[route] == nil {
@@ -17,13 +18,13 @@ func (l *leftBehind) add(route string, seq uint64) {
 	l.byRoute[route][seq] = true
 }
 
-func (l *leftBehind) count(route string) int {
+func (l *oversized) count(route string) int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return len(l.byRoute[route])
 }
 
-func (l *leftBehind) forget(route string) {
+func (l *oversized) forget(route string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	delete(l.byRoute, route)

@@ -14,11 +14,12 @@ import (
 )
 
 const (
-	// A batch ends when no message follows within gatherWait, and at batchMessages, gatherFor or a pack's size at the latest.
+	// A batch ends when no message follows within batchIdle, and at batchMessages, batchMaxAge or a pack's size at the latest.
 	batchMessages = 512
-	gatherWait    = time.Millisecond
-	gatherFor     = 10 * time.Millisecond
-	// idleAfter is how long nothing arrives before a source counts as well. A silent consumer is noticed sooner.
+	batchIdle     = time.Millisecond
+	batchMaxAge   = 10 * time.Millisecond
+	// idleAfter is how long nothing arrives before a source counts as idle and healthy. A consumer that has died
+	// is noticed sooner.
 	idleAfter = 3 * time.Second
 	// drainTimeout bounds the wait, at a clean stop, for what the server has sent already.
 	drainTimeout = time.Second
@@ -34,16 +35,16 @@ type delivery struct {
 
 func (d delivery) tooLarge() bool { return len(intake.TrimBOM(d.msg.Data)) > wire.MaxPayload }
 
-// gathered is a batch of deliveries that follow each other.
-type gathered struct {
+// deliveryBatch is a batch of deliveries that follow each other.
+type deliveryBatch struct {
 	deliveries []delivery
 	bytes      int
 	next       uint64 // the consumer's sequence that must come next
 }
 
-func (g *gathered) reset() { g.deliveries, g.bytes = nil, 0 }
+func (g *deliveryBatch) reset() { g.deliveries, g.bytes = nil, 0 }
 
-func (g *gathered) add(msg *nats.Msg) error {
+func (g *deliveryBatch) add(msg *nats.Msg) error {
 	meta, err := msg.Metadata()
 	if err != nil {
 		return err
@@ -56,13 +57,13 @@ func (g *gathered) add(msg *nats.Msg) error {
 	return nil
 }
 
-// gather waits idleAfter for a delivery, and takes those that follow at once. What it has taken stands even after an error.
-func (g *gathered) gather(ctx context.Context, from broker.Deliveries) error {
+// fill waits idleAfter for a delivery, and takes those that follow at once. What it has taken stands even after an error.
+func (g *deliveryBatch) fill(ctx context.Context, from broker.Deliveries) error {
 	idle, cancel := context.WithTimeout(ctx, idleAfter)
 	defer cancel()
 	msg, err := from.Next(idle)
 	for began := time.Now(); err == nil; msg, err = nextAtOnce(idle, from) {
-		if err := g.add(msg); err != nil || len(g.deliveries) == batchMessages || g.bytes >= record.PackTarget || time.Since(began) > gatherFor {
+		if err := g.add(msg); err != nil || len(g.deliveries) == batchMessages || g.bytes >= record.PackTarget || time.Since(began) > batchMaxAge {
 			return err
 		}
 	}
@@ -76,13 +77,13 @@ func nextAtOnce(ctx context.Context, from broker.Deliveries) (*nats.Msg, error) 
 	if from.Ready() {
 		return from.Next(ctx)
 	}
-	ctx, cancel := context.WithTimeout(ctx, gatherWait)
+	ctx, cancel := context.WithTimeout(ctx, batchIdle)
 	defer cancel()
 	return from.Next(ctx)
 }
 
 // drain ends the deliveries, and takes those that have arrived.
-func (g *gathered) drain(ctx context.Context, from broker.Deliveries) {
+func (g *deliveryBatch) drain(ctx context.Context, from broker.Deliveries) {
 	ctx, cancel := context.WithTimeout(ctx, drainTimeout)
 	defer cancel()
 	for _, msg := range from.Drain(ctx) {

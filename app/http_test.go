@@ -32,7 +32,7 @@ func TestAStalledClientIsLetGo(t *testing.T) {
 		"POST /healthz" + halfABody, "OPTIONS *" + halfABody, "GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n",
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			server, listener := newServer(&web{}, slog.New(slog.DiscardHandler)), make(pipes)
+			server, listener := newServer(&httpServer{}, slog.New(slog.DiscardHandler)), make(pipes)
 			go func() { _ = server.Serve(listener) }()
 			defer server.Close()
 			client, conn := net.Pipe()

@@ -15,20 +15,20 @@ import (
 
 // These keep what a shard reports small, as it is written with every renewal of the lease.
 const (
-	maxReported = 64
-	maxTrouble  = 240
+	maxReported   = 64
+	maxErrorBytes = 240
 )
 
-// troubles is why each of a shard's sources is not being read. The shard's lease carries it to every replica,
-// and so it goes when the shard changes hands.
-type troubles struct {
+// readErrors is why each of a shard's sources is not being read. It is published with the shard's lease, so every
+// replica sees it, and it is cleared when the shard changes hands.
+type readErrors struct {
 	lease *lease.Lease
 
 	mu     sync.Mutex
 	byName map[string]string
 }
 
-func (t *troubles) set(name string, err error) {
+func (t *readErrors) set(name string, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if _, known := t.byName[name]; err == nil && !known {
@@ -36,7 +36,7 @@ func (t *troubles) set(name string, err error) {
 	}
 	delete(t.byName, name)
 	if err != nil {
-		t.byName[name] = wire.Clip(err.Error(), maxTrouble)
+		t.byName[name] = wire.Clip(err.Error(), maxErrorBytes)
 	}
 	if len(t.byName) == 0 {
 		t.lease.Report("")

@@ -32,8 +32,8 @@ const (
 	maxScrapes   = 4
 )
 
-// web is the process's HTTP server: probes and metrics, and in front of ingest once that is mounted.
-type web struct {
+// httpServer is the process's HTTP server: probes and metrics, and in front of ingest once that is mounted.
+type httpServer struct {
 	url     string
 	server  *http.Server
 	served  chan struct{}
@@ -42,7 +42,7 @@ type web struct {
 	api     atomic.Pointer[http.Handler]
 }
 
-func listen(address string, secure *tls.Config, clients int, monitor *health.Monitor, metrics prometheus.Gatherer, log *slog.Logger) (*web, error) {
+func listen(address string, secure *tls.Config, clients int, monitor *health.Monitor, metrics prometheus.Gatherer, log *slog.Logger) (*httpServer, error) {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("%w: choose another address with --http", err)
@@ -56,7 +56,7 @@ func listen(address string, secure *tls.Config, clients int, monitor *health.Mon
 	if listener = netutil.LimitListener(listener, min(clients, sockets.Clients())); secure != nil {
 		scheme, listener = "https://", tls.NewListener(listener, secure)
 	}
-	w := &web{
+	w := &httpServer{
 		url: scheme + net.JoinHostPort(host, strconv.Itoa(bound.Port)), served: make(chan struct{}), health: monitor,
 		metrics: promhttp.HandlerFor(metrics, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes, ErrorHandling: promhttp.ContinueOnError}),
 	}
@@ -75,9 +75,9 @@ func newServer(h http.Handler, log *slog.Logger) *http.Server {
 	}
 }
 
-func (w *web) mount(api http.Handler) { w.api.Store(&api) }
+func (w *httpServer) mount(api http.Handler) { w.api.Store(&api) }
 
-func (w *web) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
+func (w *httpServer) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 	switch api := w.api.Load(); {
 	case r.URL.Path == "/healthz":
 		if problem := w.health.Alive(); problem != nil {
@@ -102,7 +102,7 @@ func (w *web) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (w *web) close() {
+func (w *httpServer) close() {
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	if w.server.Shutdown(ctx) != nil {
