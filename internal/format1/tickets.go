@@ -3,7 +3,7 @@ package format1
 import (
 	"time"
 
-	"github.com/vmihailenco/msgpack/v5/msgpcode"
+	"github.com/tinylib/msgp/msgp"
 
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
@@ -92,7 +92,7 @@ type Outgoing struct {
 type Notice struct{ Route, To, Text, Fault string }
 
 // IsOutgoing reports whether the body of an outbox entry is an [Outgoing], which alone starts with a text.
-func IsOutgoing(body []byte) bool { return len(body) > 0 && msgpcode.IsString(body[0]) }
+func IsOutgoing(body []byte) bool { return msgp.NextType(body) == msgp.StrType }
 
 // DecodeOutgoing reads a body for which [IsOutgoing] holds. The caller checks d.Err.
 func DecodeOutgoing(d *record.Decoder) (o Outgoing) {

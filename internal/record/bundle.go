@@ -45,12 +45,6 @@ func MemberOf(m *wire.Message, body Location) Member {
 	}
 }
 
-func (b *Bundle) fields(c Codec) {
-	c.Text(&b.Route)
-	c.Text(&b.To)
-	List(c, &b.Members, (*Member).fields)
-}
-
 func (m *Member) fields(c Codec) {
 	c.Text(&m.ID)
 	c.Time(&m.AcceptedAt)
@@ -72,14 +66,28 @@ func (l Location) valid() bool {
 
 // Encode appends the bundle's record.
 func (b *Bundle) Encode(e *Encoder) {
-	start := e.Begin(KindBundle)
-	b.fields(Writing(e))
+	start := BeginBundle(e, b.Route, b.To, len(b.Members))
+	for i := range b.Members {
+		b.Members[i].Encode(e)
+	}
 	e.End(start)
+}
+
+// Encode appends the member as it stands in a bundle's record.
+func (m *Member) Encode(e *Encoder) { m.fields(Writing(e)) }
+
+// BeginBundle starts the record of a bundle. The caller appends that many encoded members, and passes the result to [Encoder.End].
+func BeginBundle(e *Encoder, route, to string, members int) int {
+	start := e.Begin(KindBundle)
+	e.Text(route)
+	e.Text(to)
+	e.Count(members)
+	return start
 }
 
 // Decode reads the body of a record of [KindBundle]. It reuses the storage of b.Members.
 func (b *Bundle) Decode(d *Decoder) error {
-	*b = Bundle{Members: b.Members}
-	b.fields(Reading(d))
+	b.Route, b.To = d.Text(), d.Text()
+	List(Reading(d), &b.Members, (*Member).fields)
 	return d.Err()
 }

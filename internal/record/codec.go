@@ -139,18 +139,22 @@ func List[T any](c Codec, items *[]T, fields func(*T, Codec)) {
 // Optional reports whether the field with this tag, from 1 to 127, is there. If so the caller goes on to it.
 // present says so for writing, and is ignored in reading.
 func (c Codec) Optional(tag uint8, present bool) bool {
-	if c.e != nil {
-		if present {
-			c.e.Uint(uint64(tag))
-		}
-		return present
+	if c.d != nil {
+		return c.d.reachTag(tag)
 	}
-	// A tag is a small number, which msgpack writes as that one byte.
-	for rest := c.d.Rest(); len(rest) > 0 && rest[0] != endTag && rest[0] <= tag; rest = c.d.Rest() {
-		if c.d.Uint() == uint64(tag) {
+	if present {
+		c.e.buf = append(c.e.buf, tag) // msgpack writes a small number as that one byte
+	}
+	return present
+}
+
+// reachTag reads up to the value with that tag, and reports whether there is one.
+func (d *Decoder) reachTag(tag uint8) bool {
+	for d.read < len(d.data) && d.data[d.read] != endTag && d.data[d.read] <= tag {
+		if d.read++; d.data[d.read-1] == tag {
 			return true
 		}
-		c.d.skip()
+		d.skip()
 	}
 	return false
 }

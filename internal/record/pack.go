@@ -6,8 +6,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"iter"
-
-	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
 
 // FormatVersion is the version in which this program writes packs and config entries, and the newest that it reads.
@@ -118,7 +116,7 @@ type Record []byte
 
 // At returns the record that starts at offset, if a whole one does.
 func (rs Records) At(offset int) (Record, bool) {
-	if offset < 0 || len(rs)-offset < RecordOverhead || rs[offset] != msgpcode.Ext32 {
+	if offset < 0 || len(rs)-offset < RecordOverhead || rs[offset] != codeExt32 {
 		return nil, false
 	}
 	size := uint64(binary.BigEndian.Uint32(rs[offset+1:])) + RecordOverhead

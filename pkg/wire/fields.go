@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"unicode/utf8"
 	"unsafe"
 
+	"github.com/go-faster/jx"
 	"github.com/tidwall/gjson"
 )
 
@@ -71,30 +73,43 @@ func tooDeep(data []byte) bool {
 	return false
 }
 
-// eachField checks that data is one JSON object, and hands over its fields. Any error comes back as
+// eachField checks that data is one JSON object, and hands over its fields, in one pass. Any error comes back as
 // a *FieldError that names the field.
 func eachField(data []byte, set func(name string, v gjson.Result) error) error {
+	var d jx.Decoder
+	d.ResetBytes(data)
+	if !utf8.Valid(data) || tooDeep(data) || d.Next() != jx.Object {
+		return notAnObject(data)
+	}
+	var failed error
+	seen := make([]string, 0, 16) // short, as the first unknown name ends the list
+	err := d.ObjBytes(func(d *jx.Decoder, key []byte) error {
+		value, err := d.Raw()
+		if err != nil || failed != nil {
+			return err
+		}
+		name, wrong := bytesText(key), errTwice
+		if !slices.Contains(seen, name) {
+			seen = append(seen, name)
+			wrong = set(name, gjson.Parse(bytesText(value)))
+		}
+		if wrong != nil {
+			failed = &FieldError{Field: Clip(name, 64), Reason: wrong.Error()}
+		}
+		return nil
+	})
+	if err != nil || d.Skip() != io.EOF { //nolint:errorlint // a wrapped one is for text that follows, and is cut short
+		return notAnObject(data)
+	}
+	return failed
+}
+
+// notAnObject says why data is not one JSON object.
+func notAnObject(data []byte) error {
 	if err := CheckJSON(data); err != nil {
 		return &FieldError{Reason: err.Error()}
 	}
-	object := gjson.Parse(bytesText(data))
-	if !object.IsObject() {
-		return &FieldError{Reason: "must be a JSON object"}
-	}
-	var failed error
-	seen := make([]string, 0, 16) // short, as the first unknown name ends the loop
-	object.ForEach(func(key, v gjson.Result) bool {
-		err := errTwice
-		if !slices.Contains(seen, key.Str) {
-			seen = append(seen, key.Str)
-			err = set(key.Str, v)
-		}
-		if err != nil {
-			failed = &FieldError{Field: Clip(key.Str, 64), Reason: err.Error()}
-		}
-		return err == nil
-	})
-	return failed
+	return &FieldError{Reason: "must be a JSON object"}
 }
 
 var errTwice = errors.New("is given twice")

@@ -30,7 +30,7 @@ func (s *stage) takeEvent(now time.Time, rec record.Record) error {
 	for i, c := range ev.Copies {
 		to := destination{c.Route, ev.To}
 		if !s.replay.committed(to, s.read, i) {
-			m := message{member: ev.MemberOf(c, body), origin: s.read, copy: i, size: ev.MemberSize(c), input: len(rec) / len(ev.Copies)}
+			m := message{member: s.encode(ev.MemberOf(c, body)), origin: s.read, copy: i, size: ev.MemberSize(c), input: len(rec) / len(ev.Copies)}
 			s.add(now, to, m, len(rec)-ev.ListSize, ruleFor(s.route(c.Route)))
 		}
 	}

@@ -21,6 +21,8 @@ const (
 	maxHeldInput = 4 << 20
 	// memberOverhead is the most that a bundle of one takes beyond its message's record less the payload.
 	memberOverhead = 32
+	// membersChunk is about how many bytes of members are allocated at a time.
+	membersChunk = 16 << 10
 )
 
 // destination is a route and a `to`. Its strings are slices of a pack.
@@ -28,7 +30,7 @@ type destination struct{ route, to string }
 
 // message is what the queue holds of one record of the main log.
 type message struct {
-	member record.Member
+	member []byte // encoded
 	origin journal.Cursor
 	copy   int // its place among the copies of an event
 	// size bounds what it adds to a commit, however it is bundled, and input is its part of its record.
@@ -54,7 +56,7 @@ type stage struct {
 
 	decoder record.Decoder
 	state   record.Encoder
-	bundle  record.Bundle
+	members record.Encoder // the last members; see [stage.encode]
 	event   record.Event
 	open    []position
 }
@@ -142,8 +144,18 @@ func (s *stage) takeMessage(now time.Time, rec record.Record, last *routeRule) e
 	size := len(rec) - len(m.Payload) + memberOverhead
 	s.makeRoom(size)
 	body := record.Location{Seq: s.read.Seq, Offset: s.read.Offset, Size: len(rec)}
-	s.add(now, to, message{member: record.MemberOf(&m, body), origin: s.read, size: size, input: len(rec)}, len(rec), last.rule)
+	s.add(now, to, message{member: s.encode(record.MemberOf(&m, body)), origin: s.read, size: size, input: len(rec)}, len(rec), last.rule)
 	return nil
+}
+
+// encode returns a member's bytes. Many share one allocation, which is freed when the last of them has been written.
+func (s *stage) encode(m record.Member) []byte {
+	if s.members.Len() >= membersChunk {
+		s.members.Reset(make([]byte, 0, membersChunk+membersChunk/8))
+	}
+	start := s.members.Len()
+	m.Encode(&s.members)
+	return s.members.Encoded()[start:]
 }
 
 // makeRoom sees that all that is held, and size more, fits one commit, since it can all close at once.
@@ -209,15 +221,14 @@ func (s *stage) write(control record.Record) {
 func (s *stage) writeClosed(e *record.Encoder) {
 	var counts [len(reasons)]int
 	for b := range s.queue.Take() {
-		s.bundle = record.Bundle{Route: b.Key.route, To: b.Key.to, Members: s.bundle.Members[:0]}
+		start := record.BeginBundle(e, b.Key.route, b.Key.to, len(b.Values))
 		for i := range b.Values {
 			m := &b.Values[i]
-			s.bundle.Members = append(s.bundle.Members, m.member)
+			e.Raw(m.member)
 			s.heldOutput -= m.size
 			s.heldInput -= m.input
 		}
-		s.bundle.Encode(e)
-		clear(s.bundle.Members) // or they would keep their packs in memory
+		e.End(start)
 		counts[b.Reason]++
 	}
 	for _, why := range reasons {

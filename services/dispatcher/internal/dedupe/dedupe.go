@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice/sluice/internal/event"
 	"github.com/sluice/sluice/pkg/delayq"
+	"github.com/sluice/sluice/services/dispatcher/internal/slab"
 )
 
 // BytesPerID is the most memory that an id takes, unless its message had failed.
@@ -68,6 +69,13 @@ func (x *Index) Find(now delayq.Instant, route string, key event.Key) (Ending, b
 	return e, ok && now.Sub(e.At) <= x.limits.For
 }
 
+// Prefetch makes the calls for these keys that follow quicker.
+func (x *Index) Prefetch(route string, keys []event.Key) {
+	if w := x.windows[route]; w != nil {
+		slab.Prefetch(&w.index, keys)
+	}
+}
+
 // Held is Find, but also finds an id that is too old and that Forget has yet to come to.
 func (x *Index) Held(route string, key event.Key) (Ending, bool) {
 	for _, name := range [...]string{route, ""} {
@@ -89,6 +97,7 @@ func (x *Index) Remember(route string, keys []event.Key, ending Ending) {
 		x.windows[w.route] = w
 	}
 	x.newest = max(x.newest, ending.Home)
+	slab.Prefetch(&w.index, keys)
 	for _, key := range keys {
 		w.put(key, ending, func(e *entry) { x.account(w, w.ending(e, x.newest), -1) })
 	}

@@ -55,9 +55,14 @@ func (b *backlog) dropResent(bundle *record.Bundle) {
 func (b *backlog) admission(to string, members []record.Member, side journal.Side) (e *event.Admitted, skips []event.Event) {
 	e = &b.state.env.admitted
 	*e = event.Admitted{To: to, Messages: e.Messages[:0]}
+	keys := make([]event.Key, 0, admitChunk)
 	for i := range members {
+		keys = append(keys, event.KeyOf(b.state.name, to, members[i].ID))
+	}
+	slab.Prefetch(&b.index.keys, keys)
+	b.state.env.IDs.Prefetch(b.state.name, keys)
+	for i, key := range keys {
 		m := &members[i]
-		key := event.KeyOf(b.state.name, to, m.ID)
 		if id := b.index.find(key); id != 0 {
 			// One that lies in the same place is no repeat: the last owner stopped part way through this bundle.
 			if body := b.index.at(id).body(); body.Side != side || body.Location != m.Body {

@@ -93,6 +93,7 @@ func (s *state) apply(commit uint64, e event.Event, size int) {
 }
 
 func (s *state) each(keys []event.Key, do func(slab.ID)) {
+	slab.Prefetch(&s.index.keys, keys)
 	for _, key := range keys {
 		if id := s.index.find(key); id != 0 {
 			do(id)

@@ -3,6 +3,7 @@ package slab
 import (
 	"encoding/binary"
 	"math/rand/v2"
+	"runtime"
 )
 
 var digestSeed = rand.Uint64() | 1
@@ -16,91 +17,71 @@ func HashOfDigest(key []byte) uint32 {
 // lookup is about one cache miss, and an entry takes 11 to 16 bytes while the index grows. Hashes must be
 // seeded, as keys may come from anyone.
 //
-// It is open addressing with linear probing.
+// A large one is split into many tables, so that no single call has to resize all of it.
 type Index struct {
-	slots []slot
-	used  int
+	whole table
+	split *split // or nil
 }
 
-type slot struct {
-	hash  uint32 // odd in a slot that is in use
-	value uint32
+type split struct {
+	tables [256]table
+	used   int
 }
 
-const minSlots = 4
+// splitAt is the most entries of an index that is whole.
+const splitAt = 8192
 
-// start is where the search for a hash begins. It rises with the hash, so resizing reads and writes in order.
-func (x *Index) start(hash uint32) int { return int(uint64(hash) * uint64(len(x.slots)) >> 32) }
-
-func (x *Index) after(i int) int {
-	if i++; i == len(x.slots) {
-		return 0
+func (x *Index) table(hash uint32) *table {
+	if x.split == nil {
+		return &x.whole
 	}
-	return i
-}
-
-func (x *Index) distance(from, to int) int {
-	if to < from {
-		to += len(x.slots)
-	}
-	return to - from
+	return &x.split.tables[uint8(hash>>1)] // a table goes by the highest bits, and not by the lowest at all
 }
 
 // Find returns the value, of those added with this hash, that is says is the key's.
 func (x *Index) Find(hash uint32, is func(value uint32) bool) (uint32, bool) {
-	if x.used == 0 {
-		return 0, false
-	}
-	hash |= 1
-	for i := x.start(hash); x.slots[i].hash != 0; i = x.after(i) {
-		if s := x.slots[i]; s.hash == hash && is(s.value) {
-			return s.value, true
-		}
-	}
-	return 0, false
+	return x.table(hash).find(hash, is)
 }
 
 // Add takes a value that is not there.
 func (x *Index) Add(hash, value uint32) {
-	if x.used++; 4*x.used > 3*len(x.slots) {
-		x.resize()
+	if x.whole.used == splitAt {
+		slots := x.whole.slots
+		*x = Index{split: new(split)}
+		for _, s := range slots {
+			if s.hash != 0 {
+				x.Add(s.hash, s.value)
+			}
+		}
 	}
-	x.put(slot{hash | 1, value})
+	x.table(hash).add(hash, value)
+	if x.split != nil {
+		x.split.used++
+	}
 }
 
 // Remove takes out what Add was given.
 func (x *Index) Remove(hash, value uint32) {
-	gone := slot{hash | 1, value}
-	hole := x.start(gone.hash)
-	for x.slots[hole] != gone {
-		hole = x.after(hole)
-	}
-	// Those that follow move up, unless that would put one ahead of where its search begins.
-	for i := x.after(hole); x.slots[i].hash != 0; i = x.after(i) {
-		if x.distance(x.start(x.slots[i].hash), i) >= x.distance(hole, i) {
-			x.slots[hole], hole = x.slots[i], i
+	x.table(hash).remove(hash, value)
+	if x.split != nil {
+		if x.split.used--; x.split.used == 0 {
+			x.split = nil
 		}
-	}
-	x.slots[hole] = slot{}
-	if x.used--; 16*x.used < len(x.slots) && len(x.slots) > 16*minSlots {
-		x.resize()
 	}
 }
 
-func (x *Index) put(s slot) {
-	i := x.start(s.hash)
-	for x.slots[i].hash != 0 {
-		i = x.after(i)
+// Prefetch brings into the processor's cache where these digests will be looked for. A large index misses the cache at each
+// lookup, and in a loop as short as this one the misses overlap.
+func Prefetch[Digest ~[16]byte](x *Index, digests []Digest) {
+	if x.split == nil {
+		return
 	}
-	x.slots[i] = s
-}
-
-func (x *Index) resize() {
-	old := x.slots
-	x.slots = make([]slot, max(2*x.used, minSlots))
-	for _, s := range old {
-		if s.hash != 0 {
-			x.put(s)
+	var read uint32
+	for i := range digests {
+		hash := HashOfDigest(digests[i][:])
+		if t := x.table(hash); t.used > 0 {
+			read += t.slots[t.start(hash|1)].hash
 		}
 	}
+	runtime.KeepAlive(read)
 }

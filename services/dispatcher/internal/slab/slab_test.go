@@ -59,6 +59,31 @@ func TestSlabListAndIndexAgreeWithASlice(t *testing.T) {
 	}
 }
 
+func TestALargeIndexFindsEveryValueAsItGrowsAndEmpties(t *testing.T) {
+	const n = 4 * splitAt
+	var index Index
+	hash := func(value uint32) uint32 { return value * 0x9e3779b1 }
+	check := func(first uint32) {
+		for value := range uint32(n) {
+			if _, found := index.Find(hash(value), func(v uint32) bool { return v == value }); found != (value >= first) {
+				t.Fatalf("with the values from %d on, found is %v for %d", first, found, value)
+			}
+		}
+	}
+	for value := range uint32(n) {
+		index.Add(hash(value), value)
+	}
+	for value := range uint32(n) {
+		if value%splitAt == 0 {
+			check(value)
+		}
+		index.Remove(hash(value), value)
+	}
+	if check(n); index.split != nil {
+		t.Error("an empty index keeps its tables")
+	}
+}
+
 func TestDrawReachesEveryValueOfAShortList(t *testing.T) {
 	var nodes Slab[node]
 	var list List
