@@ -31,6 +31,10 @@ linters:
           deny:
             - { pkg: github.com/sluice/sluice/internal, desc: wire is at the bottom }
             - { pkg: github.com/sluice/sluice/services, desc: wire is at the bottom }
+        client:
+          files: ["**/pkg/client/*.go", "!$test"]
+          list-mode: strict
+          allow: [$gostd, github.com/oklog/ulid/v2, github.com/sluice/sluice/pkg/wire]
         internal:
           files: ["**/internal/**", "!**/services/**", "!**/cmd/**", "!**/e2e/**", "!$test"]
           deny:

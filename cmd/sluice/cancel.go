@@ -30,7 +30,7 @@ Cancelling by its id a message that was delivered is a failure.`,
 			if len(which.Messages) > 0 {
 				return c.cancelOne(cmd.Context(), args[0], which.Messages[0])
 			}
-			done, err := c.api.CancelSelected(cmd.Context(), args[0], which)
+			done, err := c.api.Messages.CancelSelected(cmd.Context(), args[0], which)
 			return c.showDone(done, err, "Cancelled "+counted(done.Affected, "message")+".")
 		},
 	}
@@ -39,7 +39,7 @@ Cancelling by its id a message that was delivered is a failure.`,
 }
 
 func (c *cli) cancelOne(ctx context.Context, route string, ref wire.Ref) error {
-	answer, err := c.api.Cancel(ctx, route, ref)
+	answer, err := c.api.Messages.Cancel(ctx, route, ref)
 	if err != nil {
 		return adviseRecipient(err)
 	}

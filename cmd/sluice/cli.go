@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/sluice/sluice/app"
-	"github.com/sluice/sluice/internal/client"
+	"github.com/sluice/sluice/pkg/client"
 )
 
 const defaultConfig = "sluice.yaml"
@@ -23,13 +23,14 @@ const defaultConfig = "sluice.yaml"
 // cli is what the commands share: the terminal, and the server that the flags name.
 type cli struct {
 	*terminal
-	stdin  *os.File
-	server client.Options
-	api    *client.Client // set by connect
+	stdin   *os.File
+	server  string
+	options client.Options
+	api     *client.Client // set by connect
 }
 
 func newCLI(stdin, stdout, stderr *os.File) *cli {
-	return &cli{terminal: newTerminal(stdout, stderr), stdin: stdin}
+	return &cli{terminal: newTerminal(stdout, stderr), stdin: stdin, options: client.Options{FailFast: true}}
 }
 
 func (c *cli) finish() error {
@@ -43,9 +44,9 @@ func (c *cli) finish() error {
 func (c *cli) talks(cmd *cobra.Command) *cobra.Command {
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&c.server.Server, "server", "http://"+app.Defaults().HTTP, "`URL` of the server")
-	flags.StringVar(&c.server.Token, "token", "", "the server's `token`, if it has one")
-	flags.DurationVar(&c.server.Patience, "timeout", 15*time.Second, "how long to keep trying one request")
+	flags.StringVar(&c.server, "server", "http://"+app.Defaults().HTTP, "`URL` of the server")
+	flags.StringVar(&c.options.Token, "token", "", "the server's `token`, if it has one")
+	flags.DurationVar(&c.options.Timeout, "timeout", 15*time.Second, "how long to keep trying one request")
 	fromEnvironment(flags, "server", "token", "timeout")
 	cmd.PreRunE = func(*cobra.Command, []string) error { return c.connect() }
 	return c.prints(cmd)
@@ -59,12 +60,12 @@ func (c *cli) prints(cmd *cobra.Command) *cobra.Command {
 }
 
 func (c *cli) connect() (err error) {
-	if c.server.Patience <= 0 {
+	if c.options.Timeout <= 0 {
 		return misuse("--timeout must be above 0, as in --timeout 30s")
 	}
 	var mu sync.Mutex
 	var told time.Time
-	c.server.Retrying = func(cause error) {
+	c.options.OnRetry = func(cause error) {
 		mu.Lock()
 		defer mu.Unlock()
 		if time.Since(told) > 10*time.Second {
@@ -72,7 +73,7 @@ func (c *cli) connect() (err error) {
 			c.notef("%v; trying again", cause)
 		}
 	}
-	if c.api, err = client.New(c.server); err != nil {
+	if c.api, err = client.New(c.server, c.options); err != nil {
 		return misuseError{err}
 	}
 	return nil

@@ -5,13 +5,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sluice/sluice/pkg/client"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
 // completeRoute offers the server's routes for a first argument.
 func (c *cli) completeRoute(cmd *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
 	if len(args) == 0 && c.connectBriefly(cmd) {
-		for route, err := range c.api.Routes(cmd.Context(), false) {
+		for route, err := range c.api.Routes.List(cmd.Context(), client.RouteFilter{}, 0) {
 			if err == nil {
 				names = offer(names, route.Name)
 			}
@@ -23,7 +24,7 @@ func (c *cli) completeRoute(cmd *cobra.Command, args []string, _ string) (names 
 // completePolicy offers the server's policies for a first argument.
 func (c *cli) completePolicy(cmd *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
 	if len(args) == 0 && c.connectBriefly(cmd) {
-		policies, _ := c.api.Policies(cmd.Context()) // with no server there is nothing to offer
+		policies, _ := c.api.Tickets.Policies(cmd.Context()) // with no server there is nothing to offer
 		for _, policy := range policies {
 			names = offer(names, policy.Name)
 		}
@@ -41,6 +42,6 @@ func offer(names []string, name string) []string {
 
 func (c *cli) connectBriefly(cmd *cobra.Command) bool {
 	err := readEnvironment(cmd.Flags())
-	c.server.Patience = time.Second
+	c.options.Timeout = time.Second
 	return err == nil && c.connect() == nil
 }

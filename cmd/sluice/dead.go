@@ -31,7 +31,9 @@ func (c *cli) deadListCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return printList(c, limit, listing[wire.MessageStatus]{
 				key: "dead", none: "No dead letters.", head: []string{"ID", "TO", "TAG", "ATTEMPTS", "DIED", "REASON"},
-				items: func(most int) iter.Seq2[wire.MessageStatus, error] { return c.api.Dead(cmd.Context(), args[0], most) },
+				items: func(most int) iter.Seq2[wire.MessageStatus, error] {
+					return c.api.Dead.List(cmd.Context(), args[0], most)
+				},
 				row: func(m wire.MessageStatus) []string {
 					return []string{m.ID, m.To, m.Tag, count(m.Attempts), relative(m.EndedAt), brief(whyDead(m))}
 				},
@@ -72,7 +74,7 @@ func (c *cli) deadReplayCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			done, err := c.api.Replay(cmd.Context(), args[0], which)
+			done, err := c.api.Dead.Replay(cmd.Context(), args[0], which)
 			return c.showSelected(which, done, err, "Replayed")
 		},
 	}
@@ -87,7 +89,7 @@ func (c *cli) replayRoutes(ctx context.Context, pattern, tenant string, f *selec
 	if err != nil {
 		return err
 	}
-	replayed, err := c.api.ReplayRoutes(ctx, wire.RoutesSelection{Routes: pattern, Tenant: tenant, Selection: which})
+	replayed, err := c.api.Dead.ReplayRoutes(ctx, wire.RoutesSelection{Routes: pattern, Tenant: tenant, Selection: which})
 	if err != nil {
 		return err
 	}
@@ -111,7 +113,7 @@ func (c *cli) deadDropCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			done, err := c.api.Drop(cmd.Context(), args[0], which)
+			done, err := c.api.Dead.Drop(cmd.Context(), args[0], which)
 			return c.showSelected(which, done, err, "Dropped")
 		},
 	}

@@ -10,11 +10,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/cmd/sluice/internal/records"
-	"github.com/sluice/sluice/internal/client"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/config/configcheck"
 	"github.com/sluice/sluice/internal/config/configfile"
 	"github.com/sluice/sluice/internal/display"
+	"github.com/sluice/sluice/pkg/client"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -67,7 +67,7 @@ func (c *cli) report(ctx context.Context, cmd *cobra.Command, err error) int {
 			f.Advice = append(f.Advice, advice)
 		}
 	}
-	if lost, ok := errors.AsType[*client.UnreachableError](err); ok && !lost.Sent {
+	if _, ok := errors.AsType[*client.UnreachableError](err); ok && !errors.Is(err, client.ErrUnconfirmed) {
 		f.Advice = append(f.Advice, "Start a server with `sluice serve`, or name a running one with --server or $SLUICE_SERVER.")
 	}
 	if fault, ok := errors.AsType[*records.Error](err); ok {

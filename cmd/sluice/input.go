@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/cmd/sluice/internal/records"
-	"github.com/sluice/sluice/internal/client"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/pkg/client"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -100,33 +100,28 @@ func (c *cli) fileClient(cmd *cobra.Command) *client.Client {
 	if cmd.Flags().Changed("timeout") {
 		return c.api
 	}
-	return c.api.WithPatience(fileTimeout)
+	return c.api.WithTimeout(fileTimeout)
 }
 
 // upload submits a spool's batches one at a time, which keeps their order. noun is what it holds.
-func (c *cli) upload(cmd *cobra.Command, name string, spool *records.Spool, noun string,
-	submit func(*client.Client, context.Context, []byte) ([]string, error)) error {
-	api := c.fileClient(cmd)
+func (c *cli) upload(ctx context.Context, name string, spool *records.Spool, noun string, submit func(context.Context, []byte) (wire.Accepted, error)) error {
 	advance, done := c.progress("Sending", spool.Count)
 	defer done()
 	accepted := 0
 	for batch, err := range spool.Batches() {
 		if err == nil {
-			_, err = submit(api, cmd.Context(), batch.Body)
+			_, err = submit(ctx, batch.Body)
 		}
-		if err == nil {
+		switch err = inFile(err, name, batch); {
+		case err == nil:
 			accepted += len(batch.Lines)
 			advance(len(batch.Lines))
-			continue
+		case accepted == 0 && !errors.Is(err, client.ErrUnconfirmed):
+			return unsent(ctx, err)
+		default:
+			return advise(err, "At least %s of %s were accepted. Run the same command again to finish: what was accepted does not take effect twice.",
+				count(accepted), counted(spool.Count, noun))
 		}
-		problem, refused := errors.AsType[*wire.Problem](err)
-		err = inFile(err, name, batch)
-		lost, unanswered := errors.AsType[*client.UnreachableError](err)
-		if accepted == 0 && (refused && problem.Status < 500 || unanswered && !lost.Sent) {
-			return unsent(cmd.Context(), err)
-		}
-		return advise(err, "At least %s of %s were accepted. Run the same command again to finish: what was accepted does not take effect twice.",
-			count(accepted), counted(spool.Count, noun))
 	}
 	return nil
 }

@@ -53,7 +53,9 @@ With --json those are one JSON object a line.`,
 			}
 			return printList(c, limit, listing[wire.HistoryEntry]{
 				key: "entries", none: "No entry matches.", head: logHead, row: logRow,
-				items: func(most int) iter.Seq2[wire.HistoryEntry, error] { return c.api.History(cmd.Context(), filter, most) },
+				items: func(most int) iter.Seq2[wire.HistoryEntry, error] {
+					return c.api.History.Search(cmd.Context(), filter, most)
+				},
 			})
 		},
 	}
@@ -81,9 +83,9 @@ func (c *cli) followLog(cmd *cobra.Command, filter wire.HistoryFilter, limit lis
 		most = 0
 	}
 	if !cmd.Flags().Changed("timeout") {
-		api = api.WithPatience(followPatience)
+		api = api.WithTimeout(followPatience)
 	}
-	return c.printFollowed(cmd.Context(), api.Follow(cmd.Context(), filter, most))
+	return c.printFollowed(cmd.Context(), api.History.Follow(cmd.Context(), filter, most))
 }
 
 // printFollowed prints each batch as it comes. An interrupt is how it is meant to end.

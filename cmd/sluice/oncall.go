@@ -68,7 +68,7 @@ func (c *cli) whoCommand() *cobra.Command {
 			case err != nil:
 				return err
 			case len(args) == 1:
-				now, err := c.api.OnCall(cmd.Context(), args[0], when)
+				now, err := c.api.OnCall.Who(cmd.Context(), args[0], when)
 				if err != nil {
 					return err
 				}
@@ -76,7 +76,7 @@ func (c *cli) whoCommand() *cobra.Command {
 			case at != "":
 				return misuse("--at goes with a schedule's name")
 			}
-			list, err := c.api.Schedules(cmd.Context())
+			list, err := c.api.OnCall.Schedules(cmd.Context())
 			if err != nil {
 				return err
 			}
@@ -115,7 +115,7 @@ func (c *cli) shiftsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			list, err := c.api.Shifts(cmd.Context(), args[0], from, until)
+			list, err := c.api.OnCall.Shifts(cmd.Context(), args[0], from, until)
 			if err != nil {
 				return err
 			}
@@ -139,7 +139,7 @@ func (c *cli) peopleCommand() *cobra.Command {
 		Example: "  sluice oncall people",
 		Args:    takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			list, err := c.api.People(cmd.Context())
+			list, err := c.api.OnCall.People(cmd.Context())
 			if err != nil {
 				return err
 			}
@@ -160,7 +160,7 @@ func (c *cli) peopleCommand() *cobra.Command {
 // completeSchedule offers the server's schedules for a first argument.
 func (c *cli) completeSchedule(cmd *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
 	if len(args) == 0 && c.connectBriefly(cmd) {
-		list, _ := c.api.Schedules(cmd.Context()) // with no server there is nothing to offer
+		list, _ := c.api.OnCall.Schedules(cmd.Context()) // with no server there is nothing to offer
 		for _, schedule := range list.Schedules {
 			names = offer(names, schedule.Name)
 		}

@@ -21,7 +21,7 @@ func (c *cli) addOverrideCommand() *cobra.Command {
 			} else if o.Until.IsZero() {
 				return misuse("say when the override ends, as in --until 8h")
 			}
-			if o, err = c.api.AddOverride(cmd.Context(), args[0], o); err != nil {
+			if o, err = c.api.OnCall.AddOverride(cmd.Context(), args[0], o); err != nil {
 				return err
 			}
 			return result(c.terminal, o, func() {
@@ -42,7 +42,7 @@ func (c *cli) listOverridesCommand() *cobra.Command {
 		Args:              takes(1, 1),
 		ValidArgsFunction: c.completeSchedule,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			list, err := c.api.Overrides(cmd.Context(), args[0])
+			list, err := c.api.OnCall.Overrides(cmd.Context(), args[0])
 			if err != nil {
 				return err
 			}
@@ -68,7 +68,7 @@ func (c *cli) deleteOverrideCommand() *cobra.Command {
 		Args:              takes(2, 2),
 		ValidArgsFunction: c.completeSchedule,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			o, err := c.api.DeleteOverride(cmd.Context(), args[0], args[1])
+			o, err := c.api.OnCall.DeleteOverride(cmd.Context(), args[0], args[1])
 			if err != nil {
 				return err
 			}

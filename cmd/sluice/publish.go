@@ -1,15 +1,13 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strings"
 
-	"github.com/oklog/ulid/v2"
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/cmd/sluice/internal/records"
+	"github.com/sluice/sluice/pkg/wire"
 )
 
 func (c *cli) publishCommand() *cobra.Command {
@@ -53,11 +51,11 @@ func (c *cli) publish(ctx context.Context, topic, tenant, payload string, f send
 	if err := m.Validate(); err != nil {
 		return misuseError{err}
 	}
-	m.ID = cmp.Or(m.ID, ulid.Make().String()) // with an id, a request can be repeated
-	accepted, err := c.api.Publish(ctx, records.AppendMessage(nil, &m))
+	accepted, err := c.api.SendBatch(ctx, []wire.Message{m})
 	if err != nil {
 		return unplaced(err)
 	}
+	m.ID = accepted.IDs[0]
 	err = result(c.terminal, accepted, func() {
 		c.linef("%s", m.ID)
 		if copies := accepted.Copies[0]; copies > 0 {

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"errors"
+
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/client"
+	"github.com/sluice/sluice/pkg/client"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -21,18 +23,14 @@ The request is made once. If its answer is lost, the command says so, and does n
 		ValidArgsFunction: c.completeRoute,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			route, ref := args[0], wire.Ref{To: to, ID: args[1]}
-			accepted, err := c.api.Resend(cmd.Context(), route, ref)
+			accepted, err := c.api.Messages.Resend(cmd.Context(), route, ref)
 			switch {
 			case err == nil:
 				return result(c.terminal, accepted, func() { c.linef("Accepted a copy of %s.", ref.ID) })
-			case client.Refused(err):
+			case !errors.Is(err, client.ErrUnconfirmed):
 				return adviseRecipient(err)
 			}
-			status := "sluice status " + shellWord(route) + " " + shellWord(ref.ID)
-			if to != "" {
-				status += " --to " + shellWord(to)
-			}
-			return advise(err, "The copy may have been accepted. Before you resend it again, look with: %s", status)
+			return advise(err, "The copy may have been accepted. Before you resend it again, look with: %s", statusCommandFor(route, ref))
 		},
 	}
 	cmd.Flags().StringVar(&to, "to", "", "the message's `recipient`")

@@ -25,7 +25,7 @@ For messages that have none left, see: sluice dead replay`,
 			if err != nil {
 				return err
 			}
-			done, err := c.api.Retry(cmd.Context(), args[0], which)
+			done, err := c.api.Messages.Retry(cmd.Context(), args[0], which)
 			if err := c.showDone(done, err, "Retrying "+counted(done.Affected, "message")+" now."); err != nil {
 				return err
 			}

@@ -5,12 +5,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/client"
+	"github.com/sluice/sluice/pkg/client"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
 func (c *cli) routeCommand() *cobra.Command {
-	type call func(*client.Client, context.Context, string) (wire.Done, error)
+	type call func(client.Routes, context.Context, string) (wire.Done, error)
 	order := func(verb, short string, send call, said func(route string, affected int) string) *cobra.Command {
 		return c.talks(&cobra.Command{
 			Use:               verb + " ROUTE",
@@ -19,17 +19,17 @@ func (c *cli) routeCommand() *cobra.Command {
 			Args:              takes(1, 1),
 			ValidArgsFunction: c.completeRoute,
 			RunE: func(cmd *cobra.Command, args []string) error {
-				done, err := send(c.api, cmd.Context(), args[0])
+				done, err := send(c.api.Routes, cmd.Context(), args[0])
 				return c.showDone(done, err, said(args[0], done.Affected))
 			},
 		})
 	}
 	cmd := group("route", "Pause, resume, make, change or test a route",
-		order("pause", "Stop a route from sending; it still accepts messages, which wait", (*client.Client).Pause,
+		order("pause", "Stop a route from sending; it still accepts messages, which wait", client.Routes.Pause,
 			func(route string, _ int) string { return "Paused " + route + "." }),
-		order("resume", "Let a paused route send again", (*client.Client).Resume,
+		order("resume", "Let a paused route send again", client.Routes.Resume,
 			func(route string, _ int) string { return "Resumed " + route + "." }),
-		order("enable", "Put a route's disabled connectors back in use", (*client.Client).Enable, sayEnabled))
+		order("enable", "Put a route's disabled connectors back in use", client.Routes.Enable, sayEnabled))
 	cmd.AddCommand(c.routeEditCommands()...)
 	cmd.Example = "  sluice route pause sms\n  sluice route resume sms\n  sluice route enable sms"
 	return cmd

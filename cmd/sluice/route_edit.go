@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/client"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/pkg/client"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -23,9 +23,9 @@ const testPatience = 45 * time.Second
 func (c *cli) routeEditCommands() []*cobra.Command {
 	return []*cobra.Command{
 		c.routeListCommand(),
-		c.routeStoreCommand("put", "Make or replace a route, from JSON in the config's shape", (*client.Client).PutRoute,
+		c.routeStoreCommand("put", "Make or replace a route, from JSON in the config's shape", client.Routes.Put,
 			`'{"tenant": "acme", "connectors": [{"name": "main", "http": {"url": "https://acme.example/hook"}}]}'`),
-		c.routeStoreCommand("patch", "Change some of a route's settings, by a JSON merge patch", (*client.Client).PatchRoute,
+		c.routeStoreCommand("patch", "Change some of a route's settings, by a JSON merge patch", client.Routes.Patch,
 			`'{"rate": "10/s", "connectors": {"main": {"http": {"url": "https://acme.example/v2"}}}}'`),
 		c.routeTestCommand(), c.routeSecretCommand(), c.routeDeleteCommand(),
 	}
@@ -43,7 +43,7 @@ func (c *cli) routeListCommand() *cobra.Command {
 			return printList(c, limit, listing[wire.RouteStatus]{
 				key: "routes", none: "No routes.", head: []string{"ROUTE", "TENANT", "WAITING", "DELIVERED", "DEAD"},
 				items: func(most int) iter.Seq2[wire.RouteStatus, error] {
-					return c.api.TenantRoutes(cmd.Context(), tenant, most)
+					return c.api.Routes.List(cmd.Context(), client.RouteFilter{Tenant: tenant}, most)
 				},
 				row: func(r wire.RouteStatus) []string {
 					return []string{r.Name, cmp.Or(r.Tenant, "-"), count(r.Waiting), count(r.Delivered), count(r.Dead)}
@@ -56,7 +56,7 @@ func (c *cli) routeListCommand() *cobra.Command {
 	return c.talks(cmd)
 }
 
-func (c *cli) routeStoreCommand(verb, short string, store func(*client.Client, context.Context, string, []byte) (wire.RouteStored, error), example string) *cobra.Command {
+func (c *cli) routeStoreCommand(verb, short string, store func(client.Routes, context.Context, string, []byte) (wire.RouteStored, error), example string) *cobra.Command {
 	return c.talks(&cobra.Command{
 		Use:               verb + " ROUTE JSON|FILE|-",
 		Short:             short,
@@ -68,7 +68,7 @@ func (c *cli) routeStoreCommand(verb, short string, store func(*client.Client, c
 			if err != nil {
 				return err
 			}
-			stored, err := store(c.api, cmd.Context(), args[0], settings)
+			stored, err := store(c.api.Routes, cmd.Context(), args[0], settings)
 			if err != nil {
 				return err
 			}
@@ -109,7 +109,7 @@ func (c *cli) routeTestCommand() *cobra.Command {
 					return err
 				}
 			}
-			tested, err := c.api.WithPatience(max(c.server.Patience, testPatience)).TestRoute(cmd.Context(), args[0], sample)
+			tested, err := c.api.WithTimeout(max(c.options.Timeout, testPatience)).Routes.Test(cmd.Context(), args[0], sample)
 			if err != nil {
 				return err
 			}
@@ -147,7 +147,7 @@ func (c *cli) routeSecretCommand() *cobra.Command {
 		Args:              takes(1, 1),
 		ValidArgsFunction: c.completeRoute,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			made, err := c.api.RotateSecret(cmd.Context(), args[0], req)
+			made, err := c.api.Routes.RotateSecret(cmd.Context(), args[0], req)
 			if err != nil {
 				return err
 			}
@@ -170,7 +170,7 @@ func (c *cli) routeDeleteCommand() *cobra.Command {
 		Args:              takes(1, 1),
 		ValidArgsFunction: c.completeRoute,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			done, err := c.api.DeleteRoute(cmd.Context(), args[0])
+			done, err := c.api.Routes.Delete(cmd.Context(), args[0])
 			return c.showDone(done, err, "Deleted "+args[0]+".")
 		},
 	})

@@ -1,13 +1,11 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/oklog/ulid/v2"
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/cmd/sluice/internal/records"
@@ -133,27 +131,27 @@ func (c *cli) sendOne(ctx context.Context, route, payload string, f sendFlags) e
 		return misuseError{err}
 	}
 	if f.dryRun {
-		_, err := c.out.Write(display.EscapeJSON(append(records.AppendMessage(nil, &m), '\n')))
+		_, err := c.out.Write(display.EscapeJSON(append(m.AppendJSON(nil), '\n')))
 		return err
 	}
-	m.ID = cmp.Or(m.ID, ulid.Make().String()) // with an id, a request can be repeated
-	if _, err := c.api.Send(ctx, records.AppendMessage(nil, &m)); err != nil {
-		return unplaced(err)
+	sent, err := c.api.Send(ctx, m)
+	if err != nil {
+		return err
 	}
-	ref := wire.Ref{To: m.To, ID: m.ID}
+	ref := sent.Ref
 	if f.wait {
 		return c.follow(ctx, route, ref)
 	}
 	if c.json {
-		return writeJSON(c.out, wire.Accepted{IDs: []string{m.ID}})
+		return writeJSON(c.out, wire.Accepted{IDs: []string{ref.ID}})
 	}
-	c.linef("%s", m.ID)
+	c.linef("%s", ref.ID)
 	c.notef("Accepted. Follow it with: %s", statusCommandFor(route, ref))
 	return nil
 }
 
 func statusCommandFor(route string, ref wire.Ref) string {
-	command := "sluice status " + route + " " + shellWord(ref.ID)
+	command := "sluice status " + shellWord(route) + " " + shellWord(ref.ID)
 	if ref.To != "" {
 		command += " --to " + shellWord(ref.To)
 	}

@@ -23,7 +23,7 @@ func (c *cli) lookUpRoute(ctx context.Context, mailing *records.Mailing, f sendF
 	}
 	if !f.dryRun {
 		// A token that may only submit cannot look; any other trouble shows when the file is sent.
-		detail, err := c.api.WithPatience(glance).Route(ctx, name)
+		detail, err := c.api.WithTimeout(glance).Routes.Get(ctx, name)
 		if err == nil || hasCode(err, wire.CodeUnknownRoute) {
 			mailing.Reads, mailing.Requires = detail.PayloadFields, detail.RequiredFields
 			return detail, err
@@ -50,7 +50,7 @@ func (c *cli) checkOnServer(cmd *cobra.Command, file string, spool *records.Spoo
 	defer done()
 	for batch, err := range spool.Batches() {
 		if err == nil {
-			err = inFile(api.Check(cmd.Context(), batch.Body), file, batch)
+			err = inFile(api.Messages.CheckLines(cmd.Context(), batch.Body), file, batch)
 		}
 		if err != nil {
 			return unsent(cmd.Context(), err)
@@ -63,7 +63,7 @@ func (c *cli) checkOnServer(cmd *cobra.Command, file string, spool *records.Spoo
 // inFile has a refusal of one of a batch's items name its line in the file.
 func inFile(err error, file string, batch *records.Batch) error {
 	if problem, refused := errors.AsType[*wire.Problem](err); refused && problem.Item > 0 && problem.Item <= len(batch.Lines) {
-		return &records.Error{File: file, Line: batch.Lines[problem.Item-1], Err: unplaced(problem)}
+		return &records.Error{File: file, Line: batch.Lines[problem.Item-1], Err: unplaced(err)}
 	}
 	return err
 }

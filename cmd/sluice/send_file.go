@@ -11,7 +11,6 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/cmd/sluice/internal/records"
-	"github.com/sluice/sluice/internal/client"
 	"github.com/sluice/sluice/internal/display"
 	"github.com/sluice/sluice/internal/render"
 	"github.com/sluice/sluice/pkg/wire"
@@ -75,7 +74,7 @@ func (c *cli) sendFile(cmd *cobra.Command, route string, f sendFlags) error {
 	}
 	for first, err := range refs(spool) {
 		if err == nil {
-			_, err = c.api.WithPatience(glance).MessageState(ctx, route, first)
+			_, err = c.api.WithTimeout(glance).Messages.Status(ctx, route, first)
 		}
 		sent.SentBefore = err == nil
 		break
@@ -86,7 +85,7 @@ func (c *cli) sendFile(cmd *cobra.Command, route string, f sendFlags) error {
 		}
 		c.noteEstimate(src.Name, detail, sent.estimate)
 	}
-	if err := c.upload(cmd, src.Name, spool, "message", (*client.Client).Send); err != nil {
+	if err := c.upload(ctx, src.Name, spool, "message", c.fileClient(cmd).Messages.SendLines); err != nil {
 		return err
 	}
 	if !c.json {

@@ -13,28 +13,16 @@ import (
 	"github.com/sluice/sluice/pkg/wire"
 )
 
-// await asks after a message, less and less often, until it has ended. see is shown each answer.
-func (c *cli) await(ctx context.Context, route string, ref wire.Ref, see func(wire.MessageStatus)) (wire.MessageStatus, error) {
-	for pause := 10 * time.Millisecond; ; pause = min(2*pause, time.Second) {
-		m, err := c.api.MessageState(ctx, route, ref)
-		if err != nil || m.State != wire.MessageWaiting {
-			return m, err
-		}
-		see(m)
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return m, context.Cause(ctx)
-		}
-	}
-}
-
 // follow tells of a message's attempts until it ends, and fails unless it was delivered.
 func (c *cli) follow(ctx context.Context, route string, ref wire.Ref) error {
 	started, toldWhy := time.Now(), false
 	var toldFailure time.Time
-	m, err := c.await(ctx, route, ref, func(m wire.MessageStatus) {
-		switch {
+	var m wire.MessageStatus
+	for latest, err := range c.api.Messages.Watch(ctx, route, ref) {
+		switch m = latest; {
+		case err != nil:
+			return advise(err, "The message is accepted, and goes on without this command. See: %s", statusCommandFor(route, ref))
+		case m.State != wire.MessageWaiting:
 		case m.LastFailure != nil && m.LastFailure.At.After(toldFailure):
 			toldFailure, toldWhy = m.LastFailure.At, true
 			c.notef("Failed: %s. Next attempt %s.", describeFailure(m.LastFailure), cmp.Or(relative(m.NextAttemptAt), "soon"))
@@ -42,9 +30,6 @@ func (c *cli) follow(ctx context.Context, route string, ref wire.Ref) error {
 			toldWhy = true
 			c.notef("Waiting: %s.", c.whyWaiting(ctx, m))
 		}
-	})
-	if err != nil {
-		return advise(err, "The message is accepted, and goes on without this command. See: %s", statusCommandFor(route, ref))
 	}
 	if err := result(c.terminal, m, func() { c.linef("%s %s after %s.", m.ID, m.State, counted(m.Attempts, "attempt")) }); err != nil {
 		return err
@@ -65,7 +50,7 @@ func (c *cli) whyWaiting(ctx context.Context, m wire.MessageStatus) string {
 	case m.NextAttemptAt.After(time.Now()):
 		return "it is due " + moment(m.NextAttemptAt)
 	}
-	route, err := c.api.WithPatience(glance).Route(ctx, m.Route)
+	route, err := c.api.WithTimeout(glance).Routes.Get(ctx, m.Route)
 	if err != nil {
 		return "it has not had its turn"
 	}
@@ -89,7 +74,7 @@ func (c *cli) awaitAll(ctx context.Context, route string, refs iter.Seq2[wire.Re
 			if err != nil {
 				return err
 			}
-			m, err := c.await(groupCtx, route, ref, func(wire.MessageStatus) {})
+			m, err := c.api.Wait(groupCtx, route, ref)
 			mu.Lock()
 			defer mu.Unlock()
 			ended[m.State]++

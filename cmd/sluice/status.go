@@ -13,6 +13,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/sluice/sluice/pkg/client"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -41,7 +42,7 @@ A message is known by its route, id and recipient: if it was sent with --to, giv
 			case len(args) > 0 && (trouble || cmd.Flags().Changed("limit")):
 				return misuse("--trouble and --limit go with the list of routes, so name none")
 			case len(args) == 2:
-				m, err := c.api.Message(cmd.Context(), args[0], wire.Ref{To: to, ID: args[1]})
+				m, err := c.api.Messages.Get(cmd.Context(), args[0], wire.Ref{To: to, ID: args[1]})
 				if err != nil {
 					return adviseRecipient(err)
 				}
@@ -49,7 +50,7 @@ A message is known by its route, id and recipient: if it was sent with --to, giv
 			case to != "":
 				return misuse("--to goes with a route and a message's id")
 			case len(args) == 1:
-				route, err := c.api.Route(cmd.Context(), args[0])
+				route, err := c.api.Routes.Get(cmd.Context(), args[0])
 				if err != nil {
 					return err
 				}
@@ -89,17 +90,17 @@ func (c *cli) overview(ctx context.Context, trouble bool, most int) error {
 	all := overview{Status: status, Routes: []wire.RouteStatus{}, Policies: []wire.PolicyStatus{}}
 	api := c.api
 	if slices.Contains(status.Owners[wire.Dispatcher], "") {
-		api = api.WithPatience(glance)
+		api = api.WithTimeout(glance)
 	}
 	var missing error
-	for route, err := range api.Routes(ctx, trouble) {
+	for route, err := range api.Routes.List(ctx, client.RouteFilter{Trouble: trouble}, 0) {
 		if err != nil {
 			missing = fmt.Errorf("the routes cannot be listed: %v", err) //nolint:errorlint // the code's advice is to run this command
 			break
 		}
 		all.Routes = append(all.Routes, route)
 	}
-	policies, err := api.Policies(ctx)
+	policies, err := api.Tickets.Policies(ctx)
 	all.Policies = append(all.Policies, policies...)
 	var note string
 	if all.Routes, note = shortlist(all.Routes, most); trouble && len(all.Routes) == 0 && missing == nil {

@@ -89,33 +89,29 @@ func (c *cli) actionCommand(action wire.Action, short, exampleFlags string) *cob
 
 // command submits a command and shows each ticket as it then stands.
 func (c *cli) command(ctx context.Context, command wire.Command) error {
-	body, err := json.Marshal(command)
-	if err != nil {
-		return err
-	}
-	keys, err := c.api.Command(ctx, body)
-	if err != nil {
+	if err := c.api.Tickets.Command(ctx, command); err != nil {
 		return unplaced(err)
 	}
 	for one := range command.Each {
-		if err := c.showCommanded(ctx, one, keys); err != nil {
+		if err := c.showCommanded(ctx, one); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (c *cli) showCommanded(ctx context.Context, command *wire.Command, keys []string) error {
-	t, err := c.api.WithPatience(glance).Ticket(ctx, command.Policy, command.Key)
+func (c *cli) showCommanded(ctx context.Context, command *wire.Command) error {
+	accepted := wire.Accepted{IDs: []string{command.Key}}
+	t, err := c.api.WithTimeout(glance).Tickets.Get(ctx, command.Policy, command.Key)
 	switch {
 	case hasCode(err, wire.CodeNotFound) && !command.At.IsZero():
-		return result(c.terminal, wire.Accepted{IDs: keys}, func() {
+		return result(c.terminal, accepted, func() {
 			c.linef("%s has no ticket %s yet. The %s is kept for 7 days, in case its open is still to come.", command.Policy, command.Key, command.Action)
 		})
 	case hasCode(err, wire.CodeNotFound):
 		return adviseTicket(err)
 	case err != nil: // the token may only submit, or no escalator is running
-		return result(c.terminal, wire.Accepted{IDs: keys}, func() { c.linef("Accepted: %s %s.", command.Action, command.Key) })
+		return result(c.terminal, accepted, func() { c.linef("Accepted: %s %s.", command.Action, command.Key) })
 	}
 	return result(c.terminal, t, func() {
 		switch {

@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/cmd/sluice/internal/records"
-	"github.com/sluice/sluice/internal/client"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -47,7 +46,7 @@ run does. Tickets that are overdue get their level with no notices, unless --not
 			var policies []string
 			if !dryRun {
 				// A token that may only submit cannot look; any other trouble shows when the file is sent.
-				known, _ := c.api.WithPatience(glance).Policies(ctx)
+				known, _ := c.api.WithTimeout(glance).Tickets.Policies(ctx)
 				for _, policy := range known {
 					policies = append(policies, policy.Name)
 				}
@@ -67,7 +66,7 @@ run does. Tickets that are overdue get their level with no notices, unless --not
 			if dryRun {
 				return c.printSpool(spool)
 			}
-			if err := c.upload(cmd, src.Name, spool, "command", (*client.Client).Command); err != nil {
+			if err := c.upload(ctx, src.Name, spool, "command", c.fileClient(cmd).Tickets.CommandLines); err != nil {
 				return err
 			}
 			return result(c.terminal, map[string]int{"accepted": spool.Count}, func() {

@@ -52,7 +52,7 @@ Given a file of commands, as for "sluice ticket import", it reports on that unde
 			}
 			var report wire.SLAReport
 			if len(args) == 0 {
-				report, err = c.api.SLAReport(cmd.Context(), request)
+				report, err = c.api.Tickets.Report(cmd.Context(), request)
 			} else {
 				report, err = c.reportOnFile(cmd.Context(), configFile, args[0], file, request)
 			}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/client"
+	"github.com/sluice/sluice/pkg/client"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -20,7 +20,7 @@ func (c *cli) ticketShowCommand() *cobra.Command {
 		Args:              takes(2, 2),
 		ValidArgsFunction: c.completePolicy,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			t, err := c.api.Ticket(cmd.Context(), args[0], args[1])
+			t, err := c.api.Tickets.Get(cmd.Context(), args[0], args[1])
 			if err != nil {
 				return adviseTicket(err)
 			}
@@ -76,7 +76,6 @@ func slaOf(t wire.Ticket) string {
 
 func (c *cli) ticketListCommand() *cobra.Command {
 	var filter client.TicketFilter
-	var state wire.TicketState
 	var limit listLimit
 	cmd := &cobra.Command{
 		Use:   "list [POLICY]",
@@ -93,10 +92,9 @@ func (c *cli) ticketListCommand() *cobra.Command {
 				}
 				filter.Policy = args[0]
 			}
-			filter.State = string(state)
 			return printList(c, limit, listing[wire.Ticket]{
 				key: "tickets", none: "No tickets.", head: []string{"POLICY", "KEY", "STATE", "LEVEL", "OPENED", "NEXT", "SLA", "SUMMARY"},
-				items: func(most int) iter.Seq2[wire.Ticket, error] { return c.api.Tickets(cmd.Context(), filter, most) },
+				items: func(most int) iter.Seq2[wire.Ticket, error] { return c.api.Tickets.List(cmd.Context(), filter, most) },
 				row: func(t wire.Ticket) []string {
 					next := strings.TrimSpace(t.NextLevel + " " + relative(t.NextDueAt))
 					if !t.Until.IsZero() {
@@ -108,7 +106,7 @@ func (c *cli) ticketListCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&filter.Policy, "policy", "", "only those of this `policy`")
-	choiceFlag(cmd, &state, "state", "only those in this state", wire.TicketStates[:]...)
+	choiceFlag(cmd, &filter.State, "state", "only those in this state", wire.TicketStates[:]...)
 	cmd.Flags().StringVar(&filter.Level, "level", "", "only those at this `level`")
 	limit.add(cmd)
 	return c.talks(cmd)

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/client"
+	"github.com/sluice/sluice/pkg/client"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -31,7 +31,7 @@ func (c *cli) tokenIssueCommand() *cobra.Command {
 			for _, name := range may {
 				req.May = append(req.May, wire.Permission(strings.TrimSpace(name)))
 			}
-			issued, err := c.api.IssueToken(cmd.Context(), args[0], req)
+			issued, err := c.api.Tokens.Issue(cmd.Context(), args[0], req)
 			if err != nil {
 				return err
 			}
@@ -58,7 +58,7 @@ func (c *cli) tokenRevokeCommand() *cobra.Command {
 		Example: "  sluice token revoke acme",
 		Args:    takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			revoked, err := c.api.RevokeTokens(cmd.Context(), args[0])
+			revoked, err := c.api.Tokens.Revoke(cmd.Context(), args[0])
 			if err != nil {
 				return err
 			}
@@ -74,7 +74,7 @@ func (c *cli) tokenShowCommand() *cobra.Command {
 		Example: "  SLUICE_TOKEN=... sluice token show",
 		Args:    takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			token, err := c.api.Token(cmd.Context())
+			token, err := c.api.Tokens.Current(cmd.Context())
 			if err != nil {
 				return err
 			}
@@ -112,7 +112,9 @@ func (c *cli) auditCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return printList(c, limit, listing[wire.AuditEntry]{
 				key: "entries", none: "The audit log has no such entries.", head: []string{"AT", "TOKEN", "CALL", "DETAIL"},
-				items: func(most int) iter.Seq2[wire.AuditEntry, error] { return c.api.Audit(cmd.Context(), filter, most) },
+				items: func(most int) iter.Seq2[wire.AuditEntry, error] {
+					return c.api.Tokens.Audit(cmd.Context(), filter, most)
+				},
 				row: func(e wire.AuditEntry) []string {
 					return []string{localTime(e.At), e.Token, e.Method + " " + e.Path, brief(strings.Join(strings.Fields(e.Detail), " "))}
 				},

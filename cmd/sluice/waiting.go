@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/client"
+	"github.com/sluice/sluice/pkg/client"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -28,7 +28,7 @@ func (c *cli) waitingCommand() *cobra.Command {
 				key: "messages", none: "No waiting message matches.", row: waitingRow,
 				head: []string{"ID", "TO", "TAG", "ACCEPTED", "ATTEMPTS", "NEXT ATTEMPT", "LAST FAILURE"},
 				items: func(most int) iter.Seq2[wire.MessageStatus, error] {
-					return c.api.Waiting(cmd.Context(), args[0], filter, most)
+					return c.api.Messages.Waiting(cmd.Context(), args[0], filter, most)
 				},
 			})
 		},

@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -44,6 +43,8 @@ type Message struct {
 	// Headers are kept and sent on if the route forwards them.
 	Headers Headers `json:"headers,omitempty"`
 
+	// The rest is Sluice's own. It is never sent, and a sender leaves it alone.
+
 	// AcceptedAt is set, like a missing ID, by whoever writes the message to the main log.
 	AcceptedAt time.Time `json:"-"`
 	// Fault makes the message a dead letter from the start, for this reason.
@@ -52,45 +53,6 @@ type Message struct {
 	Origin string `json:"-"`
 	// Resend has the message sent although its id is remembered.
 	Resend bool `json:"-"`
-}
-
-// messageJSON is a Message as JSON has it. It lacks Message's methods, so encoding/json reads its tags.
-type messageJSON struct {
-	plainMessage
-	Payload       json.RawMessage `json:"payload,omitempty"`
-	PayloadBase64 []byte          `json:"payload_base64,omitzero"`
-}
-
-type plainMessage Message
-
-// MarshalJSON implements [json.Marshaler].
-func (m Message) MarshalJSON() ([]byte, error) {
-	out := messageJSON{plainMessage: plainMessage(m)}
-	switch {
-	case !m.IsJSON():
-		out.PayloadBase64 = append([]byte{}, m.Payload...)
-	case m.Payload == nil:
-		out.Payload = json.RawMessage("null")
-	default:
-		out.Payload = m.Payload
-	}
-	var data bytes.Buffer
-	encoder := json.NewEncoder(&data)
-	encoder.SetEscapeHTML(false) // which is the caller's choice
-	err := encoder.Encode(out)
-	return data.Bytes(), err
-}
-
-// UnmarshalJSON implements [json.Unmarshaler]. Unlike [ParseMessage], it validates nothing.
-func (m *Message) UnmarshalJSON(data []byte) error {
-	in := messageJSON{plainMessage: plainMessage(*m), Payload: m.Payload}
-	err := json.Unmarshal(data, &in)
-	*m = Message(in.plainMessage)
-	m.Payload = in.Payload
-	if in.PayloadBase64 != nil {
-		m.Payload = in.PayloadBase64
-	}
-	return err
 }
 
 // IsJSON reports whether the payload is JSON.

@@ -67,6 +67,8 @@ type Command struct {
 	// By says who gave the command, for the ticket's history.
 	By string `json:"by,omitempty"`
 
+	// The rest is Sluice's own. It is never sent, and a sender leaves it alone.
+
 	// Link names one opening of a ticket, in place of Policy and Key. An ack link carries one.
 	Link TicketLink `json:"-"`
 	// Opening, if set, confines the command to that opening of the ticket. The long ack links of format 1 carry one.

@@ -3,7 +3,6 @@
 package demo
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -12,10 +11,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice/sluice/cmd/sluice/internal/records"
-	"github.com/sluice/sluice/internal/client"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/config/configfile"
+	"github.com/sluice/sluice/pkg/client"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -75,7 +73,7 @@ func Run(ctx context.Context, options Options) (checks []Check, err error) {
 		stop()
 		err = errors.Join(err, wait())
 	}()
-	if s.api, err = client.New(client.Options{Server: url, Patience: patience}); err != nil {
+	if s.api, err = client.New(url, client.Options{Timeout: patience}); err != nil {
 		return nil, err
 	}
 	defer s.api.Close()
@@ -131,12 +129,11 @@ policies:
 
 // send submits a message to route for each recipient, numbered from 0.
 func (s *show) send(ctx context.Context, route string, recipients []string) error {
-	var lines bytes.Buffer
+	messages := make([]wire.Message, len(recipients))
 	for i, to := range recipients {
-		m := wire.Message{Route: route, To: to, ID: fmt.Sprint(i), Payload: fmt.Appendf(nil, `{"n":%d}`, i)}
-		lines.Write(append(records.AppendMessage(nil, &m), '\n'))
+		messages[i] = wire.Message{Route: route, To: to, ID: fmt.Sprint(i), Payload: fmt.Appendf(nil, `{"n":%d}`, i)}
 	}
-	_, err := s.api.Send(ctx, lines.Bytes())
+	_, err := s.api.SendBatch(ctx, messages)
 	return err
 }
 

@@ -175,11 +175,7 @@ func (s *show) ticket(ctx context.Context) error {
 	}
 	s.sayf("The policy pages %s.\n", strings.Join(steps, ", "))
 	opened := time.Now()
-	open, err := json.Marshal(wire.Command{Action: wire.ActionOpen, Policy: policy, Key: key, Summary: "Checkout is down"})
-	if err == nil {
-		_, err = s.api.Command(ctx, open)
-	}
-	if err != nil {
+	if err := s.api.Tickets.Command(ctx, wire.Command{Action: wire.ActionOpen, Policy: policy, Key: key, Summary: "Checkout is down"}); err != nil {
 		return err
 	}
 	s.sayf("%5.2fs  %s opens: Checkout is down", 0.0, key)
@@ -213,7 +209,7 @@ func (s *show) ticket(ctx context.Context) error {
 	acked := time.Since(opened)
 	s.sayf("%5.2fs  the link in that notice is pressed, which acks the ticket", acked.Seconds())
 	_, woken := s.receivers.next(ctx, "pager", s.beats(top.beats)+s.Beat/2-acked)
-	t, err := s.api.Ticket(ctx, policy, key)
+	t, err := s.api.Tickets.Get(ctx, policy, key)
 	if err != nil {
 		return err
 	}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/sluice/sluice/cmd/sluice/internal/records"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -32,12 +31,12 @@ func (s *show) topics(ctx context.Context) error {
 		{"order.shipped", "bolt", 75, []string{"bolt-hooks"}},
 	} {
 		m := wire.Message{Topic: e.topic, Tenant: e.tenant, ID: fmt.Sprint(n), Payload: fmt.Appendf(nil, `{"n":%d,"amount":%d}`, n, e.amount)}
-		accepted, err := s.api.Publish(ctx, records.AppendMessage(nil, &m))
+		sent, err := s.api.Send(ctx, m)
 		if err != nil {
 			return err
 		}
 		var got []string
-		for range accepted.Copies[0] {
+		for range sent.Copies {
 			if a, ok := s.receivers.next(ctx, "hooks", patience); ok && gjson.GetBytes(a.body, "n").Int() == int64(n) {
 				got = append(got, a.connector)
 			}

@@ -205,3 +205,11 @@ func (b *commandBuilder) add(key, value gjson.Result) (err error) {
 }
 
 var booleans = map[string]string{"true": "true", "yes": "true", "1": "true", "false": "false", "no": "false", "0": "false"}
+
+// appendText appends a further member to an object, unless its value is empty.
+func appendText(dst []byte, key, value string) []byte {
+	if value == "" {
+		return dst
+	}
+	return AppendString(append(AppendString(append(dst, ','), key), ':'), value)
+}

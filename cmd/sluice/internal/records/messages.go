@@ -1,10 +1,8 @@
 package records
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/sha256"
-	"encoding/base64"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -150,7 +148,7 @@ func (m *Mailing) fill(spool *Spool, src *Source) (Repeats, error) {
 		} else if err := ids.add(r.line, msg.To, msg.ID); err != nil {
 			return Repeats{}, err
 		}
-		line = AppendMessage(line[:0], &msg)
+		line = msg.AppendJSON(line[:0])
 		spool.add(r.line, line)
 	}
 	if m.Message.ID == "" && m.Templates[ID] == nil {
@@ -265,45 +263,4 @@ func checkNotRounded(name, text string) error {
 			"format the column as text, fill it again from the original, and save it", name, text)
 	}
 	return nil
-}
-
-// AppendMessage appends a valid message as the API takes it. Unlike encoding/json, it leaves the payload's bytes alone.
-func AppendMessage(dst []byte, m *wire.Message) []byte {
-	if m.IsEvent() {
-		dst = appendText(AppendString(append(dst, `{"topic":`...), m.Topic), "tenant", m.Tenant)
-	} else {
-		dst = AppendString(append(dst, `{"route":`...), m.Route)
-	}
-	dst = appendText(appendText(appendText(dst, "to", m.To), "id", m.ID), "tag", m.Tag)
-	if m.Priority != 0 {
-		dst = strconv.AppendInt(append(dst, `,"priority":`...), int64(m.Priority), 10)
-	}
-	if m.Cost != 0 {
-		dst = strconv.AppendInt(append(dst, `,"cost":`...), m.Cost, 10)
-	}
-	dst = appendTime(appendTime(dst, "send_at", m.SendAt), "expires_at", m.ExpiresAt)
-	dst = appendText(dst, "content_type", m.ContentType)
-	if len(m.Headers) > 0 {
-		dst = m.Headers.AppendJSON(append(dst, `,"headers":`...))
-	}
-	// JSON with a content type leaves byte for byte, so space around it and line breaks in it must survive a line of JSON.
-	if m.IsJSON() && (m.ContentType == "" || !bytes.ContainsAny(m.Payload, "\r\n") && len(bytes.TrimSpace(m.Payload)) == len(m.Payload)) {
-		return append(append(append(dst, `,"payload":`...), m.Payload...), '}')
-	}
-	return append(base64.StdEncoding.AppendEncode(append(dst, `,"payload_base64":"`...), m.Payload), `"}`...)
-}
-
-// appendText appends a further member to an object, unless its value is empty.
-func appendText(dst []byte, key, value string) []byte {
-	if value == "" {
-		return dst
-	}
-	return AppendString(append(AppendString(append(dst, ','), key), ':'), value)
-}
-
-func appendTime(dst []byte, key string, t time.Time) []byte {
-	if t.IsZero() {
-		return dst
-	}
-	return appendText(dst, key, t.UTC().Format(time.RFC3339Nano))
 }

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -8,11 +9,11 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os/exec"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/sluice/sluice/pkg/wire"
 )
@@ -25,7 +26,7 @@ func serve(t *testing.T, handlers ...http.HandlerFunc) (*Client, *atomic.Int64) 
 		handlers[min(int(requests.Add(1)), len(handlers))-1](w, r)
 	}))
 	t.Cleanup(server.Close)
-	c, err := New(Options{Server: strings.TrimPrefix(server.URL, "http://") + "/", Token: "secret\n", Patience: time.Minute})
+	c, err := New(strings.TrimPrefix(server.URL, "http://")+"/", Options{Token: "secret\n"})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -40,7 +41,7 @@ func refuse(status int, code wire.ProblemCode) http.HandlerFunc {
 	}
 }
 
-func TestSendRepeatsTheSameBodyUntilItIsAccepted(t *testing.T) {
+func TestACallRepeatsTheSameBodyUntilItIsAccepted(t *testing.T) {
 	c, requests := serve(t,
 		func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
 		refuse(http.StatusServiceUnavailable, wire.CodeUnconfirmed),
@@ -49,9 +50,9 @@ func TestSendRepeatsTheSameBodyUntilItIsAccepted(t *testing.T) {
 			w.WriteHeader(http.StatusAccepted)
 			fmt.Fprintf(w, `{"ids":[%q,%q]}`, body, r.Header.Get("Authorization"))
 		})
-	ids, err := c.Send(t.Context(), []byte("lines"))
-	if err != nil || !slices.Equal(ids, []string{"lines", "Bearer secret"}) || requests.Load() != 3 {
-		t.Errorf("got %q, %v after %d requests", ids, err, requests.Load())
+	accepted, err := c.Messages.SendLines(t.Context(), []byte("lines"))
+	if err != nil || !slices.Equal(accepted.IDs, []string{"lines", "Bearer secret"}) || requests.Load() != 3 {
+		t.Errorf("got %q, %v after %d requests", accepted.IDs, err, requests.Load())
 	}
 }
 
@@ -60,44 +61,45 @@ func TestFinalAnswersAreNotRepeated(t *testing.T) {
 		"no":                  refuse(http.StatusBadRequest, wire.CodeInvalid),
 		"gave 302 Found":      func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "/login", http.StatusFound) },
 		"that is not Sluice":  func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<html>") },
-		"answer with no ids":  func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "{}") },
+		"answer that is not":  func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "{}") },
 		"gave 404 Not Found;": http.NotFound,
 	} {
 		c, requests := serve(t, handler)
-		if _, err := c.Send(t.Context(), nil); err == nil || !strings.Contains(err.Error(), want) || requests.Load() != 1 {
+		if _, err := c.Messages.SendLines(t.Context(), nil); err == nil || !strings.Contains(err.Error(), want) || requests.Load() != 1 {
 			t.Errorf("got %v after %d requests, want %q after one", err, requests.Load(), want)
 		}
 	}
 }
 
-func TestPatienceEndsWithTheServersReason(t *testing.T) {
-	c, _ := serve(t, refuse(http.StatusServiceUnavailable, wire.CodeStoreFull))
-	_, err := c.WithPatience(time.Second).Send(t.Context(), nil)
-	if problem, ok := errors.AsType[*wire.Problem](err); !ok || problem.Code != wire.CodeStoreFull {
-		t.Errorf("got %v", err)
-	}
-}
-
-func TestCancellingEndsTheAttempts(t *testing.T) {
-	c, _ := serve(t, refuse(http.StatusServiceUnavailable, wire.CodeBusy))
-	ctx, cancel := context.WithCancel(t.Context())
-	c.options.Retrying = func(error) { cancel() }
-	if _, err := c.Send(ctx, nil); !errors.Is(err, context.Canceled) {
-		t.Errorf("got %v", err)
-	}
-}
-
-func TestAServerThatWasNeverThereFailsAtOnce(t *testing.T) {
+func TestAServerThatWasNeverThere(t *testing.T) {
 	gone := httptest.NewServer(nil)
 	gone.Close()
-	c, err := New(Options{Server: strings.Replace(gone.URL, "//", "//user:hunter2@", 1), Patience: time.Minute,
-		Retrying: func(err error) { t.Errorf("tried again after %v", err) }})
-	if err != nil {
-		t.Fatal(err)
+	for _, failFast := range []bool{true, false} {
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		c, err := New(strings.Replace(gone.URL, "//", "//user:hunter2@", 1), Options{FailFast: failFast, OnRetry: func(error) { cancel() }})
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, err = c.Send(ctx, message("m"))
+		if _, ok := errors.AsType[*UnreachableError](err); !ok || errors.Is(err, ErrUnconfirmed) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("got %v", err)
+		}
+		if retried := errors.Is(err, context.Canceled); retried == failFast {
+			t.Errorf("with FailFast %t: %v", failFast, err)
+		}
 	}
-	_, err = c.Status(t.Context())
-	if lost, ok := errors.AsType[*UnreachableError](err); !ok || lost.Sent || strings.Contains(err.Error(), "hunter2") {
-		t.Errorf("got %v", err)
+}
+
+func TestItLinksNoNATS(t *testing.T) {
+	deps, err := exec.CommandContext(t.Context(), "go", "list", "-deps", ".").CombinedOutput()
+	if err != nil || !bytes.Contains(deps, []byte("sluice/pkg/wire")) {
+		t.Fatalf("%v: %s", err, deps)
+	}
+	for dep := range strings.Lines(string(deps)) {
+		if strings.Contains(dep, "nats-io") || strings.Contains(dep, "sluice/internal") {
+			t.Errorf("it links %s", dep)
+		}
 	}
 }
 
@@ -111,7 +113,7 @@ func TestListsFollowTheCursorPastAShortPage(t *testing.T) {
 	})
 	for limit, want := range []string{"ab", "a", "ab"} {
 		got := ""
-		for ticket, err := range c.Tickets(t.Context(), TicketFilter{}, limit) {
+		for ticket, err := range c.Tickets.List(t.Context(), TicketFilter{}, limit) {
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -2,6 +2,7 @@ package client
 
 import (
 	"encoding/json"
+	"errors"
 	"net/http"
 	"slices"
 	"testing"
@@ -20,8 +21,8 @@ func TestAResendIsNeverRepeated(t *testing.T) {
 		"a full route":        {refuse(http.StatusServiceUnavailable, wire.CodeRouteFull), true},
 	} {
 		c, requests := serve(t, test.answer)
-		if _, err := c.Resend(t.Context(), "sms", wire.Ref{ID: "m"}); err == nil || Refused(err) != test.refused || requests.Load() != 1 {
-			t.Errorf("%s: got %v after %d requests, and Refused is %t", name, err, requests.Load(), Refused(err))
+		if _, err := c.Messages.Resend(t.Context(), "sms", wire.Ref{ID: "m"}); err == nil || errors.Is(err, ErrUnconfirmed) == test.refused || requests.Load() != 1 {
+			t.Errorf("%s: got %v after %d requests, and refused should be %t", name, err, requests.Load(), test.refused)
 		}
 	}
 }
@@ -46,7 +47,7 @@ func TestFollowGivesEachEntryOnceOldestFirst(t *testing.T) {
 		page("L1", "N2", wire.History{}, "d", "c"),
 		page("L2", "", wire.History{Latest: "L3"}, "f"))
 	var got []string
-	for batch, err := range c.Follow(t.Context(), wire.HistoryFilter{Route: "sms"}, 2) {
+	for batch, err := range c.History.Follow(t.Context(), wire.HistoryFilter{Route: "sms"}, 2) {
 		if err != nil {
 			t.Fatal(err)
 		}
