@@ -23,7 +23,7 @@ const (
 )
 
 // Changes is the difference between two configs. It holds no secret. Made in
-// its order, the changes never leave an entry that names a missing one.
+// its order, the changes never leave an entry that names a missing one of another kind.
 type Changes []Change
 
 // Change is the difference in one entry.

@@ -18,6 +18,7 @@ import (
 
 	"github.com/sluice/sluice/internal/broker/brokertest"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/config/configcheck"
 	"github.com/sluice/sluice/internal/config/configdiff"
 	"github.com/sluice/sluice/internal/config/configfile"
 	ct "github.com/sluice/sluice/internal/config/configtest"
@@ -413,4 +414,34 @@ func TestOverridesAreBoundedAndReachEveryReplica(t *testing.T) {
 	if got := synced(t, reader).OnCall("primary").At(added.From); got.Person != "ann" {
 		t.Errorf("with bo gone, got %+v", got)
 	}
+}
+
+func TestNoApplyThatIsCutShortLeavesANoticeWithoutItsRoute(t *testing.T) {
+	// Each list is a chain of routes, of which each tells the next of its endings. Names do not sort as the chain runs.
+	chain := func(names ...string) *config.Config {
+		yaml := "routes:\n"
+		for i, name := range names {
+			onEnd := ""
+			if i+1 < len(names) {
+				onEnd = "on_end: " + names[i+1] + ","
+			}
+			yaml += fmt.Sprintf("  %s: { %s connectors: [{ name: out, stdout }] }\n", name, onEnd)
+		}
+		return ct.Parsed(yaml)
+	}
+	kv := bucket(t)
+	watcher := open(t, kv)
+	writer := open(t, spy{kv, func(key string) error {
+		s := synced(t, watcher)
+		for name, route := range s.Routes() {
+			if err := configcheck.References(s, name, route); err != nil {
+				t.Errorf("before %s is written, the route %s has: %v", key, name, err)
+			}
+		}
+		return nil
+	}})
+	for _, cfg := range []*config.Config{chain("a", "c", "b"), chain("b", "c", "a"), chain("z")} {
+		ct.Must(writer.Apply(t.Context(), cfg, nil))
+	}
+	wantState(t, synced(t, watcher), "[z] []")
 }
