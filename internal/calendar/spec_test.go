@@ -91,3 +91,33 @@ func FuzzHours(f *testing.F) {
 		}
 	})
 }
+
+// FuzzSpecialDays checks that any holiday or exception that is accepted decides the days that it names.
+func FuzzSpecialDays(f *testing.F) {
+	for _, dates := range []string{"2027-12-25", "2027/8/2 .. 2027.08.13", "2027-03-28..2028-03-27", "1700-1-1", "2027-02-30"} {
+		f.Add(dates, "DE-BY")
+	}
+	f.Fuzz(func(t *testing.T, dates, region string) {
+		hours := map[string][]string{"mon-sun": {"09:00-17:00"}}
+		if _, err := New(Spec{Hours: hours, PublicHolidays: []string{region}}); err != nil {
+			region = "FR"
+		}
+		for perDay, spec := range map[time.Duration]Spec{
+			0:         {Hours: hours, PublicHolidays: []string{region}, Holidays: []string{dates}},
+			time.Hour: {Hours: hours, PublicHolidays: []string{region}, Holidays: []string{dates}, Exceptions: map[string][]string{dates: {"10:00-11:00"}}},
+		} {
+			c, err := New(spec)
+			if err != nil {
+				if e, ok := errors.AsType[*SpecError](err); !ok || e.Field != "holidays[0]" {
+					t.Fatalf("error %v names no holiday", err)
+				}
+				return
+			}
+			first, last, _ := parseDates(dates)
+			from, until := time.Unix(first*daySeconds, 0), time.Unix((last+1)*daySeconds, 0)
+			if open := c.Between(from, until); from.Year() > 1679 && until.Year() < 2261 && open != time.Duration(last-first+1)*perDay {
+				t.Errorf("open for %v in %q, want %v a day", open, dates, perDay)
+			}
+		}
+	})
+}

@@ -79,3 +79,15 @@ func TestAFractionalRateIsNeverExceeded(t *testing.T) {
 		}
 	}
 }
+
+func FuzzReserve(f *testing.F) {
+	parse := func(s string) (r config.Reserve, err error) {
+		err = r.UnmarshalText([]byte(s))
+		return r, err
+	}
+	withinQuota := func(r config.Reserve) bool {
+		part := r.Of(config.Rate{N: 1000}) - r.N
+		return r.N >= 0 && part >= 0 && part <= 1000
+	}
+	fuzzUnit(f, parse, withinQuota, "200", "10%", " .5 % ", "99.99%")
+}

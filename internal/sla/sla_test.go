@@ -89,3 +89,26 @@ func TestLabelsGroupAsTheDataDoes(t *testing.T) {
 		t.Errorf("got %d bytes: %s", len(wide), wide)
 	}
 }
+
+// FuzzLabels holds that an outcome stays in its group once its ticket's data has been cut to labels.
+func FuzzLabels(f *testing.F) {
+	f.Add(`{"tier": "gold", "a": {"b": {"c": 1.50}}, "list": [1]}`, "a.b.c")
+	f.Add(`{"@this": true, "a*": {"#": "\u00e9"}}`, "a*.#")
+	f.Fuzz(func(t *testing.T, data, field string) {
+		groupOf, err := grouping("data." + field)
+		var object map[string]any
+		if err != nil || json.Unmarshal([]byte(data), &object) != nil || object == nil {
+			return
+		}
+		distinct, _ := json.Marshal(object) // JSON does not say which of two equal keys counts
+		data = string(distinct)
+		labels := Labels(data)
+		if labels != "" && !json.Valid([]byte(labels)) || len(labels) > maxLabels {
+			t.Fatalf("the labels are %s", labels)
+		}
+		// Only what does not fit may be lost.
+		if before, after := groupOf(Outcome{Data: data}), groupOf(Outcome{Data: labels}); before != after && len(data) < maxLabels-maxDepth {
+			t.Errorf("by %s, the group %q became %q: the labels are %s", field, before, after, labels)
+		}
+	})
+}

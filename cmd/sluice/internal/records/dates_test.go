@@ -46,3 +46,22 @@ func TestDates(t *testing.T) {
 		}
 	}
 }
+
+// FuzzDates holds that a time which names its zone does not depend on the one that is given, and that one which
+// names none moves with it.
+func FuzzDates(f *testing.F) {
+	for _, text := range []string{"2027-03-01T09:00:00Z", "Mon, 1st March 2027 at 9:00:01.5 pm", "13.3.27 09:00 +01", "1803891600", "20270301"} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		inUTC, zoned, err := Dates{Order: DayFirst, Zone: time.UTC}.Parse(text)
+		east, eastZoned, eastErr := Dates{Order: DayFirst, Zone: time.FixedZone("", 3600)}.Parse(text)
+		want := time.Hour
+		if zoned {
+			want = 0
+		}
+		if (err == nil) != (eastErr == nil) || err == nil && (zoned != eastZoned || inUTC.Sub(east) != want) {
+			t.Errorf("%q is %v, %v in UTC, and %v, %v an hour east", text, inUTC, err, east, eastErr)
+		}
+	})
+}

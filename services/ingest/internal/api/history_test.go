@@ -46,3 +46,17 @@ func TestMergedPagesOfHistoryAreWholeAndInOrder(t *testing.T) {
 		}
 	}
 }
+
+// FuzzHistoryCursor holds that a cursor which is accepted has a position for each shard, and can be written and read again.
+func FuzzHistoryCursor(f *testing.F) {
+	f.Add(historyCursor{0, 1 << 40, 7}.String())
+	f.Add("gICA")
+	f.Fuzz(func(t *testing.T, text string) {
+		const shards = 3
+		if cursor, ok := parseHistoryCursor(text, shards, 1); ok {
+			if again, ok := parseHistoryCursor(cursor.String(), shards, 1); !ok || len(cursor) != shards || !slices.Equal(again, cursor) {
+				t.Errorf("%q is %d, and then %d", text, []uint64(cursor), []uint64(again))
+			}
+		}
+	})
+}

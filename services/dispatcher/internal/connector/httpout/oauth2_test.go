@@ -1,6 +1,7 @@
 package httpout
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"strings"
@@ -120,4 +121,38 @@ func TestNoTokenIsAFaultAndSparesTheEndpoint(t *testing.T) {
 	}
 	a.clock.Advance(credentials.TokenPause)
 	ct.Expect(t, c, ct.Hello(), connector.Delivered)
+}
+
+func TestASendThatIsCancelledDuringAFetchFailsNoOther(t *testing.T) {
+	var fetches atomic.Int32
+	began := make(chan struct{})
+	login := ct.Receive(t, func(w http.ResponseWriter, r *http.Request) {
+		if fetches.Add(1) == 1 {
+			close(began)
+			<-r.Context().Done()
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprint(w, `{"access_token":"token"}`)
+	})
+	c := ct.Open(t, New, config.Route{}, config.Connector{HTTP: &config.HTTP{
+		URL:    config.Plain(ct.Receive(t, func(http.ResponseWriter, *http.Request) {}).URL),
+		OAuth2: &config.OAuth2{TokenURL: login.URL, ClientID: config.Plain("app"), ClientSecret: config.Plain("client-secret")},
+	}}, connector.Options{})
+	first, cancel := context.WithCancel(t.Context())
+	var wg sync.WaitGroup
+	send := func(ctx context.Context, want connector.Kind) {
+		wg.Go(func() {
+			if out := c.Send(ctx, ct.Hello(), &ct.Gate{}); out.Kind != want {
+				t.Errorf("got %+v, want %v", out, want)
+			}
+		})
+	}
+	send(first, connector.NotSent)
+	<-began
+	for range 10 {
+		send(t.Context(), connector.Delivered)
+	}
+	cancel()
+	wg.Wait()
 }
