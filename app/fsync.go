@@ -10,13 +10,15 @@ import (
 func (a *App) checkFsync() error {
 	o := &a.options
 	if a.server != nil {
-		if a.fsync = broker.FsyncConfirmed; o.Throwaway {
+		a.fsync = broker.FsyncConfirmed
+		if o.Throwaway {
 			a.fsync = broker.FsyncOff
 		}
 		return nil
 	}
 	finding, why, err := a.env.Broker.CheckFsync(a.ctx, o.probe())
-	switch a.fsync = finding; {
+	a.fsync = finding
+	switch {
 	case err != nil || finding == broker.FsyncConfirmed:
 		return err
 	case o.AcceptNoFsync:

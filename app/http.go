@@ -53,7 +53,8 @@ func listen(address string, secure *tls.Config, clients int, monitor *health.Mon
 		host = "localhost"
 	}
 	scheme := "http://"
-	if listener = netutil.LimitListener(listener, min(clients, sockets.Clients())); secure != nil {
+	listener = netutil.LimitListener(listener, min(clients, sockets.Clients()))
+	if secure != nil {
 		scheme, listener = "https://", tls.NewListener(listener, secure)
 	}
 	w := &httpServer{

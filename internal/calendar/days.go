@@ -99,7 +99,8 @@ func publicHolidays(code string) ([]*cal.Holiday, error) {
 	country, _, _ := strings.Cut(code, "-")
 	var countries, within []string
 	for _, known := range slices.Sorted(maps.Keys(regions)) {
-		if countries = append(countries, known[:2]); known[:2] == country {
+		countries = append(countries, known[:2])
+		if known[:2] == country {
 			within = append(within, known)
 		}
 	}

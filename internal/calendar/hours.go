@@ -90,7 +90,8 @@ func (r timeOfDay) seconds() (int64, bool) {
 		if hour < 1 || hour > 12 {
 			return 0, false
 		}
-		if hour %= 12; r.half == "p" {
+		hour %= 12
+		if r.half == "p" {
 			hour += 12
 		}
 	}

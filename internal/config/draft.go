@@ -96,7 +96,8 @@ func set[V comparable](m map[string]V, owned bool, name string, v V) map[string]
 		maps.Copy(m, shared)
 	}
 	var zero V
-	if m[name] = v; v == zero {
+	m[name] = v
+	if v == zero {
 		delete(m, name)
 	}
 	return m

@@ -58,7 +58,8 @@ func (r Reserve) MarshalText() ([]byte, error) { return []byte(r.String()), nil 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (r *Reserve) UnmarshalText(text []byte) (err error) {
 	number, percent := strings.CutSuffix(strings.TrimSpace(string(text)), "%")
-	if *r, number = (Reserve{}), strings.TrimSpace(number); percent {
+	*r, number = (Reserve{}), strings.TrimSpace(number)
+	if percent {
 		r.Percent, err = strconv.ParseFloat(number, 64)
 	} else {
 		r.N, err = strconv.ParseInt(number, 10, 64)

@@ -31,7 +31,8 @@ func (r *Route) PayloadFields() (read, required []string) {
 				if len(path.Steps) <= n || !slices.Equal(path.Steps[:n], prefix) || path.Steps[n] == render.Each {
 					continue
 				}
-				if read = append(read, path.Steps[n]); path.Required {
+				read = append(read, path.Steps[n])
+				if path.Required {
 					required = append(required, path.Steps[n])
 				}
 			}

@@ -74,7 +74,8 @@ func Printable(s string, limit int) string {
 // Prefix returns the first n characters of s, or all if it has fewer.
 func Prefix(s string, n int) string {
 	for i := range s {
-		if n--; n < 0 {
+		n--
+		if n < 0 {
 			return s[:i]
 		}
 	}

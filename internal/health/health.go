@@ -117,7 +117,8 @@ func (m *Monitor) problem(work *Work) Problem {
 func (m *Monitor) Set(part string, reason error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.unready[part] = reason; reason == nil {
+	m.unready[part] = reason
+	if reason == nil {
 		delete(m.unready, part)
 	}
 	close(m.changed)

@@ -22,7 +22,8 @@ func (m *Monitor) Collect(out chan<- prometheus.Metric) {
 	}
 	m.mu.Unlock()
 	for _, p := range m.Problems() {
-		if stuck[p.Part]++; p.Severity == Damaged {
+		stuck[p.Part]++
+		if p.Severity == Damaged {
 			damaged++
 		}
 	}

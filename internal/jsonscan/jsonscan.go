@@ -44,7 +44,8 @@ func bracketEnd(data []byte, start int) (end int, closed bool) {
 			}
 			depth++
 		case '}', ']':
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return i + 1, true
 			}
 		}

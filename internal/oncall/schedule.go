@@ -43,7 +43,8 @@ func (s *Schedule) At(t time.Time) wire.Shift {
 	}
 	for _, layer := range slices.Backward(s.Layers) {
 		person, until := layer.at(t)
-		if endBy(until); person != "" {
+		endBy(until)
+		if person != "" {
 			shift.Person = person
 			break
 		}

@@ -198,7 +198,8 @@ func (o *Outbox) Sent(b *Batch) {
 // of them had not been handed to Send.
 func (o *Outbox) DropOldest(side, keep int) (dropped int) {
 	for lane := &o.lanes[o.laneOf(true, side)]; lane.bytes > keep; {
-		if o.finishFirst(lane); lane.sent > lane.taken {
+		o.finishFirst(lane)
+		if lane.sent > lane.taken {
 			dropped++
 		}
 	}
@@ -207,7 +208,8 @@ func (o *Outbox) DropOldest(side, keep int) (dropped int) {
 
 func (o *Outbox) finishFirst(l *lane) {
 	e := l.pop()
-	if e.unsent--; e.unsent == 0 {
+	e.unsent--
+	if e.unsent == 0 {
 		o.unqueued[e.first] = e
 	}
 	o.progressed = true

@@ -22,7 +22,8 @@ func (h *htmlState) literal(text []byte) {
 }
 
 func (h *htmlState) escape(text string) string {
-	if text = html.EscapeString(text); h.inTag {
+	text = html.EscapeString(text)
+	if h.inTag {
 		return unquotedEscaper.Replace(text)
 	}
 	return text

@@ -42,7 +42,8 @@ func (e *Env) Own(ctx context.Context, role Role, run func(context.Context, *Sha
 		Conn: e.Broker.Leases.Conn, Bucket: e.Broker.State, Namespace: e.Broker.Namespace, Service: role.Service,
 		Shards: e.Broker.Shards, Replica: e.Replica, Timing: e.Leases, Log: e.Log.With("service", name),
 		Renewed: func(err error) {
-			if renewing.Tried(err); err != nil {
+			renewing.Tried(err)
+			if err != nil {
 				err = fmt.Errorf("cannot renew its leases: %w", err)
 			}
 			e.Health.Set(name, err)

@@ -39,7 +39,8 @@ func (s *Shard) watchLoop(ctx context.Context) {
 		err := s.Owner.When(pinging, false, func(time.Time) bool { return true })
 		cancel()
 		if errors.Is(err, context.DeadlineExceeded) {
-			if silent++; silent < hungPings {
+			silent++
+			if silent < hungPings {
 				work.Waiting(errHung)
 			} else {
 				work.Stopped(health.NeedsRestart, fmt.Errorf("%w, and has not for %v", errHung, time.Duration(silent)*pingEvery))

@@ -62,7 +62,8 @@ func (t *Tally) Add(o Outcome) {
 		g = &group{}
 		t.groups[strings.Clone(name)] = g
 	}
-	if g.millis = append(g.millis, uint64(max(o.Elapsed.Milliseconds(), 0))); o.Breached {
+	g.millis = append(g.millis, uint64(max(o.Elapsed.Milliseconds(), 0)))
+	if o.Breached {
 		g.breached++
 	}
 }

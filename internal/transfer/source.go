@@ -50,7 +50,8 @@ func newSource(ctx context.Context, b *broker.Broker, out io.Writer, o ExportOpt
 			if l.extent, err = l.currentExtent(ctx); err != nil {
 				return nil, err
 			}
-			if l.uncounted = l.extent.Bytes; kind == protocol.LogProgress || kind == protocol.LogTickets {
+			l.uncounted = l.extent.Bytes
+			if kind == protocol.LogProgress || kind == protocol.LogTickets {
 				l.uncounted *= 2 // it is read to recover, and again to restate
 			}
 			s.logs[kind], s.total = append(s.logs[kind], l), s.total+l.uncounted

@@ -102,7 +102,8 @@ func (e *exporter) shard(ctx context.Context, index int) error {
 			if rec.Kind() == ladder.KindOutgoing {
 				continue
 			}
-			if src.Write(partName, rec); ladder.IsTicket(rec) {
+			src.Write(partName, rec)
+			if ladder.IsTicket(rec) {
 				src.Count("ticket", 1)
 			} else {
 				src.Count("SLA record", 1)

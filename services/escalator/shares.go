@@ -106,7 +106,8 @@ func (r *routeShares) run(ctx context.Context, ask func(context.Context) ([]prot
 		case <-ctx.Done():
 			return
 		}
-		if again = nil; r.measure(ctx, ask) {
+		again = nil
+		if r.measure(ctx, ask) {
 			again = time.After(nearlyFullInterval)
 		}
 		_ = clock.Pause(ctx, minMeasureInterval) // the select above sees the same end

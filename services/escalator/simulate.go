@@ -89,7 +89,8 @@ func prepare(cfg *config.Config, commands iter.Seq2[wire.Command, error]) (*ladd
 		number int
 	)
 	for c, err := range commands {
-		if number++; err != nil {
+		number++
+		if err != nil {
 			return nil, nil, err
 		}
 		if latest.IsZero() && c.At.IsZero() {

@@ -85,7 +85,8 @@ func (s *stage) Restore(seq uint64, _ time.Time, records record.Records) error {
 			if err != nil {
 				return err
 			}
-			if ladder.DecodeOutgoing(s.decoder.Reset(body)); s.decoder.Err() != nil {
+			ladder.DecodeOutgoing(s.decoder.Reset(body))
+			if s.decoder.Err() != nil {
 				return s.decoder.Err()
 			}
 			continue

@@ -156,7 +156,8 @@ func (c checker) smtp(path string, s *config.SMTP) {
 // subject judges a template by its fixed part. The connector judges each subject that it makes.
 func (c checker) subject(path, subject string) {
 	if config.IsTemplate(subject) {
-		if c.template(path, render.Subject, subject, requestFields); c.silenced[path] {
+		c.template(path, render.Subject, subject, requestFields)
+		if c.silenced[path] {
 			return
 		}
 	}

@@ -89,7 +89,8 @@ func (c checker) routeReferences(path, name string, r *config.Route, find func(s
 		if slices.Contains(chain[1:], next.OnEnd.Route) {
 			return // a cycle that this route only leads into, which is reported where it lies
 		}
-		if chain = append(chain, next.OnEnd.Route); next.OnEnd.Route == name {
+		chain = append(chain, next.OnEnd.Route)
+		if next.OnEnd.Route == name {
 			c.Add(document.Child(path, "on_end"), r.OnEnd.Route, "makes a cycle, in which each ending would cause another: %s", strings.Join(chain, " -> "))
 			return
 		}

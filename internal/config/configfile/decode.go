@@ -69,7 +69,8 @@ func (d *decoder) decode(n *document.Node, v reflect.Value, path string, r docum
 		v.SetInt(int64(d.integer(n, path, r)))
 	case v.Kind() == reflect.Bool && d.is(document.Scalar, n, path):
 		b, ok := booleans[strings.ToLower(n.Text)]
-		if v.SetBool(b); !ok {
+		v.SetBool(b)
+		if !ok {
 			d.Add(path, n.Text, "must be true or false")
 		}
 	}
@@ -87,7 +88,8 @@ func (d *decoder) distinct(n *document.Node, path string) []*document.Node {
 	seen := make(map[string]bool, len(n.Members))
 	return slices.DeleteFunc(slices.Clone(n.Members), func(m *document.Node) bool {
 		repeated := seen[m.Key]
-		if seen[m.Key] = true; repeated {
+		seen[m.Key] = true
+		if repeated {
 			d.AddAt(m.Line, document.Child(path, m.Key), "", "this key appears twice")
 		}
 		return repeated
@@ -126,7 +128,8 @@ func (d *decoder) object(n *document.Node, v reflect.Value, path string) {
 			d.Add(document.Child(path, f.Key), "", "is required")
 		}
 		if f.Rule.Kind {
-			if kinds = append(kinds, f.Key); given[f.Key] {
+			kinds = append(kinds, f.Key)
+			if given[f.Key] {
 				chosen++
 			}
 		}

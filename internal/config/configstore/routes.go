@@ -75,7 +75,8 @@ func (s *Store) EditRoute(ctx context.Context, name string, edit func(*config.Sn
 			return err
 		}
 		revision, err := l.write(ctx, entryKey(config.KindRoute, name), value, seen.revision)
-		if created = !seen.present; err != nil {
+		created = !seen.present
+		if err != nil {
 			return err
 		}
 		return s.awaitRevision(ctx, revision)

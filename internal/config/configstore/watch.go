@@ -62,7 +62,8 @@ func (s *Store) follow(ctx context.Context, watcher jetstream.KeyWatcher) {
 			if !open {
 				return
 			}
-			if stalled = nil; entry != nil {
+			stalled = nil
+			if entry != nil {
 				pending = append(pending, entry)
 			}
 		}

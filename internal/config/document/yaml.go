@@ -55,7 +55,8 @@ func ReadYAML(data []byte, report func(line int, reason string)) *Node {
 func firstBadLine(data []byte) int {
 	number := 0
 	for line := range bytes.Lines(data) {
-		if number++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+		number++
+		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
 			return number
 		}
 	}

@@ -17,8 +17,8 @@ import (
 	"github.com/sluice/sluice/pkg/wire"
 )
 
-// patience is how long past its due time anything may take before it counts as lost.
-const patience = 30 * time.Second
+// lostAfter is how long past its due time anything may take before it counts as lost.
+const lostAfter = 30 * time.Second
 
 // Options configure a run.
 type Options struct {
@@ -37,8 +37,8 @@ type Check struct {
 	Kept    bool   `json:"kept"`
 }
 
-// show is the state of a run.
-type show struct {
+// demo is the state of a run.
+type demo struct {
 	Options
 	api       *client.Client
 	receivers *receivers
@@ -53,13 +53,13 @@ func Run(ctx context.Context, options Options) (checks []Check, err error) {
 		return nil, err
 	}
 	defer os.RemoveAll(folder)
-	s := &show{Options: options}
-	if s.receivers, err = listen(); err != nil {
+	d := &demo{Options: options}
+	if d.receivers, err = listen(); err != nil {
 		return nil, err
 	}
-	defer s.receivers.close()
+	defer d.receivers.close()
 
-	cfg, err := configfile.Parse("demo.yaml", []byte(s.config()))
+	cfg, err := configfile.Parse("demo.yaml", []byte(d.config()))
 	if err != nil {
 		return nil, err
 	}
@@ -73,40 +73,40 @@ func Run(ctx context.Context, options Options) (checks []Check, err error) {
 		stop()
 		err = errors.Join(err, wait())
 	}()
-	if s.api, err = client.New(url, client.Options{Timeout: patience}); err != nil {
+	if d.api, err = client.New(url, client.Options{Timeout: lostAfter}); err != nil {
 		return nil, err
 	}
-	defer s.api.Close()
+	defer d.api.Close()
 
-	s.printf("This is the real Sluice, with fsync on, sending to receivers in this process.")
-	s.printf("Every figure below is the receivers' own.")
+	d.printf("This is the real Sluice, with fsync on, sending to receivers in this process.")
+	d.printf("Every figure below is the receivers' own.")
 	for i, scene := range []struct {
 		title string
 		play  func(context.Context) error
 	}{
-		{"A pool of connectors, each at its own rate", s.pool},
-		{"Bundles, and no one waits behind someone else", s.bundles},
-		{"A receiver that fails", s.retry},
-		{"One event, and each customer's endpoints", s.topics},
-		{"A ticket that no one attends to", s.ticket},
+		{"A pool of connectors, each at its own rate", d.pool},
+		{"Bundles, and no one waits behind someone else", d.bundles},
+		{"A receiver that fails", d.retry},
+		{"One event, and each customer's endpoints", d.topics},
+		{"A ticket that no one attends to", d.ticket},
 	} {
-		s.scene = scene.title
-		s.printf("\n%d. %s\n", i+1, scene.title)
+		d.scene = scene.title
+		d.printf("\n%d. %s\n", i+1, scene.title)
 		if err := scene.play(ctx); err != nil {
-			return s.checks, err
+			return d.checks, err
 		}
 	}
-	return s.checks, nil
+	return d.checks, nil
 }
 
-func (s *show) config() string {
+func (d *demo) config() string {
 	var b strings.Builder
 	b.WriteString("routes:\n  sms:\n    connectors:\n")
 	for _, c := range carriers {
-		fmt.Fprintf(&b, "      - { name: %[1]s, rate: %[2]d/s, http: { url: '%[3]s/sms/%[1]s' } }\n", c.name, c.rate, s.receivers.url)
+		fmt.Fprintf(&b, "      - { name: %[1]s, rate: %[2]d/s, http: { url: '%[3]s/sms/%[1]s' } }\n", c.name, c.rate, d.receivers.url)
 	}
 	for _, r := range subscribers {
-		fmt.Fprintf(&b, "  %[1]s: { %[2]s, connectors: [{ name: hook, http: { url: '%[3]s/hooks/%[1]s' } }] }\n", r.route, r.settings, s.receivers.url)
+		fmt.Fprintf(&b, "  %[1]s: { %[2]s, connectors: [{ name: hook, http: { url: '%[3]s/hooks/%[1]s' } }] }\n", r.route, r.settings, d.receivers.url)
 	}
 	fmt.Fprintf(&b, `  crm:
     bundle: { max_messages: %[2]d }
@@ -119,37 +119,37 @@ func (s *show) config() string {
 policies:
   on-call:
     levels:
-`, s.receivers.url, bundleSize, s.Beat/4, s.Beat/2)
-	for i, l := range ladder {
+`, d.receivers.url, bundleSize, d.Beat/4, d.Beat/2)
+	for i, l := range levels {
 		fmt.Fprintf(&b, "      - { after: %s, name: %s, priority: %d, notify: [{ route: pager, to: %s }] }\n",
-			s.beats(l.beats), l.name, len(ladder)-i, l.person)
+			d.beats(l.beats), l.name, len(levels)-i, l.person)
 	}
 	return b.String()
 }
 
 // send submits a message to route for each recipient, numbered from 0.
-func (s *show) send(ctx context.Context, route string, recipients []string) error {
+func (d *demo) send(ctx context.Context, route string, recipients []string) error {
 	messages := make([]wire.Message, len(recipients))
 	for i, to := range recipients {
 		messages[i] = wire.Message{Route: route, To: to, ID: fmt.Sprint(i), Payload: fmt.Appendf(nil, `{"n":%d}`, i)}
 	}
-	_, err := s.api.SendBatch(ctx, messages)
+	_, err := d.api.SendBatch(ctx, messages)
 	return err
 }
 
-func (s *show) beats(n int) time.Duration { return time.Duration(n) * s.Beat }
+func (d *demo) beats(n int) time.Duration { return time.Duration(n) * d.Beat }
 
-func (s *show) printf(format string, args ...any) { fmt.Fprintf(s.Out, format+"\n", args...) }
+func (d *demo) printf(format string, args ...any) { fmt.Fprintf(d.Out, format+"\n", args...) }
 
 // sayf prints a line within a scene.
-func (s *show) sayf(format string, args ...any) { s.printf("   "+format, args...) }
+func (d *demo) sayf(format string, args ...any) { d.printf("   "+format, args...) }
 
-func (s *show) check(kept bool, promise string) {
-	s.checks = append(s.checks, Check{s.scene, promise, kept})
+func (d *demo) check(kept bool, promise string) {
+	d.checks = append(d.checks, Check{d.scene, promise, kept})
 	if kept {
-		s.sayf("✓ %s", promise)
+		d.sayf("✓ %s", promise)
 	} else {
-		s.sayf("✗ BROKEN: %s", promise)
+		d.sayf("✗ BROKEN: %s", promise)
 	}
 }
 

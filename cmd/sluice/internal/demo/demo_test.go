@@ -10,7 +10,7 @@ func TestFullestSlidesItsWindow(t *testing.T) {
 	for _, ms := range []int64{0, 900, 1000, 1100, 1899, 1900, 5000} {
 		times = append(times, time.UnixMilli(ms))
 	}
-	if got := fullest(times, time.Second); got != 4 {
+	if got := mostInWindow(times, time.Second); got != 4 {
 		t.Errorf("got %d, want 4", got)
 	}
 }

@@ -23,8 +23,8 @@ type arrival struct {
 // shopAnswers is what the failing receiver says to one request after another; then it says 200.
 var shopAnswers = []int{http.StatusInternalServerError, http.StatusTooManyRequests}
 
-// shopHoldOff is its Retry-After.
-const shopHoldOff = time.Second
+// shopRetryAfter is its Retry-After.
+const shopRetryAfter = time.Second
 
 // receivers is one HTTP server that stands in for every route's receiver.
 type receivers struct {
@@ -53,7 +53,7 @@ func listen() (*receivers, error) {
 		}
 		mux.Handle("POST "+path, r.receiver(r.arrivals[route], answers))
 	}
-	r.server = &http.Server{Handler: mux, ReadHeaderTimeout: patience}
+	r.server = &http.Server{Handler: mux, ReadHeaderTimeout: lostAfter}
 	r.running.Go(func() { _ = r.server.Serve(listener) }) // a failure shows as messages that never arrive
 	r.running.Go(r.watchStalls)
 	return r, nil
@@ -71,7 +71,7 @@ func (r *receivers) receiver(arrivals chan<- arrival, answers []int) http.Handle
 			a.status = answers[n-1]
 		}
 		if a.status == http.StatusTooManyRequests {
-			w.Header().Set("Retry-After", fmt.Sprint(shopHoldOff.Seconds()))
+			w.Header().Set("Retry-After", fmt.Sprint(shopRetryAfter.Seconds()))
 		}
 		w.WriteHeader(a.status)
 		select {

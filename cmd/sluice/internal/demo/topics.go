@@ -18,9 +18,9 @@ var subscribers = []struct{ route, settings string }{
 	{"audit", `subscribe: { topics: [invoice.*] }`},
 }
 
-func (s *show) topics(ctx context.Context) error {
-	s.sayf("The customer acme wants its invoices over 100, bolt all that is its own, and audit every invoice.\n")
-	proper := true
+func (d *demo) topics(ctx context.Context) error {
+	d.sayf("The customer acme wants its invoices over 100, bolt all that is its own, and audit every invoice.\n")
+	correct := true
 	for n, e := range []struct {
 		topic, tenant string
 		amount        int
@@ -31,24 +31,24 @@ func (s *show) topics(ctx context.Context) error {
 		{"order.shipped", "bolt", 75, []string{"bolt-hooks"}},
 	} {
 		m := wire.Message{Topic: e.topic, Tenant: e.tenant, ID: fmt.Sprint(n), Payload: fmt.Appendf(nil, `{"n":%d,"amount":%d}`, n, e.amount)}
-		sent, err := s.api.Send(ctx, m)
+		sent, err := d.api.Send(ctx, m)
 		if err != nil {
 			return err
 		}
 		var got []string
 		for range sent.Copies {
-			if a, ok := s.receivers.next(ctx, "hooks", patience); ok && gjson.GetBytes(a.body, "n").Int() == int64(n) {
+			if a, ok := d.receivers.next(ctx, "hooks", lostAfter); ok && gjson.GetBytes(a.body, "n").Int() == int64(n) {
 				got = append(got, a.connector)
 			}
 		}
 		slices.Sort(got)
-		proper = proper && slices.Equal(got, e.want)
-		s.sayf("%-13s  for %s, of %3d  →  %s", e.topic, e.tenant, e.amount, strings.Join(got, ", "))
+		correct = correct && slices.Equal(got, e.want)
+		d.sayf("%-13s  for %s, of %3d  →  %s", e.topic, e.tenant, e.amount, strings.Join(got, ", "))
 	}
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	s.printf("")
-	s.check(proper, "Each event was published once and reached its subscribers, and no customer got another's.")
+	d.printf("")
+	d.check(correct, "Each event was published once and reached its subscribers, and no customer got another's.")
 	return nil
 }

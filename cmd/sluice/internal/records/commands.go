@@ -176,7 +176,8 @@ func (b *commandBuilder) add(key, value gjson.Result) (err error) {
 	case name == "policy":
 		b.hasPolicy = true
 	case name == "policies":
-		if b.hasPolicy = true; b.fromCSV {
+		b.hasPolicy = true
+		if b.fromCSV {
 			list, _ := json.Marshal(strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || r == ',' || r == ';' })) // strings always encode
 			raw = string(list)
 		}

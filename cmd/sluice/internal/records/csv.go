@@ -123,7 +123,8 @@ func (t *csvReader) next() (*record, error) {
 	if slices.EqualFunc(row.cells[:len(t.keys)], t.header.names, strings.EqualFold) {
 		return nil, t.src.errorf(row.line, "repeats the header, as when two files are joined; delete it")
 	}
-	if t.total = 0; len(row.cells) > 1 && isTotal(row.cells[0]) {
+	t.total = 0
+	if len(row.cells) > 1 && isTotal(row.cells[0]) {
 		t.total = row.line
 	}
 	return r, nil

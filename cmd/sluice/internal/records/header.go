@@ -88,7 +88,8 @@ func takeSample(start []byte, separator rune, from int, required []string) sampl
 		r.cells = slices.Clone(r.cells)
 		s.rows = append(s.rows, r)
 		if !r.isComment() || r.hasColumns(required) {
-			if widths[len(r.cells)]++; widths[len(r.cells)] >= s.agreeing {
+			widths[len(r.cells)]++
+			if widths[len(r.cells)] >= s.agreeing {
 				s.width, s.agreeing = len(r.cells), widths[len(r.cells)]
 			}
 		}

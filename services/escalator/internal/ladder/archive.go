@@ -85,7 +85,8 @@ func (a *archive) expire(horizon delayq.Instant, change *Change) bool {
 
 func (a *archive) restore(d *record.Decoder, body string, change *Change) error {
 	read := &archived{Record: Record{Kind: kindOutcome, Body: body}}
-	if read.fields(record.Reading(d), new(sla.Outcome)); d.Err() != nil {
+	read.fields(record.Reading(d), new(sla.Outcome))
+	if d.Err() != nil {
 		return d.Err()
 	}
 	if a.restored == nil {

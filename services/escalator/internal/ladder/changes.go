@@ -53,7 +53,8 @@ func (s *Set) emitChanges(t *ticketState, now delayq.Instant, change *Change) {
 		case didOpen:
 			routes[0] = s.onChange(e.policy)
 		case didMove:
-			if n.FromPolicy = e.policyBefore; s.onChange(e.policy) != n.Route {
+			n.FromPolicy = e.policyBefore
+			if s.onChange(e.policy) != n.Route {
 				routes[1] = s.onChange(e.policy)
 			}
 		default:

@@ -60,7 +60,8 @@ func (t *ticketState) fields(c record.Codec) {
 }
 
 func (s *status) fields(c record.Codec) {
-	if c.Text(&s.policy); s.policy == "" {
+	c.Text(&s.policy)
+	if s.policy == "" {
 		return
 	}
 	enum(c, &s.state, unopened)

@@ -78,7 +78,8 @@ func (s *Set) removeFromList(t *ticket) {
 	}
 	s.totals[t.state]--
 	tree := t.group.lists[t.listKey()]
-	if tree.Delete(t); tree.Len() == 0 {
+	tree.Delete(t)
+	if tree.Len() == 0 {
 		delete(t.group.lists, t.listKey())
 	}
 }

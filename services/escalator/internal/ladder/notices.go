@@ -52,7 +52,8 @@ func (s *Set) fire(t *ticketState, p *policy, horizon delayq.Instant, change *Ch
 	e.DueAt, e.AckURL = record.TimeOf(top.due), s.options.AckURL(acklink.Claim{Ticket: t.link})
 	e.Text = strings.TrimSpace(headline(e, e.Level) + " " + e.AckURL)
 	for _, l := range reached {
-		if e.Breach = e.Breach || l.breach; l != top {
+		e.Breach = e.Breach || l.breach
+		if l != top {
 			e.Skipped = append(e.Skipped, l.name)
 		}
 	}

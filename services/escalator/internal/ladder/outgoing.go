@@ -109,7 +109,8 @@ func (o *Outgoing) EncodeRecord(e *record.Encoder, index int) {
 	}
 	index -= len(o.Withdraw)
 	for i, route := range o.messageRoutes {
-		if index--; index < 0 {
+		index--
+		if index < 0 {
 			buf := payloads.Get().(*[]byte)
 			m := o.message(i, (*buf)[:0])
 			m.Route, m.AcceptedAt = *route, o.Event.At
@@ -138,7 +139,8 @@ func (o *Outgoing) message(i int, buf []byte) wire.Message {
 		m.SendAt = event.At.Add(n.After)
 	}
 	if o.IsDue() {
-		if m.Tag = o.Tag; n.Breach {
+		m.Tag = o.Tag
+		if n.Breach {
 			m.Tag += breachSuffix
 		}
 	}

@@ -56,7 +56,8 @@ func compile(source *config.Policy, cal *calendar.Calendar) (*policy, error) {
 	for i, given := range source.Levels {
 		l := &p.levels[i]
 		l.levelInfo, l.breach = levelInfo{given.Name, given.After.Std(), given.Priority}, given.Breach
-		if l.level = unique.Make(l.levelInfo); l.breach {
+		l.level = unique.Make(l.levelInfo)
+		if l.breach {
 			p.breach = l
 		}
 		for _, n := range given.Notify {
@@ -67,7 +68,8 @@ func compile(source *config.Policy, cal *calendar.Calendar) (*policy, error) {
 				return nil, fmt.Errorf("level %s: %w", l.name, err)
 			}
 			l.notify = append(l.notify, notifier{n, to, text, when})
-			if l.maxNotices++; n.Route == "" {
+			l.maxNotices++
+			if n.Route == "" {
 				l.maxNotices += config.MaxSteps - 1
 			}
 		}

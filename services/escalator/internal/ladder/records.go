@@ -70,7 +70,8 @@ func (s *Set) Restore(r record.Record) (change Change, _ error) {
 	switch r.Kind() {
 	case kindTicket:
 		state := s.loadReusing(nil)
-		if state.fields(record.Reading(d)); d.Err() == nil && !state.hasName(state.currentPolicy()) {
+		state.fields(record.Reading(d))
+		if d.Err() == nil && !state.hasName(state.currentPolicy()) {
 			d.Fail(fmt.Errorf("a ticket under %q, which is not one of its names", state.currentPolicy()))
 		}
 		if d.Err() != nil {

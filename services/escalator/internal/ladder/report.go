@@ -59,7 +59,8 @@ func (o Outcomes) All(yield func(sla.Outcome) bool) {
 	}
 	for _, body := range o.archived {
 		var kept sla.Outcome
-		if a.fields(record.Reading(d.Reset(bytesOf(body))), &kept); !yield(kept) {
+		a.fields(record.Reading(d.Reset(bytesOf(body))), &kept)
+		if !yield(kept) {
 			return
 		}
 	}

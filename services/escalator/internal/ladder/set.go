@@ -189,7 +189,8 @@ func (s *Set) index(t *ticket, state *ticketState, body string, change *Change) 
 		g.tickets++
 	}
 	g.bytes += len(body)
-	if *t = next; changesList {
+	*t = next
+	if changesList {
 		s.addToList(t)
 	}
 	s.directory.put(t, state)

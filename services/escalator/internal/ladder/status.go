@@ -89,7 +89,8 @@ func (s *status) applyTimeout(p *policy, now delayq.Instant) delayq.Instant {
 	if until == 0 || until > now {
 		return 0
 	}
-	if s.setState(p, until, open); was == acked {
+	s.setState(p, until, open)
+	if was == acked {
 		s.ackEndedAt = until
 	}
 	return until

@@ -104,7 +104,8 @@ func (l *timeline) add(c entry, find policies) addResult {
 		return inserted
 	}
 	next := l.status
-	if next.apply(&c, find); !c.dated && c.effect == didNothing && c.refusal == notRefused {
+	next.apply(&c, find)
+	if !c.dated && c.effect == didNothing && c.refusal == notRefused {
 		return redundant
 	}
 	l.entries, l.status = slices.Insert(l.entries, index, c), next
@@ -177,7 +178,8 @@ func (l *timeline) trim(find policies) (final []outcome) {
 	}
 	for ; commands > MaxCommands || len(l.entries) > maxEntries; l.entries = l.entries[1:] {
 		oldest := l.entries[0]
-		if l.past = oldest.appendHistory(l.past); oldest.note {
+		l.past = oldest.appendHistory(l.past)
+		if oldest.note {
 			continue
 		}
 		if oldest.ended != (outcome{}) {

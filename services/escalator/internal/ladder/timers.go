@@ -37,7 +37,8 @@ func (ts *timers) set(t *ticket, c urgency, at delayq.Instant) {
 	if t.timer != 0 && t.urgency == c && q.tickets.At(t.timer) == at {
 		return
 	}
-	if ts.cancel(t); at == delayq.Never {
+	ts.cancel(t)
+	if at == delayq.Never {
 		return
 	}
 	t.urgency, t.timer = c, q.tickets.Push(t, at)

@@ -25,7 +25,8 @@ func upgradeTicket(old *format1.Ticket, p *policy) *ticketState {
 	var runningSince delayq.Instant
 	for _, e := range old.History {
 		h := historyEntry{at: delayq.Instant(e.At), repeats: e.Repeats, kind: entryKind(e.Event), refusal: refusal(e.Refusal), level: e.Level.Name}
-		switch t.past = append(t.past, h); {
+		t.past = append(t.past, h)
+		switch {
 		case h.refusal != notRefused:
 		case h.kind == didOpen, h.kind == didResume, h.kind == didTimeOut:
 			runningSince = h.at

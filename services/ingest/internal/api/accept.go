@@ -84,7 +84,8 @@ func locate(err error, line, item int) *wire.Problem {
 	if p.Status == http.StatusServiceUnavailable {
 		return &p
 	}
-	if p.Line, p.Item = line, item; line == item || item == 1 {
+	p.Line, p.Item = line, item
+	if line == item || item == 1 {
 		p.Detail = fmt.Sprintf("line %d: %s", line, p.Detail)
 	} else {
 		p.Detail = fmt.Sprintf("line %d, item %d: %s", line, item, p.Detail)
@@ -112,7 +113,8 @@ func accepted(items []intake.Item) []byte {
 func appendCopies(out []byte, items []intake.Item) []byte {
 	copies, skipped := make([]int, len(items)), []wire.Skipped{}
 	for i, item := range items {
-		if copies[i] = 1; item.Event != nil {
+		copies[i] = 1
+		if item.Event != nil {
 			copies[i], skipped = item.Event.Copies, append(skipped, item.Skips()...)
 		}
 	}

@@ -65,7 +65,8 @@ func (a *historyAPI) getHistory(c *call) (err error) {
 	if search.filter, err = c.historyFilter(); err != nil {
 		return err
 	}
-	if search.scope = c.caller.Scope(search.filter.Tenant); search.filter.Route != "" {
+	search.scope = c.caller.Scope(search.filter.Tenant)
+	if search.filter.Route != "" {
 		if err := a.routes.checkSees(c, search.filter.Route); err != nil {
 			return err
 		}
@@ -174,11 +175,13 @@ func mergeHistory(pages []protocol.HistoryPage, limit int) wire.History {
 	}
 	next, latest := make(historyCursor, len(pages)), make(historyCursor, len(pages))
 	for i, p := range pages {
-		if next[i], latest[i] = p.Rest, p.End; len(p.Entries) > 0 {
+		next[i], latest[i] = p.Rest, p.End
+		if len(p.Entries) > 0 {
 			next[i] = p.Entries[0].Place + 1
 		}
 	}
-	if history.Latest = latest.String(); slices.Max(next) > 0 {
+	history.Latest = latest.String()
+	if slices.Max(next) > 0 {
 		history.Next = next.String()
 	}
 	return history

@@ -214,7 +214,8 @@ func (a *messagesAPI) askMessages(c *call, dead bool) (list wire.MessageList, er
 		return list, err
 	}
 	page, err := query.Ask(c.ctx, a.env.Broker, protocol.QueryMessages, a.routes.shardOf(req.Route), req)
-	if list.Messages = append([]wire.MessageStatus{}, page.Messages...); page.Next != nil {
+	list.Messages = append([]wire.MessageStatus{}, page.Messages...)
+	if page.Next != nil {
 		data, _ := binary.Append(nil, binary.BigEndian, page.Next) // it has a fixed size
 		list.Next = base64.RawURLEncoding.EncodeToString(data)
 	}

@@ -15,7 +15,8 @@ func mergePages[Page, T any](pages []Page, limit int, open func(Page) (items []T
 	var ends []T
 	for _, page := range pages {
 		items, more := open(page)
-		if merged = append(merged, items...); more && len(items) > 0 {
+		merged = append(merged, items...)
+		if more && len(items) > 0 {
 			ends = append(ends, items[len(items)-1])
 		}
 	}

@@ -39,7 +39,8 @@ func (a *onCallAPI) getCalendar(c *call) error {
 			if shift.Person != person {
 				continue
 			}
-			if events++; events > wire.MaxShifts {
+			events++
+			if events > wire.MaxShifts {
 				break
 			}
 			event := calendar.AddEvent(fmt.Sprintf("%s.%s.%d@%s", person, name, shift.From.Unix(), a.env.Broker.Namespace))

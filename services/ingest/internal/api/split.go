@@ -87,7 +87,8 @@ func (s *splitter) objectEnd() int {
 	}
 	end, closed := jsonscan.ValueEnd(s.data, s.pos)
 	if !closed {
-		if s.unclosed = end; len(bytes.TrimSpace(s.data[s.pos:s.lineEnd])) == 1 {
+		s.unclosed = end
+		if len(bytes.TrimSpace(s.data[s.pos:s.lineEnd])) == 1 {
 			return s.find(s.pos, "\n{") // pretty-printed: its other lines are no items
 		}
 		return s.lineEnd
@@ -108,7 +109,8 @@ func (s *splitter) array(parse func([]byte) error, take func(line int, err error
 		case !s.skipSpace():
 			return s.broken("the array is not closed")
 		case s.data[s.pos] == ']':
-			if s.pos++; s.skipSpace() {
+			s.pos++
+			if s.skipSpace() {
 				return s.broken("text follows the array")
 			}
 			return nil
@@ -116,7 +118,8 @@ func (s *splitter) array(parse func([]byte) error, take func(line int, err error
 		case s.data[s.pos] != ',':
 			return s.broken("a comma or ] should follow the item before")
 		default:
-			if s.pos++; !s.skipSpace() {
+			s.pos++
+			if !s.skipSpace() {
 				return s.broken("the array is not closed")
 			}
 		}

@@ -182,7 +182,8 @@ func escalatorStatus(ctx context.Context, b *broker.Broker) (*wire.DueStatus, []
 		problems = append(problems, shard.Problems...)
 	}
 	slices.Sort(problems)
-	if problems = slices.Compact(problems); err != nil { // counting the tickets reports the same failure
+	problems = slices.Compact(problems)
+	if err != nil { // counting the tickets reports the same failure
 		return nil, problems
 	}
 	return &due, problems

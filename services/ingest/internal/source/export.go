@@ -99,7 +99,8 @@ func (p *position) advance(ctx context.Context, b *broker.Broker) error {
 	if consumer == nil {
 		return err
 	}
-	if p.unread = consumer.NumPending + uint64(consumer.NumAckPending); consumer.AckFloor.Consumer == 0 {
+	p.unread = consumer.NumPending + uint64(consumer.NumAckPending)
+	if consumer.AckFloor.Consumer == 0 {
 		return nil
 	}
 	switch next, err := stream.GetMsg(ctx, consumer.AckFloor.Stream+1, jetstream.WithGetMsgSubject(">")); {

@@ -57,7 +57,8 @@ func (s *Sources) Run(ctx, working context.Context) {
 	for last := (*config.Snapshot)(nil); ctx.Err() == nil; {
 		current := s.env.Config.Current()
 		for name, source := range changedSources(last, current) {
-			if sourced[name] = true; source == nil {
+			sourced[name] = true
+			if source == nil {
 				delete(sourced, name)
 			}
 		}
@@ -113,7 +114,8 @@ func (s *Sources) runShard(held, working context.Context, l *lease.Lease) {
 				continue
 			}
 			readers[name].stop()
-			if delete(readers, name); source != nil {
+			delete(readers, name)
+			if source != nil {
 				r := &reader{
 					Sources: s, name: name, source: *source, working: working, errors: failures, refusals: rate.Sometimes{First: 10, Interval: time.Second},
 				}
