@@ -23,6 +23,8 @@ const (
 	callTimeout = 2 * time.Second
 	// retryPause follows a failed call.
 	retryPause = 100 * time.Millisecond
+	// cutBytes is about the most that one purge removes. A stream takes no writes meanwhile, and this is over in some 10 ms.
+	cutBytes = 32 << 20
 )
 
 // Stream is a JetStream stream with one subject, as a [journal.Log].
@@ -234,6 +236,17 @@ func (s *Stream) Cut(ctx context.Context, before uint64) error {
 	if before <= 1 {
 		return nil // to NATS, a purge up to 0 means all
 	}
+	x, _ := s.Extent(ctx) // without it, the cut is made at once
+	step := max(cutBytes*x.Entries/uint64(max(x.Bytes, 1)), 1)
+	for next := x.First() + step; next < min(before, x.Last); next += step {
+		if err := s.purge(ctx, next); err != nil {
+			return err
+		}
+	}
+	return s.purge(ctx, before)
+}
+
+func (s *Stream) purge(ctx context.Context, before uint64) error {
 	_, err := watchedCall(ctx, s, s.cutting, func(ctx context.Context) (struct{}, error) {
 		return struct{}{}, s.stream.Purge(ctx, jetstream.WithPurgeSequence(before))
 	})

@@ -103,6 +103,11 @@ const maxSealed = 2
 // off work that writes a lot.
 func (j *Journal) Backlogged() bool { return len(j.sealed) > maxSealed }
 
+// HasRoom reports whether work that can wait should write now: no commit is queueing, and the open one is under half full.
+// Such work then advances once for each commit and its rest, and leaves the disk and the processor to others in between.
+// If there is no room, there may be after the next commit.
+func (j *Journal) HasRoom() bool { return len(j.sealed) <= 1 && j.open.Len() < record.PackTarget/2 }
+
 // Hurry says that work is held up until what has been written is committed. See [Shard.Rests].
 func (j *Journal) Hurry() { j.hurried = j.Written() }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+	"unique"
 
 	"github.com/sluice/sluice/internal/event"
 	"github.com/sluice/sluice/pkg/delayq"
@@ -97,6 +98,9 @@ func (x *Index) Remember(route string, keys []event.Key, ending Ending) {
 		x.windows[w.route] = w
 	}
 	x.newest = max(x.newest, ending.Home)
+	if f := ending.Failure; f != nil { // its strings must pin no pack, and a receiver in trouble gives one answer a million times
+		f.Connector, f.Answer = unique.Make(f.Connector).Value(), unique.Make(f.Answer).Value()
+	}
 	slab.Prefetch(&w.index, keys)
 	for _, key := range keys {
 		w.put(key, ending, func(e *entry) { x.account(w, w.ending(e, x.newest), -1) })

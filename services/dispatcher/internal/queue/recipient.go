@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"hash/maphash"
 	"strings"
 
 	"github.com/sluice/sluice/pkg/delayq"
@@ -29,10 +28,6 @@ func (r *Recipient[S]) InFlight() int { return int(r.inFlight) }
 // HasUrgent reports whether it has an entry of priority 1.
 func (r *Recipient[S]) HasUrgent() bool { return r.lines[wire.PriorityUrgent-1] != 0 }
 
-var nameSeed = maphash.MakeSeed()
-
-func hash(name string) uint32 { return uint32(maphash.String(nameSeed, name)) }
-
 // Recipient points to a recipient, for as long as it lasts.
 func (q *Queue[S]) Recipient(id slab.ID) *Recipient[S] { return q.recipients.At(id) }
 
@@ -41,7 +36,7 @@ func (q *Queue[S]) Recipients() (count, nameBytes int) { return q.recipients.Len
 
 // Find returns the recipient of that name, or 0.
 func (q *Queue[S]) Find(name string) slab.ID {
-	id, _ := q.names.Find(hash(name), func(id uint32) bool { return q.Recipient(slab.ID(id)).Name == name })
+	id, _ := q.names.Find(slab.HashOfText(name), func(id uint32) bool { return q.Recipient(slab.ID(id)).Name == name })
 	return slab.ID(id)
 }
 
@@ -53,7 +48,7 @@ func (q *Queue[S]) Intern(name string) slab.ID {
 		id, r = q.recipients.New()
 		r.Name = strings.Clone(name)
 		q.nameBytes += len(name)
-		q.names.Add(hash(name), uint32(id))
+		q.names.Add(slab.HashOfText(name), uint32(id))
 	}
 	return id
 }
@@ -63,7 +58,7 @@ func (q *Queue[S]) Refer(id slab.ID, n int32) {
 	r := q.Recipient(id)
 	if r.refs += n; r.refs == 0 && !r.held {
 		q.timers.Remove(r.timer)
-		q.names.Remove(hash(r.Name), uint32(id))
+		q.names.Remove(slab.HashOfText(r.Name), uint32(id))
 		q.nameBytes -= len(r.Name)
 		q.recipients.Free(id)
 	}

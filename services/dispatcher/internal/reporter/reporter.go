@@ -14,6 +14,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"runtime"
 	"time"
 
 	"github.com/sluice/sluice/internal/event"
@@ -97,6 +98,7 @@ func (r *Reader) CatchUp(ctx context.Context, through uint64) (stored bool, err 
 			}
 		}
 		r.read, r.next = commit, history.Position{Commit: commit.Seq + 1}
+		runtime.Gosched() // a long run of reports would keep a core from the shards for 10 ms at a time
 		if r.unstored >= maxUnstoredBytes {
 			if err := r.store(ctx); err != nil {
 				return false, err

@@ -19,8 +19,8 @@ func (js *jobs) covers(j *job, id slab.ID) bool {
 	case event.Replay, event.Drop:
 		return m.place == dead && p.DiedAt <= j.At && js.selects(j, id, p.DiedAt)
 	case event.Retry:
-		return m.place != sending && p.RetryAt > js.tx.Wall && p.Failure != nil && p.Failure.At <= j.At && p.Failure.At >= j.FailedSince &&
-			(j.Connector == "" || j.Connector == p.Failure.Connector) && js.selects(j, id, m.accepted)
+		return m.place != sending && p.RetryAt > js.tx.Wall && p.failed && p.failedAt <= j.At && p.failedAt >= j.FailedSince &&
+			(j.Connector == "" || j.Connector == js.index.text(p.connector)) && js.selects(j, id, m.accepted)
 	case event.GiveUp:
 		youngest := id
 		if b := js.index.bundle(id); b != nil && !b.neverReceived { // which is repeated whole
@@ -34,7 +34,7 @@ func (js *jobs) covers(j *job, id slab.ID) bool {
 // selects reports whether a message, whose time for the purpose is at, matches a job's selection.
 func (js *jobs) selects(j *job, id slab.ID, at delayq.Instant) bool {
 	return js.index.at(id).Serial <= j.Through && at >= j.Since && (j.Until == 0 || at < j.Until) &&
-		(j.Tag == "" || j.Tag == js.index.extra(id).Tag) && (j.To == "" || j.To == js.state.recipientOf(id).Name)
+		(j.Tag == "" || j.Tag == js.index.tag(id)) && (j.To == "" || j.To == js.state.recipientOf(id).Name)
 }
 
 // carryOut does a job's work on a message that it covers, and on those that it also chooses of the message's bundle.
@@ -49,7 +49,7 @@ func (js *jobs) carryOut(j *job, id slab.ID, chosen func(slab.ID) bool) {
 	case event.Drop:
 		js.backlog.end(members, event.Dropped, j.Reason)
 	case event.Retry:
-		js.state.emit(&event.Attempted{Keys: js.index.keysOf(members), Attempts: p.Attempts, FailedBy: p.FailedBy, Failure: p.Failure})
+		js.state.emit(&event.Attempted{Keys: js.index.keysOf(members), Attempts: p.Attempts, FailedBy: js.index.text(p.failedBy), Failure: js.index.failure(id)})
 		js.backlog.place(members, queue.Front)
 	case event.GiveUp:
 		js.giveUpOn(j, members)
@@ -94,7 +94,7 @@ func (js *jobs) replay(j *job, id slab.ID) {
 		state.Serial, state.SendAt = js.index.serial+1, max(js.tx.Wall, state.SendAt)
 	})
 	p := js.index.editProgress(id)
-	*p = progress{Progress: p.Progress}
+	p.excused, p.throttled = 0, throttledParty{}
 	js.pool.newMessageFor(js.state.recipientOf(id))
 	js.backlog.place([]slab.ID{id}, queue.Back)
 }
@@ -107,7 +107,7 @@ func (js *jobs) giveUpOn(j *job, members []slab.ID) {
 		if p := js.index.progress(id); p.Cancelling || !whole && !js.covers(j, id) {
 			js.backlog.place([]slab.ID{id}, queue.Front)
 		} else {
-			failure := cmp.Or(js.state.keptFailure(j.Failure, 1), p.Failure)
+			failure := cmp.Or(js.state.keptFailure(j.Failure, 1), js.index.failure(id))
 			js.backlog.endAs([]slab.ID{id}, &event.Ended{State: event.Dead, At: j.At, Attempts: p.Attempts, Failure: failure, Reason: j.Reason}, nil)
 		}
 	}

@@ -60,7 +60,7 @@ func (as *answers) take(a *Attempt, res Result) {
 	case connector.Delivered:
 		as.delivered.add(as.tx.Now, int64(len(members)))
 		as.deliveredLastHour.Add(as.state.age(), int64(len(members)))
-		as.backlog.endAs(members, &event.Ended{State: event.Delivered, At: as.tx.Wall, Attempts: p.Attempts + 1, Failure: p.Failure}, &request{a, &res, wire.OutcomeDelivered})
+		as.backlog.endAs(members, &event.Ended{State: event.Delivered, At: as.tx.Wall, Attempts: p.Attempts + 1, Failure: as.index.failure(members[0])}, &request{a, &res, wire.OutcomeDelivered})
 		as.succeeded(a, res)
 	default:
 		as.notDelivered(a, res)
@@ -121,14 +121,14 @@ func (as *answers) notDelivered(a *Attempt, res Result) {
 	failure := &event.Failure{At: as.tx.Wall, Connector: a.ConnectorName, Status: res.Status, Answer: res.Detail}
 	v, members := as.judge(a, res, failure), a.members
 	p, failure := as.index.progress(members[0]), as.state.keptFailure(failure, len(members))
-	next := &event.Attempted{Keys: as.index.keysOf(members), Attempts: p.Attempts, FailedBy: p.FailedBy, Failure: failure}
+	next := &event.Attempted{Keys: as.index.keysOf(members), Attempts: p.Attempts, FailedBy: as.index.text(p.failedBy), Failure: failure}
 	if b := as.index.bundle(members[0]); b != nil && res.Kind == connector.Retry && res.Wrote != 0 {
 		b.neverReceived = false
 	}
 	// Each half of a bundle has its last attempt again, so that only the message that is to blame dies.
 	halve := v.final != "" && len(members) > 1
 	if v.spent && !halve {
-		next.Attempts, next.FailedBy = p.Attempts+1, withName(p.FailedBy, a.ConnectorName)
+		next.Attempts, next.FailedBy = p.Attempts+1, withName(next.FailedBy, a.ConnectorName)
 	}
 	if v.wait > 0 {
 		next.RetryAt = as.tx.Wall.Add(v.wait)
@@ -217,7 +217,7 @@ func (as *answers) blame(a *Attempt, res Result, c *connectorState) verdict {
 		return verdict{outcome: wire.OutcomeDead, spent: true, final: "the receiver refused it"}
 	case p.Attempts >= len(as.settings.delays):
 		return verdict{outcome: wire.OutcomeDead, spent: true, final: fmt.Sprintf("attempt %d failed, and it was the last", p.Attempts+1)}
-	case as.skipsDelay(a, p.FailedBy):
+	case as.skipsDelay(a, as.index.text(p.failedBy)):
 		return verdict{outcome: wire.OutcomeRetry, spent: true}
 	}
 	delay := as.settings.delays[p.Attempts]

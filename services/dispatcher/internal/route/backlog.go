@@ -70,7 +70,7 @@ func (b *backlog) place(members []slab.ID, end queue.End) {
 // yetToJoin reports whether a message has a send_at, and nothing shows that it has ever been due.
 func (b *backlog) yetToJoin(id slab.ID) bool {
 	m, p := b.index.at(id), b.index.progress(id)
-	return b.index.extra(id).SendAt > m.accepted && !p.Joined && p.Failure == nil && m.bundle == 0 && m.place <= scheduled
+	return b.index.extra(id).SendAt > m.accepted && !p.Joined && !p.failed && m.bundle == 0 && m.place <= scheduled
 }
 
 // setAside keeps members out of the queue until then.
@@ -150,7 +150,7 @@ func (b *backlog) dissolve(members []slab.ID) {
 // end ends members with no request, as they stand.
 func (b *backlog) end(members []slab.ID, state event.State, reason string) {
 	p := b.index.progress(members[0])
-	b.endAs(members, &event.Ended{State: state, At: b.tx.Wall, Attempts: p.Attempts, Failure: p.Failure, Reason: reason}, nil)
+	b.endAs(members, &event.Ended{State: state, At: b.tx.Wall, Attempts: p.Attempts, Failure: b.index.failure(members[0]), Reason: reason}, nil)
 }
 
 // endAs ends members as e says, after that request if it is not nil.

@@ -3,8 +3,6 @@ package route
 import (
 	"cmp"
 	"slices"
-	"strings"
-	"unique"
 
 	"github.com/google/btree"
 
@@ -20,13 +18,13 @@ import (
 // order of arrival. The zero value is empty.
 type index struct {
 	messages slab.Slab[message]
-	extras   slab.Slab[extra]
+	details  details
 	keys     slab.Index
 	counts   [places]int64
 	serial   uint64 // the highest given out
 
 	arrivals slab.List
-	tags     map[string]*tagList
+	tags     map[string]*slab.List
 	tagBytes int  // of the names in tags
 	unsorted bool // during recovery, as the cleaner disturbs the order
 	walks    []*walk
@@ -38,22 +36,10 @@ type index struct {
 	numbers map[uint64]slab.ID // of bundles
 }
 
-// tagList is the messages that have one tag. They share its copy of the text.
-type tagList struct {
-	slab.List
-	tag string
-}
-
 type numbered struct {
 	serial uint64
 	id     slab.ID
 }
-
-var (
-	// These are returned for messages that have none, and never change.
-	noExtra    extra
-	noProgress progress
-)
 
 func hash(key event.Key) uint32 { return slab.HashOfDigest(key[:]) }
 
@@ -69,26 +55,17 @@ func (x *index) find(key event.Key) slab.ID {
 	return slab.ID(id)
 }
 
-func (x *index) extra(id slab.ID) *extra {
-	if e := x.at(id).extra; e != 0 {
-		return x.extras.At(e)
-	}
-	return &noExtra
-}
-
-func (x *index) progress(id slab.ID) *progress { return cmp.Or(x.extra(id).progress, &noProgress) }
+func (x *index) extra(id slab.ID) *extra       { return x.details.extraOf(x.at(id)) }
+func (x *index) progress(id slab.ID) *progress { return x.details.progressOf(x.at(id)) }
 
 // editProgress is progress for a caller that changes it.
-func (x *index) editProgress(id slab.ID) *progress {
-	if m := x.at(id); m.extra == 0 {
-		m.extra, _ = x.extras.New()
-	}
-	e := x.extra(id)
-	if e.progress == nil {
-		e.progress = new(progress)
-	}
-	return e.progress
-}
+func (x *index) editProgress(id slab.ID) *progress { return x.details.editProgress(x.at(id)) }
+
+func (x *index) text(t slab.Text) string { return x.details.texts.Get(t) }
+func (x *index) tag(id slab.ID) string   { return x.text(x.extra(id).tag) }
+
+// failure returns a copy of a message's last, or nil.
+func (x *index) failure(id slab.ID) *event.Failure { return x.details.failure(x.progress(id)) }
 
 // arrived is when a message could first have left.
 func (x *index) arrived(id slab.ID) delayq.Instant { return max(x.at(id).accepted, x.extra(id).SendAt) }
@@ -121,16 +98,6 @@ func (x *index) keysOf(members []slab.ID) []event.Key {
 	return keys
 }
 
-// intern returns a copy of s that pins no pack, and that its like share: a receiver in trouble gives one answer a million times.
-func intern(s string) string { return unique.Make(s).Value() }
-
-func internFailure(f *event.Failure) *event.Failure {
-	if f != nil {
-		f.Connector, f.Answer = intern(f.Connector), intern(f.Answer)
-	}
-	return f
-}
-
 // add takes a message that is not there.
 func (x *index) add(recipient slab.ID, state *event.Message) slab.ID {
 	id, m := x.messages.New()
@@ -158,20 +125,8 @@ func (x *index) set(id slab.ID, state *event.Message) {
 	m.accepted, m.priority = state.Accepted, state.Priority
 	m.bodySide, m.bodySeq = journal.Side(state.Side), state.Body.Seq
 	m.bodyOffset, m.bodySize = int32(state.Body.Offset), int32(state.Body.Size)
-	if m.extra == 0 && state.Options != noExtra.Options {
-		var e *extra
-		m.extra, e = x.extras.New()
-		e.Tag, e.Origin = state.Tag, intern(state.Origin) // which never change; link copies the tag
-	}
-	if m.extra != 0 {
-		e := x.extra(id)
-		e.Cost, e.SendAt, e.ExpiresAt, e.ListSize = state.Cost, state.SendAt, state.ExpiresAt, state.ListSize
-	}
-	if state.Progress != x.progress(id).Progress {
-		p := x.editProgress(id)
-		p.Progress = state.Progress
-		p.FailedBy, p.Reason, p.Failure = intern(p.FailedBy), intern(p.Reason), internFailure(p.Failure)
-	}
+	x.details.setOptions(m, &state.Options)
+	x.details.setProgress(m, &state.Progress)
 	x.bind(id, state.Bundle)
 	if state.DiedAt != 0 {
 		if x.counts[dead] == 0 || state.DiedAt < x.firstDeath {
@@ -188,7 +143,7 @@ func (x *index) state(id slab.ID) event.Message {
 	m := x.at(id)
 	state := event.Message{
 		Key: m.key, Serial: m.Serial, Accepted: m.accepted, Body: m.body().Location, Side: uint8(m.bodySide), Priority: m.priority,
-		Options: x.extra(id).Options, Progress: x.progress(id).Progress,
+		Options: x.details.options(m), Progress: x.details.stored(m),
 	}
 	if b := x.bundle(id); b != nil {
 		state.Bundle = b.number
@@ -203,9 +158,7 @@ func (x *index) remove(id slab.ID) {
 	x.counts[unplaced]--
 	x.bind(id, 0)
 	x.unlink(id)
-	if m.extra != 0 {
-		x.extras.Free(m.extra)
-	}
+	x.details.free(m)
 	x.keys.Remove(hash(m.key), uint32(id))
 	x.messages.Free(id)
 }
@@ -238,18 +191,15 @@ func (x *index) link(id slab.ID) {
 	serial := x.at(id).Serial
 	x.serial, x.unsorted = max(x.serial, serial), x.unsorted || serial < x.serial
 	x.arrivals.PushBack(x.arrivalLink, id)
-	if tag := x.extra(id).Tag; tag != "" {
+	if tag := x.tag(id); tag != "" {
 		if x.tags == nil {
-			x.tags = map[string]*tagList{}
+			x.tags = map[string]*slab.List{}
 		}
-		tagged := x.tags[tag]
-		if tagged == nil {
-			tagged = &tagList{tag: strings.Clone(tag)}
-			x.tags[tagged.tag] = tagged
+		if x.tags[tag] == nil {
+			x.tags[tag] = new(slab.List)
 			x.tagBytes += len(tag)
 		}
-		x.extra(id).Tag = tagged.tag
-		tagged.PushBack(x.tagLink, id)
+		x.tags[tag].PushBack(x.tagLink, id)
 	}
 }
 
@@ -260,7 +210,7 @@ func (x *index) unlink(id slab.ID) {
 		}
 	}
 	x.arrivals.Remove(x.arrivalLink, id)
-	if tag := x.extra(id).Tag; tag != "" {
+	if tag := x.tag(id); tag != "" {
 		if x.tags[tag].Remove(x.tagLink, id); x.tags[tag].Len() == 0 {
 			delete(x.tags, tag)
 			x.tagBytes -= len(tag)

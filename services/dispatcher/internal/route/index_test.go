@@ -2,6 +2,7 @@ package route
 
 import (
 	"fmt"
+	"reflect"
 	"testing"
 	"unsafe"
 
@@ -29,8 +30,12 @@ func TestAMessageComesOutOfTheIndexAsItWentIn(t *testing.T) {
 		Options:  event.Options{Tag: "t", Cost: 8, SendAt: 9, ExpiresAt: 10},
 		Progress: event.Progress{Joined: true, Attempts: 11, RetryAt: 12, FailedBy: "a,b", Cancelling: true, Failure: &event.Failure{Status: 500}},
 	}
-	if got := x.state(x.add(1, &want)); got != want {
+	id := x.add(1, &want)
+	if got := x.state(id); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v", got)
+	}
+	if x.remove(id); x.details.extras.Len()+x.details.progresses.Len()+x.details.texts.Len() != 0 {
+		t.Errorf("it has left %+v", x.details)
 	}
 	if size := unsafe.Sizeof(message{}); size > 96 {
 		t.Errorf("an entry takes %d bytes", size)

@@ -18,7 +18,7 @@ func (r *Route) List(req protocol.MessagesRequest, take func(*wire.MessageStatus
 	look := func(id slab.ID) bool {
 		m := x.at(id)
 		wanted := m.Serial > at.Serial && (m.place == dead) == req.Dead &&
-			(req.Tag == "" || req.Tag == x.extra(id).Tag) && (req.To == "" || req.To == r.state.recipientOf(id).Name) &&
+			(req.Tag == "" || req.Tag == x.tag(id)) && (req.To == "" || req.To == r.state.recipientOf(id).Name) &&
 			(req.ID == "" || m.key == event.KeyOf(r.state.name, r.state.recipientOf(id).Name, req.ID))
 		if left--; left < 0 || wanted && !take(r.MessageStatus(m.key), m.body()) {
 			next = &at
@@ -34,7 +34,7 @@ func (r *Route) List(req protocol.MessagesRequest, take func(*wire.MessageStatus
 	w := x.startWalk(req.Tag)
 	defer x.endWalk(w)
 	// If the message at the cursor is gone, so are most of those before it, and the walk starts over.
-	if id := x.find(at.Entry); id != 0 && x.at(id).Serial <= at.Serial && (req.Tag == "" || req.Tag == x.extra(id).Tag) {
+	if id := x.find(at.Entry); id != 0 && x.at(id).Serial <= at.Serial && (req.Tag == "" || req.Tag == x.tag(id)) {
 		w.next = id
 	}
 	for w.next != 0 && look(x.step(w)) {

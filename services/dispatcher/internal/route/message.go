@@ -49,21 +49,6 @@ const (
 	places
 )
 
-// extra is what most messages lack.
-type extra struct {
-	event.Options
-	tagged   slab.Link
-	progress *progress
-}
-
-type progress struct {
-	event.Progress
-	// excused is how many attempts its route had begun when it last drew a fault that was put down to the connector.
-	excused uint64
-	// throttled is for a message with no recipient, which stands for itself.
-	throttled throttledParty
-}
-
 // bundle binds the messages of one request, so that it is repeated whole and under the same id.
 type bundle struct {
 	number  uint64

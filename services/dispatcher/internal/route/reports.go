@@ -88,7 +88,7 @@ func (rs *reports) ofRequest(q request, attempts int, reason string) *event.Repo
 	report := rs.ofMessages(a.members, res.IDs, q.outcome, attempts, reason)
 	report.Connector, report.WebhookID, report.Status, report.Captured = a.ConnectorName, a.WebhookID, res.Status, res.Captured
 	report.Waited = rs.tx.Wall.Sub(rs.index.arrived(a.members[0]))
-	if report.Answer = res.Detail; rs.index.extra(a.members[0]).Tag == wire.TestTag { // whoever asked for the test reads its answer in history
+	if report.Answer = res.Detail; rs.index.tag(a.members[0]) == wire.TestTag { // whoever asked for the test reads its answer in history
 		report.Keep = max(report.Keep, event.KeepEntry)
 	}
 	if report.Written = res.Wrote != 0; report.Written {
@@ -102,7 +102,7 @@ func (rs *reports) ofMessages(members []slab.ID, ids []string, outcome wire.Outc
 	report, size := &rs.state.env.report, 0
 	*report = event.Report{At: rs.tx.Wall, Outcome: outcome, To: rs.state.recipientOf(members[0]).Name, Messages: report.Messages[:0], Attempts: attempts, Reason: reason}
 	for i, id := range ids {
-		m := event.Mention{ID: id, Tag: rs.index.extra(members[i]).Tag}
+		m := event.Mention{ID: id, Tag: rs.index.tag(members[i])}
 		report.Messages, size = append(report.Messages, m), size+len(m.ID)+len(m.Tag)
 	}
 	if rs.addReaders(report, len(members)); len(report.Messages) < len(members) || size > maxMentionBytes || report.Keep == event.KeepPayloads {

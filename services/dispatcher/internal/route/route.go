@@ -202,8 +202,7 @@ func (r *Route) Step(send bool) Wake {
 	r.queue.Advance(now, stepTimers)
 	at := r.pool.watchHealth()
 
-	// Only one commit may wait behind the one in flight, or a job would hold up everyone's.
-	if r.tx.journal.Seq() <= r.tx.journal.Committed()+2 {
+	if r.tx.journal.HasRoom() {
 		r.jobs.run(stepJob)
 	}
 	if send { // a replay that was ordered while the shard had no owner comes first
@@ -216,8 +215,12 @@ func (r *Route) Step(send bool) Wake {
 
 	at = min(at, r.pool.limits.Forget(now, delayq.Rate(r.settings.rules.destinationRate), stepTimers), r.state.facts.expire(now, stepTimers))
 	wake := Wake{min(at, r.tx.steady(r.backlog.timers.Next()), r.queue.NextAdvance(), r.flights.timers.Next()), r.flights.awaitedCommit()}
-	if len(r.jobs.pending) > 0 {
-		wake.Commit = min(wake.Commit, delayq.Instant(r.tx.journal.Seq())-2)
+	switch {
+	case len(r.jobs.pending) == 0:
+	case r.tx.journal.HasRoom():
+		wake.At = now
+	default:
+		wake.Commit = min(wake.Commit, delayq.Instant(r.tx.journal.Committed()+1))
 	}
 	return wake
 }

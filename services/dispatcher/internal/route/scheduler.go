@@ -134,11 +134,11 @@ func (s *scheduler) applyPending(members []slab.ID) bool {
 // detour has a retry go by a connector that has not failed it, if one can take it soon. It reports whether it has dealt with the turn.
 func (s *scheduler) detour(t queue.Turn, members []slab.ID, lowest int) (next delayq.Instant, ok bool) {
 	now, lead, p := s.tx.Now, s.flights.lead(), s.index.progress(members[0])
-	if p.FailedBy == "" || len(s.pool.All()) == 1 {
+	if p.failedBy == 0 || len(s.pool.All()) == 1 {
 		return 0, false
 	}
-	c, at := s.pool.otherConnector(s.index.needOf(members), p.FailedBy)
-	patience := s.tx.steady(max(p.RetryAt, p.Failure.At)).Add(maxDetour)
+	c, at := s.pool.otherConnector(s.index.needOf(members), s.index.text(p.failedBy))
+	patience := s.tx.steady(max(p.RetryAt, p.failedAt)).Add(maxDetour)
 	switch {
 	case c == nil:
 		return 0, false
@@ -173,7 +173,7 @@ func (s *scheduler) probe(c *pooled, lowest int) delayq.Instant {
 	if s.applyPending(members) {
 		return now
 	}
-	if failedBy := s.index.progress(members[0]).FailedBy; withName(failedBy, c.Name) == failedBy {
+	if failedBy := s.index.text(s.index.progress(members[0]).failedBy); withName(failedBy, c.Name) == failedBy {
 		if next, ok := s.detour(t, members, lowest); ok {
 			return next
 		}

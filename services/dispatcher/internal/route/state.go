@@ -71,11 +71,12 @@ func (s *state) apply(commit uint64, e event.Event, size int) {
 	case *event.Bound:
 		s.each(e.Keys, func(id slab.ID) { x.bind(id, e.Bundle) })
 	case *event.Attempted:
-		failedBy, failure := intern(e.FailedBy), internFailure(e.Failure)
 		s.each(e.Keys, func(id slab.ID) {
 			s.account(id, -1)
 			p := x.editProgress(id)
-			p.Attempts, p.RetryAt, p.FailedBy, p.Failure = e.Attempts, e.RetryAt, failedBy, failure
+			p.Attempts, p.RetryAt = e.Attempts, e.RetryAt
+			x.details.texts.Set(&p.failedBy, e.FailedBy)
+			x.details.setFailure(p, e.Failure)
 			s.account(id, +1)
 		})
 	case *event.Ended:
@@ -116,7 +117,7 @@ func (s *state) add(commit uint64, to string, state *event.Message) {
 }
 
 func (s *state) applyEnded(commit uint64, e *event.Ended) {
-	x, failure := s.index, internFailure(e.Failure)
+	x := s.index
 	s.each(e.Keys, func(id slab.ID) {
 		if e.Restated {
 			return // this is a later message under the same id
@@ -131,14 +132,14 @@ func (s *state) applyEnded(commit uint64, e *event.Ended) {
 		}
 		state := x.state(id)
 		state.Bundle = 0
-		state.Progress = event.Progress{Joined: state.Joined, Attempts: e.Attempts, Failure: failure, DiedAt: e.At, Reason: e.Reason}
+		state.Progress = event.Progress{Joined: state.Joined, Attempts: e.Attempts, Failure: e.Failure, DiedAt: e.At, Reason: e.Reason}
 		x.update(id, &state)
 		s.account(id, +1)
 	})
 	if e.State == event.Dead {
 		return
 	}
-	s.env.IDs.Remember(s.name, e.Keys, dedupe.Ending{State: e.State, At: e.At, Attempts: e.Attempts, Failure: failure, Home: commit})
+	s.env.IDs.Remember(s.name, e.Keys, dedupe.Ending{State: e.State, At: e.At, Attempts: e.Attempts, Failure: e.Failure, Home: commit})
 	if t := s.totals; !e.Restated {
 		*[...]*int64{event.Delivered: &t.Delivered, event.Expired: &t.Expired, event.Cancelled: &t.Cancelled, event.Dropped: &t.Dropped}[e.State] += int64(len(e.Keys))
 	}
@@ -146,11 +147,7 @@ func (s *state) applyEnded(commit uint64, e *event.Ended) {
 
 // storedSize is about the size of an event that states the message whole.
 func (s *state) storedSize(id slab.ID) int {
-	size := event.MessageSize + len(s.name) + len(s.recipientOf(id).Name)
-	if e, p := s.index.extra(id), s.index.progress(id); e != &noExtra && (e.Options != noExtra.Options || p.Progress != noProgress.Progress) {
-		size += 40 + len(e.Tag) + len(e.Origin) + len(p.FailedBy) + len(p.Reason) + p.Failure.Size()
-	}
-	return size
+	return event.MessageSize + len(s.name) + len(s.recipientOf(id).Name) + s.index.details.storedSize(s.index.at(id))
 }
 
 // account counts a message's home and body as needed, or with -1 as no longer.

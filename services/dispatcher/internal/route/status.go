@@ -88,8 +88,8 @@ func (r *Route) MessageStatus(key event.Key) *wire.MessageStatus {
 	}
 	m, e, p := r.index.at(id), r.index.extra(id), r.index.progress(id)
 	st := &wire.MessageStatus{
-		State: wire.MessageDead, Attempts: p.Attempts, Priority: int(m.priority), Tag: e.Tag, Reason: p.Reason,
-		AcceptedAt: event.Time(m.accepted), ExpiresAt: event.Time(e.ExpiresAt), EndedAt: event.Time(p.DiedAt), LastFailure: p.Failure.Public(),
+		State: wire.MessageDead, Attempts: p.Attempts, Priority: int(m.priority), Tag: r.index.tag(id), Reason: r.index.text(p.reason),
+		AcceptedAt: event.Time(m.accepted), ExpiresAt: event.Time(e.ExpiresAt), EndedAt: event.Time(p.DiedAt), LastFailure: r.index.failure(id).Public(),
 	}
 	if m.place != dead {
 		st.State, st.InFlight, st.ExpiresAt = wire.MessageWaiting, m.place == sending, event.Time(r.backlog.expiry(id))

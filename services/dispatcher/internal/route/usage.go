@@ -34,24 +34,23 @@ type usage struct {
 
 // count adds a message to the usage, or with -1 takes it out.
 func (s *state) count(id slab.ID, sign int64) {
-	e, p := s.index.extra(id), s.index.progress(id)
-	text := longText(p.Reason, shortReason)
-	if p.Failure != nil {
-		text += longText(p.Failure.Answer, shortAnswer)
-	}
+	x := s.index
+	e, p := x.extra(id), x.progress(id)
+	text := longText(x.text(p.reason), shortReason) + longText(x.text(p.answer), shortAnswer)
 	s.usage.longText += sign * text
 	s.env.AnswerRoom -= sign * text
 
-	stored := text + int64(event.StoredSize(s.name, s.recipientOf(id).Name, e.Tag)) + int64(s.index.at(id).bodySize)
-	if e.Origin == "" {
+	stored := text + int64(event.StoredSize(s.name, s.recipientOf(id).Name, x.text(e.tag))) + int64(x.at(id).bodySize)
+	origin := x.text(e.origin)
+	if origin == "" {
 		s.usage.stored += sign * stored
 		return
 	}
 	s.usage.notices += sign
-	u := s.env.Notices[e.Origin]
-	s.env.Notices[e.Origin] = Usage{u.Stored + sign*stored, u.Memory + sign*memory.PerMessage}
+	u := s.env.Notices[origin]
+	s.env.Notices[origin] = Usage{u.Stored + sign*stored, u.Memory + sign*memory.PerMessage}
 	if u.Stored+sign*stored == 0 {
-		delete(s.env.Notices, e.Origin)
+		delete(s.env.Notices, origin)
 	}
 }
 
