@@ -30,13 +30,15 @@ import (
 
 // App is a running process.
 type App struct {
-	options Options
-	env     service.Env
-	http    *httpServer
-	tls     *tls.Config      // nil for none
-	server  *broker.Embedded // nil if another NATS was joined
-	fsync   broker.Fsync
-	board   *health.Board
+	options  Options
+	platform platform
+	ingest   *ingest.Service // nil if the process does not run it
+	env      service.Env
+	http     *httpServer
+	tls      *tls.Config      // nil for none
+	server   *broker.Embedded // nil if another NATS was joined
+	fsync    broker.Fsync
+	board    *health.Board
 	// freeDisk says how many more bytes the store's disk, or the joined NATS, would take.
 	freeDisk func() (int64, error)
 
@@ -56,11 +58,13 @@ var errStopping = errors.New("stopping")
 
 // Start returns once the services are running. Until then, which may be long if NATS is not there,
 // the probes are served and say so. The process stops cleanly when ctx ends.
-func Start(ctx context.Context, o Options) (*App, error) {
+func Start(ctx context.Context, o Options) (*App, error) { return machine.start(ctx, o) }
+
+func (p platform) start(ctx context.Context, o Options) (*App, error) {
 	if err := o.Validate(); err != nil {
 		return nil, err
 	}
-	a := &App{options: o, done: make(chan struct{})}
+	a := &App{options: o, platform: p, done: make(chan struct{})}
 	a.ctx, a.fail = context.WithCancelCause(ctx)
 	err := a.start()
 	if err != nil {
@@ -116,7 +120,7 @@ func (a *App) background(run func(context.Context)) {
 func (a *App) start() (err error) {
 	o, registry := &a.options, prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	a.env = service.Env{Clock: o.Clock, Log: o.Log, Metrics: registry, Health: health.New(o.Log), Leases: lease.DefaultTiming()}
+	a.env = service.Env{Clock: a.platform.clock, Log: o.Log, Metrics: registry, Health: health.New(o.Log), Leases: lease.DefaultTiming()}
 	a.env.Memory = memory.Divide(o.Memory, o.Services, o.NATS == "")
 	a.env.Health.Set(process, health.ErrStarting)
 	registry.MustRegister(a.env.Health)
@@ -145,7 +149,7 @@ func (a *App) openBroker() (err error) {
 	a.env.Replica = host + "-" + strings.ToLower(rand.Text()[:6])
 	if o.NATS == "" {
 		a.server, err = broker.Embed(broker.EmbedOptions{
-			Dir: o.Data, Listen: o.NATSListen, Namespace: o.Namespace, Token: o.Token, SendToken: o.SendToken, TLS: a.tls, NoFsync: o.Throwaway, Log: o.Log,
+			Dir: o.Data, Listen: o.NATSListen, Namespace: o.Namespace, Token: o.Token, SendToken: o.SendToken, TLS: a.tls, NoFsync: a.platform.noFsync, Log: o.Log,
 		})
 		if err != nil {
 			return err
@@ -176,15 +180,16 @@ func (a *App) run(s wire.Service) {
 		var err error
 		switch addresses := guard.New(o.AllowNetworks); s {
 		case wire.Ingest:
-			err = ingest.Run(a.ctx, &a.env, ingest.Options{
+			a.ingest = ingest.New(&a.env, ingest.Options{
 				Mount: a.http.mount, Token: o.Token, SendToken: o.SendToken, Guard: addresses, Version: o.Version, PortalOrigins: o.PortalOrigins,
-				FreeDisk: a.freeDisk, Fsync: a.fsyncState, Problems: a.board.Problems, Settler: o.IngestSettler, NewChecker: dispatcher.NewChecker,
+				FreeDisk: a.freeDisk, Fsync: a.fsyncState, Problems: a.board.Problems, NewChecker: dispatcher.NewChecker,
 			})
+			err = a.ingest.Run(a.ctx)
 		case wire.Bundler:
 			err = bundler.Run(a.ctx, &a.env)
 		case wire.Dispatcher:
-			err = dispatcher.Run(a.ctx, &a.env, dispatcher.Options{
-				RememberFor: o.RememberFor, RememberCount: o.RememberCount, KeepHistory: o.KeepHistory, Guard: addresses, Stdout: o.Stdout, Capture: o.Capture,
+			err = a.platform.runDispatcher(a.ctx, &a.env, dispatcher.Options{
+				RememberFor: o.RememberFor, RememberCount: o.RememberCount, KeepHistory: o.KeepHistory, Guard: addresses, Stdout: o.Stdout,
 			})
 		case wire.Escalator:
 			err = escalator.Run(a.ctx, &a.env)

@@ -23,10 +23,9 @@ import (
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/config/configfile"
-	"github.com/sluice/sluice/internal/protocol"
-	"github.com/sluice/sluice/internal/query"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/services/dispatcher"
 )
 
 var saveStore = flag.Bool("save-store", false, "save a store of the current format version in testdata, unless one is there")
@@ -45,10 +44,10 @@ policies:
 
 var storedAt = time.Date(2027, 3, 1, 9, 0, 0, 0, time.UTC)
 
-// site is a process on a manual clock, whose requests are captured.
+// site is a process on a manual clock, which keeps its requests in place of sending them.
 type site struct {
 	*testing.T
-	app   *app.App
+	app   app.Simulated
 	clock *clock.Manual
 	stop  func()
 	mu    sync.Mutex
@@ -58,16 +57,17 @@ type site struct {
 func open(t *testing.T, dir string, at time.Time, cfg *config.Config, services ...wire.Service) *site {
 	s, o := &site{T: t, clock: clock.NewManual(at)}, app.Defaults()
 	o.HTTP, o.NATSListen, o.Data, o.Config, o.Services = "127.0.0.1:0", "", dir, cfg, services
-	o.Clock, o.Log, o.Throwaway = s.clock, brokertest.Logger(t), true
-	o.Capture = func(r wire.Request) {
+	o.Log = brokertest.Logger(t)
+	keep := func(r wire.Request) *dispatcher.StandInAnswer {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.sent = append(s.sent, r)
+		return nil
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	t.Cleanup(cancel)
 	var err error
-	s.app, err = app.Start(ctx, o)
+	s.app, err = app.Simulation{Clock: s.clock, StandIn: keep}.Start(ctx, o)
 	s.must(err)
 	s.stop = func() {
 		cancel()
@@ -107,14 +107,7 @@ func get[T any](s *site, path string) (v T) {
 // at moves the clock, waits for all that follows, and returns each request since the last call as "route ids".
 func (s *site) at(sinceStored time.Duration) string {
 	s.clock.Set(storedAt.Add(sinceStored))
-	ctx, cancel := context.WithTimeout(s.Context(), time.Minute)
-	defer cancel()
-	for _, settled := range []protocol.Query[protocol.None, json.RawMessage]{
-		protocol.Query[protocol.None, json.RawMessage](protocol.QueryEscalatorSettled), protocol.Query[protocol.None, json.RawMessage](protocol.QueryDispatcherSettled),
-	} {
-		_, err := query.AskAll(ctx, s.app.Broker(), settled, func(int) protocol.None { return protocol.None{} })
-		s.must(err)
-	}
+	s.must(s.app.Settle(s.Context()))
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var lines []string

@@ -11,7 +11,7 @@ func (a *App) checkFsync() error {
 	o := &a.options
 	if a.server != nil {
 		a.fsync = broker.FsyncConfirmed
-		if o.Throwaway {
+		if a.platform.noFsync {
 			a.fsync = broker.FsyncOff
 		}
 		return nil

@@ -1,7 +1,6 @@
 package app
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -17,7 +16,6 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/sluice/sluice/internal/broker"
-	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/memory"
 	"github.com/sluice/sluice/pkg/wire"
@@ -76,21 +74,13 @@ type Options struct {
 	Version string
 	Log     *slog.Logger
 	Stdout  io.Writer
-	Clock   clock.Clock
-	// Capture is handed each request in place of sending it.
-	Capture func(wire.Request)
-	// IngestSettler is handed the means to wait for what has been published to ingest.
-	IngestSettler func(settle func(context.Context) error)
-	// Throwaway has the embedded NATS skip fsync.
-	Throwaway bool
 }
 
 // Defaults returns the options of a plain `sluice serve`.
 func Defaults() Options {
 	return Options{
 		HTTP: "127.0.0.1:8420", Data: "./sluice-data", NATSListen: "127.0.0.1:4222", Namespace: wire.DefaultNamespace,
-		RememberFor: dispatcher.DefaultRememberFor, KeepHistory: dispatcher.DefaultKeepHistory, Log: slog.Default(), Clock: clock.System{},
-		Memory: memory.Unlimited,
+		RememberFor: dispatcher.DefaultRememberFor, KeepHistory: dispatcher.DefaultKeepHistory, Log: slog.Default(), Memory: memory.Unlimited,
 	}
 }
 

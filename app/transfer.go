@@ -35,15 +35,19 @@ func parts() []transfer.Part {
 }
 
 // Export writes the store that o names to out. It refuses if any process is running on it.
-func Export(ctx context.Context, o Options, out io.Writer, salvage bool, progress transfer.Progress) (summary transfer.Summary, err error) {
+func Export(ctx context.Context, o Options, out io.Writer, salvage bool, progress transfer.Progress) (transfer.Summary, error) {
+	return machine.exportStore(ctx, o, out, salvage, progress)
+}
+
+func (p platform) exportStore(ctx context.Context, o Options, out io.Writer, salvage bool, progress transfer.Progress) (summary transfer.Summary, err error) {
 	if _, err := os.Stat(filepath.Join(o.Data, "jetstream")); o.NATS == "" && err != nil {
 		return summary, fmt.Errorf("there is no Sluice store in %s: name its folder with --data, or its NATS with --nats", o.Data)
 	}
-	err = withStore(ctx, o, broker.OpenExisting, func(a *App) error {
+	err = p.withStore(ctx, o, broker.OpenExisting, func(a *App) error {
 		if err := a.awaitStopped(); err != nil {
 			return err
 		}
-		summary, err = transfer.Export(ctx, a.env.Broker, parts(), out, transfer.ExportOptions{Salvage: salvage, Progress: progress, Clock: o.Clock, Log: o.Log})
+		summary, err = transfer.Export(ctx, a.env.Broker, parts(), out, transfer.ExportOptions{Salvage: salvage, Progress: progress, Clock: p.clock, Log: o.Log})
 		return err
 	})
 	return summary, err
@@ -67,12 +71,16 @@ func OpenExport(ctx context.Context, in io.ReaderAt, size int64) (*transfer.File
 // Import loads a file into the empty store that o names, and applies o.Config if that is set.
 // With no o.Shards, the store has as many as the file's had.
 func Import(ctx context.Context, o Options, f *transfer.File, progress transfer.Progress) (Imported, error) {
+	return machine.importStore(ctx, o, f, progress)
+}
+
+func (p platform) importStore(ctx context.Context, o Options, f *transfer.File, progress transfer.Progress) (Imported, error) {
 	o.Shards = cmp.Or(o.Shards, f.Header.Shards)
 	open := func(ctx context.Context, where broker.Options) (*broker.Broker, error) {
 		return broker.OpenForImport(ctx, where, f.Header.Key)
 	}
-	t := &transfer.Target{Clock: o.Clock, Log: o.Log, Apply: o.Config}
-	err := withStore(ctx, o, open, func(a *App) error {
+	t := &transfer.Target{Clock: p.clock, Log: o.Log, Apply: o.Config}
+	err := p.withStore(ctx, o, open, func(a *App) error {
 		t.Broker = a.env.Broker
 		host, _ := os.Hostname() // it only helps an operator find the process
 		// Another import would otherwise take this one for dead, and start over.
@@ -101,10 +109,10 @@ func (a *App) checkRoom(fileSize int64) error {
 }
 
 // withStore opens a store for work that runs no service. Nobody else can connect to an embedded one meanwhile.
-func withStore(ctx context.Context, o Options, open func(context.Context, broker.Options) (*broker.Broker, error), work func(*App) error) (err error) {
-	a, target := &App{options: o, ctx: ctx}, o.target()
+func (p platform) withStore(ctx context.Context, o Options, open func(context.Context, broker.Options) (*broker.Broker, error), work func(*App) error) (err error) {
+	a, target := &App{options: o, platform: p, ctx: ctx}, o.target()
 	if o.NATS == "" {
-		if a.server, err = broker.Embed(broker.EmbedOptions{Dir: o.Data, Namespace: o.Namespace, NoFsync: o.Throwaway, Log: o.Log}); err != nil {
+		if a.server, err = broker.Embed(broker.EmbedOptions{Dir: o.Data, Namespace: o.Namespace, NoFsync: p.noFsync, Log: o.Log}); err != nil {
 			return err
 		}
 		defer a.server.Close()

@@ -16,9 +16,8 @@ import (
 
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/config/configfile"
-	"github.com/sluice/sluice/internal/protocol"
-	"github.com/sluice/sluice/internal/query"
 	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/services/dispatcher"
 )
 
 // moving is an embedded store on a test's clock, which can be moved to another folder.
@@ -26,7 +25,7 @@ type moving struct {
 	t       testing.TB
 	clock   *clock.Manual
 	options Options
-	app     *App
+	app     Simulated
 	stop    func()
 }
 
@@ -37,16 +36,19 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func throwaway(t testing.TB, c clock.Clock, shards int) Options {
+func throwaway(t testing.TB, shards int) Options {
 	o := Defaults()
-	o.HTTP, o.NATSListen, o.Data, o.Shards, o.Throwaway, o.Clock = "127.0.0.1:0", "", t.TempDir(), shards, true, c
-	o.Log, o.Capture = slog.New(slog.DiscardHandler), func(wire.Request) {}
+	o.HTTP, o.NATSListen, o.Data, o.Shards, o.Log = "127.0.0.1:0", "", t.TempDir(), shards, slog.New(slog.DiscardHandler)
 	return o
+}
+
+func (m *moving) simulation() Simulation {
+	return Simulation{Clock: m.clock, StandIn: func(wire.Request) *dispatcher.StandInAnswer { return nil }}
 }
 
 func startMoving(t testing.TB) *moving {
 	m := &moving{t: t, clock: clock.NewManual(time.Date(2027, 3, 1, 9, 0, 0, 0, time.UTC))}
-	m.options = throwaway(t, m.clock, 3)
+	m.options = throwaway(t, 3)
 	var err error
 	m.options.Config, err = configfile.Parse("config", []byte(`
 limits: { vendor: { quota: [2/h] } }
@@ -62,7 +64,7 @@ policies:
 
 func (m *moving) start() {
 	ctx, cancel := context.WithCancel(context.Background())
-	app, err := Start(ctx, m.options)
+	app, err := m.simulation().Start(ctx, m.options)
 	must(m.t, err)
 	m.app, m.stop = app, func() {
 		cancel()
@@ -76,25 +78,25 @@ func noProgress(_, _ int64) {}
 func (m *moving) export() []byte {
 	m.stop()
 	var file bytes.Buffer
-	_, err := Export(m.t.Context(), m.options, &file, false, noProgress)
+	_, err := m.simulation().platform().exportStore(m.t.Context(), m.options, &file, false, noProgress)
 	must(m.t, err)
 	return file.Bytes()
 }
 
-func importBytes(ctx context.Context, o Options, file []byte) (Imported, error) {
+func (m *moving) importBytes(ctx context.Context, o Options, file []byte) (Imported, error) {
 	f, err := OpenExport(ctx, bytes.NewReader(file), int64(len(file)))
 	if err != nil {
 		return Imported{}, err
 	}
-	return Import(ctx, o, f, noProgress)
+	return m.simulation().platform().importStore(ctx, o, f, noProgress)
 }
 
 // move lets a minute pass before the import, and another before the start.
 func (m *moving) move(shards int) Imported {
 	file := m.export()
-	m.options = throwaway(m.t, m.clock, shards)
+	m.options = throwaway(m.t, shards)
 	m.clock.Set(m.clock.Now().Add(time.Minute))
-	imported, err := importBytes(m.t.Context(), m.options, file)
+	imported, err := m.importBytes(m.t.Context(), m.options, file)
 	must(m.t, err)
 	m.clock.Set(m.clock.Now().Add(time.Minute))
 	m.start()
@@ -104,11 +106,7 @@ func (m *moving) move(shards int) Imported {
 // advance moves the clock, and waits until all that is then due has been done.
 func (m *moving) advance(d time.Duration) {
 	m.clock.Set(m.clock.Now().Add(d))
-	none := func(int) protocol.None { return protocol.None{} }
-	_, err := query.AskAll(m.t.Context(), m.app.Broker(), protocol.QueryEscalatorSettled, none)
-	must(m.t, err)
-	_, err = query.AskAll(m.t.Context(), m.app.Broker(), protocol.QueryDispatcherSettled, none)
-	must(m.t, err)
+	must(m.t, m.app.Settle(m.t.Context()))
 }
 
 func (m *moving) post(path, format string, args ...any) {
@@ -222,7 +220,7 @@ func FuzzImport(f *testing.F) {
 			binary.BigEndian.PutUint32(file[block+4:], sum)
 			block = end
 		}
-		if _, err := importBytes(t.Context(), throwaway(t, m.clock, 1), file); err != nil && bytes.Equal(file, whole) {
+		if _, err := m.importBytes(t.Context(), throwaway(t, 1), file); err != nil && bytes.Equal(file, whole) {
 			t.Fatal(err)
 		}
 	})

@@ -22,7 +22,7 @@ var (
 	QueryControl = Query[string, ControlResult]{Service: wire.Dispatcher, Op: "control", Fresh: true}
 	// QueryUsage says how much of the store and of memory the shard's messages hold.
 	QueryUsage = Query[None, Usage]{Service: wire.Dispatcher, Op: "usage"}
-	// QueryDispatcherSettled answers once all that was accepted is read, and nothing is in flight or can leave now.
+	// QueryDispatcherSettled answers once all that was accepted is read, and nothing can happen before the clock moves. Only a simulated dispatcher does.
 	QueryDispatcherSettled = Query[None, None]{Service: wire.Dispatcher, Op: "settled", Fresh: true}
 )
 

@@ -1,8 +1,3 @@
-// Package sluicetest runs the whole of Sluice inside a test, on a clock that the test moves.
-//
-// It is the real pipeline on an embedded NATS, with two differences: nothing is fsynced, and requests are
-// captured and counted as delivered, never sent. It listens only on free loopback ports, and needs none
-// of the config's secrets.
 package sluicetest
 
 import (
@@ -10,8 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
-	"slices"
-	"sync"
 	"testing"
 	"time"
 
@@ -21,25 +14,19 @@ import (
 	"github.com/sluice/sluice/app"
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/config/configfile"
-	"github.com/sluice/sluice/internal/protocol"
-	"github.com/sluice/sluice/internal/query"
+	"github.com/sluice/sluice/pkg/client"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
-// settleTimeout is real time, and only ends a test that would otherwise hang.
-const settleTimeout = time.Minute
-
 // Pipeline is a running Sluice. Its methods fail the test on an error, so call them from the test's goroutine.
+// All but Conn, URL and Now first wait until all that can happen by now has.
 type Pipeline struct {
-	t     testing.TB
-	app   *app.App
-	conn  *nats.Conn
-	clock *clock.Manual
-	// settleIngest covers the publishes that nobody awaits a reply to.
-	settleIngest func(context.Context) error
-
-	mu       sync.Mutex
-	requests map[string][]wire.Request
+	t         testing.TB
+	app       app.Simulated
+	conn      *nats.Conn
+	client    *client.Client
+	clock     *clock.Manual
+	receivers *receivers
 }
 
 // Option changes how a Pipeline starts.
@@ -51,7 +38,8 @@ func At(t time.Time) Option { return func(p *Pipeline) { p.clock.Set(t) } }
 // Start runs NATS and all four services with a config, until the test ends.
 func Start[Text ~string | ~[]byte](t testing.TB, configYAML Text, options ...Option) *Pipeline {
 	t.Helper()
-	p := &Pipeline{t: t, clock: clock.NewManual(time.Now().UTC().Truncate(time.Second)), requests: map[string][]wire.Request{}}
+	p := &Pipeline{t: t, clock: clock.NewManual(time.Now().UTC().Truncate(time.Second))}
+	p.receivers = newReceivers(p.clock.Now)
 	for _, option := range options {
 		option(p)
 	}
@@ -59,14 +47,12 @@ func Start[Text ~string | ~[]byte](t testing.TB, configYAML Text, options ...Opt
 	var err error
 	o.Config, err = configfile.Parse("config", []byte(configYAML))
 	p.must(err)
-	o.HTTP, o.NATSListen, o.Data, o.Shards, o.Throwaway = "127.0.0.1:0", "127.0.0.1:0", t.TempDir(), 1, true
-	o.Clock, o.Capture = p.clock, p.capture
-	o.IngestSettler = func(settle func(context.Context) error) { p.settleIngest = settle }
+	o.HTTP, o.NATSListen, o.Data, o.Shards = "127.0.0.1:0", "127.0.0.1:0", t.TempDir(), 1
 	o.Log = slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 
 	ctx, stop := context.WithCancel(context.WithoutCancel(t.Context()))
 	t.Cleanup(stop)
-	p.app, err = app.Start(ctx, o)
+	p.app, err = app.Simulation{Clock: p.clock, StandIn: p.receivers.answer}.Start(ctx, o)
 	p.must(err)
 	t.Cleanup(func() {
 		stop()
@@ -77,6 +63,9 @@ func Start[Text ~string | ~[]byte](t testing.TB, configYAML Text, options ...Opt
 	p.conn, err = nats.Connect(p.app.NATSURL())
 	p.must(err)
 	t.Cleanup(p.conn.Close)
+	p.client, err = client.New(p.URL(), client.Options{})
+	p.must(err)
+	t.Cleanup(p.client.Close)
 	p.settle()
 	return p
 }
@@ -88,15 +77,17 @@ func (p *Pipeline) must(err error) {
 	}
 }
 
-func (p *Pipeline) capture(r wire.Request) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.requests[r.Route] = append(p.requests[r.Route], r)
-}
-
 // Conn is a client's connection to the embedded NATS. What is published on it is taken before the clock
 // moves or a result is read, even if it asks for no reply.
 func (p *Pipeline) Conn() *nats.Conn { return p.conn }
+
+// Client is a client of the HTTP API, which may do anything. It runs on real time and does not move the clock, so to
+// wait for a retry use [Pipeline.Advance], not its Wait.
+func (p *Pipeline) Client() *client.Client {
+	p.t.Helper()
+	p.settle()
+	return p.client
+}
 
 // URL is the root of the HTTP API.
 func (p *Pipeline) URL() string { return p.app.URL() }
@@ -104,8 +95,8 @@ func (p *Pipeline) URL() string { return p.app.URL() }
 // Now is the time on the pipeline's clock.
 func (p *Pipeline) Now() time.Time { return p.clock.Now() }
 
-// Advance moves the clock on by d. It stops at each time on the way at which something is due, a level,
-// a scheduled message or a rate limit's next slot, and returns once all that can happen has.
+// Advance moves the clock on by d. It stops at each time on the way at which something is due, such as
+// a level, a retry, a time-out or a rate's next slot, and returns once all that can happen has.
 func (p *Pipeline) Advance(d time.Duration) {
 	p.t.Helper()
 	end := p.clock.Now().Add(d)
@@ -118,17 +109,14 @@ func (p *Pipeline) Advance(d time.Duration) {
 	}
 }
 
-// settle waits for the services in the order in which work passes through them.
+// settle waits until nothing can happen before the clock moves. A function given to Respond may have sent more, so it goes
+// round again after any has run.
 func (p *Pipeline) settle() {
 	p.t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), settleTimeout)
-	defer cancel()
-	p.must(p.conn.FlushWithContext(ctx))
-	p.must(p.settleIngest(ctx))
-	_, err := query.Ask(ctx, p.app.Broker(), protocol.QueryEscalatorSettled, 0, protocol.None{})
-	p.must(err)
-	_, err = query.Ask(ctx, p.app.Broker(), protocol.QueryDispatcherSettled, 0, protocol.None{})
-	p.must(err)
+	for again := true; again; again = p.receivers.responded() {
+		p.must(p.conn.FlushTimeout(time.Minute))
+		p.must(p.app.Settle(context.Background()))
+	}
 }
 
 // Due returns a policy's due events so far, oldest first.
@@ -148,11 +136,20 @@ func (p *Pipeline) Due(policy string) (events []wire.DueEvent) {
 	}
 }
 
-// Requests returns what a route would have sent so far, with secrets masked.
+// Requests returns what a route has sent so far, oldest first and whatever the answer, with secrets masked.
 func (p *Pipeline) Requests(route string) []wire.Request {
 	p.t.Helper()
 	p.settle()
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return slices.Clone(p.requests[route])
+	return p.receivers.requestsOf(route)
+}
+
+// Respond has respond answer each of a route's requests from now on, in place of any function given before.
+// With nil, as at the start, each counts as delivered. The route need not exist yet.
+//
+// Such functions run one at a time, on other goroutines than the test's. Of the pipeline they may use Now, Conn, URL,
+// and a client that the test got before.
+func (p *Pipeline) Respond(route string, respond func(wire.Request) Answer) {
+	p.t.Helper()
+	p.settle()
+	p.receivers.set(route, respond)
 }

@@ -1,5 +1,7 @@
 package wire
 
+import "time"
+
 // Masked stands wherever a secret would otherwise be shown.
 const Masked = "[secret]"
 
@@ -23,4 +25,6 @@ type Request struct {
 	Header map[string][]string `json:"header,omitempty"`
 	// Body is the body as sent. For mail it is the text, before its transfer encoding.
 	Body string `json:"body"`
+	// At is when it left, on the clock of package sluicetest. A preview has none.
+	At time.Time `json:"at,omitzero"`
 }

@@ -13,7 +13,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/event"
 	"github.com/sluice/sluice/internal/guard"
@@ -51,8 +50,6 @@ type Options struct {
 	Guard *guard.Guard
 	// Stdout takes the lines of stdout connectors.
 	Stdout io.Writer
-	// Capture, if set, is handed each request in place of sending it.
-	Capture func(wire.Request)
 }
 
 func (o Options) rememberLimits(shards int, share int64) dedupe.Limits {
@@ -74,11 +71,13 @@ func noticeSender(main []journal.Log, shard int) *outbox.Sender {
 
 // Run dispatches this replica's share of the shards until ctx ends.
 func Run(ctx context.Context, env *service.Env, o Options) error {
+	network := connector.Options{Now: env.Clock.Now, NATS: env.Broker.Conn, Namespace: env.Broker.Namespace, Stdout: o.Stdout, Guard: o.Guard}
+	return run(ctx, env, o, func(*service.Shard, *shard, *reporter.Reporter) connector.Options { return network })
+}
+
+// run has receivers say, as each tenure begins, where its connectors send.
+func run(ctx context.Context, env *service.Env, o Options, receivers func(*service.Shard, *shard, *reporter.Reporter) connector.Options) error {
 	b, metrics := env.Broker, newMetrics(env.Metrics)
-	transports := connector.Options{Now: env.Clock.Now, NATS: b.Conn, Namespace: b.Namespace, Stdout: o.Stdout, Guard: o.Guard, Capture: o.Capture}
-	connect := func(route string, r *config.Route, c *config.Connector) connector.Connector {
-		return newConnector(route, r, c, transports)
-	}
 	storeShares, requests := env.Store(), int(min(int64(sockets.Requests()), env.Memory.Requests/socketBytes))
 	remember := o.rememberLimits(b.Shards, min(storeShares.RememberedIDs, env.Memory.RememberedIDs))
 	budget, answerBytes := route.NewBudget(env.Memory.Requests, requests), min(storeShares.Answers, env.Memory.Answers)/int64(b.Shards)
@@ -94,11 +93,10 @@ func Run(ctx context.Context, env *service.Env, o Options) error {
 		index := tenure.Index
 		store := bodies.New(b.Packs, b.Log(protocol.LogBundles, index), b.Log(protocol.LogProgress, index), b.Log(protocol.LogMain, index))
 		s := &shard{index: index, shards: b.Shards, remember: remember, config: env.Config.Current, leased: tenure.Lease.Valid}
-		s.timeline.injected = env.Clock != clock.System{}
 		out := &sender{
 			ctx: ctx, workers: &workers, idle: make(chan *route.Attempt), shard: s, tenure: tenure, sockets: freeSockets, clock: env.Clock, bodies: store,
 		}
-		s.env = route.Env{Budget: budget, Random: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())), Connect: connect, Launch: out.launch}
+		s.env = route.Env{Budget: budget, Random: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())), Launch: out.launch}
 		s.env.AnswerRoom, s.memory = answerBytes, env.Memory
 		s.answer(tenure.Queries, store)
 
@@ -107,6 +105,10 @@ func Run(ctx context.Context, env *service.Env, o Options) error {
 			Tail: tenure.Tail, Bodies: store, History: past, Notices: noticeSender(b.MainLogs(), index), Listener: newAnnouncer(b, metrics, tenure.Log), Log: tenure.Log,
 		}, env.Clock, env.Health.Watch("history", "writing the history, on_end and on_health of shard "+strconv.Itoa(index)))
 		(&historyQueries{s, tenure.Queries, store, past, reports}).register()
+		transports := receivers(tenure, s, reports)
+		s.env.Connect = func(route string, r *config.Route, c *config.Connector) connector.Connector {
+			return newConnector(route, r, c, transports)
+		}
 		defer reports.Start(ctx)()
 
 		defer metrics.watch(s, tenure.Queries)()

@@ -35,7 +35,6 @@ func (h *historyQueries) register() {
 		return h.history.Search(ctx, req, h.shard.config().TenantOf)
 	})
 	query.Handle(h.server, protocol.QueryBody, h.body)
-	query.Handle(h.server, protocol.QueryDispatcherSettled, h.settled)
 }
 
 func (h *historyQueries) sync(ctx context.Context) {
@@ -71,20 +70,4 @@ func (h *historyQueries) body(ctx context.Context, req protocol.MessageRequest) 
 		record.EncodeMessage(&e, m)
 	}
 	return e.Encoded(), err
-}
-
-// settled returns once nothing is left to do before the clock moves. What has ended may lead to notices, and those to more work.
-func (h *historyQueries) settled(ctx context.Context, _ protocol.None) (protocol.None, error) {
-	for s := h.shard; ; {
-		before := h.reporter.Progress()
-		_, err := query.OnLoop(ctx, h.server, true, func(now time.Time) (protocol.None, bool) {
-			return protocol.None{}, s.routes.settled(s.at(now), s.journal.Committed()) && s.journal.Written() == s.journal.Committed()
-		})
-		if err != nil {
-			return protocol.None{}, err
-		}
-		if after, err := h.reporter.Sync(ctx); err != nil || after.Notices == before.Notices {
-			return protocol.None{}, err
-		}
-	}
 }

@@ -23,7 +23,7 @@ func Preview(route string, r *config.Route, sample wire.Message) ([]wire.Request
 	}
 	var requests []wire.Request
 	var errs []error
-	options := connector.Options{Capture: func(req wire.Request) { requests = append(requests, req) }}
+	options := connector.Options{DryRun: connector.Observe(func(req wire.Request) { requests = append(requests, req) })}
 	for i := range r.Connectors {
 		if out := trySend(newConnector(route, r, &r.Connectors[i], options), route, &sample); out.Kind != connector.Delivered {
 			errs = append(errs, fmt.Errorf("route %s, connector %s: %s", route, r.Connectors[i].Name, out.Detail))
@@ -35,7 +35,7 @@ func Preview(route string, r *config.Route, sample wire.Message) ([]wire.Request
 // NewChecker returns a function that says why a valid message could become a dead letter of the route without being
 // sent, or nil. Like [Preview] it sends nothing and resolves no secret. The function is for one goroutine.
 func NewChecker(namespace wire.Namespace, route string, r *config.Route, limits config.Limits) func(*wire.Message) error {
-	options := connector.Options{Namespace: namespace, Capture: func(wire.Request) {}}
+	options := connector.Options{Namespace: namespace, DryRun: connector.Observe(func(wire.Request) {})}
 	connectors := make([]connector.Connector, len(r.Connectors))
 	for i := range connectors {
 		connectors[i] = newConnector(route, r, &r.Connectors[i], options)
@@ -59,7 +59,7 @@ func NewChecker(namespace wire.Namespace, route string, r *config.Route, limits 
 	}
 }
 
-// trySend sends one message to a connector that captures it. Such a connector opens nothing, so it needs no closing.
+// trySend sends one message to a connector in a dry run. Such a connector opens nothing, so it needs no closing.
 func trySend(c connector.Connector, route string, m *wire.Message) connector.Outcome {
 	message := connector.MessageOf(m)
 	message.ID = cmp.Or(m.ID, "sample")

@@ -98,12 +98,11 @@ func (rs *routeSet) next(now delayq.Instant, committed uint64) delayq.Instant {
 	return rs.byTime.Next()
 }
 
-// settled reports whether nothing is under way, and nothing can start before the clock moves.
-func (rs *routeSet) settled(now delayq.Instant, committed uint64) bool {
+// settled reports whether no request is under way but for that many which hang, and none can start before the clock moves.
+func (rs *routeSet) settled(now delayq.Instant, committed uint64, hanging int) bool {
+	launched := 0
 	for _, t := range rs.byName {
-		if t.Busy() {
-			return false
-		}
+		launched += t.Launched()
 	}
-	return rs.next(now, committed) > now && rs.byCommit.Next() == delayq.Never
+	return launched == hanging && rs.next(now, committed) > now && rs.byCommit.Next() == delayq.Never
 }

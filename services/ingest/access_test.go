@@ -24,7 +24,7 @@ func TestASendTokenAloneLeavesNothingOpen(t *testing.T) {
 
 func TestTheTokensMustDiffer(t *testing.T) {
 	t.Parallel()
-	if err := ingest.Run(t.Context(), nil, ingest.Options{Token: "same", SendToken: "same"}); err == nil {
+	if err := ingest.New(nil, ingest.Options{Token: "same", SendToken: "same"}).Run(t.Context()); err == nil {
 		t.Error("it ran")
 	}
 }

@@ -81,7 +81,7 @@ func startOn(t testing.TB, env *service.Env, o ingest.Options) *replica {
 	o.Mount = func(h http.Handler) { mounted <- h }
 	r.stop = servicetest.Run(t, env, func(ctx context.Context, env *service.Env) error {
 		r.metrics = env.Metrics.(prometheus.Gatherer)
-		return ingest.Run(ctx, env, o)
+		return ingest.New(env, o).Run(ctx)
 	})
 	select {
 	case r.handler = <-mounted:

@@ -31,9 +31,6 @@ type Options struct {
 	// Mount is given the handler of everything but the probes and metrics, once it can serve.
 	// After Run has returned, the handler answers 503.
 	Mount func(http.Handler)
-	// Settler, if set, is given a function that waits until all that was published to the subjects or to a
-	// source is stored or refused. Calls of that function must take turns.
-	Settler func(settle func(context.Context) error)
 	// Token may do anything, and SendToken only submit. With neither, the API is open to this machine.
 	Token, SendToken string
 	// PortalOrigins may show the portal in a frame.
@@ -55,8 +52,31 @@ type Options struct {
 // escalators: while one does not answer, it refuses with an error that matches query.ErrUnavailable.
 func Veto(b *broker.Broker) configstore.Veto { return api.Veto(b) }
 
+// Service is one replica of ingest.
+type Service struct {
+	env     *service.Env
+	options Options
+	// These are set by Run, before it reports ingest healthy.
+	sources   *source.Sources
+	listeners []*natsin.Listener
+}
+
+// New returns a service that has yet to Run.
+func New(env *service.Env, o Options) *Service { return &Service{env: env, options: o} }
+
+// Settle waits until all that was published to the subjects or to a source is stored or refused. The service must be
+// running, and calls must take turns.
+func (s *Service) Settle(ctx context.Context) error {
+	err := s.sources.Settle(ctx)
+	for _, listener := range s.listeners {
+		err = errors.Join(err, listener.Settle(ctx))
+	}
+	return err
+}
+
 // Run serves until ctx ends. It then stops taking work, answers what is in flight, and returns.
-func Run(ctx context.Context, env *service.Env, o Options) error {
+func (s *Service) Run(ctx context.Context) error {
+	env, o := s.env, s.options
 	if o.Token != "" && o.Token == o.SendToken {
 		return errors.New("--token and --send-token are the same, so a sender could do anything: give each its own")
 	}
@@ -92,22 +112,14 @@ func Run(ctx context.Context, env *service.Env, o Options) error {
 	sources := source.New(env, in)
 	sources.Register(ctx)
 	doors.Go(func() { sources.Run(open, working) })
-	settlers := []func(context.Context) error{sources.Settle}
+	s.sources = sources
 	for _, subjects := range natsin.AllSubjects {
 		listener, err := natsin.Listen(working, env, in, subjects)
 		if err != nil {
 			return fmt.Errorf("subscribing to the %s subjects: %w", subjects, err)
 		}
 		closeLater(listener)
-		settlers = append(settlers, listener.Settle)
-	}
-	if o.Settler != nil {
-		o.Settler(func(ctx context.Context) (err error) {
-			for _, settle := range settlers {
-				err = errors.Join(err, settle(ctx))
-			}
-			return err
-		})
+		s.listeners = append(s.listeners, listener)
 	}
 	// Once the server has answered, it knows of the subscriptions. If it is away, the client renews them.
 	if err := env.Broker.Conn.FlushTimeout(stopGrace); err != nil {

@@ -88,7 +88,6 @@ type Options struct {
 	Stdout io.Writer
 	// Guard limits the addresses of routes made through the API; nil allows public ones only.
 	Guard *guard.Guard
-	// Capture, if set, is handed each request in place of sending it, after the gate. The outcome is then
-	// Delivered. No network is touched and no secret is resolved.
-	Capture func(wire.Request)
+	// DryRun, if set, takes each request in place of its receiver. No network is touched and no secret is resolved.
+	DryRun DryRun
 }

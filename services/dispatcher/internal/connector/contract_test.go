@@ -250,10 +250,10 @@ func TestEveryKindKeepsToMaxBytesAsSent(t *testing.T) {
 	})
 }
 
-func TestEveryKindCanBeCaptured(t *testing.T) {
+func TestEveryKindHasADryRun(t *testing.T) {
 	eachKind(t, nil, func(t *testing.T, f farEnd) {
 		var got ct.Inbox[wire.Request]
-		c := open(t, ct.Bundled(0), f.config, connector.Options{Capture: got.Add})
+		c := open(t, ct.Bundled(0), f.config, connector.Options{DryRun: connector.Observe(got.Add)})
 		if out := c.Send(t.Context(), ct.Hello(), &ct.Gate{Decide: func() error { return errors.New("no") }}); out.Kind != connector.NotSent {
 			t.Fatal(out)
 		}
@@ -262,7 +262,7 @@ func TestEveryKindCanBeCaptured(t *testing.T) {
 		shown := got.Last()
 		if len(got.All()) != 1 || len(f.bodies.All()) != 0 || shown.Route != "r" || shown.Connector != "c" || shown.To != ct.Recipient ||
 			shown.WebhookID != r.WebhookID || !slices.Equal(shown.MessageIDs, []string{"m0", "m1"}) || shown.Method == "" || shown.URL == "" {
-			t.Fatalf("captured %+v, sent %q", got.All(), f.bodies.All())
+			t.Fatalf("shown %+v, sent %q", got.All(), f.bodies.All())
 		}
 		ct.Contains(t, shown.Body, "one", "two")
 	})

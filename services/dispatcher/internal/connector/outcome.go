@@ -1,6 +1,7 @@
 package connector
 
 import (
+	"net/http"
 	"strconv"
 	"time"
 
@@ -14,6 +15,19 @@ const (
 	// connector for good. A receiver that meant longer says so again.
 	MaxHold = time.Hour
 )
+
+// Answer is what came back for a request.
+type Answer struct {
+	Status int
+	// Header is nil if the answer has none, or it could not be read.
+	Header http.Header
+	Body   []byte
+	// TimedOut means that the request was sent whole, and no answer came in time. Nothing else is then set.
+	TimedOut bool
+}
+
+// Succeeded reports whether the answer came, and has a 2xx status or none.
+func (a Answer) Succeeded() bool { return !a.TimedOut && (a.Status == 0 || a.Status/100 == 2) }
 
 // Kind says what happens next.
 type Kind uint8

@@ -73,13 +73,13 @@ func TestNoSecretInABodyReachesADetail(t *testing.T) {
 	}
 }
 
-func TestNoSecretIsCaptured(t *testing.T) {
+func TestADryRunShowsNoSecret(t *testing.T) {
 	r := ct.Receive(t, nil)
 	connectors := withSecrets(t, r.URL)
 	connectors["unset"] = config.Connector{HTTP: &config.HTTP{URL: config.FromEnv("TEST_UNSET"), TLS: &config.TLS{CA: "absent"}}}
 	for name, c := range connectors {
 		var got ct.Inbox[wire.Request]
-		ct.Expect(t, open(t, config.Route{}, c, connector.Options{Capture: got.Add}), ct.Hello(), connector.Delivered)
+		ct.Expect(t, open(t, config.Route{}, c, connector.Options{DryRun: connector.Observe(got.Add)}), ct.Hello(), connector.Delivered)
 		if shown := fmt.Sprint(got.Last()); strings.Contains(shown, "ZQ") || strings.Contains(shown, "Basic ") || !strings.Contains(shown, "secret") {
 			t.Errorf("%s: %s", name, shown)
 		}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/sluice/sluice/internal/config"
@@ -72,26 +71,4 @@ func (s *Spec) Explain(ctx context.Context, err error) error {
 // IsTimeout reports whether err is that of a passed deadline.
 func IsTimeout(err error) bool {
 	return errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.DeadlineExceeded)
-}
-
-// NewCapture starts the record of r for Capture, or returns nil if requests are really sent. Call it while r has its messages.
-func (s *Spec) NewCapture(r *Request) *wire.Request {
-	if s.Capture == nil {
-		return nil
-	}
-	captured := &wire.Request{Route: s.RouteName, Connector: s.Config.Name, To: strings.Clone(r.To), WebhookID: r.WebhookID}
-	for _, m := range r.Messages {
-		captured.MessageIDs = append(captured.MessageIDs, strings.Clone(m.ID))
-	}
-	return captured
-}
-
-// SendCapture passes the gate and hands the record to Capture, in place of sending.
-func (s *Spec) SendCapture(ctx context.Context, g Gate, captured *wire.Request) Outcome {
-	if err := Pass(ctx, g); err != nil {
-		return Failure(NotSent, err, NoSecrets)
-	}
-	s.Capture(*captured)
-	g.Wrote()
-	return Outcome{Kind: Delivered}
 }

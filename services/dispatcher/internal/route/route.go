@@ -285,8 +285,8 @@ func (r *Route) fireTimers() {
 // Unsettled is the number of requests that may yet be written, or await their answers.
 func (r *Route) Unsettled() int { return len(r.flights.unsettled) }
 
-// Busy reports whether a request is with a sender, or waits for a commit.
-func (r *Route) Busy() bool { return r.flights.launched+r.flights.awaiting.Len() > 0 }
+// Launched is the number of requests that are with a sender.
+func (r *Route) Launched() int { return r.flights.launched }
 
 // LastReply is how long the route's last request waited for its answer.
 func (r *Route) LastReply() time.Duration { return r.flights.lastReply }

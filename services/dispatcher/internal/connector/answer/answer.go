@@ -11,18 +11,8 @@ import (
 	"github.com/sluice/sluice/services/dispatcher/internal/connector"
 )
 
-// Answer is what came back for a request.
-type Answer struct {
-	Status int
-	// Header is nil if the answer has none, or it could not be read.
-	Header http.Header
-	Body   []byte
-	// TimedOut means that the request was sent whole, and no answer came in time. Nothing else is then set.
-	TimedOut bool
-}
-
 // StatusKind is the outcome table of HTTP. A request is addressed if it names a recipient or a record.
-func StatusKind(a Answer, addressed bool) connector.Kind {
+func StatusKind(a connector.Answer, addressed bool) connector.Kind {
 	asksToWait := a.Header["Retry-After"] != nil
 	switch a.Status {
 	case http.StatusTooManyRequests:
@@ -71,7 +61,7 @@ func NewJudge(outcomes []config.Outcome, throttles config.Throttles, urlNamesRec
 }
 
 // Decide returns the outcome, all but its Detail, and the rule that gave its Kind. With no rule, the Kind is byDefault.
-func (j *Judge) Decide(a Answer, byDefault connector.Kind, now time.Time) (out connector.Outcome, rule *Rule) {
+func (j *Judge) Decide(a connector.Answer, byDefault connector.Kind, now time.Time) (out connector.Outcome, rule *Rule) {
 	out = connector.Outcome{Kind: byDefault, Status: a.Status}
 	for i := range j.rules {
 		if j.rules[i].matches(a) {
@@ -95,7 +85,7 @@ func (j *Judge) Decide(a Answer, byDefault connector.Kind, now time.Time) (out c
 }
 
 // NeedsRest reports whether a rule needs more of an answer than has been read: its body, or a header that is nil.
-func (j *Judge) NeedsRest(a Answer) bool {
+func (j *Judge) NeedsRest(a connector.Answer) bool {
 	for i := range j.rules {
 		switch r := &j.rules[i]; {
 		case r.timeout || r.Status != 0 && r.Status != a.Status:

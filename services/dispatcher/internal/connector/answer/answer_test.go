@@ -23,7 +23,7 @@ func header(lines string) http.Header {
 	return h
 }
 
-func decide(j Judge, a Answer) connector.Outcome {
+func decide(j Judge, a connector.Answer) connector.Outcome {
 	out, _ := j.Decide(a, StatusKind(a, false), now)
 	return out
 }
@@ -49,7 +49,7 @@ func TestAllowance(t *testing.T) {
 		`RateLimit: junk`:                                                                            "",
 	} {
 		got := ""
-		if left := decide(Judge{}, Answer{Status: 200, Header: header(lines)}).Allowance; left.Known {
+		if left := decide(Judge{}, connector.Answer{Status: 200, Header: header(lines)}).Allowance; left.Known {
 			got = fmt.Sprint(left.Remaining, " in ", left.Reset)
 		}
 		if got != want {
@@ -77,7 +77,7 @@ func TestRateLimitHeadersThrottle(t *testing.T) {
 		{200, spent + "|Retry-After: 3", connector.Delivered, 0},
 		{404, "Retry-After: 3", connector.Retry, 0},
 	} {
-		if out := decide(Judge{}, Answer{Status: tc.status, Header: header(tc.lines)}); out.Kind != tc.kind || out.Hold != tc.hold {
+		if out := decide(Judge{}, connector.Answer{Status: tc.status, Header: header(tc.lines)}); out.Kind != tc.kind || out.Hold != tc.hold {
 			t.Errorf("%d with %s: %+v", tc.status, tc.lines, out)
 		}
 	}
@@ -93,21 +93,21 @@ func TestRulesMatchHeadersAndTimeOuts(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, tc := range []struct {
-		Answer
+		connector.Answer
 		want      connector.Kind
 		needsRest bool
 	}{
-		{Answer{Status: 400, Header: header("X-Error: other|X-Error: sender|X-Also: 1")}, connector.Fault, false},
-		{Answer{Status: 400, Header: header("X-Error: sender")}, connector.Dead, false},
-		{Answer{Status: 200, Header: header("X-Error: sender|X-Also: 1")}, connector.Delivered, false},
-		{Answer{Status: 200, Header: header("X-Gone: ")}, connector.Disable, true},
-		{Answer{Status: 200}, connector.Delivered, true},
+		{connector.Answer{Status: 400, Header: header("X-Error: other|X-Error: sender|X-Also: 1")}, connector.Fault, false},
+		{connector.Answer{Status: 400, Header: header("X-Error: sender")}, connector.Dead, false},
+		{connector.Answer{Status: 200, Header: header("X-Error: sender|X-Also: 1")}, connector.Delivered, false},
+		{connector.Answer{Status: 200, Header: header("X-Gone: ")}, connector.Disable, true},
+		{connector.Answer{Status: 200}, connector.Delivered, true},
 	} {
 		if got := decide(j, tc.Answer).Kind; got != tc.want || j.NeedsRest(tc.Answer) != tc.needsRest {
 			t.Errorf("%+v: %s", tc, got)
 		}
 	}
-	if got := decide(j, Answer{TimedOut: true}).Kind; got != connector.Dead {
+	if got := decide(j, connector.Answer{TimedOut: true}).Kind; got != connector.Dead {
 		t.Errorf("a time-out: %s", got)
 	}
 }

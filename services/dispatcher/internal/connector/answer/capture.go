@@ -11,6 +11,7 @@ import (
 	"github.com/sluice/sluice/internal/redact"
 	"github.com/sluice/sluice/internal/render"
 	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/services/dispatcher/internal/connector"
 )
 
 // MaxCaptured bounds what is captured of one answer, as JSON.
@@ -41,7 +42,7 @@ func (c *Capture) Uses(field string) bool {
 
 // Take returns a JSON object of the values, with the secrets masked, or "" if there are none. It leaves out a value
 // that is empty, whose template fails, or for which there is no room.
-func (c *Capture) Take(a Answer, secrets redact.Redactor) string {
+func (c *Capture) Take(a connector.Answer, secrets redact.Redactor) string {
 	if len(c.names) == 0 {
 		return ""
 	}
@@ -62,7 +63,7 @@ func (c *Capture) Take(a Answer, secrets redact.Redactor) string {
 	return "{" + string(object[1:]) + "}"
 }
 
-func (c *Capture) data(a Answer) render.Data {
+func (c *Capture) data(a connector.Answer) render.Data {
 	fields := []render.Field{render.Raw("status", strconv.AppendInt(nil, int64(a.Status), 10))}
 	switch {
 	case !c.Uses("answer"):

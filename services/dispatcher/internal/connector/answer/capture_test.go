@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/internal/redact"
+	"github.com/sluice/sluice/services/dispatcher/internal/connector"
 )
 
 func TestCapture(t *testing.T) {
@@ -25,7 +26,7 @@ func TestCapture(t *testing.T) {
 		"nothing is asked": {nil, nil, `{"sid":"1"}`, ""},
 	} {
 		capture, err := NewCapture(c.templates)
-		got := capture.Take(Answer{Status: 200, Header: c.header, Body: []byte(c.body)}, redact.Redactor{}.With("hunter2hunter2"))
+		got := capture.Take(connector.Answer{Status: 200, Header: c.header, Body: []byte(c.body)}, redact.Redactor{}.With("hunter2hunter2"))
 		if got != c.want || err != nil {
 			t.Errorf("%s: got %s, want %s: %v", name, got, c.want, err)
 		}

@@ -42,7 +42,7 @@ func compile(o config.Outcome) (r Rule, err error) {
 	return r, err
 }
 
-func (r *Rule) matches(a Answer) bool {
+func (r *Rule) matches(a connector.Answer) bool {
 	return r.timeout == a.TimedOut && (r.Status == 0 || r.Status == a.Status) && r.matchesHeader(a.Header) &&
 		(r.Body == nil || r.Body.Match(a.Body))
 }

@@ -46,15 +46,24 @@ type endpoint struct {
 	secrets     redact.Redactor
 }
 
-func (c *httpConnector) newEndpoint(values credentials.Values) (_ *endpoint, err error) {
-	h, e := c.service.Config, &endpoint{}
-	if e.template, err = compile(c.service, values); err != nil {
+// endpointFor returns an endpoint that has all that needs no secret.
+func (c *httpConnector) endpointFor(template *requestTemplate) (e *endpoint, err error) {
+	h, e := c.service.Config, &endpoint{template: template}
+	if e.judge, err = answer.NewJudge(h.Outcomes, c.spec.Config.Throttles, template.url.template.Uses("to")); err != nil {
 		return nil, err
 	}
-	if e.judge, err = answer.NewJudge(h.Outcomes, c.spec.Config.Throttles, e.template.url.template.Uses("to")); err != nil {
+	e.capture, err = answer.NewCapture(h.Capture)
+	return e, err
+}
+
+func (c *httpConnector) newEndpoint(values credentials.Values) (*endpoint, error) {
+	h := c.service.Config
+	template, err := compile(c.service, values)
+	if err != nil {
 		return nil, err
 	}
-	if e.capture, err = answer.NewCapture(h.Capture); err != nil {
+	e, err := c.endpointFor(template)
+	if err != nil {
 		return nil, err
 	}
 	if e.signingKeys, err = newSigningKeys(h, values); err != nil {

@@ -73,7 +73,7 @@ func (x *exchange) read(ctx context.Context, webhookID string) connector.Outcome
 	buf := answerBuffers.Get().(*bytes.Buffer)
 	defer answerBuffers.Put(buf)
 	buf.Reset()
-	a := answer.Answer{Status: resp.StatusCode, Header: resp.Header}
+	a := connector.Answer{Status: resp.StatusCode, Header: resp.Header}
 	needed := x.judge.NeedsRest(a)
 	if resp.Body != http.NoBody {
 		if !needed && !x.capture.Uses("answer") {
@@ -105,14 +105,14 @@ func (x *exchange) unanswered(ctx context.Context, err error) connector.Outcome 
 	case errors.Is(err, errNotProcessed):
 		out.Kind = connector.Again
 	case connector.IsTimeout(err) && ctx.Err() == nil && !errors.Is(err, http1.ErrNotWritten):
-		out, _ = x.judge.Decide(answer.Answer{TimedOut: true}, connector.Retry, x.spec.Now())
+		out, _ = x.judge.Decide(connector.Answer{TimedOut: true}, connector.Retry, x.spec.Now())
 	}
 	out.Detail = connector.Failure(out.Kind, x.spec.Explain(ctx, err), x.secrets).Detail
 	return out
 }
 
 // detail returns the start of the body, or what explains the status better.
-func (x *exchange) detail(a answer.Answer, kind connector.Kind, byRule bool) string {
+func (x *exchange) detail(a connector.Answer, kind connector.Kind, byRule bool) string {
 	text := x.secrets.Line(a.Body, connector.MaxDetail)
 	switch {
 	case kind == connector.Delivered:

@@ -30,7 +30,8 @@ type httpConnector struct {
 	spec     *connector.Spec
 	service  Service
 	endpoint credentials.Reloader[*endpoint]
-	masked   func() (*requestTemplate, error) // for Capture
+	// dryEndpoint takes its place in a dry run.
+	dryEndpoint func() (*endpoint, error)
 }
 
 // New returns the connector of a config's http section.
@@ -44,15 +45,15 @@ func New(s *connector.Spec) connector.Connector {
 func NewFor(s *connector.Spec, service Service) connector.Connector {
 	c := &httpConnector{spec: s, service: service}
 	c.endpoint.Secrets, c.endpoint.Files, c.endpoint.Build = configuredSecrets(service.Config), service.Config.TLS, c.newEndpoint
-	c.masked = sync.OnceValues(c.compileMasked)
+	c.dryEndpoint = sync.OnceValues(c.newDryEndpoint)
 	return c
 }
 
 func (c *httpConnector) Close() { c.endpoint.Close() }
 
 func (c *httpConnector) Send(ctx context.Context, r *connector.Request, g connector.Gate) connector.Outcome {
-	if c.spec.Capture != nil {
-		return c.capture(ctx, r, g)
+	if c.spec.DryRun != nil {
+		return c.sendDry(ctx, r, g)
 	}
 	e, err := c.endpoint.Get(c.spec.Now())
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"strconv"
 	"strings"
@@ -52,8 +53,8 @@ func (c *natsConnector) Send(ctx context.Context, r *connector.Request, g connec
 		r.Messages = nil
 		return connector.Failure(connector.Fault, c.invalid, connector.NoSecrets)
 	}
-	captured := c.spec.NewCapture(r)
-	if captured == nil && (c.conn == nil || !c.conn.IsConnected()) {
+	dry := c.spec.Describe(r)
+	if dry == nil && (c.conn == nil || !c.conn.IsConnected()) {
 		// The client would keep the request and send it on reconnecting, long after the gate.
 		r.Messages = nil
 		return c.spec.FailedBeforeGate(ctx, connector.Fault, errors.New("not connected to NATS"), connector.NoSecrets)
@@ -63,16 +64,16 @@ func (c *natsConnector) Send(ctx context.Context, r *connector.Request, g connec
 		if msg, err = c.composer.compose(r, messages); err != nil {
 			return 0, err
 		}
-		if size := msg.Size() - len(msg.Subject); captured == nil && int64(size) > c.conn.MaxPayload() {
+		if size := msg.Size() - len(msg.Subject); dry == nil && int64(size) > c.conn.MaxPayload() {
 			return 0, body.TooLargeError(fmt.Sprintf("the request would be %d bytes, too large for the NATS server's max_payload", size))
 		}
 		return len(msg.Data), nil
 	}); !ok {
 		return out
 	}
-	if captured != nil {
-		captured.Method, captured.URL, captured.Header, captured.Body = "REQUEST", "nats:"+msg.Subject, canonical(msg.Header), string(msg.Data)
-		return c.spec.SendCapture(ctx, g, captured)
+	if dry != nil {
+		dry.Method, dry.URL, dry.Header, dry.Body = "REQUEST", "nats:"+msg.Subject, canonical(msg.Header), string(msg.Data)
+		return c.spec.SendDry(ctx, g, dry, func(a connector.Answer) connector.Outcome { return c.judgeDry(ctx, a, msg) })
 	}
 	return c.request(ctx, g, msg)
 }
@@ -111,7 +112,7 @@ func (c *natsConnector) request(ctx context.Context, g connector.Gate, msg *nats
 	defer cancel()
 	select {
 	case reply := <-replies:
-		return c.judgeReply(reply, c.composer.template != nil || msg.Header.Get(wire.HeaderTo) != "")
+		return c.judgeReply(reply, msg)
 	case <-limited.Done():
 	}
 	// The server drops a publish that the account may not make, and tells only the connection.
@@ -122,19 +123,33 @@ func (c *natsConnector) request(ctx context.Context, g connector.Gate, msg *nats
 	return connector.Failure(connector.Retry, c.spec.Explain(ctx, limited.Err()), connector.NoSecrets)
 }
 
+// judgeDry takes a dry run's answer for a reply, and a status that is no success for a service's error code.
+func (c *natsConnector) judgeDry(ctx context.Context, a connector.Answer, request *nats.Msg) connector.Outcome {
+	if a.TimedOut {
+		return connector.Failure(connector.Retry, c.spec.Explain(ctx, context.DeadlineExceeded), connector.NoSecrets)
+	}
+	reply := &nats.Msg{Header: nats.Header{}, Data: a.Body}
+	maps.Copy(reply.Header, a.Header)
+	if !a.Succeeded() {
+		reply.Header.Set(micro.ErrorCodeHeader, strconv.Itoa(a.Status))
+		reply.Header.Set(micro.ErrorHeader, string(a.Body))
+	}
+	return c.judgeReply(reply, request)
+}
+
 // judgeReply takes any reply for success, but for those by which NATS's own conventions report a failure.
-func (c *natsConnector) judgeReply(reply *nats.Msg, addressed bool) connector.Outcome {
+func (c *natsConnector) judgeReply(reply, request *nats.Msg) connector.Outcome {
 	if len(reply.Data) == 0 && reply.Header.Get("Status") == "503" {
 		return connector.Failure(c.unreachable, nats.ErrNoResponders, connector.NoSecrets)
 	}
-	a := answer.Answer{Header: canonical(reply.Header), Body: reply.Data}
+	a := connector.Answer{Header: canonical(reply.Header), Body: reply.Data}
 	kind := connector.Delivered
 	text, code := reply.Header.Get(micro.ErrorHeader), reply.Header.Get(micro.ErrorCodeHeader)
 	switch refusal := gjson.GetBytes(reply.Data, "error"); {
 	case text != "" || code != "": // a service's error
 		kind, a.Body = connector.Retry, []byte(text)
 		if a.Status, _ = strconv.Atoi(code); a.Status >= http.StatusBadRequest {
-			kind = answer.StatusKind(a, addressed)
+			kind = answer.StatusKind(a, c.composer.template != nil || request.Header.Get(wire.HeaderTo) != "")
 		}
 	case refusal.Get("code").Type == gjson.Number && refusal.Get("description").Exists():
 		kind, a.Status = refusalKind(refusal.Get("err_code")), int(refusal.Get("code").Int())

@@ -59,10 +59,10 @@ func TestAWholeMailArrives(t *testing.T) {
 	ct.Expect(t, openSMTP(t, server.Config()), ct.Request(ct.Recipient, wholeMail), connector.Delivered)
 	checkWholeMail(t, server.Last())
 
-	var captured wire.Request
-	c := ct.Open(t, New, config.Route{}, config.Connector{SMTP: server.Config()}, connector.Options{Capture: func(r wire.Request) { captured = r }})
+	var shown wire.Request
+	c := ct.Open(t, New, config.Route{}, config.Connector{SMTP: server.Config()}, connector.Options{DryRun: connector.Observe(func(r wire.Request) { shown = r })})
 	ct.Expect(t, c, ct.Request(ct.Recipient, wholeMail), connector.Delivered)
-	ct.Contains(t, fmt.Sprint(captured.Header), "Bcc:[<hidden@example.org>]", "a.csv (text/csv; charset=utf-8, 3 bytes)", "List-Unsubscribe")
+	ct.Contains(t, fmt.Sprint(shown.Header), "Bcc:[<hidden@example.org>]", "a.csv (text/csv; charset=utf-8, 3 bytes)", "List-Unsubscribe")
 }
 
 func TestAMailWithExtrasIsNeverInADigest(t *testing.T) {

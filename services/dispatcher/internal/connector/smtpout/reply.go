@@ -3,6 +3,7 @@ package smtpout
 import (
 	"errors"
 	"net/textproto"
+	"os"
 	"regexp"
 	"strings"
 
@@ -17,6 +18,7 @@ const (
 	replyBusy         = 432 // with 4.3.2, as Exchange uses it
 	replyLoginNeeded  = 530
 	replyOverCapacity = 552
+	replyFailed       = 554
 )
 
 // step is a part of a session.
@@ -44,6 +46,22 @@ func replyOf(at step, err error) reply {
 	if refusal, ok := errors.AsType[*textproto.Error](err); ok {
 		r.code, r.text = refusal.Code, refusal.Msg
 	}
+	return r
+}
+
+// dryReply takes a dry run's answer for a relay's. A refusal answers RCPT TO, unless its code is one that relays give to the mail itself.
+func dryReply(a connector.Answer, recipient string) reply {
+	refusal := &textproto.Error{Code: a.Status, Msg: string(a.Body)}
+	switch {
+	case a.TimedOut:
+		return replyOf(stepEnd, os.ErrDeadlineExceeded)
+	case a.Succeeded():
+		return reply{step: stepEnd, code: replyOK, text: refusal.Msg}
+	case a.Status == replyOverCapacity, a.Status == replyFailed:
+		return replyOf(stepEnd, refusal)
+	}
+	r := replyOf(stepRecipient, refusal)
+	r.recipient = recipient
 	return r
 }
 

@@ -44,7 +44,7 @@ func (c *smtpConnector) Send(ctx context.Context, r *connector.Request, g connec
 		r.Messages = nil
 		return connector.Failure(connector.Fault, c.invalid, connector.NoSecrets)
 	}
-	captured := c.spec.NewCapture(r)
+	dry := c.spec.Describe(r)
 	var e *email
 	var data []byte
 	if out, ok := body.Fit(c.spec, r, func(messages []connector.Message) (size int, err error) {
@@ -55,10 +55,12 @@ func (c *smtpConnector) Send(ctx context.Context, r *connector.Request, g connec
 	}); !ok {
 		return out
 	}
-	if captured != nil {
-		captured.Method, captured.URL = "MAIL", "smtp://"+c.spec.Config.SMTP.Address
-		captured.Header, captured.Body = e.preview()
-		return c.spec.SendCapture(ctx, g, captured)
+	if dry != nil {
+		dry.Method, dry.URL = "MAIL", "smtp://"+c.spec.Config.SMTP.Address
+		dry.Header, dry.Body = e.preview()
+		return c.spec.SendDry(ctx, g, dry, func(a connector.Answer) connector.Outcome {
+			return c.outcome(ctx, dryReply(a, r.To), false, connector.NoSecrets)
+		})
 	}
 	return c.deliver(ctx, g, e.envelope(), data)
 }
@@ -110,9 +112,9 @@ func (c *smtpConnector) outcome(ctx context.Context, r reply, reused bool, secre
 		// The relay takes no more on this session, and has seen nothing of the mail.
 		out = connector.Outcome{Kind: connector.Again, Status: r.code}
 	case r.code != 0:
-		out, _ = c.judge.Decide(answer.Answer{Status: r.code, Body: []byte(r.text)}, kind, c.spec.Now())
+		out, _ = c.judge.Decide(connector.Answer{Status: r.code, Body: []byte(r.text)}, kind, c.spec.Now())
 	case timedOut && r.step == stepEnd:
-		out, _ = c.judge.Decide(answer.Answer{TimedOut: true}, connector.Retry, c.spec.Now())
+		out, _ = c.judge.Decide(connector.Answer{TimedOut: true}, connector.Retry, c.spec.Now())
 	}
 	detail := r.text
 	if r.err != nil {

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -22,7 +23,7 @@ type stdoutConnector struct{ spec *connector.Spec }
 func New(s *connector.Spec) connector.Connector { return &stdoutConnector{s} }
 
 func (c *stdoutConnector) Send(ctx context.Context, r *connector.Request, g connector.Gate) connector.Outcome {
-	captured := c.spec.NewCapture(r)
+	dry := c.spec.Describe(r)
 	var line []byte
 	if out, ok := body.Fit(c.spec, r, func(messages []connector.Message) (size int, err error) {
 		line, err = c.line(r.To, messages)
@@ -30,9 +31,9 @@ func (c *stdoutConnector) Send(ctx context.Context, r *connector.Request, g conn
 	}); !ok {
 		return out
 	}
-	if captured != nil {
-		captured.Method, captured.URL, captured.Body = "PRINT", "stdout:", string(line)
-		return c.spec.SendCapture(ctx, g, captured)
+	if dry != nil {
+		dry.Method, dry.URL, dry.Body = "PRINT", "stdout:", string(line)
+		return c.spec.SendDry(ctx, g, dry, judgeDry)
 	}
 	if err := connector.Pass(ctx, g); err != nil {
 		return connector.Failure(connector.NotSent, err, connector.NoSecrets)
@@ -45,6 +46,14 @@ func (c *stdoutConnector) Send(ctx context.Context, r *connector.Request, g conn
 		return connector.Failure(connector.Fault, err, connector.NoSecrets)
 	}
 	return connector.Outcome{Kind: connector.Delivered}
+}
+
+// judgeDry takes a dry run's failure for the only one that this connector has: its output cannot be written.
+func judgeDry(a connector.Answer) connector.Outcome {
+	if a.Succeeded() {
+		return connector.Outcome{Kind: connector.Delivered}
+	}
+	return connector.Failure(connector.Fault, errors.New("standard output cannot be written"), connector.NoSecrets)
 }
 
 func (c *stdoutConnector) line(to string, messages []connector.Message) ([]byte, error) {

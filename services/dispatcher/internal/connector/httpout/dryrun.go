@@ -1,14 +1,30 @@
 package httpout
 
 import (
+	"bytes"
+	"cmp"
 	"context"
+	"io"
+	"maps"
+	"net/http"
+	"os"
 
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/redact"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector/credentials"
+	"github.com/sluice/sluice/services/dispatcher/internal/connector/httpout/http1"
 )
+
+// newDryEndpoint returns an endpoint that renders and judges, but has no connections and no credentials.
+func (c *httpConnector) newDryEndpoint() (*endpoint, error) {
+	template, err := c.compileMasked()
+	if err != nil {
+		return nil, err
+	}
+	return c.endpointFor(template)
+}
 
 // compileMasked returns the request's template with its secrets masked. It reads no variable and no file.
 func (c *httpConnector) compileMasked() (*requestTemplate, error) {
@@ -39,16 +55,16 @@ func (c *httpConnector) compileMasked() (*requestTemplate, error) {
 	return t, err
 }
 
-// capture is Send with Capture set.
-func (c *httpConnector) capture(ctx context.Context, r *connector.Request, g connector.Gate) connector.Outcome {
-	h, captured := c.service.Config, c.spec.NewCapture(r)
-	t, err := c.masked()
+// sendDry is Send in a dry run.
+func (c *httpConnector) sendDry(ctx context.Context, r *connector.Request, g connector.Gate) connector.Outcome {
+	h, dry := c.service.Config, c.spec.Describe(r)
+	e, err := c.dryEndpoint()
 	if err != nil {
 		r.Messages = nil
 		return connector.Failure(connector.Fault, err, connector.NoSecrets)
 	}
 	var req requestBuffer
-	if out, ok := t.fit(&req, c.spec, r); !ok {
+	if out, ok := e.template.fit(&req, c.spec, r); !ok {
 		return out
 	}
 	req.sign(r.WebhookID, c.spec.Now(), nil)
@@ -59,10 +75,29 @@ func (c *httpConnector) capture(ctx context.Context, r *connector.Request, g con
 	if h.OAuth2 != nil || header.Get("Authorization") != "" {
 		header.Set("Authorization", wire.Masked)
 	}
-	captured.Method, captured.URL, captured.Header, captured.Body = req.Method, t.url.origin.String()+req.Target, header, string(req.Body)
+	dry.Method, dry.URL, dry.Header, dry.Body = req.Method, e.template.url.origin.String()+req.Target, header, string(req.Body)
 	if c.service.SecretURL || !h.URL.IsPlain() {
-		captured.URL = wire.Masked
+		dry.URL = wire.Masked
 		header.Del("Host")
 	}
-	return c.spec.SendCapture(ctx, g, captured)
+	return c.spec.SendDry(ctx, g, dry, func(a connector.Answer) connector.Outcome {
+		x := exchange{endpoint: e, spec: c.spec, conn: dryConn{a}}
+		return x.read(ctx, r.WebhookID)
+	})
 }
+
+// dryConn gives a dry run's answer as a connection would. Its status is 200 if it has none.
+type dryConn struct{ answer connector.Answer }
+
+func (c dryConn) ReadHead() (*http.Response, error) {
+	if c.answer.TimedOut {
+		return nil, os.ErrDeadlineExceeded
+	}
+	resp := &http.Response{StatusCode: cmp.Or(c.answer.Status, http.StatusOK), Header: http.Header{}, Body: io.NopCloser(bytes.NewReader(c.answer.Body))}
+	maps.Copy(resp.Header, c.answer.Header)
+	return resp, nil
+}
+
+func (dryConn) Write(*http1.Request) {}
+func (dryConn) ShortenWait()         {}
+func (dryConn) Release(bool)         {}
