@@ -130,7 +130,7 @@ func (p platform) withStore(ctx context.Context, o Options, open func(context.Co
 // awaitStopped returns once no process holds a lease or answers. The lock on a data folder shows that at once.
 func (a *App) awaitStopped() error {
 	b := a.env.Broker
-	watch := lease.Watch{Bucket: b.State, Shards: b.Shards, Timing: lease.DefaultTiming()}
+	watch := lease.Watch{Conn: b.Leases.Conn, Bucket: b.State, Namespace: b.Namespace, Shards: b.Shards, Timing: lease.DefaultTiming()}
 	for deadline := time.Now().Add(stopTimeout); a.server == nil; {
 		holders, err := watch.Alive(a.ctx)
 		running := strings.Join(holders, ", ")

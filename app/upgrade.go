@@ -27,7 +27,7 @@ func (a *App) upgradeStore() error {
 		return err
 	}
 	from := b.Format()
-	watch := lease.Watch{Bucket: b.State, Shards: b.Shards, Replica: a.env.Replica, Timing: a.env.Leases}
+	watch := lease.Watch{Conn: b.Leases.Conn, Bucket: b.State, Namespace: b.Namespace, Shards: b.Shards, Replica: a.env.Replica, Timing: a.env.Leases}
 	for logged := (time.Time{}); b.Format() < record.FormatVersion; {
 		var older string
 		err := b.Await(a.ctx, func() (err error) {

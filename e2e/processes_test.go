@@ -3,6 +3,8 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"io/fs"
+	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -130,7 +132,7 @@ func TestTwoNamespacesShareNothing(t *testing.T) {
 	}
 }
 
-func TestIdleSystemOnlyRenewsLeases(t *testing.T) {
+func TestIdleSystemWritesNothing(t *testing.T) {
 	t.Parallel()
 	r := harness.Receive(t)
 	s := harness.Serve(t, harness.Options{Config: "routes:\n" + route("hook", "", "", r) + `
@@ -144,11 +146,13 @@ policies:
 	all, err := harness.Connect(t, s.NATSURL).Conn().SubscribeSync(">")
 	harness.Must(t, err)
 
-	// A waiting pull is renewed when it expires, twice a minute. Replies and heartbeats go to inboxes.
-	idle := regexp.MustCompile(`^(\$JS\.API\.DIRECT\.GET\.KV_SLUICE_STATE\.|\$KV\.SLUICE_STATE\.|sluice\.internal\.inbox\.|\$JS\.API\.CONSUMER\.MSG\.NEXT\.)`)
-	const renewals, pulls = 4, 12 // the dispatcher's, in a row; one pull for each shard of each service
+	// Leases are read, and their holders asked whether they are alive. A waiting pull is renewed when it expires.
+	// Replies and heartbeats go to inboxes.
+	idle := regexp.MustCompile(`^(\$JS\.API\.DIRECT\.GET\.KV_SLUICE_STATE\.|sluice\.internal\.(leases|inbox)\.|\$JS\.API\.CONSUMER\.MSG\.NEXT\.)`)
+	const reads, pulls = 8, 12 // of the dispatcher's leases, in a row; one pull for each shard of each service
 	others := map[string]int{}
-	for ctx, quiet, pulled := harness.Patience(t), 0, 0; quiet < renewals; {
+	var stored map[string]string
+	for ctx, quiet, pulled := harness.Patience(t), 0, 0; quiet < reads; {
 		msg, err := all.NextMsgWithContext(ctx)
 		if err != nil {
 			t.Fatalf("it never fell quiet: %v", others)
@@ -160,8 +164,27 @@ policies:
 		case !idle.MatchString(msg.Subject) || pulled > pulls:
 			others[msg.Subject]++
 			quiet, pulled = 0, 0
-		case msg.Subject == fmt.Sprint("$KV.SLUICE_STATE.", wire.Dispatcher):
+		case strings.HasSuffix(msg.Subject, fmt.Sprint("$KV.SLUICE_STATE.", wire.Dispatcher)):
 			quiet++
+			if files := describeFiles(s.Data); !maps.Equal(files, stored) {
+				others["a change of files"]++
+				stored, quiet, pulled = files, 0, 0
+			}
 		}
 	}
+	if len(stored) == 0 {
+		t.Fatal("the store has no files")
+	}
+}
+
+// describeFiles gives the size and time of each file under dir, passing over those that are deleted meanwhile.
+func describeFiles(dir string) map[string]string {
+	files := map[string]string{}
+	_ = filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
+		if err == nil {
+			files[path] = fmt.Sprint(info.Size(), info.ModTime())
+		}
+		return nil
+	})
+	return files
 }

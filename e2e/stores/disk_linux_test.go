@@ -3,9 +3,11 @@
 package stores
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"slices"
@@ -65,6 +67,12 @@ func TestAnotherProgramFillsTheDisk(t *testing.T) {
 		freed := make(chan error, 1)
 		hogging, free := context.WithCancel(t.Context())
 		go func() { freed <- hog(hogging, disk) }()
+		// New work is refused before a write can fail, and an idle process writes nothing. An order is never refused.
+		go func() {
+			_ = harness.Poll(hogging, func() error {
+				return cmp.Or(s.Call(hogging, http.MethodPost, "/v1/routes/notices/resume", nil, nil), errors.New("the disk is still held"))
+			})
+		}()
 		long := time.After(8 * time.Second)
 		reported(t, everywhere(s, "ERROR", "no space left")...)
 		if code := refused(t, s, "refused"); code != wire.CodeDiskLow {

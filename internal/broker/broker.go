@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -143,6 +144,12 @@ func (b *Broker) streams() []jetstream.Stream {
 // HasSubscribers reports whether anyone may be listening on a subject. Only an embedded server can say that no one is.
 func (b *Broker) HasSubscribers(subject string) bool {
 	return b.embedded == nil || b.embedded.server.Load().GlobalAccount().SubscriptionInterest(subject)
+}
+
+// OnEmbeddedServer reports whether the leases' connection is to a server inside a Sluice, this one or another.
+// Such a server is in no cluster, so no read from it is stale.
+func (b *Broker) OnEmbeddedServer() bool {
+	return strings.HasPrefix(b.Leases.Conn.ConnectedServerName(), embeddedName)
 }
 
 // Log returns one shard's log.

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -31,20 +32,33 @@ type Keeper struct {
 	Replica string
 	Timing  Timing
 	Log     *slog.Logger
+	// FreshReads reports whether a read of the bucket sees every write before it, as it does on a server that is in no cluster.
+	// A replica that is alone in its table then renews by reading it, so that an idle system writes nothing.
+	FreshReads func() bool
 	// Renewed is told how each renewal ended.
 	Renewed func(error)
 
 	leases   map[int]*Lease
 	seen     map[string]sighting
-	revision uint64
-	wake     chan struct{}
-	holders  sync.WaitGroup
+	revision uint64 // of this replica's last write
+	// reading is set while the last renewal succeeded without a write, so that no beat shows this replica to be alive.
+	reading atomic.Bool
+	wake    chan struct{}
+	holders sync.WaitGroup
 }
 
 // sighting is when a member's beat was first seen.
 type sighting struct {
 	beat uint64
 	at   time.Time
+}
+
+// update returns when the member's present beat was first seen.
+func (s sighting) update(m member) sighting {
+	if s.at.IsZero() || s.beat != m.Beat {
+		return sighting{m.Beat, time.Now()}
+	}
+	return s
 }
 
 // maxTrouble bounds the text of a holder's report.
@@ -57,7 +71,7 @@ var errStale = errors.New("a replica of the bucket is behind")
 // When ctx ends, Run hands every shard over, and returns.
 func (k *Keeper) Run(ctx context.Context, hold func(context.Context, *Lease)) error {
 	k.leases, k.seen, k.wake = map[int]*Lease{}, map[string]sighting{}, make(chan struct{}, 1)
-	nudges, err := k.Conn.Subscribe(protocol.LeasesSubject(k.Namespace, k.Service), func(*nats.Msg) { signal(k.wake) })
+	nudges, err := k.Conn.Subscribe(protocol.LeasesSubject(k.Namespace, k.Service), k.hear)
 	if err != nil {
 		return err
 	}
@@ -74,7 +88,7 @@ func (k *Keeper) Run(ctx context.Context, hold func(context.Context, *Lease)) er
 		if leaving && idle && !conflict {
 			return nil // if that failed, the leases run out by themselves
 		}
-		pause := k.Timing.Renew
+		pause := k.untilNextRenewal()
 		if conflict {
 			pause = rand.N(k.Timing.Renew / 20)
 		} else {
@@ -93,6 +107,26 @@ func (k *Keeper) Run(ctx context.Context, hold func(context.Context, *Lease)) er
 			}
 		}
 	}
+}
+
+// hear takes a notice that the table has changed, or a [Watch]'s question whether the replica that it names is alive.
+func (k *Keeper) hear(msg *nats.Msg) {
+	if msg.Reply == "" {
+		signal(k.wake)
+	} else if string(msg.Data) == k.Replica && k.reading.Load() {
+		_ = msg.Respond(nil) // the watch asks again
+	}
+}
+
+// untilNextRenewal is the usual pause, or the time until a silent replica can be evicted if that is sooner.
+func (k *Keeper) untilNextRenewal() time.Duration {
+	pause := k.Timing.Renew
+	for _, s := range k.seen {
+		if left := k.Timing.evictAfter() - time.Since(s.at); left > 0 {
+			pause = min(pause, left)
+		}
+	}
+	return pause
 }
 
 func (k *Keeper) conclude(err error, last time.Time) time.Time {
@@ -122,7 +156,8 @@ func (k *Keeper) holding() bool {
 func (k *Keeper) renew(alive context.Context, leaving bool, hold func(context.Context, *Lease)) error {
 	ctx, cancel := context.WithTimeout(alive, k.Timing.Term/2)
 	defer cancel()
-	began := time.Now()
+	began, readOnly := time.Now(), false
+	defer func() { k.reading.Store(readOnly) }()
 	t, revision, err := load(ctx, k.Bucket, k.Service, k.Shards)
 	if err != nil {
 		return err
@@ -130,19 +165,20 @@ func (k *Keeper) renew(alive context.Context, leaving bool, hold func(context.Co
 	if revision < k.revision {
 		return errStale
 	}
-	before, members := slices.Clone(t.Owners), len(t.Members)
+	before := t.clone()
 	ended := k.release(&t)
 	k.evict(&t, began)
 	surplus := k.plan(&t, revision, leaving, len(k.leases) > len(ended))
-	data, err := json.Marshal(t)
-	if err != nil {
-		return err
+	// Another replica must write itself into the table before it starts to count this one's silence. So a read that finds
+	// this replica's own last write, with no other member, holds off an eviction for as long as a write would.
+	readOnly = revision == k.revision && len(t.Members) == 1 && t.equalButForBeats(before) && k.FreshReads()
+	sent := began
+	if !readOnly {
+		sent = time.Now()
+		if err := k.store(ctx, t, revision); err != nil {
+			return err
+		}
 	}
-	sent := time.Now()
-	if revision, err = k.Bucket.Update(ctx, string(k.Service), data, revision); err != nil {
-		return err
-	}
-	k.revision = revision
 
 	// Not sooner, or a release that lost a race would be forgotten, and the shard started again.
 	for _, shard := range ended {
@@ -158,9 +194,28 @@ func (k *Keeper) renew(alive context.Context, leaving bool, hold func(context.Co
 	for _, shard := range surplus {
 		k.leases[shard].askToYield()
 	}
-	if members != len(t.Members) || !slices.Equal(before, t.Owners) {
+	if len(before.Members) != len(t.Members) || !slices.Equal(before.Owners, t.Owners) {
 		_ = k.Conn.Publish(protocol.LeasesSubject(k.Namespace, k.Service), nil) // only saves the others waiting for their next renewal
 	}
+	return nil
+}
+
+// store writes the table over that revision, and only then notes the others' beats.
+func (k *Keeper) store(ctx context.Context, t table, revision uint64) error {
+	data, err := json.Marshal(t)
+	if err != nil {
+		return err
+	}
+	if revision, err = k.Bucket.Update(ctx, string(k.Service), data, revision); err != nil {
+		return err
+	}
+	seen := map[string]sighting{}
+	for name, m := range t.Members {
+		if name != k.Replica {
+			seen[name] = k.seen[name].update(m)
+		}
+	}
+	k.revision, k.seen = revision, seen
 	return nil
 }
 
@@ -183,21 +238,12 @@ func (k *Keeper) release(t *table) (ended []int) {
 
 // evict removes the members that have stopped renewing from a table that was read no earlier than began.
 func (k *Keeper) evict(t *table, began time.Time) {
-	seen := map[string]sighting{}
-	for name, m := range t.Members {
-		s, known := k.seen[name]
-		switch {
-		case !known || s.beat != m.Beat:
-			seen[name] = sighting{m.Beat, time.Now()}
-		case name != k.Replica && began.Sub(s.at) > k.Timing.evictAfter():
+	for name, s := range k.seen {
+		if m, present := t.Members[name]; present && m.Beat == s.beat && began.Sub(s.at) >= k.Timing.evictAfter() {
 			k.Log.Warn("a replica has stopped renewing its leases", "replica", name)
 			t.remove(name)
-			fallthrough
-		default:
-			seen[name] = s
 		}
 	}
-	k.seen = seen
 }
 
 // plan renews this replica's place in the table and takes its share, or takes it out once it has left.

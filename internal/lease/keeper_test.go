@@ -31,6 +31,8 @@ type fleet struct {
 	t      *testing.T
 	broker *broker.Broker
 	timing lease.Timing
+	// freshReads lets a replica that is alone renew by reading.
+	freshReads bool
 
 	mu     sync.Mutex
 	leases [shards][]*lease.Lease // all that there have been
@@ -47,7 +49,8 @@ type replica struct {
 	jetstream.KeyValue
 	stop    func()
 	update  atomic.Pointer[func(store func() (uint64, error)) (uint64, error)]
-	drain   sync.RWMutex // a holder that is asked to yield waits while this is locked
+	read    atomic.Pointer[func() error] // is called after each read, and can fail it
+	drain   sync.RWMutex                 // a holder that is asked to yield waits while this is locked
 	renewed atomic.Int64
 	failed  atomic.Pointer[error]
 }
@@ -60,15 +63,25 @@ func (r *replica) Update(ctx context.Context, key string, value []byte, revision
 	return store()
 }
 
+func (r *replica) Get(ctx context.Context, key string) (jetstream.KeyValueEntry, error) {
+	entry, err := r.KeyValue.Get(ctx, key)
+	if read := r.read.Load(); read != nil && err == nil {
+		err = (*read)()
+	}
+	return entry, err
+}
+
 func (r *replica) failWith(err error) {
 	r.update.Store(new(func(func() (uint64, error)) (uint64, error) { return 0, err }))
 }
 
-func (f *fleet) start(name string) *replica {
-	r := &replica{KeyValue: f.broker.State}
+func (f *fleet) start(name string) *replica { return f.run(name, &replica{}) }
+
+func (f *fleet) run(name string, r *replica) *replica {
+	r.KeyValue = f.broker.State
 	keeper := lease.Keeper{
 		Conn: f.broker.Leases.Conn, Bucket: r, Namespace: f.broker.Namespace, Service: wire.Bundler, Shards: shards,
-		Replica: name, Timing: f.timing, Log: brokertest.Logger(f.t),
+		Replica: name, Timing: f.timing, Log: brokertest.Logger(f.t), FreshReads: func() bool { return f.freshReads },
 		Renewed: func(err error) {
 			if r.failed.Store(&err); err == nil {
 				r.renewed.Add(1)

@@ -23,6 +23,9 @@ func DefaultTiming() Timing { return Timing{Renew: time.Second, Term: 4 * time.S
 // evictAfter is how long a replica must be seen not to renew. It leaves room for clocks that run apart.
 func (t Timing) evictAfter() time.Duration { return t.Term + t.Term/16 }
 
+// overdueAfter is how long a replica must be seen not to renew before it has missed a renewal.
+func (t Timing) overdueAfter() time.Duration { return 3 * t.Renew / 2 }
+
 // Lease is a replica's right to one shard.
 type Lease struct {
 	Shard int

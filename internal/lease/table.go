@@ -15,11 +15,19 @@ type table struct {
 }
 
 type member struct {
-	// Beat changes with each renewal.
+	// Beat changes with each renewal that is written.
 	Beat    uint64 `json:"beat"`
 	Leaving bool   `json:"leaving,omitempty"`
 	// Troubles has, by shard, what its holder has given to [Lease.Report].
 	Troubles map[int]string `json:"troubles,omitempty"`
+}
+
+func (t *table) clone() table { return table{maps.Clone(t.Members), slices.Clone(t.Owners)} }
+
+func (t *table) equalButForBeats(other table) bool {
+	return slices.Equal(t.Owners, other.Owners) && maps.EqualFunc(t.Members, other.Members, func(a, b member) bool {
+		return a.Leaving == b.Leaving && maps.Equal(a.Troubles, b.Troubles)
+	})
 }
 
 // remove takes a member out, and frees its shards.

@@ -6,15 +6,19 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
 // Watch tells which other replicas are alive, without joining them.
 type Watch struct {
-	Bucket jetstream.KeyValue
-	Shards int
+	Conn      *nats.Conn
+	Bucket    jetstream.KeyValue
+	Namespace wire.Namespace
+	Shards    int
 	// Replica is the watcher's own name, which only a dead process can have left in a table.
 	Replica string
 	Timing  Timing
@@ -33,9 +37,9 @@ func (w *Watch) Alive(ctx context.Context) (replicas []string, err error) {
 			return nil, err
 		}
 		delete(t.Members, w.Replica)
-		for name, m := range t.Members {
+		for name := range t.Members {
 			replica := fmt.Sprintf("the %s %s", service, name)
-			if seen[replica] = w.sight(replica, m); began.Sub(seen[replica].at) <= w.Timing.evictAfter() {
+			if seen[replica] = w.sight(ctx, service, t, name, w.seen[replica]); began.Sub(seen[replica].at) <= w.Timing.evictAfter() {
 				replicas = append(replicas, replica)
 			}
 		}
@@ -53,22 +57,27 @@ func (w *Watch) Unattended(ctx context.Context, service wire.Service) (shards []
 	if err != nil {
 		return nil, err
 	}
-	for name, m := range t.Members {
-		seen[name] = w.sight(name, m)
+	for name := range t.Members {
+		seen[name] = w.sight(ctx, service, t, name, w.seen[name])
 	}
 	w.seen = seen
 	for shard, owner := range t.Owners {
-		if s, known := seen[owner]; !known || began.Sub(s.at) > 3*w.Timing.Renew/2 {
+		if s, known := seen[owner]; !known || began.Sub(s.at) > w.Timing.overdueAfter() {
 			shards = append(shards, shard)
 		}
 	}
 	return shards, nil
 }
 
-// sight returns when a member's present beat was first seen.
-func (w *Watch) sight(name string, m member) sighting {
-	if s, known := w.seen[name]; known && s.beat == m.Beat {
-		return s
+// sight returns when a member last showed that it is alive. One that is alone in its table may renew without a beat, so it is asked.
+func (w *Watch) sight(ctx context.Context, service wire.Service, t table, name string, last sighting) sighting {
+	s := last.update(t.Members[name])
+	if len(t.Members) == 1 && time.Since(s.at) > w.Timing.overdueAfter() {
+		ctx, cancel := context.WithTimeout(ctx, w.Timing.Term/8)
+		defer cancel()
+		if _, err := w.Conn.RequestWithContext(ctx, protocol.LeasesSubject(w.Namespace, service), []byte(name)); err == nil {
+			s.at = time.Now()
+		}
 	}
-	return sighting{m.Beat, time.Now()}
+	return s
 }

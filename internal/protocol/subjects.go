@@ -34,7 +34,8 @@ func QuerySubject(n wire.Namespace, service wire.Service, shard int) string {
 	return string(n) + ".internal.query." + string(service) + "." + strconv.Itoa(shard)
 }
 
-// LeasesSubject is the subject on which a service's replicas say that its leases have changed hands.
+// LeasesSubject is the subject on which a service's replicas say that its leases have changed hands,
+// and are asked whether they are alive.
 func LeasesSubject(n wire.Namespace, service wire.Service) string {
 	return string(n) + ".internal.leases." + string(service)
 }

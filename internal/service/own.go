@@ -41,6 +41,7 @@ func (e *Env) Own(ctx context.Context, role Role, run func(context.Context, *Sha
 	keeper := lease.Keeper{
 		Conn: e.Broker.Leases.Conn, Bucket: e.Broker.State, Namespace: e.Broker.Namespace, Service: role.Service,
 		Shards: e.Broker.Shards, Replica: e.Replica, Timing: e.Leases, Log: e.Log.With("service", name),
+		FreshReads: e.Broker.OnEmbeddedServer,
 		Renewed: func(err error) {
 			renewing.Tried(err)
 			if err != nil {

@@ -15,7 +15,8 @@ import (
 func (e *Env) WatchOwners(ctx context.Context, service wire.Service) {
 	work := e.Health.WatchOutside(string(service), "the "+string(service))
 	defer work.Moved()
-	watch := lease.Watch{Bucket: e.Broker.State, Shards: e.Broker.Shards, Timing: e.Leases}
+	b := e.Broker
+	watch := lease.Watch{Conn: b.Leases.Conn, Bucket: b.State, Namespace: b.Namespace, Shards: b.Shards, Timing: e.Leases}
 	for clock.Pause(ctx, e.Leases.Renew) == nil {
 		bounded, cancel := context.WithTimeout(ctx, 2*time.Second)
 		shards, err := watch.Unattended(bounded, service)

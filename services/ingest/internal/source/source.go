@@ -89,7 +89,7 @@ func (s *Sources) keepLeases(ctx, working context.Context) {
 	defer renewing.Moved()
 	keeper := lease.Keeper{
 		Conn: b.Leases.Conn, Bucket: b.State, Namespace: b.Namespace, Service: wire.Ingest, Shards: b.Shards,
-		Replica: s.env.Replica, Timing: s.env.Leases, Log: log, Renewed: renewing.Tried,
+		Replica: s.env.Replica, Timing: s.env.Leases, Log: log, FreshReads: b.OnEmbeddedServer, Renewed: renewing.Tried,
 	}
 	for ctx.Err() == nil {
 		renewing.Tried(keeper.Run(ctx, func(held context.Context, l *lease.Lease) { s.runShard(held, working, l) }))
