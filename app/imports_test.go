@@ -11,7 +11,7 @@ var cores = []string{
 	"internal/calendar", "internal/config", "internal/config/configdiff", "internal/config/configfile",
 	"internal/oncall", "internal/render", "internal/sla",
 	"services/dispatcher/internal/breaker", "services/dispatcher/internal/pacer",
-	"services/dispatcher/internal/queue",
+	"services/dispatcher/internal/queue", "services/dispatcher/internal/route",
 	"services/escalator/internal/ladder",
 }
 

@@ -1,6 +1,8 @@
 package dispatcher
 
 import (
+	"github.com/nats-io/nats.go"
+
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector/httpout"
@@ -12,7 +14,7 @@ import (
 
 // newConnector returns the connector that c describes. It opens and resolves nothing, and cannot fail: what is
 // wrong shows as a Fault at Send.
-func newConnector(route string, r *config.Route, c *config.Connector, o connector.Options) connector.Connector {
+func newConnector(route string, r *config.Route, c *config.Connector, o connector.Options, conn *nats.Conn) connector.Connector {
 	spec := connector.NewSpec(route, r, c, o)
 	switch {
 	case c.HTTP != nil:
@@ -22,7 +24,7 @@ func newConnector(route string, r *config.Route, c *config.Connector, o connecto
 	case c.SMTP != nil:
 		return smtpout.New(spec)
 	case c.NATS != nil:
-		return natsout.New(spec)
+		return natsout.New(spec, conn)
 	}
 	return stdout.New(spec)
 }

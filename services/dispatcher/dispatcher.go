@@ -71,7 +71,7 @@ func noticeSender(main []journal.Log, shard int) *outbox.Sender {
 
 // Run dispatches this replica's share of the shards until ctx ends.
 func Run(ctx context.Context, env *service.Env, o Options) error {
-	network := connector.Options{Now: env.Clock.Now, NATS: env.Broker.Conn, Namespace: env.Broker.Namespace, Stdout: o.Stdout, Guard: o.Guard}
+	network := connector.Options{Now: env.Clock.Now, Namespace: env.Broker.Namespace, Stdout: o.Stdout, Guard: o.Guard}
 	return run(ctx, env, o, func(*service.Shard, *shard, *reporter.Reporter) connector.Options { return network })
 }
 
@@ -107,7 +107,7 @@ func run(ctx context.Context, env *service.Env, o Options, receivers func(*servi
 		(&historyQueries{s, tenure.Queries, store, past, reports}).register()
 		transports := receivers(tenure, s, reports)
 		s.env.Connect = func(route string, r *config.Route, c *config.Connector) connector.Connector {
-			return newConnector(route, r, c, transports)
+			return newConnector(route, r, c, transports, b.Conn)
 		}
 		defer reports.Start(ctx)()
 

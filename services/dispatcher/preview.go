@@ -25,7 +25,7 @@ func Preview(route string, r *config.Route, sample wire.Message) ([]wire.Request
 	var errs []error
 	options := connector.Options{DryRun: connector.Observe(func(req wire.Request) { requests = append(requests, req) })}
 	for i := range r.Connectors {
-		if out := trySend(newConnector(route, r, &r.Connectors[i], options), route, &sample); out.Kind != connector.Delivered {
+		if out := trySend(newConnector(route, r, &r.Connectors[i], options, nil), route, &sample); out.Kind != connector.Delivered {
 			errs = append(errs, fmt.Errorf("route %s, connector %s: %s", route, r.Connectors[i].Name, out.Detail))
 		}
 	}
@@ -38,7 +38,7 @@ func NewChecker(namespace wire.Namespace, route string, r *config.Route, limits 
 	options := connector.Options{Namespace: namespace, DryRun: connector.Observe(func(wire.Request) {})}
 	connectors := make([]connector.Connector, len(r.Connectors))
 	for i := range connectors {
-		connectors[i] = newConnector(route, r, &r.Connectors[i], options)
+		connectors[i] = newConnector(route, r, &r.Connectors[i], options, nil)
 	}
 	maxCost, maxUrgentCost := r.MaxCost(limits, false), r.MaxCost(limits, true)
 	return func(m *wire.Message) error {

@@ -15,7 +15,7 @@ func TestEveryKindSendsBytesOrSaysThatItCannot(t *testing.T) {
 		return r
 	}
 	eachKind(t, nil, func(t *testing.T, f farEnd) {
-		c := open(t, config.Route{}, f.config, f.options)
+		c := f.open(t, config.Route{})
 		switch raw := request("application/protobuf", "\x08\xac\x02"); f.config.Kind() {
 		case "slack", "smtp":
 			ct.Contains(t, ct.Expect(t, c, raw, connector.Dead).Detail, "3 bytes of application/protobuf")

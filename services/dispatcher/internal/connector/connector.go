@@ -13,8 +13,6 @@ import (
 	"io"
 	"time"
 
-	"github.com/nats-io/nats.go"
-
 	"github.com/sluice/sluice/internal/guard"
 	"github.com/sluice/sluice/pkg/wire"
 )
@@ -80,8 +78,6 @@ type Connector interface {
 type Options struct {
 	// Now dates requests and ages tokens and secrets; nil is time.Now. Time-outs run on real time.
 	Now func() time.Time
-	// NATS carries the requests of nats connectors.
-	NATS *nats.Conn
 	// Namespace is that of Sluice's own subjects, to which no nats connector may publish.
 	Namespace wire.Namespace
 	// Stdout takes the lines of stdout connectors, one Write each and one at a time; nil is os.Stdout.

@@ -29,44 +29,54 @@ import (
 
 func TestMain(m *testing.M) { ct.Main(m) }
 
-var constructors = map[string]func(*connector.Spec) connector.Connector{
-	"http": httpout.New, "slack": slackout.New, "smtp": smtpout.New, "nats": natsout.New, "stdout": stdout.New,
+// process is what a connector is given by the process around it.
+type process struct {
+	connector.Options
+	nats *nats.Conn
+}
+
+func (p process) open(t testing.TB, r config.Route, c config.Connector) connector.Connector {
+	constructors := map[string]func(*connector.Spec) connector.Connector{
+		"http": httpout.New, "slack": slackout.New, "smtp": smtpout.New, "stdout": stdout.New,
+		"nats": func(s *connector.Spec) connector.Connector { return natsout.New(s, p.nats) },
+	}
+	return ct.Open(t, constructors[c.Kind()], r, c, p.Options)
 }
 
 func open(t testing.TB, r config.Route, c config.Connector, o connector.Options) connector.Connector {
-	return ct.Open(t, constructors[c.Kind()], r, c, o)
+	return process{Options: o}.open(t, r, c)
 }
 
 // farEnd is a connector's config and the real server that it sends to.
 type farEnd struct {
 	config  config.Connector
-	options connector.Options
+	process process
 	bodies  *ct.Inbox[string]
 }
 
 // A kind starts a far end that calls arrive with each request, before it answers.
-var kinds = map[string]func(t *testing.T, arrive func(body string)) (config.Connector, connector.Options){
-	"http": func(t *testing.T, arrive func(string)) (config.Connector, connector.Options) {
-		return config.Connector{HTTP: &config.HTTP{URL: config.Plain(relayBodies(t, arrive))}}, connector.Options{}
+var kinds = map[string]func(t *testing.T, arrive func(body string)) (config.Connector, process){
+	"http": func(t *testing.T, arrive func(string)) (config.Connector, process) {
+		return config.Connector{HTTP: &config.HTTP{URL: config.Plain(relayBodies(t, arrive))}}, process{}
 	},
-	"http2": func(t *testing.T, arrive func(string)) (config.Connector, connector.Options) {
-		return config.Connector{HTTP: &config.HTTP{URL: config.Plain(relayBodies(t, arrive)), HTTP2: true}}, connector.Options{}
+	"http2": func(t *testing.T, arrive func(string)) (config.Connector, process) {
+		return config.Connector{HTTP: &config.HTTP{URL: config.Plain(relayBodies(t, arrive)), HTTP2: true}}, process{}
 	},
-	"slack": func(t *testing.T, arrive func(string)) (config.Connector, connector.Options) {
-		return config.Connector{Slack: &config.Slack{URL: config.Plain(relayBodies(t, arrive))}}, connector.Options{}
+	"slack": func(t *testing.T, arrive func(string)) (config.Connector, process) {
+		return config.Connector{Slack: &config.Slack{URL: config.Plain(relayBodies(t, arrive))}}, process{}
 	},
-	"smtp": func(t *testing.T, arrive func(string)) (config.Connector, connector.Options) {
-		return config.Connector{SMTP: ct.StartMail(t, &ct.MailServer{Arrive: arrive}).Config()}, connector.Options{}
+	"smtp": func(t *testing.T, arrive func(string)) (config.Connector, process) {
+		return config.Connector{SMTP: ct.StartMail(t, &ct.MailServer{Arrive: arrive}).Config()}, process{}
 	},
-	"nats": func(t *testing.T, arrive func(string)) (config.Connector, connector.Options) {
+	"nats": func(t *testing.T, arrive func(string)) (config.Connector, process) {
 		nc := ct.StartNATS(t, func(m *nats.Msg) {
 			arrive(string(m.Data))
 			_ = m.Respond(nil)
 		})
-		return config.Connector{NATS: &config.NATS{Subject: "out"}}, connector.Options{NATS: nc}
+		return config.Connector{NATS: &config.NATS{Subject: "out"}}, process{nats: nc}
 	},
-	"stdout": func(_ *testing.T, arrive func(string)) (config.Connector, connector.Options) {
-		return config.Connector{Stdout: &config.Stdout{}}, connector.Options{Stdout: lineWriter(arrive)}
+	"stdout": func(_ *testing.T, arrive func(string)) (config.Connector, process) {
+		return config.Connector{Stdout: &config.Stdout{}}, process{Options: connector.Options{Stdout: lineWriter(arrive)}}
 	},
 }
 
@@ -86,7 +96,7 @@ func eachKind(t *testing.T, hold func(), test func(*testing.T, farEnd)) {
 	for name, start := range kinds {
 		t.Run(name, func(t *testing.T) {
 			f := farEnd{bodies: &ct.Inbox[string]{}}
-			f.config, f.options = start(t, func(body string) {
+			f.config, f.process = start(t, func(body string) {
 				f.bodies.Add(body)
 				if hold != nil {
 					hold()
@@ -98,7 +108,7 @@ func eachKind(t *testing.T, hold func(), test func(*testing.T, farEnd)) {
 }
 
 func (f farEnd) open(t *testing.T, r config.Route) connector.Connector {
-	return open(t, r, f.config, f.options)
+	return f.process.open(t, r, f.config)
 }
 
 func TestEveryKindDeliversOnceAndOnlyAfterTheGate(t *testing.T) {

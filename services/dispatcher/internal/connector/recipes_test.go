@@ -401,7 +401,7 @@ func testSES(t *testing.T, recipe recipe) {
 func testService(t *testing.T, recipe recipe) {
 	nc := ct.StartNATS(t, nil)
 	route := ct.Must(configfile.Parse("as printed", []byte(recipe.config))).Routes["sms"]
-	c := open(t, *route, route.Connectors[0], connector.Options{NATS: nc})
+	c := process{nats: nc}.open(t, *route, route.Connectors[0])
 	ct.Expect(t, c, ct.Hello(), connector.Fault)
 	service := ct.Must(micro.AddService(nc, micro.Config{Name: "smpp", Version: "1.0.0", Endpoint: &micro.EndpointConfig{
 		Subject: "smpp.send",

@@ -39,7 +39,7 @@ func TestAValueStaysOneTokenOfASubject(t *testing.T) {
 	var got ct.Inbox[string]
 	ct.Must(nc.Subscribe("out.*", func(m *nats.Msg) { got.Add(m.Subject); _ = m.Respond(nil) }))
 	open := func(subject string) connector.Connector {
-		return ct.Open(t, New, ct.Bundled(0), config.Connector{NATS: &config.NATS{Subject: subject}}, connector.Options{NATS: nc, Namespace: "ours"})
+		return ct.Open(t, on(nc), ct.Bundled(0), config.Connector{NATS: &config.NATS{Subject: subject}}, connector.Options{Namespace: "ours"})
 	}
 	for to, want := range map[string]string{"ann@a.b": "out.ann@a%2Eb", "> *\r\nPUB x": "out.%3E%20%2A%0D%0APUB%20x", "ü%2E": "out.ü%252E"} {
 		if ct.Expect(t, open("out.{{.to}}"), ct.Request(to, "1", "2"), connector.Delivered); got.Last() != want {

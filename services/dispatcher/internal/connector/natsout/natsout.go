@@ -35,9 +35,9 @@ type natsConnector struct {
 	unreachable connector.Kind
 }
 
-// New returns the connector of a config's nats section.
-func New(s *connector.Spec) connector.Connector {
-	c := &natsConnector{spec: s, conn: s.NATS, unreachable: connector.Fault}
+// New returns the connector of a config's nats section, whose requests go on conn. A dry run needs none.
+func New(s *connector.Spec, conn *nats.Conn) connector.Connector {
+	c := &natsConnector{spec: s, conn: conn, unreachable: connector.Fault}
 	if c.composer, c.invalid = newComposer(s); c.composer.template != nil {
 		c.unreachable = connector.Retry
 	}

@@ -18,7 +18,7 @@ import (
 func TestMain(m *testing.M) { ct.Main(m) }
 
 func openNATS(t *testing.T, r config.Route, nc *nats.Conn) connector.Connector {
-	return ct.Open(t, New, r, config.Connector{NATS: &config.NATS{Subject: "out"}}, connector.Options{NATS: nc})
+	return ct.Open(t, on(nc), r, config.Connector{NATS: &config.NATS{Subject: "out"}}, connector.Options{})
 }
 
 func TestNATSServiceErrorsAreNotSuccess(t *testing.T) {
@@ -70,7 +70,7 @@ func TestNATSIntoAStream(t *testing.T) {
 func TestASubjectThatTheAccountMayNotUseIsAFault(t *testing.T) {
 	nc := ct.StartNATS(t, func(*nats.Msg) {})
 	open := func(subject string) connector.Connector {
-		return ct.Open(t, New, config.Route{}, config.Connector{NATS: &config.NATS{Subject: subject, Timeout: config.Duration(50 * time.Millisecond)}}, connector.Options{NATS: nc})
+		return ct.Open(t, on(nc), config.Route{}, config.Connector{NATS: &config.NATS{Subject: subject, Timeout: config.Duration(50 * time.Millisecond)}}, connector.Options{})
 	}
 	if out := open("denied").Send(t.Context(), ct.Hello(), flushingGate{nc}); out.Kind != connector.Fault {
 		t.Error(out)
@@ -83,3 +83,7 @@ type flushingGate struct{ *nats.Conn }
 
 func (flushingGate) Pass(context.Context) error { return nil }
 func (g flushingGate) Wrote()                   { _ = g.Flush() }
+
+func on(nc *nats.Conn) func(*connector.Spec) connector.Connector {
+	return func(s *connector.Spec) connector.Connector { return New(s, nc) }
+}
