@@ -47,9 +47,12 @@ func (w work) header(n int, idName string) map[string][]string {
 	return header
 }
 
-// rawOneByOne posts each payload as a request's body.
 func rawOneByOne(w work, sluices ...*harness.Sluice) sender {
-	url := sluices[0].URL + "/v1/routes/" + w.route(0) + "/messages"
+	return asBodies(w, sluices[0].URL+"/v1/routes/"+w.route(0)+"/messages")
+}
+
+// asBodies posts each payload as a request's body.
+func asBodies(w work, url string) sender {
 	type request struct {
 		header http.Header
 		body   []byte

@@ -3,9 +3,12 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
+	"strconv"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -21,6 +24,9 @@ var (
 	ticketList = list{"tickets", "/v1/tickets"}
 	deadList   = list{"dead", "/v1/routes/r0/dead"}
 	routeList  = list{"routes", "/v1/routes"}
+
+	historyList = list{"entries", "/v1/history"}
+	waitingList = list{"messages", "/v1/routes/r0/messages"}
 )
 
 func (l list) firstPage() unit { return unit("ms for a page of " + l.field) }
@@ -51,18 +57,58 @@ func lists(size int) measurement {
 		}
 		sizes := map[list]int{ticketList: size, deadList: size, routeList: routes}
 		for _, l := range []list{ticketList, deadList, routeList} {
-			first, err := medianTime(21, func() error { return s.api().Call(ctx, http.MethodGet, l.path, nil, nil) })
+			times, err := l.measure(ctx, s.api().API, sizes[l])
 			if err != nil {
 				return nil, err
 			}
-			start := time.Now()
-			if err := l.walk(ctx, s.api().API, sizes[l]); err != nil {
-				return nil, err
-			}
-			got = append(got, figure{first, l.firstPage()}, figure{time.Since(start).Seconds() * 1e6 / float64(sizes[l]), l.eachItem()})
+			got = append(got, times...)
 		}
 		return got, nil
 	}
+}
+
+const logEach unit = "µs each for sluice log"
+
+// messageLists times reading the history of so many messages, and the list of as many that wait.
+func messageLists(size int) measurement {
+	return func(ctx context.Context, s *system) (figures, error) {
+		w, to := usual(2*size), s.newSink(size)
+		if err := sluice(oneProcess, bulk, single)(ctx, s, w, to.url); err != nil {
+			return nil, err
+		}
+		api := s.api()
+		if _, err := deliver(ctx, s.send(0, size), to, size); err != nil {
+			return nil, err
+		}
+		if err := fillPaused(ctx, api, w, size); err != nil {
+			return nil, err
+		}
+		if err := errors.Join(api.Await(ctx, func() error { return historyList.walk(ctx, api.API, size) }), s.startProfile(ctx)); err != nil {
+			return nil, err
+		}
+		history, err := historyList.measure(ctx, api.API, size)
+		if err != nil {
+			return nil, err
+		}
+		waiting, err := waitingList.measure(ctx, api.API, size)
+		if err != nil {
+			return nil, err
+		}
+		start := time.Now()
+		_, err = runToEnd(ctx, api.CLI("log", "--json", "--limit", strconv.Itoa(size)))
+		return slices.Concat(history, waiting, figures{{time.Since(start).Seconds() * 1e6 / float64(size), logEach}}), err
+	}
+}
+
+// measure times the first page of a list of that size, and all of it.
+func (l list) measure(ctx context.Context, api harness.API, size int) (figures, error) {
+	first, err := medianTime(21, func() error { return api.Call(ctx, http.MethodGet, l.path, nil, nil) })
+	if err != nil {
+		return nil, err
+	}
+	start := time.Now()
+	err = l.walk(ctx, api, size)
+	return figures{{first, l.firstPage()}, {time.Since(start).Seconds() * 1e6 / float64(size), l.eachItem()}}, err
 }
 
 // walk reads every page, and checks that they add up.

@@ -53,7 +53,7 @@ type suite struct {
 
 // No two rows share a name, even in different suites.
 var suites = []suite{
-	{"main", mainRows, 3}, {"store", storeRows, 3}, {"wide", wideRows, 1},
+	{"main", mainRows, 3}, {"store", storeRows, 3}, {"wide", wideRows, 1}, {"tenfold", tenfoldRows, 1},
 	{"scale", scaleRows, 1}, {"history", historyRows, 3}, {"topics", topicRows, 1},
 }
 

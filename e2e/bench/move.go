@@ -41,7 +41,7 @@ func move(w work) measurement {
 			{[]string{"import", "--data", moved, "--shards", "8", file}, importSeconds, importMB},
 		} {
 			start := time.Now()
-			peak, err := runToEnd(ctx, s.command(step.args...))
+			peak, err := runToEnd(ctx, s.delayFsyncs(server.CLI(step.args...)))
 			if err != nil {
 				return nil, err
 			}

@@ -6,11 +6,13 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluice/sluice/e2e/internal/harness"
+	"github.com/sluice/sluice/pkg/client"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -39,13 +41,42 @@ func oneByOne(callers int) inlet {
 	}
 }
 
+// throughClient has so many callers of one [client.Client] each send one message, and wait.
+func throughClient(callers int) inlet {
+	return func(w work, sluices ...*harness.Sluice) sender {
+		c, err := client.New(sluices[0].URL, client.Options{})
+		return inParallel(1, callers, func(n, _ int) wire.Message {
+			return wire.Message{Route: w.route(0), To: w.recipient(n), ID: string(w.appendID(nil, n)), Payload: w.appendPayload(nil, n)}
+		}, func(ctx context.Context, _ int, m wire.Message) error {
+			if err != nil {
+				return err
+			}
+			_, err := c.Send(ctx, m)
+			return err
+		})
+	}
+}
+
+// byCommand runs a sluice command for each message, with its payload as an argument, a few at a time.
+func byCommand(command ...string) inlet {
+	const atOnce = 4
+	return func(w work, sluices ...*harness.Sluice) sender {
+		return inParallel(1, atOnce, func(n, _ int) *harness.Process {
+			return sluices[0].CLI(slices.Concat(command, []string{string(w.appendPayload(nil, n)), "--to", w.recipient(n)})...)
+		}, func(ctx context.Context, _ int, p *harness.Process) error {
+			_, err := runToEnd(ctx, p)
+			return err
+		})
+	}
+}
+
 func published(w work, sluices ...*harness.Sluice) sender {
 	return overNATS(w, sluices[0].NATSURL, wire.DefaultNamespace.Send(w.route(0)))
 }
 
 func sluice(start layout, in inlet, out shape) contender {
 	return func(ctx context.Context, s *system, w work, receiver string) error {
-		if err := start(ctx, s, "routes:\n"+w.config(out, receiver)); err != nil {
+		if err := start(ctx, s, out.top+"routes:\n"+w.config(out, receiver)); err != nil {
 			return err
 		}
 		s.send = in(w, s.sluices...)

@@ -95,7 +95,7 @@ func runRiver(ctx context.Context, c child) error {
 	}
 	defer pool.Close()
 	// The workers share as many connections as the other peers have, and do not dial one each.
-	client.Transport.(*http.Transport).MaxConnsPerHost = singleSenders
+	httpClient.Transport.(*http.Transport).MaxConnsPerHost = singleSenders
 	workers := river.NewWorkers()
 	river.AddWorker(workers, river.WorkFunc(func(ctx context.Context, job *river.Job[webhook]) error {
 		return post(ctx, c.Receiver, job.Args.Payload)

@@ -23,7 +23,7 @@ const (
 	natsWindow    = 256
 )
 
-var client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 1024, DisableCompression: true}}
+var httpClient = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 1024, DisableCompression: true}}
 
 // refusals counts the 503s that post has met.
 var refusals atomic.Int64
@@ -38,7 +38,7 @@ func postWith(ctx context.Context, url string, header http.Header, body []byte) 
 			return err
 		}
 		maps.Copy(request.Header, header)
-		response, err := client.Do(request)
+		response, err := httpClient.Do(request)
 		if err != nil {
 			return err
 		}

@@ -48,19 +48,25 @@ func peerRows(b *bench) []row {
 		})
 	}
 	var (
-		benthos   = b.benthosTrial("Benthos, one a request", usual(b.count(60_000)), 1)
-		river     = &trial{name: "River", peer: true, run: throughput(usual(b.count(20_000)), riverOnPostgres), skipped: postgresAbsence()}
-		posts     = usual(b.count(40_000))
-		oneIn     = sluiceTrial("Sluice, 64 posting one each", posts, oneByOne(singleSenders), bundled)
-		bare      = &trial{name: "Bare server", peer: true, run: bareServer(posts)}
-		natsIn    = sluiceTrial("Sluice, NATS in", usual(b.count(150_000)), published, bundled)
-		jetStream = &trial{name: "JetStream worker", peer: true, run: throughput(usual(b.count(10_000)), worker)}
-		tickets   = &trial{name: "Sluice, opening tickets", run: opening(usual(b.count(300_000)))}
+		benthos    = b.benthosTrial("Benthos, one a request", usual(b.count(60_000)), 1)
+		river      = &trial{name: "River", peer: true, run: throughput(usual(b.count(20_000)), riverOnPostgres), skipped: postgresAbsence()}
+		posts      = usual(b.count(60_000))
+		oneIn      = sluiceTrial("Sluice, 64 posting one each", posts, oneByOne(singleSenders), bundled)
+		bare       = &trial{name: "Bare server", peer: true, run: bareServer(posts)}
+		client64   = sluiceTrial("Sluice, 64 callers of the client", posts, throughClient(singleSenders), bundled)
+		crowd      = usual(b.count(100_000))
+		posts1024  = sluiceTrial("Sluice, 1,024 posting one each", crowd, oneByOne(1024), bundled)
+		client1024 = sluiceTrial("Sluice, 1,024 callers of the client", crowd, throughClient(1024), bundled)
+		natsIn     = sluiceTrial("Sluice, NATS in", usual(b.count(150_000)), published, bundled)
+		jetStream  = &trial{name: "JetStream worker", peer: true, run: throughput(usual(b.count(10_000)), worker)}
+		tickets    = &trial{name: "Sluice, opening tickets", run: opening(usual(b.count(300_000)))}
 	)
 	return append(rows,
 		row{"singles", "One message a request out, against Benthos", singles, benthos, perSecond, atLeast(1.8)},
 		row{"river", "One message a request out, against River on PostgreSQL", singles, river, perSecond, target{}},
 		row{"one-in", "One message a POST in, against a bare server that fsyncs", oneIn, bare, perSecond, atLeast(0.8)},
+		row{"client-64", "64 callers of pkg/client, against as many that POST", client64, oneIn, perSecond, atLeast(2)},
+		row{"client-1024", "1,024 callers of pkg/client, against as many that POST", client1024, posts1024, perSecond, atLeast(8)},
 		row{"nats-in", "NATS in, against a JetStream worker", natsIn, jetStream, perSecond, atLeast(18)},
 		row{"tickets", "Opening tickets in bulk, against bundled messages", tickets, bundles, perSecond, atLeast(0.5)},
 	)
@@ -170,16 +176,6 @@ func wideRows(b *bench) (rows []row) {
 	add("sorted", "Draining a million sent destination by destination, against mixed", sorted, mixed, perSecond)
 	add("sorted-fair", "Draining that million; a fair order gives 10", sorted, nil, firstTurn)
 
-	short := &trial{name: "send --file, 100,000", run: sendFile(usual(b.count(100_000)))}
-	long := &trial{name: "send --file, a million", run: sendFile(usual(million))}
-	add("file-rate", "send --file of a million, against 100,000", long, short, perSecond)
-	add("file-memory", "The command's memory for a million, against 100,000", long, short, commandMB)
-
-	few, many := &trial{name: "Lists of 10,000", run: lists(b.count(10_000))}, &trial{name: "Lists of 100,000", run: lists(b.count(100_000))}
-	for _, l := range []list{ticketList, deadList, routeList} {
-		add("list-"+l.field+"-page", "Time for a page of "+l.path+" at ten times the size", many, few, l.firstPage())
-		add("list-"+l.field+"-all", "Time an item for all of "+l.path+" at ten times the size", many, few, l.eachItem())
-	}
 	return append(rows, bytesRows(b)...)
 }
 

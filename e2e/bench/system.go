@@ -39,7 +39,7 @@ type system struct {
 // close ends the system, and returns a trial's error with the logs added.
 func (s *system) close(err error) error {
 	err = errors.Join(err, s.stopProfile())
-	client.CloseIdleConnections()
+	httpClient.CloseIdleConnections()
 	for _, p := range slices.Backward(s.processes) {
 		if log := p.Log(); err != nil && log != "" {
 			err = fmt.Errorf("%w\nlog of %v:\n%s", err, p.Args, log[max(0, len(log)-4096):])
@@ -116,13 +116,6 @@ func (s *system) serve(ctx context.Context, o harness.Options) error {
 	return sluice.WaitReady(ctx)
 }
 
-// command returns a sluice command, not yet launched, that is pointed at the system.
-func (s *system) command(args ...string) *harness.Process {
-	p := s.api().CLI(args...)
-	p.Path = s.binary
-	return s.delayFsyncs(p)
-}
-
 func (s *system) launch(p *harness.Process) error {
 	if err := s.delayFsyncs(p).Launch(); err != nil {
 		return err
@@ -135,8 +128,8 @@ func (s *system) launch(p *harness.Process) error {
 func (s *system) delayFsyncs(p *harness.Process) *harness.Process {
 	if s.fsyncDelay > 0 {
 		// With -D the tracer steps aside, so that the process that is measured and killed is p's own.
-		p.Path, p.Args = "strace", slices.Concat([]string{"-D", "-f", "--seccomp-bpf", "-qq", "-o", os.DevNull, "-e", "trace=fsync,fdatasync",
-			"-e", fmt.Sprintf("inject=fsync,fdatasync:delay_enter=%d", s.fsyncDelay.Microseconds()), p.Path}, p.Args)
+		p.Wrapper = []string{"strace", "-D", "-f", "--seccomp-bpf", "-qq", "-o", os.DevNull, "-e", "trace=fsync,fdatasync",
+			"-e", fmt.Sprintf("inject=fsync,fdatasync:delay_enter=%d", s.fsyncDelay.Microseconds())}
 	}
 	return p
 }

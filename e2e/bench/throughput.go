@@ -89,7 +89,7 @@ func sendFile(w work) measurement {
 		}
 		var peak int64
 		got, err := timed(ctx, s, w.messages, func() (_ time.Time, err error) {
-			if peak, err = runToEnd(ctx, s.command("send", w.route(0), "--file", path, "--to", "{{.to}}")); err != nil {
+			if peak, err = runToEnd(ctx, s.api().CLI("send", w.route(0), "--file", path, "--to", "{{.to}}")); err != nil {
 				return time.Time{}, err
 			}
 			done, err := to.wait(ctx, w.messages)

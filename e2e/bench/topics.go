@@ -24,6 +24,7 @@ const (
 	subscribers = 100
 	// eventLines is how many events a request of a fan-out holds.
 	eventLines = 100
+	topic      = "invoice.paid"
 
 	restart      unit = "s to start"
 	writtenBytes unit = "bytes written an event"
@@ -45,10 +46,10 @@ func topicRows(b *bench) []row {
 		{"tenants-start", "100,000 subscribed routes", many, nil, restart, atMost(10)},
 	}
 	add := func(name, how string, w work, out shape, bundle int) {
-		sluice := &trial{name: "Sluice, fan-out " + how, run: throughput(w, subscribed(out, true))}
+		sluice := &trial{name: "Sluice, fan-out " + how, run: throughput(w, subscribed(eventsInBulk, out))}
 		benthos := b.benthosPeer("Benthos, fan-out "+how, throughput(w, b.benthosContender(bundle, fanOutConfig, eventLines)))
-		shared := &trial{name: "Writing events " + how, once: true, run: written(events(500), subscribed(out, true))}
-		copied := &trial{name: "Writing 100 copies " + how, once: true, run: written(events(500), subscribed(out, false))}
+		shared := &trial{name: "Writing events " + how, once: true, run: written(events(500), subscribed(eventsInBulk, out))}
+		copied := &trial{name: "Writing 100 copies " + how, once: true, run: written(events(500), subscribed(copiesInBulk, out))}
 		rows = append(rows,
 			row{"fanout-" + name, "4 KiB to 100 subscribers " + how + ", against Benthos", sluice, benthos, perSecond, atLeast(1.5)},
 			row{"fanout-" + name + "-bytes", "Bytes that this writes, against 100 copies", shared, copied, writtenBytes, atMost(0.1)})
@@ -60,7 +61,7 @@ func topicRows(b *bench) []row {
 
 // appendEvent writes event n as a JSON line.
 func (w work) appendEvent(b []byte, n int, tenant string) []byte {
-	b = append(append(b, `{"topic":"invoice.paid","tenant":"`...), tenant...)
+	b = append(append(b, `{"topic":"`+topic+`","tenant":"`...), tenant...)
 	b = appendNumber(b, `","to":"d0","id":"m`, n)
 	return append(w.appendPayload(append(b, `","payload":`...), n), "}\n"...)
 }
@@ -129,8 +130,8 @@ func storeTenants(ctx context.Context, s *system, tenants int, receiver string) 
 	})
 }
 
-// subscribed is Sluice with a route for each subscriber. It is sent events, or else a copy of each for each route.
-func subscribed(out shape, asEvents bool) contender {
+// subscribed is Sluice with a route for each subscriber.
+func subscribed(in inlet, out shape) contender {
 	return func(ctx context.Context, s *system, w work, receiver string) error {
 		config := "routes:\n"
 		for i := range w.subscribers {
@@ -139,13 +140,26 @@ func subscribed(out shape, asEvents bool) contender {
 		if err := oneProcess(ctx, s, config); err != nil {
 			return err
 		}
-		item, lines := func(b []byte, n int) []byte { return w.appendEvent(b, n, "") }, eventLines
-		if !asEvents {
-			item, lines = w.appendCopies, 10
-		}
-		s.send = overHTTP(item, lines, bulkSenders, s.api().URL+"/v1/messages")
+		s.send = in(w, s.api())
 		return nil
 	}
+}
+
+func eventsInBulk(w work, sluices ...*harness.Sluice) sender {
+	return overHTTP(func(b []byte, n int) []byte { return w.appendEvent(b, n, "") }, eventLines, bulkSenders, sluices[0].URL+"/v1/messages")
+}
+
+// copiesInBulk does without topics, and sends each subscriber's route a copy.
+func copiesInBulk(w work, sluices ...*harness.Sluice) sender {
+	return overHTTP(w.appendCopies, 10, bulkSenders, sluices[0].URL+"/v1/messages")
+}
+
+func eventsAsBodies(w work, sluices ...*harness.Sluice) sender {
+	return asBodies(w, sluices[0].URL+"/v1/topics/"+topic+"/messages")
+}
+
+func eventsOverNATS(w work, sluices ...*harness.Sluice) sender {
+	return overNATS(w, sluices[0].NATSURL, wire.DefaultNamespace.Topic(topic))
 }
 
 // appendCopies writes message n once for each subscriber's route.

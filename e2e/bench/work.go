@@ -104,6 +104,8 @@ func appendNumber(b []byte, before string, n int) []byte {
 type shape struct {
 	route, connector, http string // more keys, each followed by a comma
 	path                   string
+	// top is whole lines that stand before `routes:`.
+	top string
 }
 
 var (

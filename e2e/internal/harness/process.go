@@ -25,6 +25,8 @@ const (
 type Process struct {
 	Path string
 	Args []string
+	// Wrapper, if set, is a command that is given Path and Args, and becomes that program.
+	Wrapper []string
 	// Env is added to this process's environment, from which SLUICE_* variables are left out.
 	Env []string
 	Dir string
@@ -51,7 +53,8 @@ func (p *Process) current() *run {
 
 // Launch starts the child, and does not wait for it to be ready.
 func (p *Process) Launch() error {
-	cmd := exec.Command(p.Path, p.Args...)
+	line := slices.Concat(p.Wrapper, []string{p.Path}, p.Args)
+	cmd := exec.Command(line[0], line[1:]...)
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SLUICE_") })
 	cmd.Env, cmd.Dir, cmd.Stdout, cmd.Stderr = slices.Concat(inherited, p.Env), p.Dir, &p.log, &p.log
 	cmd.SysProcAttr = childAttributes(p.UID, p.GID)
