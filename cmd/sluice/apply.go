@@ -10,7 +10,7 @@ import (
 	"github.com/sluice/sluice/internal/config/configfile"
 )
 
-func (c *cli) applyCommand() *cobra.Command {
+func applyCommand(c *cli) *cobra.Command {
 	var path string
 	var dryRun bool
 	cmd := &cobra.Command{

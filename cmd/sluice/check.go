@@ -25,7 +25,7 @@ type checked struct {
 	Requests  []wire.Request `json:"requests,omitempty"`
 }
 
-func (c *cli) checkCommand() *cobra.Command {
+func checkCommand(c *cli) *cobra.Command {
 	var path, route, to, payload string
 	var render bool
 	var content contentFlags
@@ -45,7 +45,7 @@ With --render, also show the request that each connector would make for a sample
 			if err := content.describe(&sample); err != nil {
 				return err
 			}
-			if err := c.setPayload(&sample, content, payload, false); err != nil {
+			if err := setPayload(c, &sample, content, payload, false); err != nil {
 				return err
 			}
 			path := configPath(path, args)
@@ -60,7 +60,7 @@ With --render, also show the request that each connector would make for a sample
 			if render || slices.ContainsFunc([]string{"route", "to", "payload", "payload-file", "content-type", "header"}, cmd.Flags().Changed) {
 				report.Requests, err = preview(cfg, route, sample)
 			}
-			return errors.Join(result(c.terminal, report, func() { c.showChecked(report) }), err)
+			return errors.Join(result(c.terminal, report, func() { showChecked(c.terminal, report) }), err)
 		},
 	}
 	configFlag(cmd, &path)
@@ -97,18 +97,18 @@ func unknownName(kind, name string, known []string) error {
 	return fmt.Errorf("there is no %s %q; choose from %s", kind, name, brief(strings.Join(known, ", ")))
 }
 
-func (c *cli) showChecked(report checked) {
-	c.linef("%s is valid: %s, %s, %s.", report.File,
+func showChecked(term *terminal, report checked) {
+	term.linef("%s is valid: %s, %s, %s.", report.File,
 		counted(report.Routes, "route"), counted(report.Policies, "policy"), counted(report.Calendars, "calendar"))
-	c.showGaps(report.Gaps)
+	showGaps(term, report.Gaps)
 	for _, r := range report.Requests {
-		c.linef("")
-		c.linef("Route %s, connector %s:", r.Route, r.Connector)
-		c.linef("  %s %s", r.Method, r.URL)
+		term.linef("")
+		term.linef("Route %s, connector %s:", r.Route, r.Connector)
+		term.linef("  %s %s", r.Method, r.URL)
 		for _, name := range slices.Sorted(maps.Keys(r.Header)) {
-			c.linef("  %s: %s", name, strings.Join(r.Header[name], ", "))
+			term.linef("  %s: %s", name, strings.Join(r.Header[name], ", "))
 		}
-		c.linef("")
-		c.lines("  ", r.Body)
+		term.linef("")
+		term.lines("  ", r.Body)
 	}
 }

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -9,39 +11,40 @@ import (
 	"github.com/sluice/sluice/pkg/wire"
 )
 
-// completeRoute offers the server's routes for a first argument.
-func (c *cli) completeRoute(cmd *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-	if len(args) == 0 && c.connectBriefly(cmd) {
-		for route, err := range c.api.Routes.List(cmd.Context(), client.RouteFilter{}, 0) {
-			if err == nil {
-				names = offer(names, route.Name)
-			}
+// completeFirst offers, for a command's first argument, the names that list finds on the server. With no server there are none.
+func completeFirst(c *cli, list func(context.Context, *client.Client) []string) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
+		err := readEnvironment(cmd.Flags())
+		c.options.Timeout = time.Second
+		if len(args) == 0 && err == nil && c.connect() == nil {
+			// The shell is given only what can be a name.
+			names = slices.DeleteFunc(list(cmd.Context(), c.api), func(name string) bool { return !wire.ValidName(name) })
 		}
+		return names, cobra.ShellCompDirectiveNoFileComp
 	}
-	return names, cobra.ShellCompDirectiveNoFileComp
 }
 
-// completePolicy offers the server's policies for a first argument.
-func (c *cli) completePolicy(cmd *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-	if len(args) == 0 && c.connectBriefly(cmd) {
-		policies, _ := c.api.Tickets.Policies(cmd.Context()) // with no server there is nothing to offer
-		for _, policy := range policies {
-			names = offer(names, policy.Name)
+func routeNames(ctx context.Context, api *client.Client) (names []string) {
+	for route, err := range api.Routes.List(ctx, client.RouteFilter{}, 0) {
+		if err == nil {
+			names = append(names, route.Name)
 		}
-	}
-	return names, cobra.ShellCompDirectiveNoFileComp
-}
-
-// offer passes on to the shell only what can be a name.
-func offer(names []string, name string) []string {
-	if wire.ValidName(name) {
-		return append(names, name)
 	}
 	return names
 }
 
-func (c *cli) connectBriefly(cmd *cobra.Command) bool {
-	err := readEnvironment(cmd.Flags())
-	c.options.Timeout = time.Second
-	return err == nil && c.connect() == nil
+func policyNames(ctx context.Context, api *client.Client) (names []string) {
+	policies, _ := api.Tickets.Policies(ctx)
+	for _, policy := range policies {
+		names = append(names, policy.Name)
+	}
+	return names
+}
+
+func scheduleNames(ctx context.Context, api *client.Client) (names []string) {
+	list, _ := api.OnCall.Schedules(ctx)
+	for _, schedule := range list.Schedules {
+		names = append(names, schedule.Name)
+	}
+	return names
 }

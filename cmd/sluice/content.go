@@ -39,14 +39,14 @@ func (f contentFlags) describe(m *wire.Message) error {
 }
 
 // setPayload gives m, which has been described, its payload: that of --payload-file, or else arg.
-func (c *cli) setPayload(m *wire.Message, f contentFlags, arg string, asText bool) (err error) {
+func setPayload(c *cli, m *wire.Message, f contentFlags, arg string, asText bool) (err error) {
 	switch {
 	case f.path != "" && m.ContentType == "":
 		return misuse("say what the bytes of --payload-file are with --content-type, such as application/json or %s", wire.BytesType)
 	case asText && m.ContentType != "":
 		return misuse("--text makes the payload a JSON string, so it takes no --content-type")
 	case f.path != "":
-		m.Payload, err = c.readPayloadFile(f.path)
+		m.Payload, err = readPayloadFile(c, f.path)
 	case m.ContentType != "":
 		m.Payload = []byte(arg)
 	default:
@@ -61,7 +61,7 @@ func (c *cli) setPayload(m *wire.Message, f contentFlags, arg string, asText boo
 	return nil
 }
 
-func (c *cli) readPayloadFile(path string) ([]byte, error) {
+func readPayloadFile(c *cli, path string) ([]byte, error) {
 	in, name, err := c.open(path)
 	if err != nil {
 		return nil, err

@@ -11,14 +11,14 @@ import (
 	"github.com/sluice/sluice/pkg/wire"
 )
 
-func (c *cli) deadCommand() *cobra.Command {
+func deadCommand(c *cli) *cobra.Command {
 	cmd := group("dead", "List, replay or drop the messages that could not be delivered",
-		c.deadListCommand(), c.deadReplayCommand(), c.deadDropCommand())
+		deadListCommand(c), deadReplayCommand(c), deadDropCommand(c))
 	cmd.Example = "  sluice dead list sms\n  sluice dead replay sms"
 	return cmd
 }
 
-func (c *cli) deadListCommand() *cobra.Command {
+func deadListCommand(c *cli) *cobra.Command {
 	var limit listLimit
 	cmd := &cobra.Command{
 		Use:   "list ROUTE",
@@ -27,9 +27,9 @@ func (c *cli) deadListCommand() *cobra.Command {
   sluice dead list sms --json | jq '.dead[].payload'
   sluice dead list orders --json | jq -r '.dead[0].payload_base64' | base64 -d > order.pb`,
 		Args:              takes(1, 1),
-		ValidArgsFunction: c.completeRoute,
+		ValidArgsFunction: completeFirst(c, routeNames),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return printList(c, limit, listing[wire.MessageStatus]{
+			return printList(c.terminal, limit, listing[wire.MessageStatus]{
 				key: "dead", none: "No dead letters.", head: []string{"ID", "TO", "TAG", "ATTEMPTS", "DIED", "REASON"},
 				items: func(most int) iter.Seq2[wire.MessageStatus, error] {
 					return c.api.Dead.List(cmd.Context(), args[0], most)
@@ -44,7 +44,7 @@ func (c *cli) deadListCommand() *cobra.Command {
 	return c.talks(cmd)
 }
 
-func (c *cli) deadReplayCommand() *cobra.Command {
+func deadReplayCommand(c *cli) *cobra.Command {
 	var f selectionFlags
 	var routes, tenant string
 	cmd := &cobra.Command{
@@ -65,17 +65,17 @@ func (c *cli) deadReplayCommand() *cobra.Command {
 			}
 			return nil
 		},
-		ValidArgsFunction: c.completeRoute,
+		ValidArgsFunction: completeFirst(c, routeNames),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if routes != "" || tenant != "" {
-				return c.replayRoutes(cmd.Context(), routes, tenant, &f)
+				return replayRoutes(cmd.Context(), c, routes, tenant, &f)
 			}
 			which, err := f.selectionOrAll(args[1:])
 			if err != nil {
 				return err
 			}
 			done, err := c.api.Dead.Replay(cmd.Context(), args[0], which)
-			return c.showSelected(which, done, err, "Replayed")
+			return showSelected(c.terminal, which, done, err, "Replayed")
 		},
 	}
 	cmd.Flags().StringVar(&routes, "routes", "", "in place of ROUTE, every route that matches this `pattern`; * stands for any characters")
@@ -84,7 +84,7 @@ func (c *cli) deadReplayCommand() *cobra.Command {
 	return c.talks(cmd)
 }
 
-func (c *cli) replayRoutes(ctx context.Context, pattern, tenant string, f *selectionFlags) error {
+func replayRoutes(ctx context.Context, c *cli, pattern, tenant string, f *selectionFlags) error {
 	which, err := f.selectionOrAll(nil)
 	if err != nil {
 		return err
@@ -94,10 +94,10 @@ func (c *cli) replayRoutes(ctx context.Context, pattern, tenant string, f *selec
 		return err
 	}
 	said := fmt.Sprintf("Replayed %s of %s.", counted(replayed.Affected, "dead letter"), counted(replayed.Routes, "route"))
-	return result(c.terminal, replayed, func() { c.sayDone(replayed.Done, said) })
+	return result(c.terminal, replayed, func() { sayDone(c.terminal, replayed.Done, said) })
 }
 
-func (c *cli) deadDropCommand() *cobra.Command {
+func deadDropCommand(c *cli) *cobra.Command {
 	var f selectionFlags
 	cmd := &cobra.Command{
 		Use:   "drop ROUTE [ID...]",
@@ -107,22 +107,22 @@ func (c *cli) deadDropCommand() *cobra.Command {
   sluice dead drop sms --until 30d
   sluice dead drop sms --all`,
 		Args:              takes(1, math.MaxInt),
-		ValidArgsFunction: c.completeRoute,
+		ValidArgsFunction: completeFirst(c, routeNames),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			which, err := f.selection(args[1:])
 			if err != nil {
 				return err
 			}
 			done, err := c.api.Dead.Drop(cmd.Context(), args[0], which)
-			return c.showSelected(which, done, err, "Dropped")
+			return showSelected(c.terminal, which, done, err, "Dropped")
 		},
 	}
 	f.add(cmd, "died")
 	return c.talks(cmd)
 }
 
-func (c *cli) showSelected(which wire.Selection, done wire.Done, err error, past string) error {
-	if err := c.showDone(done, err, past+" "+counted(done.Affected, "dead letter")+"."); err != nil {
+func showSelected(term *terminal, which wire.Selection, done wire.Done, err error, past string) error {
+	if err := showDone(term, done, err, past+" "+counted(done.Affected, "dead letter")+"."); err != nil {
 		return err
 	}
 	if err := missedIDs(which, done, "dead letter"); err != nil {

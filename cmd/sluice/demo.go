@@ -16,7 +16,7 @@ import (
 	"github.com/sluice/sluice/internal/config"
 )
 
-func (c *cli) demoCommand() *cobra.Command {
+func demoCommand(c *cli) *cobra.Command {
 	return c.prints(&cobra.Command{
 		Use:   "demo",
 		Short: "Watch the real pipeline work, for about 15 seconds",

@@ -52,8 +52,8 @@ type failure struct {
 	Problems []wire.ConfigProblem `json:"problems,omitempty"`
 }
 
-// report tells the user of an error and what to do next, and returns the exit status.
-func (c *cli) report(ctx context.Context, cmd *cobra.Command, err error) int {
+// reportError tells the user of an error and what to do next, and returns the exit status.
+func reportError(ctx context.Context, term *terminal, cmd *cobra.Command, err error) int {
 	f, status := failure{Error: err.Error()}, exitFailure
 	if _, ok := errors.AsType[misuseError](err); ok {
 		status, f.Advice = exitMisuse, []string{fmt.Sprintf("See `%s --help`.", cmd.CommandPath())}
@@ -82,17 +82,17 @@ func (c *cli) report(ctx context.Context, cmd *cobra.Command, err error) int {
 		f.Advice = append(f.Advice, advised.advice)
 	}
 
-	if c.json {
-		_ = writeJSON(c.stderr, f) // there is nowhere left to report to
+	if term.json {
+		_ = writeJSON(term.stderr, f) // there is nowhere left to report to
 		return status
 	}
 	lines := strings.Split(f.Error, "\n")
 	for i := range lines {
 		lines[i] = display.Escape(lines[i])
 	}
-	fmt.Fprintln(c.stderr, "sluice: "+strings.Join(lines, "\n        "))
+	fmt.Fprintln(term.stderr, "sluice: "+strings.Join(lines, "\n        "))
 	for _, advice := range f.Advice {
-		fmt.Fprintln(c.stderr, display.Escape(advice))
+		fmt.Fprintln(term.stderr, display.Escape(advice))
 	}
 	return status
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/sluice/sluice/internal/transfer"
 )
 
-func (c *cli) exportCommand() *cobra.Command {
+func exportCommand(c *cli) *cobra.Command {
 	o := app.Defaults()
 	var salvage bool
 	cmd := &cobra.Command{
@@ -31,12 +31,12 @@ store first. The store is left as it is. The file holds payloads and secrets, so
   sluice export --salvage rescued.sluice`,
 		Args: takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := c.prepareTransfer(cmd, &o); err != nil {
+			if err := prepareTransfer(cmd, c.terminal, &o); err != nil {
 				return err
 			}
 			var summary transfer.Summary
 			err := writeExport(args[0], func(out io.Writer) (err error) {
-				progress, done := c.percentBar("Exporting")
+				progress, done := percentBar(c.terminal, "Exporting")
 				defer done()
 				summary, err = app.Export(cmd.Context(), o, out, salvage, progress)
 				return err
@@ -48,7 +48,7 @@ store first. The store is left as it is. The file holds payloads and secrets, so
 			}
 			return result(c.terminal, summary, func() {
 				c.linef("Exported to %s:", args[0])
-				c.showSummary(summary)
+				showSummary(c.terminal, summary)
 			})
 		},
 	}
@@ -73,7 +73,7 @@ func storeFlags(cmd *cobra.Command, o *app.Options, others ...string) {
 }
 
 // prepareTransfer checks the flags of an export or an import, and has only warnings logged.
-func (c *cli) prepareTransfer(cmd *cobra.Command, o *app.Options) error {
+func prepareTransfer(cmd *cobra.Command, term *terminal, o *app.Options) error {
 	// Either may come from the environment, where an image sets $SLUICE_DATA for all uses.
 	if o.NATS != "" && cmd.Flags().Changed("data") && o.Data != os.Getenv("SLUICE_DATA") {
 		return misuse("--data and --nats, or $SLUICE_NATS, name two stores: give one")
@@ -81,13 +81,13 @@ func (c *cli) prepareTransfer(cmd *cobra.Command, o *app.Options) error {
 	if err := o.Validate(); err != nil {
 		return misuseError{err}
 	}
-	o.Log = logFlags{level: "warn"}.logger(c.stderr)
+	o.Log = logFlags{level: "warn"}.logger(term.stderr)
 	return fitMemory(o)
 }
 
 // percentBar shows the progress of an export or an import, until done is called.
-func (c *cli) percentBar(label string) (progress transfer.Progress, done func()) {
-	advance, done := c.progress(label, 100)
+func percentBar(term *terminal, label string) (progress transfer.Progress, done func()) {
+	advance, done := term.progress(label, 100)
 	shown := 0
 	return func(read, total int64) {
 		if percent := int(min(100*read/max(total, 1), 99)); percent > shown {
@@ -97,15 +97,15 @@ func (c *cli) percentBar(label string) (progress transfer.Progress, done func())
 	}, done
 }
 
-func (c *cli) showSummary(s transfer.Summary) {
+func showSummary(term *terminal, s transfer.Summary) {
 	for _, noun := range slices.Sorted(maps.Keys(s.Counts)) {
-		c.linef("  %s", counted(s.Counts[noun], noun))
+		term.linef("  %s", counted(s.Counts[noun], noun))
 	}
 	if len(s.Damage) > 0 {
-		c.linef("The store was damaged, and the file lacks what could not be read:")
+		term.linef("The store was damaged, and the file lacks what could not be read:")
 	}
 	for _, finding := range s.Damage {
-		c.linef("  %s", finding)
+		term.linef("  %s", finding)
 	}
 }
 

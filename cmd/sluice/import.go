@@ -10,7 +10,7 @@ import (
 	"github.com/sluice/sluice/app"
 )
 
-func (c *cli) importCommand() *cobra.Command {
+func importCommand(c *cli) *cobra.Command {
 	o := app.Defaults()
 	var configFile string
 	cmd := &cobra.Command{
@@ -24,7 +24,7 @@ No service starts on the store until the import has finished. If it is cut short
   sluice import --config sluice.yaml store.sluice`,
 		Args: takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			if err := c.prepareTransfer(cmd, &o); err != nil {
+			if err := prepareTransfer(cmd, c.terminal, &o); err != nil {
 				return err
 			}
 			if configFile != "" {
@@ -32,13 +32,13 @@ No service starts on the store until the import has finished. If it is cut short
 					return err
 				}
 			}
-			imported, err := c.importFile(cmd.Context(), o, args[0])
+			imported, err := importFile(cmd.Context(), c.terminal, o, args[0])
 			if err != nil {
 				return err
 			}
 			return result(c.terminal, imported, func() {
 				c.linef("Imported into %s:", counted(imported.Shards, "shard"))
-				c.showSummary(imported.Summary)
+				showSummary(c.terminal, imported.Summary)
 				if configFile != "" {
 					c.linef("Applied %s from %s.", counted(len(imported.Changes), "change"), configFile)
 				}
@@ -55,7 +55,7 @@ No service starts on the store until the import has finished. If it is cut short
 	return c.prints(cmd)
 }
 
-func (c *cli) importFile(ctx context.Context, o app.Options, path string) (app.Imported, error) {
+func importFile(ctx context.Context, term *terminal, o app.Options, path string) (app.Imported, error) {
 	info, err := os.Stat(path)
 	if path == "-" || err == nil && !info.Mode().IsRegular() {
 		return app.Imported{}, misuse("an import checks its file before it loads it, so it needs a plain file, which %s is not", path)
@@ -65,7 +65,7 @@ func (c *cli) importFile(ctx context.Context, o app.Options, path string) (app.I
 		return app.Imported{}, err
 	}
 	defer in.Close()
-	progress, done := c.percentBar("Importing")
+	progress, done := percentBar(term, "Importing")
 	defer done()
 	f, err := app.OpenExport(ctx, in, info.Size())
 	if err != nil {

@@ -11,7 +11,7 @@ import (
 	"github.com/sluice/sluice/internal/config/configfile"
 )
 
-func (c *cli) initCommand() *cobra.Command {
+func initCommand(c *cli) *cobra.Command {
 	var path string
 	var force bool
 	cmd := &cobra.Command{

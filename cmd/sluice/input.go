@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"regexp"
 	"strings"
 	"time"
@@ -15,7 +14,6 @@ import (
 
 	"github.com/sluice/sluice/cmd/sluice/internal/records"
 	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/pkg/client"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -66,8 +64,8 @@ func dateFlags(cmd *cobra.Command, dates *records.Dates) {
 	})
 }
 
-// source opens a file of records. Reading it fails once ctx ends, or done is called.
-func (c *cli) source(ctx context.Context, path string, f fileFlags) (src *records.Source, done func(), err error) {
+// openSource opens a file of records. Reading it fails once ctx ends, or done is called.
+func openSource(ctx context.Context, c *cli, path string, f fileFlags) (src *records.Source, done func(), err error) {
 	if f.headerLine < 0 {
 		return nil, nil, misuse("--header-line counts from 1")
 	}
@@ -91,55 +89,4 @@ func timeReader(dates records.Dates, base time.Time) func(string) (time.Time, er
 		t, _, err := dates.Parse(text)
 		return t, err
 	}
-}
-
-// fileTimeout is the default --timeout while a file is sent, which should outlast a restart or a full store.
-const fileTimeout = 10 * time.Minute
-
-func (c *cli) fileClient(cmd *cobra.Command) *client.Client {
-	if cmd.Flags().Changed("timeout") {
-		return c.api
-	}
-	return c.api.WithTimeout(fileTimeout)
-}
-
-// upload submits a spool's batches one at a time, which keeps their order. noun is what it holds.
-func (c *cli) upload(ctx context.Context, name string, spool *records.Spool, noun string, submit func(context.Context, []byte) (wire.Accepted, error)) error {
-	advance, done := c.progress("Sending", spool.Count)
-	defer done()
-	accepted := 0
-	for batch, err := range spool.Batches() {
-		if err == nil {
-			_, err = submit(ctx, batch.Body)
-		}
-		switch err = inFile(err, name, batch); {
-		case err == nil:
-			accepted += len(batch.Lines)
-			advance(len(batch.Lines))
-		case accepted == 0 && !errors.Is(err, client.ErrUnconfirmed):
-			return unsent(ctx, err)
-		default:
-			return advise(err, "At least %s of %s were accepted. Run the same command again to finish: what was accepted does not take effect twice.",
-				count(accepted), counted(spool.Count, noun))
-		}
-	}
-	return nil
-}
-
-var placeInRequest = regexp.MustCompile(`^line \d+(, item \d+)?: `)
-
-// unplaced drops from a refusal its place in the request, which the user never saw.
-func unplaced(err error) error {
-	if problem, ok := errors.AsType[*wire.Problem](err); ok {
-		problem.Detail = placeInRequest.ReplaceAllString(problem.Detail, "")
-	}
-	return err
-}
-
-// unsent is the error for a file of which no part has left.
-func unsent(ctx context.Context, err error) error {
-	if ctx.Err() != nil { // the file was closed to end the reading
-		return errors.New("nothing was sent: interrupted")
-	}
-	return fmt.Errorf("nothing was sent: %w", err)
 }

@@ -39,12 +39,12 @@ type listing[T any] struct {
 	row   func(T) []string
 }
 
-func printList[T any](c *cli, limit listLimit, l listing[T]) error {
-	most := limit.rows(c.json)
-	if c.json {
-		return streamJSON(c, l.key, l.items(most))
+func printList[T any](term *terminal, limit listLimit, l listing[T]) error {
+	most := limit.rows(term.json)
+	if term.json {
+		return streamJSON(term, l.key, l.items(most))
 	}
-	t, more := c.table(l.head...), false
+	t, more := term.table(l.head...), false
 	for item, err := range l.items(most + min(most, 1)) { // one more, to know whether there are
 		if err != nil {
 			return err
@@ -55,30 +55,30 @@ func printList[T any](c *cli, limit listLimit, l listing[T]) error {
 	}
 	t.end()
 	if t.rows == 0 {
-		c.linef("%s", l.none)
+		term.linef("%s", l.none)
 	} else if more {
-		c.notef("These are the first %s. See all with --limit 0.", count(most))
+		term.notef("These are the first %s. See all with --limit 0.", count(most))
 	}
 	return nil
 }
 
 // streamJSON prints an object that holds one list, an item a line, without holding the list.
 // An error leaves the object unclosed, so that no program takes a part for the whole.
-func streamJSON[T any](c *cli, key string, items iter.Seq2[T, error]) error {
+func streamJSON[T any](term *terminal, key string, items iter.Seq2[T, error]) error {
 	opening := fmt.Sprintf("{%q:[", key)
 	before := opening
 	for item, err := range items {
 		if err == nil {
-			fmt.Fprint(c.out, before)
-			before, err = ",", writeJSON(c.out, item)
+			fmt.Fprint(term.out, before)
+			before, err = ",", writeJSON(term.out, item)
 		}
 		if err != nil {
 			return err
 		}
 	}
 	if before == opening {
-		fmt.Fprint(c.out, opening)
+		fmt.Fprint(term.out, opening)
 	}
-	fmt.Fprintln(c.out, "]}")
+	fmt.Fprintln(term.out, "]}")
 	return nil
 }

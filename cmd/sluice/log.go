@@ -16,11 +16,11 @@ import (
 const (
 	// followRows is how much of the past --follow starts with, unasked.
 	followRows = 10
-	// followPatience is how long --follow waits for a server that has gone away, unless --timeout is given.
-	followPatience = 10 * time.Minute
+	// followTimeout is how long --follow waits for a server that has gone away, unless --timeout is given.
+	followTimeout = 10 * time.Minute
 )
 
-func (c *cli) logCommand() *cobra.Command {
+func logCommand(c *cli) *cobra.Command {
 	var filter wire.HistoryFilter
 	var times selectionFlags
 	var limit listLimit
@@ -37,7 +37,7 @@ With --json those are one JSON object a line.`,
   sluice log --outcome dead --follow
   sluice log sms --tag spring --json | jq -r '.entries[].captured.sid'`,
 		Args:              takes(0, 1),
-		ValidArgsFunction: c.completeRoute,
+		ValidArgsFunction: completeFirst(c, routeNames),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if len(args) > 0 {
 				filter.Route = args[0]
@@ -49,9 +49,9 @@ With --json those are one JSON object a line.`,
 				return err
 			}
 			if follow {
-				return c.followLog(cmd, filter, limit)
+				return followLog(cmd, c, filter, limit)
 			}
-			return printList(c, limit, listing[wire.HistoryEntry]{
+			return printList(c.terminal, limit, listing[wire.HistoryEntry]{
 				key: "entries", none: "No entry matches.", head: logHead, row: logRow,
 				items: func(most int) iter.Seq2[wire.HistoryEntry, error] {
 					return c.api.History.Search(cmd.Context(), filter, most)
@@ -72,25 +72,22 @@ With --json those are one JSON object a line.`,
 	return c.talks(cmd)
 }
 
-func (c *cli) followLog(cmd *cobra.Command, filter wire.HistoryFilter, limit listLimit) error {
+func followLog(cmd *cobra.Command, c *cli, filter wire.HistoryFilter, limit listLimit) error {
 	if !filter.Until.IsZero() {
 		return misuse("--follow has no end, so it takes no --until")
 	}
-	most, api := followRows, c.api
+	most := followRows
 	if cmd.Flags().Changed("limit") {
 		most = limit.rows(c.json)
 	} else if !filter.Since.IsZero() {
 		most = 0
 	}
-	if !cmd.Flags().Changed("timeout") {
-		api = api.WithTimeout(followPatience)
-	}
-	return c.printFollowed(cmd.Context(), api.History.Follow(cmd.Context(), filter, most))
+	return printFollowed(cmd.Context(), c.terminal, c.patient(cmd, followTimeout).History.Follow(cmd.Context(), filter, most))
 }
 
 // printFollowed prints each batch as it comes. An interrupt is how it is meant to end.
-func (c *cli) printFollowed(ctx context.Context, batches iter.Seq2[[]wire.HistoryEntry, error]) error {
-	rows := growingTable{terminal: c.terminal, head: logHead}
+func printFollowed(ctx context.Context, term *terminal, batches iter.Seq2[[]wire.HistoryEntry, error]) error {
+	rows := growingTable{terminal: term, head: logHead}
 	for batch, err := range batches {
 		if ctx.Err() != nil {
 			break
@@ -99,14 +96,14 @@ func (c *cli) printFollowed(ctx context.Context, batches iter.Seq2[[]wire.Histor
 		}
 		var cells [][]string
 		for _, e := range batch {
-			if !c.json {
+			if !term.json {
 				cells = append(cells, logRow(e))
-			} else if err := writeJSON(c.out, e); err != nil {
+			} else if err := writeJSON(term.out, e); err != nil {
 				return err
 			}
 		}
 		rows.add(cells)
-		if err := c.out.Flush(); err != nil {
+		if err := term.out.Flush(); err != nil {
 			return err
 		}
 	}

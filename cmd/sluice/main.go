@@ -21,16 +21,16 @@ func main() {
 
 func run(ctx context.Context, args []string) (status int) {
 	c := newCLI(os.Stdin, os.Stdout, os.Stderr)
-	root := c.root()
+	root := rootCommand(c)
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
 	if err = errors.Join(err, c.finish()); err != nil {
-		return c.report(ctx, cmd, err)
+		return reportError(ctx, c.terminal, cmd, err)
 	}
 	return 0
 }
 
-func (c *cli) root() *cobra.Command {
+func rootCommand(c *cli) *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root := group("sluice", "Deliver messages at the rate that receivers allow, and escalate unattended tickets")
 	root.Example = `  sluice demo                          # see it work
@@ -50,12 +50,12 @@ func (c *cli) root() *cobra.Command {
 		}
 		root.AddCommand(commands...)
 	}
-	section("Run:", c.serveCommand(), c.demoCommand(), c.exportCommand(), c.importCommand())
-	section("Configure:", c.initCommand(), c.checkCommand(), c.applyCommand(), c.tokenCommand(), c.auditCommand())
-	section("Messages:", c.sendCommand(), c.publishCommand(), c.statusCommand(), c.logCommand(), c.waitingCommand(), c.routeCommand(),
-		c.cancelCommand(), c.retryCommand(), c.resendCommand(), c.deadCommand())
-	section("Tickets:", c.ticketCommand(), c.onCallCommand())
-	root.AddCommand(c.versionCommand())
+	section("Run:", serveCommand(c.terminal), demoCommand(c), exportCommand(c), importCommand(c))
+	section("Configure:", initCommand(c), checkCommand(c), applyCommand(c), tokenCommand(c), auditCommand(c))
+	section("Messages:", sendCommand(c), publishCommand(c), statusCommand(c), logCommand(c), waitingCommand(c), routeCommand(c),
+		cancelCommand(c), retryCommand(c), resendCommand(c), deadCommand(c))
+	section("Tickets:", ticketCommand(c), onCallCommand(c))
+	root.AddCommand(versionCommand(c))
 
 	// Cobra's own would answer an unknown shell with its help, and success.
 	root.InitDefaultCompletionCmd()

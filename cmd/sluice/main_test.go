@@ -181,5 +181,5 @@ func TestEveryCommandHasExamplesAndIsInTheManual(t *testing.T) {
 			}
 		}
 	}
-	visit(newCLI(os.Stdin, os.Stdout, os.Stderr).root())
+	visit(rootCommand(newCLI(os.Stdin, os.Stdout, os.Stderr)))
 }

@@ -12,10 +12,10 @@ import (
 
 const nobody = "(nobody)"
 
-func (c *cli) onCallCommand() *cobra.Command {
-	overrides := group("override", "Put someone on call for a time", c.addOverrideCommand(), c.listOverridesCommand(), c.deleteOverrideCommand())
+func onCallCommand(c *cli) *cobra.Command {
+	overrides := group("override", "Put someone on call for a time", addOverrideCommand(c), listOverridesCommand(c), deleteOverrideCommand(c))
 	overrides.Example = "  sluice oncall override add primary bo --until 8h\n  sluice oncall override list primary"
-	cmd := group("oncall", "See who is on call, and override it", c.whoCommand(), c.shiftsCommand(), overrides, c.peopleCommand())
+	cmd := group("oncall", "See who is on call, and override it", whoCommand(c), shiftsCommand(c), overrides, peopleCommand(c))
 	cmd.Example = `  sluice oncall who
   sluice oncall shifts primary
   sluice oncall override add primary bo --until 8h`
@@ -53,7 +53,7 @@ func (f *periodFlags) read() (from, until time.Time, err error) {
 	return from, until, err
 }
 
-func (c *cli) whoCommand() *cobra.Command {
+func whoCommand(c *cli) *cobra.Command {
 	var at string
 	var dates records.Dates
 	cmd := &cobra.Command{
@@ -61,7 +61,7 @@ func (c *cli) whoCommand() *cobra.Command {
 		Short:             "Show who is on call, and who is next",
 		Example:           "  sluice oncall who\n  sluice oncall who primary --at '2027-12-24 18:00'",
 		Args:              takes(0, 1),
-		ValidArgsFunction: c.completeSchedule,
+		ValidArgsFunction: completeFirst(c, scheduleNames),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			when, err := timeFlag("at", at, dates, time.Now())
 			switch {
@@ -72,7 +72,7 @@ func (c *cli) whoCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				return result(c.terminal, now, func() { c.showOnCall(wire.ScheduleStatus{Name: args[0], OnCall: now}) })
+				return result(c.terminal, now, func() { showOnCall(c.terminal, wire.ScheduleStatus{Name: args[0], OnCall: now}) })
 			case at != "":
 				return misuse("--at goes with a schedule's name")
 			}
@@ -80,7 +80,7 @@ func (c *cli) whoCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return result(c.terminal, list, func() { c.showOnCall(list.Schedules...) })
+			return result(c.terminal, list, func() { showOnCall(c.terminal, list.Schedules...) })
 		},
 	}
 	cmd.Flags().StringVar(&at, "at", "", "at this `time`, or this long from now (default now)")
@@ -88,11 +88,11 @@ func (c *cli) whoCommand() *cobra.Command {
 	return c.talks(cmd)
 }
 
-func (c *cli) showOnCall(schedules ...wire.ScheduleStatus) {
+func showOnCall(term *terminal, schedules ...wire.ScheduleStatus) {
 	if len(schedules) == 0 {
-		c.notef("The config has no schedules.")
+		term.notef("The config has no schedules.")
 	}
-	t := c.table("SCHEDULE", "ON CALL", "UNTIL", "NEXT")
+	t := term.table("SCHEDULE", "ON CALL", "UNTIL", "NEXT")
 	for _, s := range schedules {
 		if !s.Until.IsZero() {
 			s.Next = cmp.Or(s.Next, nobody)
@@ -102,14 +102,14 @@ func (c *cli) showOnCall(schedules ...wire.ScheduleStatus) {
 	t.end()
 }
 
-func (c *cli) shiftsCommand() *cobra.Command {
+func shiftsCommand(c *cli) *cobra.Command {
 	var period periodFlags
 	cmd := &cobra.Command{
 		Use:               "shifts SCHEDULE",
 		Short:             "List a schedule's shifts and gaps",
 		Example:           "  sluice oncall shifts primary\n  sluice oncall shifts primary --from 2027-12-20 --until 14d",
 		Args:              takes(1, 1),
-		ValidArgsFunction: c.completeSchedule,
+		ValidArgsFunction: completeFirst(c, scheduleNames),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			from, until, err := period.read()
 			if err != nil {
@@ -132,7 +132,7 @@ func (c *cli) shiftsCommand() *cobra.Command {
 	return c.talks(cmd)
 }
 
-func (c *cli) peopleCommand() *cobra.Command {
+func peopleCommand(c *cli) *cobra.Command {
 	return c.talks(&cobra.Command{
 		Use:     "people",
 		Short:   "List people, each with a link to their shifts for a calendar app",
@@ -155,15 +155,4 @@ func (c *cli) peopleCommand() *cobra.Command {
 			})
 		},
 	})
-}
-
-// completeSchedule offers the server's schedules for a first argument.
-func (c *cli) completeSchedule(cmd *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-	if len(args) == 0 && c.connectBriefly(cmd) {
-		list, _ := c.api.OnCall.Schedules(cmd.Context()) // with no server there is nothing to offer
-		for _, schedule := range list.Schedules {
-			names = offer(names, schedule.Name)
-		}
-	}
-	return names, cobra.ShellCompDirectiveNoFileComp
 }

@@ -35,19 +35,19 @@ func findGaps(cfg *config.Config, now time.Time) (gaps []gap, _ error) {
 	return gaps, nil
 }
 
-func (c *cli) showGaps(gaps []gap) {
+func showGaps(term *terminal, gaps []gap) {
 	const listed, layout = 5, "Mon 2006-01-02 15:04 MST"
 	for len(gaps) > 0 {
 		name, n := gaps[0].Schedule, 1
 		for n < len(gaps) && gaps[n].Schedule == name {
 			n++
 		}
-		c.linef("The schedule %s has %s in the next %d days, with nobody on call:", name, counted(n, "gap"), gapDays)
+		term.linef("The schedule %s has %s in the next %d days, with nobody on call:", name, counted(n, "gap"), gapDays)
 		for _, g := range gaps[:min(n, listed)] {
-			c.linef("  %s to %s", g.From.Format(layout), g.Until.Format(layout))
+			term.linef("  %s to %s", g.From.Format(layout), g.Until.Format(layout))
 		}
 		if n > listed {
-			c.linef("  and %s more, which --json lists", count(n-listed))
+			term.linef("  and %s more, which --json lists", count(n-listed))
 		}
 		gaps = gaps[n:]
 	}

@@ -6,14 +6,14 @@ import (
 	"github.com/sluice/sluice/pkg/wire"
 )
 
-func (c *cli) addOverrideCommand() *cobra.Command {
+func addOverrideCommand(c *cli) *cobra.Command {
 	var period periodFlags
 	cmd := &cobra.Command{
 		Use:               "add SCHEDULE PERSON",
 		Short:             "Put a person on call, in place of whoever is",
 		Example:           "  sluice oncall override add primary bo --until 8h\n  sluice oncall override add primary bo --from '2027-12-24 12:00' --until 2d",
 		Args:              takes(2, 2),
-		ValidArgsFunction: c.completeSchedule,
+		ValidArgsFunction: completeFirst(c, scheduleNames),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			o := wire.Override{Person: args[1]}
 			if o.From, o.Until, err = period.read(); err != nil {
@@ -34,13 +34,13 @@ func (c *cli) addOverrideCommand() *cobra.Command {
 	return c.talks(cmd)
 }
 
-func (c *cli) listOverridesCommand() *cobra.Command {
+func listOverridesCommand(c *cli) *cobra.Command {
 	return c.talks(&cobra.Command{
 		Use:               "list SCHEDULE",
 		Short:             "List a schedule's overrides, of which a later one wins",
 		Example:           "  sluice oncall override list primary",
 		Args:              takes(1, 1),
-		ValidArgsFunction: c.completeSchedule,
+		ValidArgsFunction: completeFirst(c, scheduleNames),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			list, err := c.api.OnCall.Overrides(cmd.Context(), args[0])
 			if err != nil {
@@ -60,13 +60,13 @@ func (c *cli) listOverridesCommand() *cobra.Command {
 	})
 }
 
-func (c *cli) deleteOverrideCommand() *cobra.Command {
+func deleteOverrideCommand(c *cli) *cobra.Command {
 	return c.talks(&cobra.Command{
 		Use:               "delete SCHEDULE ID",
 		Short:             "Remove an override",
 		Example:           "  sluice oncall override delete primary 5f0c2a9e41d7",
 		Args:              takes(2, 2),
-		ValidArgsFunction: c.completeSchedule,
+		ValidArgsFunction: completeFirst(c, scheduleNames),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			o, err := c.api.OnCall.DeleteOverride(cmd.Context(), args[0], args[1])
 			if err != nil {

@@ -1,76 +1,139 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/sluice/sluice/cmd/sluice/internal/records"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
-func (c *cli) publishCommand() *cobra.Command {
-	var f sendFlags
-	var tenant string
+func publishCommand(c *cli) *cobra.Command {
+	var f messageFlags
 	cmd := &cobra.Command{
 		Use:   "publish TOPIC [PAYLOAD]",
-		Short: "Publish an event to the routes that subscribe to its topic",
+		Short: "Publish an event, or a file of them, to the routes that subscribe to its topic",
 		Long: `Publish one event, whose payload is JSON or plain text, or with --content-type any bytes.
+With --file it publishes one for each record, as "sluice send" does, and --tenant may be a template too.
 
-It goes to the matching routes that have no tenant, and to those of --tenant. Publishing it again
-under the same --id delivers only the copies that are missing. The command fails if a subscriber
-had no room for its copy, though the others have theirs.`,
+An event goes to the matching routes that have no tenant, and to those of --tenant. Publishing it again
+under the same --id, or the same file again, delivers only the copies that are missing. The command
+fails if a subscriber had no room for its copy, though the others have theirs.`,
 		Example: `  sluice publish invoice.paid '{"amount": 250}' --tenant acme --id inv-17
-  sluice publish maintenance.planned 'Sunday, 02:00 UTC' --tenant '*'`,
+  sluice publish maintenance.planned 'Sunday, 02:00 UTC' --tenant '*'
+  sluice publish invoice.due --file invoices.csv --tenant '{{.Customer}}' --id 'due-{{.Invoice}}'`,
 		Args: takes(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if (f.content.path != "") == (len(args) == 2) {
-				return misuse("give either a payload or --payload-file")
+			if err := wire.CheckTopic(args[0]); err != nil {
+				return misuse("topic: %v", err)
 			}
-			return c.publish(cmd.Context(), args[0], tenant, strings.Join(args[1:], ""), f)
+			if err := f.check(cmd, args); err != nil {
+				return err
+			}
+			if f.address.Topic = args[0]; f.path != "" {
+				return publishFile(cmd, c, f)
+			}
+			m, err := f.single(c, args)
+			switch {
+			case err != nil:
+				return err
+			case f.dryRun:
+				return printLines(c.terminal, append(m.AppendJSON(nil), '\n'))
+			}
+			return publishOne(cmd.Context(), c, m)
 		},
 	}
-	cmd.Flags().StringVar(&tenant, "tenant", "", "the `tenant` whose routes also get it; * for all")
-	f.addMessageFlags(cmd)
+	f.add(cmd, records.Tenant)
 	return c.talks(cmd)
 }
 
-func (c *cli) publish(ctx context.Context, topic, tenant, payload string, f sendFlags) error {
-	if topic == "" {
-		return misuse("the topic is empty; write: sluice publish TOPIC PAYLOAD")
-	}
-	m, err := f.message("", func(string) bool { return false })
+func publishOne(ctx context.Context, c *cli, m wire.Message) error {
+	sent, err := c.api.Send(ctx, m)
 	if err != nil {
 		return err
 	}
-	m.Topic, m.Tenant = topic, tenant
-	if err := c.setPayload(&m, f.content, payload, f.text); err != nil {
-		return err
+	accepted := wire.Accepted{IDs: []string{sent.ID}, Copies: []int{sent.Copies}, Skipped: []wire.Skipped{}}
+	for _, route := range sent.Skipped {
+		accepted.Skipped = append(accepted.Skipped, wire.Skipped{ID: sent.ID, Route: route})
 	}
-	if err := m.Validate(); err != nil {
-		return misuseError{err}
-	}
-	accepted, err := c.api.SendBatch(ctx, []wire.Message{m})
-	if err != nil {
-		return unplaced(err)
-	}
-	m.ID = accepted.IDs[0]
 	err = result(c.terminal, accepted, func() {
-		c.linef("%s", m.ID)
-		if copies := accepted.Copies[0]; copies > 0 {
-			c.notef("Accepted for %s. Follow it with: sluice log --id %s", counted(copies, "route"), shellWord(m.ID))
-		} else if len(accepted.Skipped) == 0 {
+		c.linef("%s", sent.ID)
+		if sent.Copies > 0 {
+			c.notef("Accepted for %s. Follow it with: sluice log --id %s", counted(sent.Copies, "route"), shellWord(sent.ID))
+		} else if len(sent.Skipped) == 0 {
 			c.notef("No route subscribes to this event, so nothing is sent.")
 		}
 	})
-	if err != nil || len(accepted.Skipped) == 0 {
+	return cmp.Or(err, advise(skippedError(sent.Skipped), "Once there is room, publish it again with --id %s", shellWord(sent.ID)))
+}
+
+// skippedError returns nil for no routes.
+func skippedError(routes []string) error {
+	if len(routes) == 0 {
+		return nil
+	}
+	return fmt.Errorf("skipped %s with no room: %.1000s", counted(len(routes), "route"), strings.Join(routes, ", "))
+}
+
+type filePublished struct {
+	Topic    string `json:"topic"`
+	Accepted int    `json:"accepted"`
+	Repeats  int    `json:"repeats"`
+	Copies   int    `json:"copies"`
+	// Unmatched counts the events that no route subscribes to, and Skipped the copies that each route had no room for.
+	Unmatched int            `json:"unmatched"`
+	Skipped   map[string]int `json:"skipped"`
+}
+
+func (p *filePublished) add(answer wire.Accepted) {
+	skippedIDs := map[string]bool{}
+	for _, s := range answer.Skipped {
+		p.Skipped[s.Route]++
+		skippedIDs[s.ID] = true
+	}
+	for i, copies := range answer.Copies {
+		p.Copies += copies
+		if copies == 0 && !skippedIDs[answer.IDs[i]] {
+			p.Unmatched++
+		}
+	}
+}
+
+func publishFile(cmd *cobra.Command, c *cli, f messageFlags) error {
+	mailing, err := f.mailing()
+	if err != nil {
 		return err
 	}
-	var routes []string
-	for _, s := range accepted.Skipped {
-		routes = append(routes, s.Route)
+	file, err := f.readFile(cmd.Context(), c, mailing)
+	if err != nil {
+		return err
 	}
-	return advise(fmt.Errorf("skipped %s with no room: %.1000s", counted(len(routes), "route"), strings.Join(routes, ", ")),
-		"Once there is room, publish it again with --id %s", shellWord(m.ID))
+	defer file.Close()
+	if f.dryRun {
+		return printSpool(c.terminal, file.Spool)
+	}
+	api := c.patient(cmd, fileTimeout)
+	published := filePublished{Topic: f.address.Topic, Accepted: file.Count, Repeats: file.repeats, Skipped: map[string]int{}}
+	err = upload(cmd.Context(), c.terminal, file.name, file.Spool, "event", func(ctx context.Context, lines []byte) (wire.Accepted, error) {
+		answer, err := api.Messages.SendLines(ctx, lines)
+		published.add(answer)
+		return answer, err
+	})
+	if err != nil {
+		return err
+	}
+	err = result(c.terminal, published, func() {
+		c.linef("Accepted %s, as %s.", counted(published.Accepted, "event"), counted(published.Copies, "copy"))
+		if published.Unmatched > 0 {
+			c.notef("No route subscribes to %s of them.", count(published.Unmatched))
+		}
+		c.notef("Running this again delivers nothing twice. To deliver the file again on purpose, %s.", f.howToRepeat())
+	})
+	return cmp.Or(err, advise(skippedError(slices.Sorted(maps.Keys(published.Skipped))), "Once there is room, run the same command again."))
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/sluice/sluice/pkg/wire"
 )
 
-func (c *cli) resendCommand() *cobra.Command {
+func resendCommand(c *cli) *cobra.Command {
 	var to string
 	cmd := &cobra.Command{
 		Use:   "resend ROUTE ID",
@@ -20,7 +20,7 @@ Its payload must be held: that of a dead letter is, and any other only under his
 The request is made once. If its answer is lost, the command says so, and does not try again.`,
 		Example:           `  sluice resend sms otp-17 --to +15550100`,
 		Args:              takes(2, 2),
-		ValidArgsFunction: c.completeRoute,
+		ValidArgsFunction: completeFirst(c, routeNames),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			route, ref := args[0], wire.Ref{To: to, ID: args[1]}
 			accepted, err := c.api.Messages.Resend(cmd.Context(), route, ref)

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 )
 
-func (c *cli) retryCommand() *cobra.Command {
+func retryCommand(c *cli) *cobra.Command {
 	var f selectionFlags
 	cmd := &cobra.Command{
 		Use:   "retry ROUTE [ID...]",
@@ -19,14 +19,14 @@ For messages that have none left, see: sluice dead replay`,
   sluice retry sms --to +15550100 --since 2h
   sluice retry sms otp-17 --to +15550100`,
 		Args:              takes(1, math.MaxInt),
-		ValidArgsFunction: c.completeRoute,
+		ValidArgsFunction: completeFirst(c, routeNames),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			which, err := f.selectionOrAll(args[1:])
 			if err != nil {
 				return err
 			}
 			done, err := c.api.Messages.Retry(cmd.Context(), args[0], which)
-			if err := c.showDone(done, err, "Retrying "+counted(done.Affected, "message")+" now."); err != nil {
+			if err := showDone(c.terminal, done, err, "Retrying "+counted(done.Affected, "message")+" now."); err != nil {
 				return err
 			}
 			if err := missedIDs(which, done, "message that waits for a retry"); err != nil {

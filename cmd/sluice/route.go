@@ -9,7 +9,7 @@ import (
 	"github.com/sluice/sluice/pkg/wire"
 )
 
-func (c *cli) routeCommand() *cobra.Command {
+func routeCommand(c *cli) *cobra.Command {
 	type call func(client.Routes, context.Context, string) (wire.Done, error)
 	order := func(verb, short string, send call, said func(route string, affected int) string) *cobra.Command {
 		return c.talks(&cobra.Command{
@@ -17,10 +17,10 @@ func (c *cli) routeCommand() *cobra.Command {
 			Short:             short,
 			Example:           "  sluice route " + verb + " sms",
 			Args:              takes(1, 1),
-			ValidArgsFunction: c.completeRoute,
+			ValidArgsFunction: completeFirst(c, routeNames),
 			RunE: func(cmd *cobra.Command, args []string) error {
 				done, err := send(c.api.Routes, cmd.Context(), args[0])
-				return c.showDone(done, err, said(args[0], done.Affected))
+				return showDone(c.terminal, done, err, said(args[0], done.Affected))
 			},
 		})
 	}
@@ -30,7 +30,7 @@ func (c *cli) routeCommand() *cobra.Command {
 		order("resume", "Let a paused route send again", client.Routes.Resume,
 			func(route string, _ int) string { return "Resumed " + route + "." }),
 		order("enable", "Put a route's disabled connectors back in use", client.Routes.Enable, sayEnabled))
-	cmd.AddCommand(c.routeEditCommands()...)
+	cmd.AddCommand(routeEditCommands(c)...)
 	cmd.Example = "  sluice route pause sms\n  sluice route resume sms\n  sluice route enable sms"
 	return cmd
 }
@@ -43,20 +43,20 @@ func sayEnabled(route string, connectors int) string {
 }
 
 // showDone prints the outcome of an order about a route; said is for when it has been carried out.
-func (c *cli) showDone(done wire.Done, err error, said string) error {
+func showDone(term *terminal, done wire.Done, err error, said string) error {
 	if err != nil {
 		return err
 	}
-	return result(c.terminal, done, func() { c.sayDone(done, said) })
+	return result(term, done, func() { sayDone(term, done, said) })
 }
 
-func (c *cli) sayDone(done wire.Done, said string) {
+func sayDone(term *terminal, done wire.Done, said string) {
 	if !done.Confirmed {
-		c.linef("The order is stored and will be carried out, but no dispatcher has finished it yet. `sluice status` shows whether one is running.")
+		term.linef("The order is stored and will be carried out, but no dispatcher has finished it yet. `sluice status` shows whether one is running.")
 		return
 	}
-	c.linef("%s", said)
+	term.linef("%s", said)
 	if done.Underway > 0 {
-		c.linef("For %s a request is under way, and may arrive.", counted(done.Underway, "message"))
+		term.linef("For %s a request is under way, and may arrive.", counted(done.Underway, "message"))
 	}
 }

@@ -16,22 +16,22 @@ import (
 	"github.com/sluice/sluice/pkg/wire"
 )
 
-// testPatience is longer than the server waits for a test.
-const testPatience = 45 * time.Second
+// testTimeout is longer than the server waits for a test.
+const testTimeout = 45 * time.Second
 
 // routeEditCommands are those that list, make, change and test routes through the API.
-func (c *cli) routeEditCommands() []*cobra.Command {
+func routeEditCommands(c *cli) []*cobra.Command {
 	return []*cobra.Command{
-		c.routeListCommand(),
-		c.routeStoreCommand("put", "Make or replace a route, from JSON in the config's shape", client.Routes.Put,
+		routeListCommand(c),
+		routeStoreCommand(c, "put", "Make or replace a route, from JSON in the config's shape", client.Routes.Put,
 			`'{"tenant": "acme", "connectors": [{"name": "main", "http": {"url": "https://acme.example/hook"}}]}'`),
-		c.routeStoreCommand("patch", "Change some of a route's settings, by a JSON merge patch", client.Routes.Patch,
+		routeStoreCommand(c, "patch", "Change some of a route's settings, by a JSON merge patch", client.Routes.Patch,
 			`'{"rate": "10/s", "connectors": {"main": {"http": {"url": "https://acme.example/v2"}}}}'`),
-		c.routeTestCommand(), c.routeSecretCommand(), c.routeDeleteCommand(),
+		routeTestCommand(c), routeSecretCommand(c), routeDeleteCommand(c),
 	}
 }
 
-func (c *cli) routeListCommand() *cobra.Command {
+func routeListCommand(c *cli) *cobra.Command {
 	var tenant string
 	var limit listLimit
 	cmd := &cobra.Command{
@@ -40,7 +40,7 @@ func (c *cli) routeListCommand() *cobra.Command {
 		Example: "  sluice route list\n  sluice route list --tenant acme",
 		Args:    takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return printList(c, limit, listing[wire.RouteStatus]{
+			return printList(c.terminal, limit, listing[wire.RouteStatus]{
 				key: "routes", none: "No routes.", head: []string{"ROUTE", "TENANT", "WAITING", "DELIVERED", "DEAD"},
 				items: func(most int) iter.Seq2[wire.RouteStatus, error] {
 					return c.api.Routes.List(cmd.Context(), client.RouteFilter{Tenant: tenant}, most)
@@ -56,15 +56,15 @@ func (c *cli) routeListCommand() *cobra.Command {
 	return c.talks(cmd)
 }
 
-func (c *cli) routeStoreCommand(verb, short string, store func(client.Routes, context.Context, string, []byte) (wire.RouteStored, error), example string) *cobra.Command {
+func routeStoreCommand(c *cli, verb, short string, store func(client.Routes, context.Context, string, []byte) (wire.RouteStored, error), example string) *cobra.Command {
 	return c.talks(&cobra.Command{
 		Use:               verb + " ROUTE JSON|FILE|-",
 		Short:             short,
 		Example:           fmt.Sprintf("  sluice route %[1]s acme-hooks %[2]s\n  sluice route %[1]s acme-hooks route.json", verb, example),
 		Args:              takes(2, 2),
-		ValidArgsFunction: c.completeRoute,
+		ValidArgsFunction: completeFirst(c, routeNames),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			settings, err := c.readSettings(args[1])
+			settings, err := readSettings(c, args[1])
 			if err != nil {
 				return err
 			}
@@ -83,7 +83,7 @@ func (c *cli) routeStoreCommand(verb, short string, store func(client.Routes, co
 }
 
 // readSettings takes an argument as JSON if it opens an object, and otherwise as a file's name.
-func (c *cli) readSettings(arg string) ([]byte, error) {
+func readSettings(c *cli, arg string) ([]byte, error) {
 	if strings.HasPrefix(strings.TrimSpace(arg), "{") {
 		return []byte(arg), nil
 	}
@@ -95,25 +95,25 @@ func (c *cli) readSettings(arg string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(in, config.MaxEntryBytes+1)) // the server says that it is too large
 }
 
-func (c *cli) routeTestCommand() *cobra.Command {
+func routeTestCommand(c *cli) *cobra.Command {
 	var sample wire.TestRequest
 	cmd := &cobra.Command{
 		Use:               "test ROUTE [PAYLOAD]",
 		Short:             "Send a sample now, once, and show the answer",
 		Example:           "  sluice route test acme-hooks\n  sluice route test sms '{\"text\": \"Hi\"}' --to +15550100",
 		Args:              takes(1, 2),
-		ValidArgsFunction: c.completeRoute,
+		ValidArgsFunction: completeFirst(c, routeNames),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if len(args) == 2 {
 				if sample.Payload, err = readPayload(args[1], false); err != nil {
 					return err
 				}
 			}
-			tested, err := c.api.WithTimeout(max(c.options.Timeout, testPatience)).Routes.Test(cmd.Context(), args[0], sample)
+			tested, err := c.api.WithTimeout(max(c.options.Timeout, testTimeout)).Routes.Test(cmd.Context(), args[0], sample)
 			if err != nil {
 				return err
 			}
-			if err := result(c.terminal, tested, func() { c.showTest(tested) }); err != nil || tested.Outcome == wire.OutcomeDelivered {
+			if err := result(c.terminal, tested, func() { showTest(c.terminal, tested) }); err != nil || tested.Outcome == wire.OutcomeDelivered {
 				return err
 			}
 			return fmt.Errorf("the test of %s was not delivered", args[0])
@@ -123,8 +123,8 @@ func (c *cli) routeTestCommand() *cobra.Command {
 	return c.talks(cmd)
 }
 
-func (c *cli) showTest(tested wire.TestResult) {
-	t := c.table()
+func showTest(term *terminal, tested wire.TestResult) {
+	t := term.table()
 	t.fact("Outcome", string(tested.Outcome))
 	t.fact("Reason", tested.Reason)
 	t.fact("Connector", tested.Connector)
@@ -138,14 +138,14 @@ func (c *cli) showTest(tested wire.TestResult) {
 	t.end()
 }
 
-func (c *cli) routeSecretCommand() *cobra.Command {
+func routeSecretCommand(c *cli) *cobra.Command {
 	var req wire.SecretRequest
 	cmd := &cobra.Command{
 		Use:               "secret ROUTE",
 		Short:             "Make a signing secret for a route, and print it once",
 		Example:           "  sluice route secret acme-hooks\n  sluice route secret acme-hooks --overlap 0s   # the old one has leaked",
 		Args:              takes(1, 1),
-		ValidArgsFunction: c.completeRoute,
+		ValidArgsFunction: completeFirst(c, routeNames),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			made, err := c.api.Routes.RotateSecret(cmd.Context(), args[0], req)
 			if err != nil {
@@ -162,16 +162,16 @@ func (c *cli) routeSecretCommand() *cobra.Command {
 	return c.talks(cmd)
 }
 
-func (c *cli) routeDeleteCommand() *cobra.Command {
+func routeDeleteCommand(c *cli) *cobra.Command {
 	return c.talks(&cobra.Command{
 		Use:               "delete ROUTE",
 		Short:             "Remove a route; its waiting messages are kept until they are cancelled",
 		Example:           "  sluice route delete acme-hooks",
 		Args:              takes(1, 1),
-		ValidArgsFunction: c.completeRoute,
+		ValidArgsFunction: completeFirst(c, routeNames),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			done, err := c.api.Routes.Delete(cmd.Context(), args[0])
-			return c.showDone(done, err, "Deleted "+args[0]+".")
+			return showDone(c.terminal, done, err, "Deleted "+args[0]+".")
 		},
 	})
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 
 	"github.com/spf13/cobra"
 
@@ -15,7 +14,7 @@ import (
 // lookUpRoute tells the mailing what its records are checked against: the fields of a payload that the route reads,
 // so that a CSV's columns can be spelled to match, and those that it requires. The config file stands in for
 // a server that cannot be asked, and the detail is then empty.
-func (c *cli) lookUpRoute(ctx context.Context, mailing *records.Mailing, f sendFlags) (wire.RouteDetail, error) {
+func lookUpRoute(ctx context.Context, c *cli, mailing *records.Mailing, f sendFlags) (wire.RouteDetail, error) {
 	name := mailing.Message.Route
 	cfg, cfgErr := loadConfig(configPath(f.config, nil))
 	if cfgErr != nil && f.config != "" {
@@ -44,8 +43,8 @@ func (c *cli) lookUpRoute(ctx context.Context, mailing *records.Mailing, f sendF
 }
 
 // checkOnServer has the server try each message on the route's connectors, whose templates only it can see.
-func (c *cli) checkOnServer(cmd *cobra.Command, file string, spool *records.Spool) error {
-	api := c.fileClient(cmd)
+func checkOnServer(cmd *cobra.Command, c *cli, file string, spool *records.Spool) error {
+	api := c.patient(cmd, fileTimeout)
 	advance, done := c.progress("Checking", spool.Count)
 	defer done()
 	for batch, err := range spool.Batches() {
@@ -58,12 +57,4 @@ func (c *cli) checkOnServer(cmd *cobra.Command, file string, spool *records.Spoo
 		advance(len(batch.Lines))
 	}
 	return nil
-}
-
-// inFile has a refusal of one of a batch's items name its line in the file.
-func inFile(err error, file string, batch *records.Batch) error {
-	if problem, refused := errors.AsType[*wire.Problem](err); refused && problem.Item > 0 && problem.Item <= len(batch.Lines) {
-		return &records.Error{File: file, Line: batch.Lines[problem.Item-1], Err: unplaced(err)}
-	}
-	return err
 }

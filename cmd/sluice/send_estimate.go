@@ -157,7 +157,7 @@ func (l load) quotaRoom(q wire.QuotaStatus, seconds, perSecond float64) float64 
 	return left + (periods-1)*each + min(each, perSecond*(seconds-periods*quota.Per.Seconds()))
 }
 
-func (c *cli) noteEstimate(file string, route wire.RouteDetail, e estimate) {
+func noteEstimate(term *terminal, file string, route wire.RouteDetail, e estimate) {
 	long := time.Duration(e.Seconds) * time.Second
 	takes := "about " + span(long)
 	if e.Seconds == century {
@@ -171,9 +171,9 @@ func (c *cli) noteEstimate(file string, route wire.RouteDetail, e estimate) {
 	}
 	switch {
 	case e.OverQuota > 0:
-		c.notef("%s is more than the quota of the route %s leaves: %s must wait for it to renew. Sending it all%s will take %s.",
+		term.notef("%s is more than the quota of the route %s leaves: %s must wait for it to renew. Sending it all%s will take %s.",
 			file, route.Name, counted(e.OverQuota, "message"), behind, takes)
 	case long >= worthSaying:
-		c.notef("At the rate of the route %s, sending it all%s will take %s.", route.Name, behind, takes)
+		term.notef("At the rate of the route %s, sending it all%s will take %s.", route.Name, behind, takes)
 	}
 }

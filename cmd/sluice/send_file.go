@@ -11,8 +11,6 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/cmd/sluice/internal/records"
-	"github.com/sluice/sluice/internal/display"
-	"github.com/sluice/sluice/internal/render"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -33,44 +31,36 @@ type fileSent struct {
 	Ended map[wire.MessageState]int `json:"ended,omitempty"`
 }
 
-func (c *cli) sendFile(cmd *cobra.Command, route string, f sendFlags) error {
-	ctx := cmd.Context()
-	mailing, err := f.mailing(route)
+func sendFile(cmd *cobra.Command, c *cli, f sendFlags) error {
+	ctx, route := cmd.Context(), f.address.Route
+	mailing, err := f.mailing()
 	if err != nil {
 		return err
 	}
-	src, done, err := c.source(ctx, f.path, f.file)
+	detail, err := lookUpRoute(ctx, c, &mailing, f)
 	if err != nil {
 		return err
 	}
-	defer done()
-	detail, err := c.lookUpRoute(ctx, &mailing, f)
+	file, err := f.readFile(ctx, c, mailing)
 	if err != nil {
 		return err
 	}
-	spool, repeats, err := records.Messages(src, mailing)
-	if err != nil {
-		return unsent(ctx, err)
-	}
-	defer spool.Close()
-	if repeats.Count > 0 {
-		c.notef("%s: line %d has the same recipient and id as line %d, and only the first is delivered. That goes for %s of %s; to deliver them all, give an --id that tells them apart, or none.",
-			src.Name, repeats.Line, repeats.Of, count(repeats.Count), counted(spool.Count, "record"))
-	}
+	defer file.Close()
+	spool := file.Spool
 	if f.dryRun {
-		return c.printSpool(spool)
+		return printSpool(c.terminal, spool)
 	}
 	if !detail.TakesAnyJSON {
-		if err := c.checkOnServer(cmd, src.Name, spool); err != nil {
+		if err := checkOnServer(cmd, c, file.name, spool); err != nil {
 			return err
 		}
 	}
 
-	sent := fileSent{Route: route, Accepted: spool.Count, Repeats: repeats.Count}
-	if limit := detail.RememberLimit; limit > 0 && int64(spool.Count-repeats.Count) > limit {
+	sent := fileSent{Route: route, Accepted: spool.Count, Repeats: file.repeats}
+	if limit := detail.RememberLimit; limit > 0 && int64(spool.Count-file.repeats) > limit {
 		sent.RememberLimit = limit
 		c.notef("%s has %s, and the route %s remembers about %s. If this file is sent again, those that it has forgotten are delivered twice.",
-			src.Name, counted(spool.Count, "record"), route, counted(limit, "id"))
+			file.name, counted(spool.Count, "record"), route, counted(limit, "id"))
 	}
 	for first, err := range refs(spool) {
 		if err == nil {
@@ -80,68 +70,33 @@ func (c *cli) sendFile(cmd *cobra.Command, route string, f sendFlags) error {
 		break
 	}
 	if !sent.SentBefore { // else some of it takes nothing from the quota, and there is no telling how much
-		if sent.estimate, err = estimateFor(detail, spool, repeats.Count); err != nil {
+		if sent.estimate, err = estimateFor(detail, spool, file.repeats); err != nil {
 			return unsent(ctx, err)
 		}
-		c.noteEstimate(src.Name, detail, sent.estimate)
+		noteEstimate(c.terminal, file.name, detail, sent.estimate)
 	}
-	if err := c.upload(ctx, src.Name, spool, "message", c.fileClient(cmd).Messages.SendLines); err != nil {
+	if err := upload(ctx, c.terminal, file.name, spool, "message", c.patient(cmd, fileTimeout).Messages.SendLines); err != nil {
 		return err
 	}
 	if !c.json {
 		c.linef("Accepted %s for %s.", counted(sent.Accepted, "message"), route)
 	}
-	c.noteRepeating(sent, f)
+	noteRepeating(c.terminal, sent, f)
 	if f.wait {
-		return c.followFile(ctx, spool, sent)
+		return followFile(ctx, c, spool, sent)
 	}
 	return result(c.terminal, sent, func() { c.notef("Watch them leave with: sluice status %s", route) })
 }
 
-func (c *cli) noteRepeating(sent fileSent, f sendFlags) {
+func noteRepeating(term *terminal, sent fileSent, f sendFlags) {
 	if sent.RememberLimit > 0 { // neither note would be true
 		return
 	}
-	again := "add --run with a new name, as in --run second"
-	if *f.fields[records.ID] != "" {
-		again = "change --id"
-	}
 	if sent.SentBefore {
-		c.notef("This file was sent before, in whole or in part, and what was accepted then is NOT delivered again, even if it died or was cancelled. To deliver it again, %s.", again)
-	} else if !c.json {
-		c.notef("Running this again delivers nothing twice. To deliver the file again on purpose, %s.", again)
+		term.notef("This file was sent before, in whole or in part, and what was accepted then is NOT delivered again, even if it died or was cancelled. To deliver it again, %s.", f.howToRepeat())
+	} else if !term.json {
+		term.notef("Running this again delivers nothing twice. To deliver the file again on purpose, %s.", f.howToRepeat())
 	}
-}
-
-func (f sendFlags) mailing(route string) (records.Mailing, error) {
-	shared, err := f.message(route, isTemplate)
-	if err != nil {
-		return records.Mailing{}, err
-	}
-	if shared.ID != "" && !isTemplate(*f.fields[records.To]) {
-		return records.Mailing{}, misuse("--id %q is the same for every record, so only the first would be delivered; write a template, as in --id 'spring-{{.Phone}}', or leave --id out", shared.ID)
-	}
-	mailing := records.Mailing{Message: shared, Templates: map[records.Field]*render.Template{}, Run: f.run}
-	for _, field := range records.Fields {
-		if text := *f.fields[field]; isTemplate(text) {
-			if mailing.Templates[field], err = render.Text(text); err != nil {
-				return mailing, misuse("--%s: %v", field, err)
-			}
-		}
-	}
-	return mailing, nil
-}
-
-func (c *cli) printSpool(spool *records.Spool) error {
-	for batch, err := range spool.Batches() {
-		if err == nil {
-			_, err = c.out.Write(display.EscapeJSON(batch.Body))
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // refs yields the name of each message in a spool.
@@ -161,8 +116,8 @@ func refs(spool *records.Spool) iter.Seq2[wire.Ref, error] {
 	}
 }
 
-func (c *cli) followFile(ctx context.Context, spool *records.Spool, sent fileSent) (err error) {
-	if sent.Ended, err = c.awaitAll(ctx, sent.Route, refs(spool), spool.Count); err != nil {
+func followFile(ctx context.Context, c *cli, spool *records.Spool, sent fileSent) (err error) {
+	if sent.Ended, err = awaitAll(ctx, c, sent.Route, refs(spool), spool.Count); err != nil {
 		return advise(err, "The messages are accepted, and go on without this command. See: sluice status %s", sent.Route)
 	}
 	delivered := sent.Ended[wire.MessageDelivered]

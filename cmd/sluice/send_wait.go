@@ -13,8 +13,8 @@ import (
 	"github.com/sluice/sluice/pkg/wire"
 )
 
-// follow tells of a message's attempts until it ends, and fails unless it was delivered.
-func (c *cli) follow(ctx context.Context, route string, ref wire.Ref) error {
+// followMessage tells of a message's attempts until it ends, and fails unless it was delivered.
+func followMessage(ctx context.Context, c *cli, route string, ref wire.Ref) error {
 	started, toldWhy := time.Now(), false
 	var toldFailure time.Time
 	var m wire.MessageStatus
@@ -28,7 +28,7 @@ func (c *cli) follow(ctx context.Context, route string, ref wire.Ref) error {
 			c.notef("Failed: %s. Next attempt %s.", describeFailure(m.LastFailure), cmp.Or(relative(m.NextAttemptAt), "soon"))
 		case !toldWhy && time.Since(started) > time.Second:
 			toldWhy = true
-			c.notef("Waiting: %s.", c.whyWaiting(ctx, m))
+			c.notef("Waiting: %s.", whyWaiting(ctx, c, m))
 		}
 	}
 	if err := result(c.terminal, m, func() { c.linef("%s %s after %s.", m.ID, m.State, counted(m.Attempts, "attempt")) }); err != nil {
@@ -43,7 +43,7 @@ func (c *cli) follow(ctx context.Context, route string, ref wire.Ref) error {
 	return fmt.Errorf("the message was not delivered: it is %s", m.State)
 }
 
-func (c *cli) whyWaiting(ctx context.Context, m wire.MessageStatus) string {
+func whyWaiting(ctx context.Context, c *cli, m wire.MessageStatus) string {
 	switch {
 	case m.InFlight:
 		return "the receiver has not answered yet"
@@ -58,7 +58,7 @@ func (c *cli) whyWaiting(ctx context.Context, m wire.MessageStatus) string {
 }
 
 // awaitAll waits until each of total messages has ended, and counts them by how.
-func (c *cli) awaitAll(ctx context.Context, route string, refs iter.Seq2[wire.Ref, error], total int) (map[wire.MessageState]int, error) {
+func awaitAll(ctx context.Context, c *cli, route string, refs iter.Seq2[wire.Ref, error], total int) (map[wire.MessageState]int, error) {
 	const atOnce = 32
 	advance, done := c.progress("Delivering", total)
 	defer done()

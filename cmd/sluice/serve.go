@@ -24,7 +24,7 @@ import (
 	"github.com/sluice/sluice/pkg/wire"
 )
 
-func (c *cli) serveCommand() *cobra.Command {
+func serveCommand(term *terminal) *cobra.Command {
 	o, logs := app.Defaults(), logFlags{level: "info", format: "text"}
 	var configFile string
 	var services []string
@@ -52,13 +52,13 @@ none stored it uses the starter. SIGTERM or Ctrl-C stops it cleanly; a second on
 			if err := o.Validate(); err != nil {
 				return misuseError{err}
 			}
-			c.json = logs.format == "json" // so that a last error is of a piece with the log
+			term.json = logs.format == "json" // so that a last error is of a piece with the log
 			if o.Config, err = loadConfig(configPath(configFile, nil)); configFile == "" && errors.Is(err, fs.ErrNotExist) {
 				o.Config = nil
 			} else if err != nil {
 				return err
 			}
-			o.Version, o.Log, o.Stdout = buildVersion(), logs.logger(c.stderr), os.Stdout
+			o.Version, o.Log, o.Stdout = buildVersion(), logs.logger(term.stderr), os.Stdout
 			return serve(cmd.Context(), o)
 		},
 	}

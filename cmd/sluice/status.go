@@ -17,7 +17,7 @@ import (
 	"github.com/sluice/sluice/pkg/wire"
 )
 
-func (c *cli) statusCommand() *cobra.Command {
+func statusCommand(c *cli) *cobra.Command {
 	var to string
 	var trouble bool
 	var limit listLimit
@@ -36,7 +36,7 @@ A message is known by its route, id and recipient: if it was sent with --to, giv
   sluice status sms otp-17 --to +15550100
   sluice status --json | jq '.routes[] | select(.dead > 0) | .name'`,
 		Args:              takes(0, 2),
-		ValidArgsFunction: c.completeRoute,
+		ValidArgsFunction: completeFirst(c, routeNames),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch {
 			case len(args) > 0 && (trouble || cmd.Flags().Changed("limit")):
@@ -46,7 +46,7 @@ A message is known by its route, id and recipient: if it was sent with --to, giv
 				if err != nil {
 					return adviseRecipient(err)
 				}
-				return result(c.terminal, m, func() { c.showMessage(m) })
+				return result(c.terminal, m, func() { showMessage(c.terminal, m) })
 			case to != "":
 				return misuse("--to goes with a route and a message's id")
 			case len(args) == 1:
@@ -54,9 +54,9 @@ A message is known by its route, id and recipient: if it was sent with --to, giv
 				if err != nil {
 					return err
 				}
-				return result(c.terminal, route, func() { c.showRoute(route.RouteStatus) })
+				return result(c.terminal, route, func() { showRoute(c.terminal, route.RouteStatus) })
 			}
-			return c.overview(cmd.Context(), trouble, limit.rows(c.json))
+			return runOverview(cmd.Context(), c, trouble, limit.rows(c.json))
 		},
 	}
 	cmd.Flags().StringVar(&to, "to", "", "the message's `recipient`")
@@ -79,8 +79,8 @@ type overview struct {
 	Policies []wire.PolicyStatus `json:"policies"`
 }
 
-// overview shows all that it can, even while a service is down, as that is when it is needed.
-func (c *cli) overview(ctx context.Context, trouble bool, most int) error {
+// runOverview shows all that it can, even while a service is down, as that is when it is needed.
+func runOverview(ctx context.Context, c *cli, trouble bool, most int) error {
 	status, err := c.api.Status(ctx)
 	if hasCode(err, wire.CodeForbidden) {
 		return advise(err, "`sluice token show` says what this token may do, and `sluice route list` lists its routes.")
@@ -107,11 +107,11 @@ func (c *cli) overview(ctx context.Context, trouble bool, most int) error {
 		note = "No route is in trouble."
 	}
 	return cmp.Or(result(c.terminal, all, func() {
-		if c.showOverview(all); note != "" {
+		if showOverview(c.terminal, all); note != "" {
 			c.notef("%s", note)
 		}
 		if i := slices.IndexFunc(all.Routes, hasDisabled); i >= 0 {
-			c.noteDisabled(all.Routes[i].Name)
+			noteDisabled(c.terminal, all.Routes[i].Name)
 		}
 	}), missing, err)
 }
@@ -139,8 +139,8 @@ var fsyncMeaning = map[string]string{
 	"off":         "off: a power failure can lose what was accepted; give NATS sync_interval: always",
 }
 
-func (c *cli) showOverview(all overview) {
-	facts := c.table()
+func showOverview(term *terminal, all overview) {
+	facts := term.table()
 	facts.fact("Server", fmt.Sprintf("sluice %s, namespace %s", all.Version, all.Namespace))
 	facts.fact("Store", humanize.IBytes(uint64(all.Store.Bytes))+" of "+humanize.IBytes(uint64(all.Store.LimitBytes)))
 	facts.fact("Backlog", backlogRoom(all.Store))
@@ -153,7 +153,7 @@ func (c *cli) showOverview(all overview) {
 	}
 	facts.end()
 
-	c.section(len(all.Owners), []string{"SERVICE", "SHARDS", "OWNER"}, func(t *table) {
+	term.section(len(all.Owners), []string{"SERVICE", "SHARDS", "OWNER"}, func(t *table) {
 		for _, service := range slices.Sorted(maps.Keys(all.Owners)) {
 			shards := map[string][]string{}
 			for shard, owner := range all.Owners[service] {
@@ -164,13 +164,13 @@ func (c *cli) showOverview(all overview) {
 			}
 		}
 	})
-	c.section(len(all.Routes), []string{"ROUTE", "WAITING", "DELIVERED", "DEAD", "RATE", "LIMIT", "DRAINS IN", "STATE"}, func(t *table) {
+	term.section(len(all.Routes), []string{"ROUTE", "WAITING", "DELIVERED", "DEAD", "RATE", "LIMIT", "DRAINS IN", "STATE"}, func(t *table) {
 		for _, r := range all.Routes {
 			rate, limit := poolRates(r)
 			t.row(r.Name, count(r.Waiting), count(r.Delivered), count(r.Dead), perSecond(rate), limit, drainTime(r), brief(routeState(r)))
 		}
 	})
-	c.section(len(all.Policies), []string{"POLICY", "OPEN", "ACKED", "PAUSED", "RESOLVED", "LEVELS"}, func(t *table) {
+	term.section(len(all.Policies), []string{"POLICY", "OPEN", "ACKED", "PAUSED", "RESOLVED", "LEVELS"}, func(t *table) {
 		for _, p := range all.Policies {
 			var levels []string
 			for _, level := range p.Levels {
@@ -183,16 +183,6 @@ func (c *cli) showOverview(all overview) {
 			t.row(slices.Concat([]string{p.Name}, counts, []string{brief(strings.Join(levels, ", "))})...)
 		}
 	})
-}
-
-// section prints a table below an empty line, unless it has no rows.
-func (c *cli) section(rows int, head []string, fill func(*table)) {
-	if rows > 0 {
-		c.linef("")
-		t := c.table(head...)
-		fill(t)
-		t.end()
-	}
 }
 
 // poolRates adds up what a route's connectors send, and what those may that are in use. With none in use, it is what all may.
@@ -264,8 +254,8 @@ func routeState(r wire.RouteStatus) string {
 	return "idle"
 }
 
-func (c *cli) showRoute(r wire.RouteStatus) {
-	facts := c.table()
+func showRoute(term *terminal, r wire.RouteStatus) {
+	facts := term.table()
 	facts.fact("Route", fmt.Sprintf("%s, on shard %d", r.Name, r.Shard))
 	facts.fact("State", routeState(r))
 	waiting := count(r.Waiting)
@@ -288,7 +278,7 @@ func (c *cli) showRoute(r wire.RouteStatus) {
 	}
 	facts.end()
 
-	c.section(len(r.Connectors), []string{"CONNECTOR", "STATE", "RATE", "LIMIT", "IN FLIGHT", "QUOTA LEFT", "LAST FAILURE"}, func(t *table) {
+	term.section(len(r.Connectors), []string{"CONNECTOR", "STATE", "RATE", "LIMIT", "IN FLIGHT", "QUOTA LEFT", "LAST FAILURE"}, func(t *table) {
 		for _, k := range r.Connectors {
 			failure := ""
 			if f := k.LastFailure; f != nil {
@@ -302,7 +292,7 @@ func (c *cli) showRoute(r wire.RouteStatus) {
 		}
 	})
 	if hasDisabled(r) {
-		c.noteDisabled(r.Name)
+		noteDisabled(term, r.Name)
 	}
 }
 
@@ -310,8 +300,8 @@ func hasDisabled(r wire.RouteStatus) bool {
 	return slices.ContainsFunc(r.Connectors, func(k wire.ConnectorStatus) bool { return k.State == wire.ConnectorDisabled })
 }
 
-func (c *cli) noteDisabled(route string) {
-	c.notef("A disabled connector sends nothing until it is edited or enabled. Once its receiver is back, run: sluice route enable %s", route)
+func noteDisabled(term *terminal, route string) {
+	term.notef("A disabled connector sends nothing until it is edited or enabled. Once its receiver is back, run: sluice route enable %s", route)
 }
 
 func priority(p int) string {

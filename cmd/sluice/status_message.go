@@ -7,8 +7,8 @@ import (
 )
 
 // showMessage tells how a message stands, and then each attempt, oldest first.
-func (c *cli) showMessage(m wire.MessageStatus) {
-	facts := c.table()
+func showMessage(term *terminal, m wire.MessageStatus) {
+	facts := term.table()
 	facts.fact("Message", m.ID)
 	facts.fact("Route", m.Route)
 	facts.fact("To", m.To)
@@ -32,7 +32,7 @@ func (c *cli) showMessage(m wire.MessageStatus) {
 	facts.fact("Payload", describePayload(m.Content))
 	facts.end()
 
-	c.section(len(m.History), []string{"TIME", "OUTCOME", "WEBHOOK-ID", "TOOK", "DETAIL"}, func(t *table) {
+	term.section(len(m.History), []string{"TIME", "OUTCOME", "WEBHOOK-ID", "TOOK", "DETAIL"}, func(t *table) {
 		for _, e := range slices.Backward(m.History) {
 			t.row(localTime(e.At), string(e.Outcome), e.WebhookID, replyTime(e), entryDetail(e))
 		}

@@ -108,6 +108,16 @@ func (t *table) fact(label, value string) {
 
 func (t *table) end() { _ = t.w.Flush() } // an error stays with terminal.out
 
+// section prints a table below an empty line, unless it has no rows.
+func (t *terminal) section(rows int, head []string, fill func(*table)) {
+	if rows > 0 {
+		t.linef("")
+		section := t.table(head...)
+		fill(section)
+		section.end()
+	}
+}
+
 // growingTable is a table with no end. Each column is as wide as its widest cell so far.
 type growingTable struct {
 	*terminal

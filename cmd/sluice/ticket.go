@@ -13,25 +13,25 @@ import (
 	"github.com/sluice/sluice/pkg/wire"
 )
 
-func (c *cli) ticketCommand() *cobra.Command {
+func ticketCommand(c *cli) *cobra.Command {
 	cmd := group("ticket", "Open, attend to and look at tickets",
-		c.actionCommand(wire.ActionOpen, "Start a ticket's clock, or update its summary and data",
+		actionCommand(c, wire.ActionOpen, "Start a ticket's clock, or update its summary and data",
 			`--summary 'Printer on fire' --data '{"assignee": "ann@example.com"}'`),
-		c.actionCommand(wire.ActionAck, "Say that someone has a ticket, which stops its notices", "--until 2h --by ann"),
-		c.actionCommand(wire.ActionPause, "Stop a ticket's clock, as it waits on others", "--until '2027-03-08 09:00'"),
-		c.actionCommand(wire.ActionResume, "End an ack or a pause", "--json"),
-		c.actionCommand(wire.ActionResolve, "End a ticket's ladder", "--at 2027-03-01T17:30:00Z"),
-		c.actionCommand(wire.ActionReopen, "Carry on with a resolved ticket, from the time that it had used", "--by ann"),
-		c.actionCommand(wire.ActionTouch, "Open a ticket, or set its clock back to zero", "--summary 'No nightly backup'"),
-		c.actionCommand(wire.ActionMove, "Carry on with a ticket under another policy", "--by ann"),
-		c.ticketShowCommand(), c.ticketListCommand(), c.ticketReportCommand(), c.ticketImportCommand(), c.ticketSimulateCommand())
+		actionCommand(c, wire.ActionAck, "Say that someone has a ticket, which stops its notices", "--until 2h --by ann"),
+		actionCommand(c, wire.ActionPause, "Stop a ticket's clock, as it waits on others", "--until '2027-03-08 09:00'"),
+		actionCommand(c, wire.ActionResume, "End an ack or a pause", "--json"),
+		actionCommand(c, wire.ActionResolve, "End a ticket's ladder", "--at 2027-03-01T17:30:00Z"),
+		actionCommand(c, wire.ActionReopen, "Carry on with a resolved ticket, from the time that it had used", "--by ann"),
+		actionCommand(c, wire.ActionTouch, "Open a ticket, or set its clock back to zero", "--summary 'No nightly backup'"),
+		actionCommand(c, wire.ActionMove, "Carry on with a ticket under another policy", "--by ann"),
+		ticketShowCommand(c), ticketListCommand(c), ticketReportCommand(c), ticketImportCommand(c), ticketSimulateCommand(c))
 	cmd.Example = `  sluice ticket open support T-17 --summary 'Printer on fire'
   sluice ticket list --state open
   sluice ticket ack support T-17`
 	return cmd
 }
 
-func (c *cli) actionCommand(action wire.Action, short, exampleFlags string) *cobra.Command {
+func actionCommand(c *cli, action wire.Action, short, exampleFlags string) *cobra.Command {
 	command := wire.Command{Action: action}
 	var at, until, data string
 	var dates records.Dates
@@ -44,7 +44,7 @@ func (c *cli) actionCommand(action wire.Action, short, exampleFlags string) *cob
 		Short:             short,
 		Example:           fmt.Sprintf("  sluice ticket %[1]s %[2]s\n  sluice ticket %[1]s %[2]s %[3]s", action, example, exampleFlags),
 		Args:              takes(arguments, arguments),
-		ValidArgsFunction: c.completePolicy,
+		ValidArgsFunction: completeFirst(c, policyNames),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			command.Policy, command.Key = args[0], args[1]
 			if action == wire.ActionMove {
@@ -68,7 +68,7 @@ func (c *cli) actionCommand(action wire.Action, short, exampleFlags string) *cob
 			if err := command.Validate(); err != nil {
 				return misuseError{err}
 			}
-			return c.command(cmd.Context(), command)
+			return submitCommand(cmd.Context(), c, command)
 		},
 	}
 	flags := cmd.Flags()
@@ -87,20 +87,20 @@ func (c *cli) actionCommand(action wire.Action, short, exampleFlags string) *cob
 	return c.talks(cmd)
 }
 
-// command submits a command and shows each ticket as it then stands.
-func (c *cli) command(ctx context.Context, command wire.Command) error {
+// submitCommand submits a command and shows each ticket as it then stands.
+func submitCommand(ctx context.Context, c *cli, command wire.Command) error {
 	if err := c.api.Tickets.Command(ctx, command); err != nil {
 		return unplaced(err)
 	}
 	for one := range command.Each {
-		if err := c.showCommanded(ctx, one); err != nil {
+		if err := showCommanded(ctx, c, one); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (c *cli) showCommanded(ctx context.Context, command *wire.Command) error {
+func showCommanded(ctx context.Context, c *cli, command *wire.Command) error {
 	accepted := wire.Accepted{IDs: []string{command.Key}}
 	t, err := c.api.WithTimeout(glance).Tickets.Get(ctx, command.Policy, command.Key)
 	switch {

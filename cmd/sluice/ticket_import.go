@@ -9,7 +9,7 @@ import (
 	"github.com/sluice/sluice/pkg/wire"
 )
 
-func (c *cli) ticketImportCommand() *cobra.Command {
+func ticketImportCommand(c *cli) *cobra.Command {
 	var tickets records.Tickets
 	var file fileFlags
 	var path string
@@ -38,7 +38,7 @@ run does. Tickets that are overdue get their level with no notices, unless --not
 			case path == "":
 				path = args[0]
 			}
-			src, done, err := c.source(ctx, path, file)
+			src, done, err := openSource(ctx, c, path, file)
 			if err != nil {
 				return err
 			}
@@ -46,10 +46,7 @@ run does. Tickets that are overdue get their level with no notices, unless --not
 			var policies []string
 			if !dryRun {
 				// A token that may only submit cannot look; any other trouble shows when the file is sent.
-				known, _ := c.api.WithTimeout(glance).Tickets.Policies(ctx)
-				for _, policy := range known {
-					policies = append(policies, policy.Name)
-				}
+				policies = policyNames(ctx, c.api.WithTimeout(glance))
 			}
 			tickets.Quiet = tickets.Quiet && !notify
 			tickets.Check = func(command *wire.Command) error {
@@ -64,9 +61,9 @@ run does. Tickets that are overdue get their level with no notices, unless --not
 			}
 			defer spool.Close()
 			if dryRun {
-				return c.printSpool(spool)
+				return printSpool(c.terminal, spool)
 			}
-			if err := c.upload(ctx, src.Name, spool, "command", c.fileClient(cmd).Tickets.CommandLines); err != nil {
+			if err := upload(ctx, c.terminal, src.Name, spool, "command", c.patient(cmd, fileTimeout).Tickets.CommandLines); err != nil {
 				return err
 			}
 			return result(c.terminal, map[string]int{"accepted": spool.Count}, func() {

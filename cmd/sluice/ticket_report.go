@@ -22,7 +22,7 @@ import (
 	"github.com/sluice/sluice/services/escalator"
 )
 
-func (c *cli) ticketReportCommand() *cobra.Command {
+func ticketReportCommand(c *cli) *cobra.Command {
 	var request wire.SLARequest
 	var file fileFlags
 	var since, until, configFile string
@@ -54,7 +54,7 @@ Given a file of commands, as for "sluice ticket import", it reports on that unde
 			if len(args) == 0 {
 				report, err = c.api.Tickets.Report(cmd.Context(), request)
 			} else {
-				report, err = c.reportOnFile(cmd.Context(), configFile, args[0], file, request)
+				report, err = reportOnFile(cmd.Context(), c, configFile, args[0], file, request)
 			}
 			if err != nil {
 				return err
@@ -63,9 +63,9 @@ Given a file of commands, as for "sluice ticket import", it reports on that unde
 				c.notef("None of these tickets has a value for %s. Check how their data spells it, capitals included.", request.By)
 			}
 			if asCSV {
-				return c.writeReportCSV(report)
+				return writeReportCSV(c.terminal, report)
 			}
-			return result(c.terminal, report, func() { c.showReport(report, request.By) })
+			return result(c.terminal, report, func() { showReport(c.terminal, report, request.By) })
 		},
 	}
 	flags := cmd.Flags()
@@ -91,8 +91,8 @@ func pastTime(dates records.Dates, text string, now time.Time) (time.Time, error
 	return t, err
 }
 
-func (c *cli) reportOnFile(ctx context.Context, configFile, path string, file fileFlags, request wire.SLARequest) (report wire.SLAReport, err error) {
-	err = c.withCommands(ctx, configFile, path, file, request.Policy, func(cfg *config.Config, commands iter.Seq2[wire.Command, error]) error {
+func reportOnFile(ctx context.Context, c *cli, configFile, path string, file fileFlags, request wire.SLARequest) (report wire.SLAReport, err error) {
+	err = withCommands(ctx, c, configFile, path, file, request.Policy, func(cfg *config.Config, commands iter.Seq2[wire.Command, error]) error {
 		if request.Policy != "" && cfg.Policies[request.Policy] == nil {
 			return unknownName("policy", request.Policy, slices.Sorted(maps.Keys(cfg.Policies)))
 		}
@@ -106,11 +106,11 @@ func (c *cli) reportOnFile(ctx context.Context, configFile, path string, file fi
 	return report, err
 }
 
-func (c *cli) showReport(report wire.SLAReport, by string) {
+func showReport(term *terminal, report wire.SLAReport, by string) {
 	if len(report.Rows) == 0 {
-		c.notef("No ticket was resolved in that time.")
+		term.notef("No ticket was resolved in that time.")
 	}
-	t := c.table(strings.ToUpper(strings.TrimPrefix(cmp.Or(by, "policy"), "data.")), "RESOLVED", "MET", "BREACHED", "MET %", "P50", "P90")
+	t := term.table(strings.ToUpper(strings.TrimPrefix(cmp.Or(by, "policy"), "data.")), "RESOLVED", "MET", "BREACHED", "MET %", "P50", "P90")
 	for _, r := range report.Rows {
 		// Rounded down, so that only a row with no breach shows 100.
 		met := fmt.Sprintf("%.1f", float64(1000*r.Met/r.Resolved)/10)
@@ -128,7 +128,7 @@ func clockTime(seconds float64) string {
 	return fmt.Sprintf("%dh%02dm", d/time.Hour, d%time.Hour/time.Minute)
 }
 
-func (c *cli) writeReportCSV(report wire.SLAReport) error {
+func writeReportCSV(term *terminal, report wire.SLAReport) error {
 	rows := [][]string{{"group", "resolved", "met", "breached", "p50_seconds", "p90_seconds"}}
 	for _, r := range report.Rows {
 		group := display.Escape(r.Group)
@@ -138,5 +138,5 @@ func (c *cli) writeReportCSV(report wire.SLAReport) error {
 		rows = append(rows, []string{group, strconv.Itoa(r.Resolved), strconv.Itoa(r.Met), strconv.Itoa(r.Breached),
 			strconv.FormatFloat(r.P50Seconds, 'f', -1, 64), strconv.FormatFloat(r.P90Seconds, 'f', -1, 64)})
 	}
-	return csv.NewWriter(c.out).WriteAll(rows)
+	return csv.NewWriter(term.out).WriteAll(rows)
 }

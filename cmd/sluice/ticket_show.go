@@ -12,25 +12,25 @@ import (
 	"github.com/sluice/sluice/pkg/wire"
 )
 
-func (c *cli) ticketShowCommand() *cobra.Command {
+func ticketShowCommand(c *cli) *cobra.Command {
 	return c.talks(&cobra.Command{
 		Use:               "show POLICY KEY",
 		Short:             "Show a ticket and its history",
 		Example:           "  sluice ticket show support T-17",
 		Args:              takes(2, 2),
-		ValidArgsFunction: c.completePolicy,
+		ValidArgsFunction: completeFirst(c, policyNames),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			t, err := c.api.Tickets.Get(cmd.Context(), args[0], args[1])
 			if err != nil {
 				return adviseTicket(err)
 			}
-			return result(c.terminal, t, func() { c.showTicket(t) })
+			return result(c.terminal, t, func() { showTicket(c.terminal, t) })
 		},
 	})
 }
 
-func (c *cli) showTicket(t wire.Ticket) {
-	facts := c.table()
+func showTicket(term *terminal, t wire.Ticket) {
+	facts := term.table()
 	facts.fact("Ticket", t.Key)
 	facts.fact("Policy", t.Policy)
 	facts.fact("State", string(t.State))
@@ -47,7 +47,7 @@ func (c *cli) showTicket(t wire.Ticket) {
 	facts.fact("Resolved", moment(t.ResolvedAt))
 	facts.fact("Data", string(t.Data))
 	facts.end()
-	c.section(len(t.History), []string{"WHEN", "WHAT"}, func(history *table) {
+	term.section(len(t.History), []string{"WHEN", "WHAT"}, func(history *table) {
 		for _, e := range t.History {
 			what := strings.TrimSpace(e.Event + " " + cmp.Or(e.Level, e.Note, e.ToPolicy))
 			if e.By != "" {
@@ -74,7 +74,7 @@ func slaOf(t wire.Ticket) string {
 	return clockTime(*t.RemainingSeconds) + " left"
 }
 
-func (c *cli) ticketListCommand() *cobra.Command {
+func ticketListCommand(c *cli) *cobra.Command {
 	var filter client.TicketFilter
 	var limit listLimit
 	cmd := &cobra.Command{
@@ -84,7 +84,7 @@ func (c *cli) ticketListCommand() *cobra.Command {
   sluice ticket list support --state open --level urgent
   sluice ticket list --json | jq -r '.tickets[].key'`,
 		Args:              takes(0, 1),
-		ValidArgsFunction: c.completePolicy,
+		ValidArgsFunction: completeFirst(c, policyNames),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 1 {
 				if filter.Policy != "" {
@@ -92,7 +92,7 @@ func (c *cli) ticketListCommand() *cobra.Command {
 				}
 				filter.Policy = args[0]
 			}
-			return printList(c, limit, listing[wire.Ticket]{
+			return printList(c.terminal, limit, listing[wire.Ticket]{
 				key: "tickets", none: "No tickets.", head: []string{"POLICY", "KEY", "STATE", "LEVEL", "OPENED", "NEXT", "SLA", "SUMMARY"},
 				items: func(most int) iter.Seq2[wire.Ticket, error] { return c.api.Tickets.List(cmd.Context(), filter, most) },
 				row: func(t wire.Ticket) []string {

@@ -15,7 +15,7 @@ import (
 	"github.com/sluice/sluice/services/escalator"
 )
 
-func (c *cli) ticketSimulateCommand() *cobra.Command {
+func ticketSimulateCommand(c *cli) *cobra.Command {
 	var file fileFlags
 	var configFile, policy string
 	cmd := &cobra.Command{
@@ -28,7 +28,7 @@ last level, and print each due event as a JSON line. The file is as for "sluice 
 		Args: takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
-			return c.withCommands(ctx, configFile, args[0], file, policy, func(cfg *config.Config, commands iter.Seq2[wire.Command, error]) error {
+			return withCommands(ctx, c, configFile, args[0], file, policy, func(cfg *config.Config, commands iter.Seq2[wire.Command, error]) error {
 				return escalator.Simulate(cfg, commands, func(event wire.DueEvent) error {
 					return cmp.Or(ctx.Err(), writeJSON(c.out, event))
 				})
@@ -42,13 +42,13 @@ last level, and print each due event as a JSON line. The file is as for "sluice 
 }
 
 // withCommands calls run with a config and a file's commands. policy is that of a command that names none.
-func (c *cli) withCommands(ctx context.Context, configFile, path string, file fileFlags, policy string,
+func withCommands(ctx context.Context, c *cli, configFile, path string, file fileFlags, policy string,
 	run func(*config.Config, iter.Seq2[wire.Command, error]) error) error {
 	cfg, err := loadConfig(configPath(configFile, nil))
 	if err != nil {
 		return err
 	}
-	src, done, err := c.source(ctx, path, file)
+	src, done, err := openSource(ctx, c, path, file)
 	if err != nil {
 		return err
 	}

@@ -10,13 +10,13 @@ import (
 	"github.com/sluice/sluice/pkg/wire"
 )
 
-func (c *cli) tokenCommand() *cobra.Command {
-	cmd := group("token", "Issue or revoke a tenant's tokens, or show what a token may do", c.tokenIssueCommand(), c.tokenRevokeCommand(), c.tokenShowCommand())
+func tokenCommand(c *cli) *cobra.Command {
+	cmd := group("token", "Issue or revoke a tenant's tokens, or show what a token may do", tokenIssueCommand(c), tokenRevokeCommand(c), tokenShowCommand(c))
 	cmd.Example = "  sluice token issue acme --topics 'invoice.*'\n  sluice token revoke acme\n  sluice token show"
 	return cmd
 }
 
-func (c *cli) tokenIssueCommand() *cobra.Command {
+func tokenIssueCommand(c *cli) *cobra.Command {
 	var req wire.TokenRequest
 	var may []string
 	cmd := &cobra.Command{
@@ -51,7 +51,7 @@ func (c *cli) tokenIssueCommand() *cobra.Command {
 	return c.talks(cmd)
 }
 
-func (c *cli) tokenRevokeCommand() *cobra.Command {
+func tokenRevokeCommand(c *cli) *cobra.Command {
 	return c.talks(&cobra.Command{
 		Use:     "revoke TENANT",
 		Short:   "Revoke every token that has been issued to a tenant",
@@ -67,7 +67,7 @@ func (c *cli) tokenRevokeCommand() *cobra.Command {
 	})
 }
 
-func (c *cli) tokenShowCommand() *cobra.Command {
+func tokenShowCommand(c *cli) *cobra.Command {
 	return c.talks(&cobra.Command{
 		Use:     "show",
 		Short:   "Show what the token in use may do",
@@ -78,17 +78,17 @@ func (c *cli) tokenShowCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return result(c.terminal, token, func() { c.showToken(token) })
+			return result(c.terminal, token, func() { showToken(c.terminal, token) })
 		},
 	})
 }
 
-func (c *cli) showToken(token wire.Token) {
+func showToken(term *terminal, token wire.Token) {
 	var may []string
 	for _, p := range token.May {
 		may = append(may, string(p))
 	}
-	t := c.table()
+	t := term.table()
 	t.fact("Name", token.Name)
 	t.fact("May", strings.Join(may, ", "))
 	t.fact("Tenant", token.Tenant)
@@ -101,7 +101,7 @@ func (c *cli) showToken(token wire.Token) {
 	t.end()
 }
 
-func (c *cli) auditCommand() *cobra.Command {
+func auditCommand(c *cli) *cobra.Command {
 	var filter client.AuditFilter
 	var limit listLimit
 	cmd := &cobra.Command{
@@ -110,7 +110,7 @@ func (c *cli) auditCommand() *cobra.Command {
 		Example: "  sluice audit\n  sluice audit --tenant acme\n  sluice audit --by growth --route sms --json",
 		Args:    takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return printList(c, limit, listing[wire.AuditEntry]{
+			return printList(c.terminal, limit, listing[wire.AuditEntry]{
 				key: "entries", none: "The audit log has no such entries.", head: []string{"AT", "TOKEN", "CALL", "DETAIL"},
 				items: func(most int) iter.Seq2[wire.AuditEntry, error] {
 					return c.api.Tokens.Audit(cmd.Context(), filter, most)

@@ -20,7 +20,7 @@ func buildVersion() string {
 	return "(devel)"
 }
 
-func (c *cli) versionCommand() *cobra.Command {
+func versionCommand(c *cli) *cobra.Command {
 	return c.prints(&cobra.Command{
 		Use:               "version",
 		Short:             "Print this binary's version",

@@ -9,7 +9,7 @@ import (
 	"github.com/sluice/sluice/pkg/wire"
 )
 
-func (c *cli) waitingCommand() *cobra.Command {
+func waitingCommand(c *cli) *cobra.Command {
 	var filter client.MessageFilter
 	var limit listLimit
 	cmd := &cobra.Command{
@@ -19,12 +19,12 @@ func (c *cli) waitingCommand() *cobra.Command {
   sluice waiting sms --to +15550100
   sluice waiting sms --tag spring --json | jq '.messages[].payload'`,
 		Args:              takes(1, 1),
-		ValidArgsFunction: c.completeRoute,
+		ValidArgsFunction: completeFirst(c, routeNames),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := refuseEmpty(cmd, "to", "id", "tag"); err != nil {
 				return err
 			}
-			return printList(c, limit, listing[wire.MessageStatus]{
+			return printList(c.terminal, limit, listing[wire.MessageStatus]{
 				key: "messages", none: "No waiting message matches.", row: waitingRow,
 				head: []string{"ID", "TO", "TAG", "ACCEPTED", "ATTEMPTS", "NEXT ATTEMPT", "LAST FAILURE"},
 				items: func(most int) iter.Seq2[wire.MessageStatus, error] {

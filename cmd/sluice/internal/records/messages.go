@@ -32,15 +32,19 @@ const (
 	Cost      Field = "cost"
 	SendAt    Field = "send-at"
 	ExpiresAt Field = "expires-at"
+	// Tenant is only an event's.
+	Tenant Field = "tenant"
 )
 
-// Fields lists every field.
+// Fields lists those that both a message and an event have.
 var Fields = []Field{To, ID, Tag, Priority, Cost, SendAt, ExpiresAt}
 
 // Set fills the field from text, which if empty leaves it unset.
 func (f Field) Set(m *wire.Message, text string, readTime func(string) (time.Time, error)) (err error) {
 	switch {
 	case text == "":
+	case f == Tenant:
+		m.Tenant = text
 	case f == To:
 		m.To = text
 	case f == ID:
@@ -103,7 +107,7 @@ func Messages(src *Source, mailing Mailing) (*Spool, Repeats, error) {
 func (m *Mailing) fill(spool *Spool, src *Source) (Repeats, error) {
 	var templates []fieldTemplate
 	var named []string
-	for _, field := range Fields {
+	for _, field := range append([]Field{Tenant}, Fields...) {
 		if t := m.Templates[field]; t != nil {
 			templates = append(templates, fieldTemplate{field, t, t.Fields()})
 			named = append(named, t.Fields()...)
@@ -116,6 +120,9 @@ func (m *Mailing) fill(spool *Spool, src *Source) (Repeats, error) {
 	defer file.Close()
 	ids, digest := &repeatFinder{file: file}, digest{Hash: sha256.New()}
 	digest.Write(AppendString(nil, m.Run))
+	if m.Message.IsEvent() { // one route may get the same file under several topics and tenants
+		digest.Write(AppendString(AppendString(nil, m.Message.Topic), m.Message.Tenant))
+	}
 
 	var line []byte
 	for r, err := range src.read(layout{required: named, spellings: slices.Concat(m.Reads, named)}) {
@@ -145,7 +152,7 @@ func (m *Mailing) fill(spool *Spool, src *Source) (Repeats, error) {
 		}
 		if msg.ID == "" {
 			digest.add(r)
-		} else if err := ids.add(r.line, msg.To, msg.ID); err != nil {
+		} else if err := ids.add(r.line, msg.Tenant+" "+msg.To, msg.ID); err != nil {
 			return Repeats{}, err
 		}
 		line = msg.AppendJSON(line[:0])
@@ -205,7 +212,7 @@ type fieldTemplate struct {
 }
 
 func (f *fieldTemplate) fill(m *wire.Message, r *record, src *Source) error {
-	identifies := f.field == To || f.field == ID
+	identifies := f.field == To || f.field == ID || f.field == Tenant
 	fields, blank := make([]render.Field, len(f.names)), len(f.names) > 0
 	for i, name := range f.names {
 		value := r.get(name)
@@ -236,6 +243,8 @@ func (f *fieldTemplate) fill(m *wire.Message, r *record, src *Source) error {
 		return err
 	case identifies && (text == "" || blank && !f.hasFallback()):
 		return fmt.Errorf("%s is empty; fill it in, or delete the record", cmp.Or(strings.Join(f.names, ", "), "the value"))
+	case f.field == Tenant && text == wire.AllTenants:
+		return errors.New("a record cannot name every tenant; for that, give --tenant '*'")
 	case identifies:
 		if err := checkNotRounded("the value", text); err != nil {
 			return err

@@ -2,6 +2,7 @@ package records
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -36,6 +37,15 @@ type Batch struct {
 	Body []byte
 	// Lines has, for each item, its line in the input.
 	Lines []int
+}
+
+// Halves divides a batch of two items or more.
+func (b *Batch) Halves() (first, second *Batch) {
+	half, end := len(b.Lines)/2, 0
+	for range half {
+		end += bytes.IndexByte(b.Body[end:], '\n') + 1
+	}
+	return &Batch{b.Body[:end], b.Lines[:half]}, &Batch{b.Body[end:], b.Lines[half:]}
 }
 
 func newSpool() (*Spool, error) {
