@@ -58,23 +58,28 @@ func TestTheArchive(t *testing.T) {
 	try(t, binary)
 }
 
-// The module comes from a tagged clone of the last commit, and its dependencies from the module cache or proxy.
-func TestGoInstall(t *testing.T) {
+// fromGit returns an environment in which the module comes from a tagged clone of the last commit, and its dependencies from the module cache or proxy.
+func fromGit(t *testing.T) (env []string) {
 	home := t.TempDir()
 	clone, gitConfig := filepath.Join(home, "sluice.git"), filepath.Join(home, "gitconfig")
 	harness.Must(t, os.WriteFile(gitConfig, fmt.Appendf(nil, "[url %q]\n\tinsteadOf = https://%s\n", "file://"+clone, module), 0o600))
-	env := []string{
+	env = []string{
 		"GIT_CONFIG_GLOBAL=" + gitConfig, "GIT_CONFIG_NOSYSTEM=1",
 		// Git may reach no host, and Go none but the proxy.
 		"GIT_ALLOW_PROTOCOL=file", "GOPRIVATE=" + owner, "GONOPROXY=" + owner, "GOSUMDB=off",
 		"GOPROXY=file://" + run(t, home, nil, "go", "env", "GOMODCACHE") + "/cache/download," +
 			strings.TrimSuffix(strings.TrimSuffix(run(t, home, nil, "go", "env", "GOPROXY"), "direct"), ","),
-		// The made-up version stays out of the real module cache. The flags share the archive's compiled packages.
-		"GOMODCACHE=" + filepath.Join(home, "modules"), "GOFLAGS=-modcacherw -trimpath", "CGO_ENABLED=0", "GOBIN=" + home,
+		// The made-up version stays out of the real module cache. With -trimpath, packages that were compiled from that one are used again.
+		"GOMODCACHE=" + filepath.Join(home, "modules"), "GOFLAGS=-modcacherw -trimpath",
 	}
 	run(t, checkout, nil, "git", "clone", "--quiet", "--bare", ".", clone)
 	run(t, clone, env, "git", "tag", version)
-	run(t, home, env, "go", "install", module+"/cmd/sluice@"+version)
+	return env
+}
+
+func TestGoInstall(t *testing.T) {
+	home := t.TempDir()
+	run(t, home, append(fromGit(t), "CGO_ENABLED=0", "GOBIN="+home), "go", "install", module+"/cmd/sluice@"+version)
 	try(t, filepath.Join(home, "sluice"))
 }
 

@@ -7,9 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
-
 	"github.com/sluice/sluice/pkg/sluicetest"
+	"github.com/sluice/sluice/pkg/wire"
 )
 
 //go:embed sluice.yaml
@@ -17,20 +16,18 @@ var config string
 
 var fridayAtTwo = time.Date(2027, time.March, 5, 14, 0, 0, 0, time.UTC)
 
-func command(t *testing.T, p *sluicetest.Pipeline, body string) {
+var open = wire.Command{Action: wire.ActionOpen, Policy: "support", Key: "T-17", Data: []byte(`{"phone": "+15550100"}`)}
+
+func command(t *testing.T, p *sluicetest.Pipeline, c wire.Command) {
 	t.Helper()
-	js, err := jetstream.New(p.Conn())
-	if err == nil {
-		_, err = js.Publish(t.Context(), "sluice.ticket.support", []byte(body))
-	}
-	if err != nil {
+	if err := p.Client().Tickets.Command(t.Context(), c); err != nil {
 		t.Fatal(err)
 	}
 }
 
 func TestNobodyIsPagedAtTheWeekend(t *testing.T) {
 	p := sluicetest.Start(t, config, sluicetest.At(fridayAtTwo))
-	command(t, p, `{"action": "open", "key": "T-17", "data": {"phone": "+15550100"}}`)
+	command(t, p, open)
 	p.Advance(4 * 24 * time.Hour)
 
 	due, mondayAtTwo := p.Due("support"), fridayAtTwo.AddDate(0, 0, 3)
@@ -48,9 +45,9 @@ func TestNobodyIsPagedAtTheWeekend(t *testing.T) {
 
 func TestAnAckStopsTheLadder(t *testing.T) {
 	p := sluicetest.Start(t, config, sluicetest.At(fridayAtTwo))
-	command(t, p, `{"action": "open", "key": "T-17", "data": {"phone": "+15550100"}}`)
+	command(t, p, open)
 	p.Advance(2 * time.Hour)
-	command(t, p, `{"action": "ack", "key": "T-17"}`)
+	command(t, p, wire.Command{Action: wire.ActionAck, Policy: "support", Key: "T-17"})
 	p.Advance(7 * 24 * time.Hour)
 
 	if sent := p.Requests("sms"); len(sent) != 1 {

@@ -7,29 +7,31 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
-	"context"
 	"crypto/rand"
 	"encoding/json"
-	"fmt"
 	"html/template"
-	"io"
 	"log"
 	"net/http"
 	"net/url"
 	"os"
 	"time"
+
+	"github.com/sluice/sluice/pkg/client"
+	"github.com/sluice/sluice/pkg/wire"
 )
 
 func main() {
-	a := app{sluice: cmp.Or(os.Getenv("SLUICE_SERVER"), "http://127.0.0.1:8420"), token: os.Getenv("SLUICE_TOKEN")}
-	server := &http.Server{Addr: "127.0.0.1:3000", Handler: a.handler(), ReadHeaderTimeout: 10 * time.Second}
+	sluice, err := client.New(cmp.Or(os.Getenv("SLUICE_SERVER"), "http://127.0.0.1:8420"), client.Options{Token: os.Getenv("SLUICE_TOKEN")})
+	if err != nil {
+		log.Fatal(err)
+	}
+	server := &http.Server{Addr: "127.0.0.1:3000", Handler: app{sluice}.handler(), ReadHeaderTimeout: 10 * time.Second}
 	log.Print("open http://127.0.0.1:3000/acme")
 	log.Fatal(server.ListenAndServe())
 }
 
-type app struct{ sluice, token string }
+type app struct{ sluice *client.Client }
 
 // handler takes the customer from the path. A real service must take it from the session of whoever is signed in.
 func (a app) handler() http.Handler {
@@ -51,11 +53,8 @@ var page = template.Must(template.New("").Parse(`<!doctype html>
 // showWebhooks frames the portal, under a token that reaches only this customer's endpoints.
 func (a app) showWebhooks(w http.ResponseWriter, r *http.Request) {
 	customer := r.PathValue("customer")
-	var issued struct {
-		PortalURL string `json:"portal_url"`
-	}
-	request := map[string][]string{"topics": {"invoice.*"}}
-	if err := post(r.Context(), a, "/v1/tenants/"+url.PathEscape(customer)+"/tokens", request, &issued); err != nil {
+	issued, err := a.sluice.Tokens.Issue(r.Context(), customer, wire.TokenRequest{Topics: []string{"invoice.*"}})
+	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadGateway)
 		return
 	}
@@ -65,45 +64,19 @@ func (a app) showWebhooks(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-type event struct {
-	Topic  string `json:"topic"`
-	Tenant string `json:"tenant"`
-	// ID follows from what happened, so that publishing it again makes no second webhook.
-	ID      string            `json:"id"`
-	Payload map[string]string `json:"payload"`
-}
-
 // payInvoice publishes one event. Each of the customer's endpoints that subscribes to it gets a copy.
 func (a app) payInvoice(w http.ResponseWriter, r *http.Request) {
 	customer, invoice := r.PathValue("customer"), r.FormValue("invoice")
-	paid := event{Topic: "invoice.paid", Tenant: customer, ID: invoice + "-paid", Payload: map[string]string{"type": "invoice.paid", "invoice": invoice}}
-	if customer == "*" { // which would reach every customer
+	if customer == wire.AllTenants {
 		http.NotFound(w, r)
-	} else if err := post(r.Context(), a, "/v1/messages", paid, &struct{}{}); err != nil {
+		return
+	}
+	payload, _ := json.Marshal(map[string]string{"type": "invoice.paid", "invoice": invoice}) // strings always encode
+	// The id follows from what happened, so publishing it again makes no second webhook.
+	paid := wire.Message{Topic: "invoice.paid", Tenant: customer, ID: invoice + "-paid", Payload: payload}
+	if _, err := a.sluice.Send(r.Context(), paid); err != nil {
 		http.Error(w, err.Error(), http.StatusBadGateway)
-	} else {
-		http.Redirect(w, r, "/"+url.PathEscape(customer), http.StatusSeeOther)
+		return
 	}
-}
-
-func post[Request, Answer any](ctx context.Context, a app, path string, request Request, answer *Answer) error {
-	body, err := json.Marshal(request)
-	if err != nil {
-		return err
-	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, a.sluice+path, bytes.NewReader(body))
-	if err != nil {
-		return err
-	}
-	req.Header.Set("Authorization", "Bearer "+a.token)
-	resp, err := http.DefaultClient.Do(req)
-	if err != nil {
-		return err
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode/100 != 2 {
-		problem, _ := io.ReadAll(resp.Body)
-		return fmt.Errorf("sluice answered %s: %s", resp.Status, problem)
-	}
-	return json.NewDecoder(resp.Body).Decode(answer)
+	http.Redirect(w, r, "/"+url.PathEscape(customer), http.StatusSeeOther)
 }

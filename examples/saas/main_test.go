@@ -14,7 +14,7 @@ import (
 
 func TestACustomerGetsItsOwnEventsOnce(t *testing.T) {
 	p := sluicetest.Start(t, `routes: {}`)
-	service := httptest.NewServer(app{sluice: p.URL()}.handler())
+	service := httptest.NewServer(app{p.Client()}.handler())
 	defer service.Close()
 	do := func(method, url, body, header, value string) string {
 		t.Helper()
