@@ -9,19 +9,20 @@ import (
 
 // SharedBodies counts the copies that hold each event's record, so that the record is counted once. The zero value is empty.
 type SharedBodies struct {
-	holders map[bodies.Ref]int32
+	holders map[uint64]int32
 	repeats int64
 }
 
 // hold adds a holder, or with -1 takes one away, and reports whether that is the only one.
 func (s *SharedBodies) hold(body bodies.Ref, sign int) (only bool) {
 	if s.holders == nil {
-		s.holders = map[bodies.Ref]int32{}
+		s.holders = map[uint64]int32{}
 	}
-	before := s.holders[body]
+	key := (body.Seq<<24+uint64(body.Offset))<<2 | uint64(body.Side) // a pack is far smaller than 1<<24
+	before := s.holders[key]
 	after := before + int32(sign)
-	if s.holders[body] = after; after == 0 {
-		delete(s.holders, body)
+	if s.holders[key] = after; after == 0 {
+		delete(s.holders, key)
 	}
 	if before == 0 || after == 0 {
 		return true

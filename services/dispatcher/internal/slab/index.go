@@ -70,12 +70,9 @@ func (x *Index) Remove(hash, value uint32) {
 	}
 }
 
-// Prefetch brings into the processor's cache where these digests will be looked for. A large index misses the cache at each
+// Prefetch brings into the processor's cache where these digests will be looked for. An index that is large, or one of many, misses the cache at each
 // lookup, and in a loop as short as this one the misses overlap.
 func Prefetch[Digest ~[16]byte](x *Index, digests []Digest) {
-	if x.split == nil {
-		return
-	}
 	var read uint32
 	for i := range digests {
 		hash := HashOfDigest(digests[i][:])
