@@ -7,7 +7,8 @@ import (
 	"runtime/metrics"
 )
 
-// The heap may grow by minHeadroom between collections, or by headroomPercent of what is live if that is more.
+// Between collections the heap may grow by the most of: minHeadroom, headroomPercent of what is live, and twice the part
+// that has pointers, as the cost of a collection goes by that.
 const (
 	minHeadroom     = 64 << 20
 	headroomPercent = 30
@@ -23,9 +24,10 @@ func PaceCollector() {
 }
 
 func adjustGCPercent(struct{}) {
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(live)
+	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/heap:bytes"}}
+	metrics.Read(heap)
 	const smallestHeap = 4 << 20 // which the runtime scales by the same percentage
-	debug.SetGCPercent(int(max(headroomPercent, 100*minHeadroom/max(live[0].Value.Uint64(), smallestHeap))))
+	live, withPointers := max(heap[0].Value.Uint64(), smallestHeap), heap[1].Value.Uint64()
+	debug.SetGCPercent(int(max(headroomPercent, 100*max(minHeadroom, 2*withPointers)/live)))
 	runtime.AddCleanup(new(*byte), adjustGCPercent, struct{}{}) // again after the next collection
 }

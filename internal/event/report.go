@@ -109,16 +109,25 @@ func (e *Report) fields(c record.Codec) {
 	record.Number(c, &e.Attempts)
 	record.Number(c, &e.Keep)
 	c.OptionalText(1, &e.Connector)
-	c.OptionalText(2, &e.WebhookID)
-	record.OptionalNumber(c, 3, &e.Status)
-	if e.Written = c.Optional(4, e.Written); e.Written {
-		record.Number(c, &e.Took)
+	webhookIDFields(c, 2, &e.WebhookID)
+	record.OptionalNumber(c, 4, &e.Status)
+	if e.Written = c.Optional(5, e.Written); e.Written {
+		durationField(c, &e.Took, time.Microsecond)
 	}
-	record.OptionalNumber(c, 5, &e.Waited)
-	c.OptionalText(6, &e.Answer)
-	c.OptionalText(7, &e.Captured)
-	c.OptionalText(8, &e.Reason)
-	e.Notice.fields(c, 9)
+	if c.Optional(6, e.Waited > 0) {
+		durationField(c, &e.Waited, time.Millisecond)
+	}
+	c.OptionalText(7, &e.Answer)
+	c.OptionalText(8, &e.Captured)
+	c.OptionalText(9, &e.Reason)
+	e.Notice.fields(c, 10)
+}
+
+// durationField rounds up to whole units.
+func durationField(c record.Codec, d *time.Duration, unit time.Duration) {
+	units := int64((*d + unit - 1) / unit)
+	record.Number(c, &units)
+	*d = time.Duration(units) * unit
 }
 
 // outcomes are stored by their index, so new ones go at the end.

@@ -24,6 +24,7 @@ import (
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/bodies"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector"
+	"github.com/sluice/sluice/services/dispatcher/internal/connector/transport"
 	"github.com/sluice/sluice/services/dispatcher/internal/dedupe"
 	"github.com/sluice/sluice/services/dispatcher/internal/history"
 	"github.com/sluice/sluice/services/dispatcher/internal/reporter"
@@ -83,6 +84,8 @@ func run(ctx context.Context, env *service.Env, o Options, receivers func(*servi
 	budget, answerBytes := route.NewBudget(env.Memory.Requests, requests), min(storeShares.Answers, env.Memory.Answers)/int64(b.Shards)
 	// The budget lets every route have one request, so with very many routes a request may still have to wait for a socket.
 	freeSockets := make(chan struct{}, requests)
+	transport.Lend(requests)
+	defer transport.Lend(-requests)
 
 	return env.Own(ctx, role, func(ctx context.Context, tenure *service.Shard) error {
 		var workers sync.WaitGroup

@@ -40,7 +40,7 @@ func (h *handOver) halt(now delayq.Instant) {
 
 // awaiting reports whether a request is out on a route that is waited for.
 func (h *handOver) awaiting() bool {
-	for len(h.awaitedRoutes) > 0 && h.awaitedRoutes[0].Unsettled() == 0 {
+	for len(h.awaitedRoutes) > 0 && (h.awaitedRoutes[0].Route == nil || h.awaitedRoutes[0].Unsettled() == 0) {
 		h.awaitedRoutes = h.awaitedRoutes[1:]
 	}
 	return len(h.awaitedRoutes) > 0

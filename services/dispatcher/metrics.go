@@ -114,10 +114,18 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 func (s *shard) labelled(now time.Time) (routes []wire.RouteStatus) {
 	s.at(now)
 	sum, summed, spare := wire.RouteStatus{Name: otherRoutes}, false, maxLabelledRoutes
-	for _, listed := range s.listed() {
-		r := listed.Status()
-		switch cfg := s.applied.Route(r.Name); {
-		case cfg != nil && !cfg.FromAPI, r.InTrouble():
+	for _, name := range s.routes.listed(func(string) bool { return true }) {
+		cfg := s.applied.Route(name)
+		fromFile := cfg != nil && !cfg.FromAPI
+		var r wire.RouteStatus
+		if sleeping, ok := s.routes.sleeping[name]; ok && !fromFile && spare == 0 {
+			t := sleeping.Totals()
+			r = wire.RouteStatus{Delivered: t.Delivered, Expired: t.Expired, Cancelled: t.Cancelled, Dropped: t.Dropped}
+		} else {
+			r = s.look(name).Status()
+		}
+		switch {
+		case fromFile, r.InTrouble():
 			routes = append(routes, r)
 		case spare > 0:
 			routes, spare = append(routes, r), spare-1

@@ -3,7 +3,6 @@ package dispatcher
 import (
 	"context"
 	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -71,27 +70,32 @@ func (s *shard) message(now time.Time, route string, key event.Key) *wire.Messag
 	return status
 }
 
-// listed returns, by name, the routes of the config and those that it lacks but which hold messages.
-func (s *shard) listed() []*tracked {
-	return slices.DeleteFunc(s.routes.sorted(), func(r *tracked) bool { return !r.Listed() })
+// look returns a route, awake, for a call that only reads it.
+func (s *shard) look(name string) *tracked {
+	if r := s.routes.byName[name]; r != nil {
+		return r
+	}
+	return s.route(name)
 }
 
 func (s *shard) routesPage(now time.Time, req protocol.RoutesRequest) (page protocol.RoutesPage) {
 	s.at(now)
-	var routes []*tracked
-	cfg := s.config()
-	if part := strings.ToLower(req.Name); req.Route == "" {
-		routes = slices.DeleteFunc(s.listed(), func(r *tracked) bool {
-			return r.Name() <= req.After || !cfg.InScope(req.Scope, r.Name()) || part != "" && !strings.Contains(strings.ToLower(r.Name()), part)
+	var names []string
+	cfg, part := s.config(), strings.ToLower(req.Name)
+	wanted := func(name string) bool {
+		r := s.routes.byName[name]
+		return !req.Trouble || r != nil && !r.Idle()
+	}
+	if req.Route == "" {
+		names = s.routes.listed(func(name string) bool {
+			return name > req.After && wanted(name) && cfg.InScope(req.Scope, name) && (part == "" || strings.Contains(strings.ToLower(name), part))
 		})
-	} else if r := s.routes.byName[req.Route]; r != nil && r.Listed() {
-		routes = append(routes, r)
+	} else if s.routes.has(req.Route) && wanted(req.Route) && s.look(req.Route).Listed() {
+		names = append(names, req.Route)
 	}
 	size := 0
-	for _, r := range routes {
-		if req.Trouble && r.Idle() {
-			continue
-		}
+	for _, name := range names {
+		r := s.look(name)
 		status := r.Status()
 		if req.Trouble && !status.InTrouble() {
 			continue

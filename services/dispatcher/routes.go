@@ -11,20 +11,26 @@ import (
 
 // routeSet holds a shard's routes, and steps each when it has been touched, or when it asked to be.
 type routeSet struct {
-	byName  map[string]*tracked
-	touched slab.Deque[*tracked]
+	// A route is awake, in byName, or else in sleeping.
+	byName   map[string]*tracked
+	sleeping map[string]route.Sleeping
+	touched  slab.Deque[*tracked]
 	// active has every route that may hold messages, so that idle ones cost nothing to measure.
 	active map[*tracked]struct{}
-	// These hold every route, by [route.Wake].
+	// These hold every route, by [route.Due].
 	byTime, byCommit delayq.Heap[*tracked]
 }
 
 type tracked struct {
-	*route.Route
+	*route.Route    // nil once it is gone or asleep
 	touched, active bool
 	time, commit    delayq.Handle
 	// slow means that a hand-over has stopped the route for good.
 	slow bool
+}
+
+func newRouteSet() routeSet {
+	return routeSet{byName: map[string]*tracked{}, sleeping: map[string]route.Sleeping{}, active: map[*tracked]struct{}{}}
 }
 
 func (rs *routeSet) add(r *route.Route) *tracked {
@@ -57,7 +63,7 @@ func (rs *routeSet) holding(yield func(string, *tracked) bool) {
 	}
 }
 
-// sorted returns every route, by name.
+// sorted returns every route that is awake, by name.
 func (rs *routeSet) sorted() (all []*tracked) {
 	for _, name := range slices.Sorted(maps.Keys(rs.byName)) {
 		all = append(all, rs.byName[name])
@@ -71,18 +77,51 @@ func (rs *routeSet) step(now delayq.Instant, committed uint64, send bool) delayq
 	rs.touchDue(&rs.byCommit, delayq.Instant(committed), func(t *tracked) delayq.Handle { return t.commit })
 	for rs.touched.Len() > 0 {
 		t := rs.touched.Pop()
-		t.touched = false
-		wake := t.Step(send && !t.slow)
-		rs.byTime.Move(t.time, wake.At)
-		rs.byCommit.Move(t.commit, wake.Commit)
-		if t.Gone() {
-			rs.byTime.Remove(t.time)
-			rs.byCommit.Remove(t.commit)
-			delete(rs.byName, t.Name())
-			delete(rs.active, t)
+		if t.touched = false; t.Route == nil {
+			continue
 		}
+		due := t.Step(send && !t.slow)
+		rs.byTime.Move(t.time, due.At)
+		rs.byCommit.Move(t.commit, due.Commit)
+		rs.prune(t)
 	}
 	return rs.next(now, committed)
+}
+
+// prune lets go of a route that is gone, or can sleep.
+func (rs *routeSet) prune(t *tracked) {
+	if sleeping, ok := t.Sleep(); ok {
+		rs.sleeping[t.Name()] = sleeping
+	} else if !t.Gone() {
+		return
+	}
+	rs.byTime.Remove(t.time)
+	rs.byCommit.Remove(t.commit)
+	delete(rs.byName, t.Name())
+	delete(rs.active, t)
+	t.Route = nil
+}
+
+// listed returns, in order, the names of the routes of the config and of those that it lacks but which hold messages.
+func (rs *routeSet) listed(keep func(name string) bool) (names []string) {
+	for name := range rs.sleeping {
+		if keep(name) {
+			names = append(names, name)
+		}
+	}
+	for name, t := range rs.byName {
+		if t.Listed() && keep(name) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// has reports whether there is such a route, awake or asleep.
+func (rs *routeSet) has(name string) bool {
+	_, sleeps := rs.sleeping[name]
+	return sleeps || rs.byName[name] != nil
 }
 
 func (rs *routeSet) touchDue(heap *delayq.Heap[*tracked], upTo delayq.Instant, handle func(*tracked) delayq.Handle) {

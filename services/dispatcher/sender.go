@@ -17,6 +17,7 @@ import (
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/bodies"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector"
+	"github.com/sluice/sluice/services/dispatcher/internal/connector/transport"
 	"github.com/sluice/sluice/services/dispatcher/internal/route"
 )
 
@@ -49,7 +50,9 @@ func (s *sender) work(a *route.Attempt) {
 	for decoder := new(record.Decoder); ; {
 		select {
 		case s.sockets <- struct{}{}:
+			transport.Lend(-1)
 			s.send(a, decoder)
+			transport.Lend(+1)
 			<-s.sockets
 		case <-s.ctx.Done():
 			return

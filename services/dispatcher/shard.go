@@ -53,8 +53,7 @@ type shard struct {
 }
 
 func (s *shard) open(j *journal.Journal, now time.Time) journal.Stage {
-	s.journal, s.timeline.opened, s.recovery, s.routes.byName = j, now, new(format1.Recovery), map[string]*tracked{}
-	s.routes.active = map[*tracked]struct{}{}
+	s.journal, s.timeline.opened, s.recovery, s.routes = j, now, new(format1.Recovery), newRouteSet()
 	s.env.Tx, s.env.IDs, s.env.Done = route.NewTx(j), dedupe.New(s.remember, j.Own.Hold), s.results.finish
 	s.env.Route = func(name string) *route.Route { return s.route(name).Route }
 	s.env.Limit = func(name string) *config.Limit { return s.applied.Limit(name) }
@@ -77,15 +76,22 @@ func (s *shard) at(now time.Time) delayq.Instant {
 	return s.env.Tx.Now
 }
 
-// route returns the route of that name, for a call that changes it. One that the config lacks keeps its messages.
+// route returns the route of that name, awake, for a call that changes it. One that the config lacks keeps its messages.
 func (s *shard) route(name string) *tracked {
 	r := s.routes.byName[name]
 	if r == nil {
-		if r = s.routes.add(route.New(name, &s.env)); s.recovery == nil {
-			r.Start(nil)
+		r = s.routes.add(s.routes.sleeping[name].Wake(name, &s.env))
+		delete(s.routes.sleeping, name)
+		if s.recovery == nil {
+			s.startRoute(r)
 		}
 	}
 	return s.routes.touch(r)
+}
+
+func (s *shard) startRoute(r *tracked) {
+	r.Start(s.configOf(r.Name()))
+	r.SetCalendars(s.applied.Calendar)
 }
 
 // routeOf returns an attempt's route, for a sender's report.
@@ -99,16 +105,15 @@ func (s *shard) Start(now time.Time) error {
 		s.env.InheritedAt = at
 	}
 	s.env.IDs.Start()
-	s.applied = s.config()
-	for name := range s.applied.ChangedRoutes(nil) {
-		if s.owns(name) {
-			s.route(name)
-		}
-	}
-	s.recovery = nil
+	s.applied, s.recovery = s.config(), nil
 	for _, r := range s.routes.sorted() {
-		r.Start(s.configOf(r.Name()))
-		r.SetCalendars(s.applied.Calendar)
+		s.startRoute(r)
+		s.routes.prune(r)
+	}
+	for name := range s.applied.ChangedRoutes(nil) {
+		if s.owns(name) && !s.routes.has(name) {
+			s.routes.prune(s.route(name))
+		}
 	}
 	return nil
 }
@@ -137,8 +142,11 @@ func (s *shard) configure() {
 	}
 	s.applied = current
 	for name, cfg := range current.ChangedRoutes(before) {
-		if s.owns(name) && (cfg != nil || s.routes.byName[name] != nil) {
+		switch {
+		case s.routes.byName[name] != nil && s.owns(name):
 			s.route(name).Configure(s.configOf(name))
+		case s.routes.has(name), cfg != nil && s.owns(name):
+			s.routes.prune(s.route(name)) // which starts it under the new config
 		}
 	}
 	for _, r := range s.routes.byName {

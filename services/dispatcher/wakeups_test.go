@@ -103,3 +103,50 @@ func TestARetrysDetourDoesNotHoldUpARoutesRate(t *testing.T) {
 	within(t, "requests", len(r.seen), 20, 21)
 	equal(t, "the retry's connector", r.holding(r.seen[2].ids[0])[1].connector, "b")
 }
+
+func TestARouteSleepsWhileItHasNothingToDoAndLosesNothing(t *testing.T) {
+	config := func(connector string) string {
+		return "routes: { r: { on_end: app, connectors: [{ name: " + connector + ", rate: 5/s, stdout: {} }] }, app: { connectors: [{ name: c, stdout: {} }] } }"
+	}
+	r := newRig(t, config("a"))
+	awake := func() bool { return r.shard.routes.byName["r"] != nil }
+	r.run(0)
+	equal(t, "awake at the start", awake(), false)
+
+	r.send(3, wire.Message{Route: "r"})
+	r.run(59 * time.Minute)
+	equal(t, "awake within the hour", awake(), true)
+	held := r.shard.journal.Own.Live()
+	r.run(2 * time.Minute)
+	equal(t, "awake after it", awake(), false)
+	equal(t, "delivered, as its status says", r.route("r").Delivered, 3)
+	equal(t, "bytes held, once it has been woken for that", r.shard.journal.Own.Live(), held)
+
+	r.run(0)
+	r.configure(config("b"))
+	r.send(10, wire.Message{Route: "r"})
+	r.run(time.Minute)
+	equal(t, "sent by the new connector", len(r.via("b")), 10)
+	equal(t, "the most in a second", r.via("b").fullest(time.Second, count), 5)
+	equal(t, "endings told", len(r.endings()), 13)
+
+	r.run(2 * time.Hour)
+	r.configure("routes: { app: { connectors: [{ name: c, stdout: {} }] } }")
+	r.run(2 * DefaultRememberFor)
+	equal(t, "anything left of it once it is removed", r.shard.routes.has("r"), false)
+}
+
+func TestAMessageThatArrivesAfterItsRouteIsRemovedIsStillReported(t *testing.T) {
+	r := newRig(t, "routes: { r: { on_end: app, connectors: [{ name: a, stdout: {} }] }, app: { connectors: [{ name: c, stdout: {} }] } }")
+	r.run(time.Second)
+	r.configure("routes: { app: { connectors: [{ name: c, stdout: {} }] } }")
+	r.run(time.Minute)
+	r.sim.Crash()
+	r.send(1, wire.Message{Route: "r", ExpiresAt: r.sim.Now.Add(3 * DefaultRememberFor)})
+	r.run(2 * DefaultRememberFor)
+	r.sim.Crash()
+	r.run(2 * DefaultRememberFor)
+	if told := r.endings(); len(told) != 1 || told[0].State != wire.MessageExpired {
+		t.Errorf("on_end was told %+v", told)
+	}
+}

@@ -1,8 +1,6 @@
 package route
 
 import (
-	"encoding/base32"
-	"encoding/binary"
 	"slices"
 	"sync/atomic"
 
@@ -82,18 +80,4 @@ func (a *Attempt) Revoked() bool { return a.gate.Load() == gateRevoked }
 // Moved reports whether Bodies is out of date.
 func (a *Attempt) Moved() bool {
 	return a.settled || !slices.EqualFunc(a.members, a.Bodies, func(id slab.ID, body bodies.Ref) bool { return a.index.at(id).body() == body })
-}
-
-var idEncoding = base32.NewEncoding("0123456789abcdefghjkmnpqrstvwxyz").WithPadding(base32.NoPadding)
-
-// webhookID names a request by its first member, and its bundle if it has one. It is the same for every owner, even one that
-// reads a message again because its admission was never committed. When the message was accepted is part of it,
-// so that an id which was forgotten and used again does not look like a repeat to the receiver.
-func webhookID(first *message, b *bundle) string {
-	prefix, name := "msg_", make([]byte, 0, 32)
-	name = binary.BigEndian.AppendUint64(append(name, first.key[:12]...), uint64(first.accepted))
-	if b != nil {
-		prefix, name = "bdl_", binary.AppendUvarint(name, b.number)
-	}
-	return string(idEncoding.AppendEncode(append(make([]byte, 0, 64), prefix...), name))
 }

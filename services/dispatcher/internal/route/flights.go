@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluice/sluice/internal/event"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/services/dispatcher/internal/bodies"
@@ -60,7 +61,8 @@ func (f *flights) awaitedCommit() delayq.Instant {
 func (f *flights) board(a *Attempt) {
 	first := a.members[0]
 	b, bytes := f.index.bundle(first), int64(0)
-	a.WebhookID = webhookID(f.index.at(first), b)
+	m := f.index.at(first)
+	a.WebhookID = event.WebhookID(m.key, m.accepted, b.numberOrZero())
 	a.deadline = min(a.At.Add(a.pooled.Value.cfg.Timeout()+gateSlack), f.tx.steady(f.settings.window.shutsFor(f.index.priorityOf(a.members))))
 	if b != nil && b.neverReceived {
 		a.commit = f.tx.journal.Written()

@@ -145,9 +145,7 @@ func (x *index) state(id slab.ID) event.Message {
 		Key: m.key, Serial: m.Serial, Accepted: m.accepted, Body: m.body().Location, Side: uint8(m.bodySide), Priority: m.priority,
 		Options: x.details.options(m), Progress: x.details.stored(m),
 	}
-	if b := x.bundle(id); b != nil {
-		state.Bundle = b.number
-	}
+	state.Bundle = x.bundle(id).numberOrZero()
 	return state
 }
 

@@ -57,3 +57,10 @@ type bundle struct {
 	// A new owner knows neither.
 	neverReceived, half bool
 }
+
+func (b *bundle) numberOrZero() uint64 {
+	if b == nil {
+		return 0
+	}
+	return b.number
+}

@@ -1,8 +1,6 @@
 package route
 
 import (
-	"time"
-
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/event"
 	"github.com/sluice/sluice/internal/record"
@@ -92,7 +90,7 @@ func (rs *reports) ofRequest(q request, attempts int, reason string) *event.Repo
 		report.Keep = max(report.Keep, event.KeepEntry)
 	}
 	if report.Written = res.Wrote != 0; report.Written {
-		report.Took = rs.tx.Now.Sub(res.Wrote).Round(time.Microsecond)
+		report.Took = rs.tx.Now.Sub(res.Wrote)
 	}
 	return report
 }

@@ -90,6 +90,7 @@ type Route struct {
 
 	waitingLastHour series.Peak
 	removedAt       delayq.Instant // when a route that the config lacks was found empty
+	busyUntil       delayq.Instant // before which it does not sleep
 }
 
 // New returns a route that is ready for [Route.Apply], and then for [Route.Start].
@@ -190,12 +191,12 @@ func (r *Route) Finish(a *Attempt, res Result) {
 // Revoke takes back the attempts that have not passed their gates.
 func (r *Route) Revoke() { r.flights.revokeAll() }
 
-// Wake says when a route must next be stepped, if nothing else happens to it: at a steady time, or once a commit is on
+// Due says when a route must next be stepped, if nothing else happens to it: at a steady time, or once a commit is on
 // disk, whichever is first. Each may be Never.
-type Wake struct{ At, Commit delayq.Instant }
+type Due struct{ At, Commit delayq.Instant }
 
 // Step does a bounded part of what is due. With send false it stages nothing.
-func (r *Route) Step(send bool) Wake {
+func (r *Route) Step(send bool) Due {
 	now := r.tx.Now
 	r.flights.step(r.turns.several)
 	r.fireTimers()
@@ -214,15 +215,18 @@ func (r *Route) Step(send bool) Wake {
 	r.waitingLastHour.Set(r.state.age(), r.index.waiting())
 
 	at = min(at, r.pool.limits.Forget(now, delayq.Rate(r.settings.rules.destinationRate), stepTimers), r.state.facts.expire(now, stepTimers))
-	wake := Wake{min(at, r.tx.steady(r.backlog.timers.Next()), r.queue.NextAdvance(), r.flights.timers.Next()), r.flights.awaitedCommit()}
+	if sleepsAt := r.sleepsAt(); sleepsAt > now {
+		at = min(at, sleepsAt)
+	}
+	due := Due{min(at, r.tx.steady(r.backlog.timers.Next()), r.queue.NextAdvance(), r.flights.timers.Next()), r.flights.awaitedCommit()}
 	switch {
 	case len(r.jobs.pending) == 0:
 	case r.tx.journal.HasRoom():
-		wake.At = now
+		due.At = now
 	default:
-		wake.Commit = min(wake.Commit, delayq.Instant(r.tx.journal.Committed()+1))
+		due.Commit = min(due.Commit, delayq.Instant(r.tx.journal.Committed()+1))
 	}
-	return wake
+	return due
 }
 
 // retire forgets the counts and connectors of a route that the config lacks, once it is empty. It returns when to look again.

@@ -1,6 +1,8 @@
 package route
 
 import (
+	"cmp"
+
 	"time"
 
 	"github.com/sluice/sluice/internal/event"
@@ -30,7 +32,7 @@ func (s *state) start() {
 		s.totals = new(event.Totals) // only events that have since been superseded were counted
 	}
 	s.index.sort()
-	s.started = s.tx.Now
+	s.started = cmp.Or(s.started, s.tx.Now)
 }
 
 // wake has the route stepped.

@@ -2,6 +2,8 @@ package route
 
 import (
 	"time"
+
+	"github.com/sluice/sluice/services/dispatcher/internal/series"
 )
 
 // Bounds on one Step, so that no route keeps the shard's loop from the others.
@@ -74,6 +76,9 @@ const (
 	// quotaReportEvery is the least time between reports that a connector is out of quota. Under a backlog it runs out again and again.
 	quotaReportEvery = time.Hour
 )
+
+// sleepAfter is how long a route stays awake with nothing to do. By then its charts are empty.
+const sleepAfter = series.Steps * series.Step
 
 // removedLinger is how long an empty route outlives its config: past any window whose spending is not stored.
 const removedLinger = 2 * time.Second

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice/internal/sockets"
@@ -21,7 +22,20 @@ var allIdle = struct {
 	sync.Mutex
 	order list.List // of the pool that holds each, oldest first
 	most  int
+	lent  atomic.Int64
 }{most: sockets.Idle()}
+
+// Lend lets n more connections be idle, as requests leave that many of their own sockets unused. A negative n takes them back.
+// A request's connection is idle until the next takes its slot, so under load most of the requests' share may be.
+func Lend(n int) { allIdle.lent.Add(int64(n)) }
+
+// dropSurplus returns the connection that has been idle longest, if there are too many. The lock is held.
+func dropSurplus() io.Closer {
+	if allIdle.order.Len() <= allIdle.most+int(allIdle.lent.Load()) {
+		return nil
+	}
+	return allIdle.order.Front().Value.(anyPool).dropOldest()
+}
 
 // anyPool is a Pool of any kind of connection.
 type anyPool interface{ dropOldest() io.Closer }
@@ -39,14 +53,21 @@ type idleConn[C io.Closer] struct {
 	entry *list.Element // in allIdle.order
 }
 
-// Take returns the connection that was used last, so that those not needed grow old.
+// Take returns the connection that was used last, so that those not needed grow old. If there is none, it makes room for
+// the one that the caller will dial.
 func (p *Pool[C]) Take() (conn C, ok bool) {
+	var surplus io.Closer
 	allIdle.Lock()
-	defer allIdle.Unlock()
-	if len(p.conns) == 0 {
-		return conn, false
+	if ok = len(p.conns) > 0; ok {
+		conn = p.remove(len(p.conns) - 1).conn
+	} else {
+		surplus = dropSurplus()
 	}
-	return p.remove(len(p.conns) - 1).conn, true
+	allIdle.Unlock()
+	if surplus != nil {
+		surplus.Close()
+	}
+	return conn, ok
 }
 
 func (p *Pool[C]) remove(i int) idleConn[C] {
@@ -75,10 +96,7 @@ func (p *Pool[C]) keep(conn C) (surplus io.Closer) {
 	if p.reaper == nil {
 		p.reaper = time.AfterFunc(IdleTimeout, p.reap)
 	}
-	if allIdle.order.Len() > allIdle.most {
-		return allIdle.order.Front().Value.(anyPool).dropOldest()
-	}
-	return nil
+	return dropSurplus()
 }
 
 // Close closes the idle connections, and any that are put later.

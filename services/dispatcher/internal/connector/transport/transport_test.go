@@ -100,6 +100,21 @@ func TestStillIdleWithoutADescriptor(t *testing.T) {
 	}
 }
 
+func TestASocketThatWasLentIsGivenBackBeforeADial(t *testing.T) {
+	var full, empty Pool[*closer]
+	defer full.Close()
+	conns := make([]closer, allIdle.most+1)
+	Lend(1)
+	for i := range conns {
+		full.Put(&conns[i])
+	}
+	kept := !conns[0].closed.Load()
+	Lend(-1)
+	if empty.Take(); !kept || !conns[0].closed.Load() || conns[1].closed.Load() {
+		t.Error("the oldest, and only it, should have been closed, and only at the end")
+	}
+}
+
 func TestPoolsShareOneBoundOnIdleConnections(t *testing.T) {
 	pools, conns := make([]Pool[*closer], allIdle.most+1), make([]closer, allIdle.most+1)
 	for i := range pools {

@@ -1,0 +1,63 @@
+package route
+
+import (
+	"slices"
+
+	"github.com/sluice/sluice/internal/event"
+	"github.com/sluice/sluice/pkg/delayq"
+)
+
+// Sleeping is what is left of a route that has had nothing to do for [sleepAfter]: its facts. The rest takes twenty times
+// the memory, and is made again as after a crash. Of 100,000 routes, most are asleep.
+type Sleeping struct {
+	facts   []storedFact
+	started delayq.Instant
+}
+
+// Totals are the route's counts.
+func (s Sleeping) Totals() event.Totals {
+	for _, stored := range s.facts {
+		if totals, ok := stored.fact.(*event.Totals); ok {
+			return *totals
+		}
+	}
+	return event.Totals{}
+}
+
+// sleepsAt returns when the route may sleep if nothing happens to it; Never if it has anything but facts that last.
+func (r *Route) sleepsAt() delayq.Instant {
+	switch shares := func(c *pooled) bool { return c.Value.shared != nil }; {
+	case r.index.messages.Len() > 0, r.flights.count > 0, len(r.jobs.pending) > 0:
+		r.busyUntil = delayq.Never
+	case r.busyUntil == delayq.Never:
+		r.busyUntil = r.tx.Now.Add(sleepAfter)
+		return r.busyUntil
+	case r.settings.cfg != nil && r.Idle() && r.state.facts.expiry.Next() == delayq.Never && !slices.ContainsFunc(r.pool.All(), shares):
+		return r.busyUntil
+	}
+	return delayq.Never
+}
+
+// Sleep closes the route and returns what is left of it, if it has had nothing to do for long enough.
+func (r *Route) Sleep() (Sleeping, bool) {
+	if r.sleepsAt() > r.tx.Now {
+		return Sleeping{}, false
+	}
+	r.Close()
+	s := Sleeping{started: r.state.started}
+	for _, stored := range r.state.facts.byName {
+		s.facts = append(s.facts, *stored)
+	}
+	return s, true
+}
+
+// Wake returns the route, ready for [Route.Start].
+func (s Sleeping) Wake(name string, env *Env) *Route {
+	r := New(name, env)
+	r.state.started = s.started
+	for _, stored := range s.facts {
+		r.state.facts.space.Release(stored.home, stored.size) // which applying it holds again
+		r.Apply(stored.home, stored.fact, stored.size)
+	}
+	return r
+}
