@@ -96,6 +96,70 @@ func TestSalvageKeepsAllThatCanBeRead(t *testing.T) {
 	}
 }
 
+// Two routes get each event, and share its body. A third has had its copies, and must not get them again.
+func TestSalvageKeepsEachCopyOfTheEventsThatCanBeRead(t *testing.T) {
+	all := []string{"ingest", "bundler", "dispatcher"}
+	for name, c := range map[string]struct {
+		services []string
+		stream   string
+		saying   string
+		lost     bool
+	}{
+		"unread input":       {all[:1], "SLUICE_MAIN_0", "SLUICE_MAIN_0: entry", true},
+		"a bundled body":     {all[:2], "SLUICE_MAIN_0", `the payload of the message "id-3" of the route second is gone`, true},
+		"a waiting body":     {all, "SLUICE_MAIN_0", "the payloads of 1 of the messages of the route second are gone", true},
+		"the bundler's log":  {all[:2], "SLUICE_BUNDLES_0", "of its messages is unknown", false},
+		"a journal's commit": {all, "SLUICE_PROGRESS_0", "of its messages is unknown", false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			receivers, config := map[string]*harness.Receiver{}, "routes:\n"
+			for _, route := range []string{"first", "second", "prompt"} {
+				receivers[route] = harness.Receive(t)
+				config += fmt.Sprintf("  %s: { subscribe: { topics: [news.*] }, connectors: [{ name: a, http: { url: %q } }] }\n", route, receivers[route].URL)
+			}
+			s := harness.Serve(t, harness.Options{Config: config, Args: []string{"--shards", "1"}})
+			order := func(action string) {
+				call(t, s, http.MethodPost, "/v1/routes/first/"+action, "")
+				call(t, s, http.MethodPost, "/v1/routes/second/"+action, "")
+			}
+			order("pause")
+			harness.Must(t, s.Stop())
+			relaunch(t, s, s.Path, c.services...)
+			harness.Must(t, s.WaitReady(t.Context()))
+			var ids []string
+			for n := range 6 { // each in a pack, and in commits, of its own
+				id := fmt.Sprint("id-", n)
+				call(t, s, http.MethodPost, "/v1/messages", fmt.Sprintf(`{"topic": "news.today", "to": "to-%d", "id": %q, "payload": {"id": %[2]q}}`, n, id))
+				if ids = append(ids, id); len(c.services) > 2 {
+					harness.Drained(t, s.API, "prompt", receivers["prompt"], ids)
+				} else if len(c.services) > 1 {
+					awaitStored(t, s, protocol.LogBundles, id)
+				}
+			}
+			harness.Must(t, s.Stop())
+			editStream(t, s, c.stream, flipIn("to-3"))
+
+			file, to := filepath.Join(t.TempDir(), "store.sluice"), newFolder(t)
+			fails(t, command(t, "export", storeOf(s), file), "the store is damaged", "--salvage")
+			succeeds(t, command(t, "export", storeOf(s), "--salvage", file), c.saying)
+			succeeds(t, command(t, "import", to, "--shards", "3", file), c.saying)
+			repoint(t, s, to)
+			harness.Must(t, s.Restart(t.Context()))
+			order("resume")
+			for route, r := range receivers {
+				sentBefore := route == "prompt" && len(c.services) > 2
+				harness.Drained(t, s.API, route, r, slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return id == "id-3" && c.lost && !sentBefore }))
+				harness.CheckRepeats(t, r.Requests(), 0)
+				for _, request := range r.Requests() {
+					if topic := request.Header.Get("Sluice-Topic"); topic != "news.today" {
+						t.Errorf("%s got %v with the topic %q", route, request.IDs, topic)
+					}
+				}
+			}
+		})
+	}
+}
+
 // awaitStored waits until the last entry of shard 0's log has that text.
 func awaitStored(t *testing.T, s *harness.Sluice, log protocol.Log, text string) {
 	t.Helper()

@@ -30,10 +30,13 @@ func PortalURL(publicURL, token string) string { return publicURL + PortalPath +
 
 // Portal returns the handler of [PortalPath]. Only pages of those origins may show it in a frame.
 func Portal(origins []string) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) { serve(w, r, "portal.html", strings.Join(origins, " ")) }
+	return func(w http.ResponseWriter, r *http.Request) { serve(w, r, page, strings.Join(origins, " ")) }
 }
 
-//go:embed index.html portal.html static
+// page is both the console and the portal. Its script tells them apart by the address.
+const page = "index.html"
+
+//go:embed index.html static
 var files embed.FS
 
 // contentTypes is fixed, as the host's own table may give a script a type that browsers will not run.
@@ -46,7 +49,7 @@ var contentTypes = map[string]string{
 
 // Serve answers a GET or HEAD of "/", or of a file under [Path].
 func Serve(w http.ResponseWriter, r *http.Request) {
-	name := "index.html"
+	name := page
 	if file, ok := strings.CutPrefix(r.URL.Path, Path); ok {
 		name = "static/" + file
 	}

@@ -3,7 +3,7 @@
 import { setServerDate } from "./clock.js";
 
 /** The portal is the console under a tenant's token. It keeps that apart from the operator's. */
-export const inPortal = document.body.classList.contains("portal");
+export const inPortal = location.pathname.endsWith("/portal");
 
 const tokenKey = inPortal ? "sluice-portal-token" : "sluice-token";
 const usualPatience = 20_000;

@@ -134,6 +134,7 @@ addEventListener("keydown", (event) => {
   search.focus();
 });
 
+document.body.classList.toggle("portal", inPortal);
 setInterval(() => document.hidden || draw(), 1000); // for the countdowns
 takeToken();
 start();
