@@ -17,7 +17,7 @@ func (b *bench) bundlesTrial() *trial {
 }
 
 func (b *bench) singlesTrial() *trial {
-	return sluiceTrial("Sluice, one a request", usual(b.count(60_000)), bulk, single)
+	return sluiceTrial("Sluice, one a request", usual(b.count(80_000)), bulk, single)
 }
 
 func mainRows(b *bench) []row { return slices.Concat(peerRows(b), drainRows(b), timingRows(b)) }
@@ -48,8 +48,8 @@ func peerRows(b *bench) []row {
 		})
 	}
 	var (
-		benthos    = b.benthosTrial("Benthos, one a request", usual(b.count(60_000)), 1)
-		river      = &trial{name: "River", peer: true, run: throughput(usual(b.count(20_000)), riverOnPostgres), skipped: postgresAbsence()}
+		benthos    = b.benthosTrial("Benthos, one a request", usual(b.count(80_000)), 1)
+		river      = &trial{name: "River", peer: true, run: throughput(usual(b.count(40_000)), riverOnPostgres), skipped: postgresAbsence()}
 		posts      = usual(b.count(60_000))
 		oneIn      = sluiceTrial("Sluice, 64 posting one each", posts, oneByOne(singleSenders), bundled)
 		bare       = &trial{name: "Bare server", peer: true, run: bareServer(posts)}

@@ -112,6 +112,7 @@ func TestSalvageKeepsEachCopyOfTheEventsThatCanBeRead(t *testing.T) {
 		"a journal's commit": {all, "SLUICE_PROGRESS_0", "of its messages is unknown", false},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			receivers, config := map[string]*harness.Receiver{}, "routes:\n"
 			for _, route := range []string{"first", "second", "prompt"} {
 				receivers[route] = harness.Receive(t)
