@@ -42,7 +42,7 @@ func TestTheAuditLogSaysWhoDidWhat(t *testing.T) {
 	b.do(chromedp.Reload())
 	b.rows(25)
 	b.see("tbody tr:first-child", "DELETE /v1/routes/hello/messages")
-	b.see("tbody tr:first-child", tag)
+	b.see("tbody tr:first-child .prose", tag)
 	b.wait(`!document.querySelector("tbody b") && !document.body.innerText.includes("/resume")`)
 	b.checkLooks("audit", []string{"audit"})
 

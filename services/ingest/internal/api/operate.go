@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"strings"
 
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/internal/service"
@@ -34,12 +35,16 @@ func (a *operateAPI) operate(c *call, action record.ControlAction, which wire.Se
 
 // describeOperation tells the audit log what was selected, and with what effect.
 func describeOperation[T wire.Selection | wire.RoutesSelection](which T, done wire.Done) string {
-	selected, _ := json.Marshal(which) // it was read from JSON or a query
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false) // a person reads it
+	_ = encoder.Encode(which)    // it was read from JSON or a query
+	selected := strings.TrimSpace(text.String())
 	switch {
-	case string(selected) == "{}":
+	case selected == "{}":
 		return ""
 	case !done.Confirmed:
-		return "selected " + string(selected)
+		return "selected " + selected
 	}
 	return fmt.Sprintf("affected %d of %s", done.Affected, selected)
 }
