@@ -11,7 +11,7 @@ import (
 // that has pointers, as the cost of a collection goes by that.
 const (
 	minHeadroom     = 64 << 20
-	headroomPercent = 30
+	headroomPercent = 20
 )
 
 // PaceCollector fits the garbage collector to Sluice for the life of the process, unless GOGC is set.

@@ -14,6 +14,7 @@ import (
 	"unsafe"
 
 	"github.com/go-faster/jx"
+	fastutf8 "github.com/segmentio/asm/utf8"
 	"github.com/tidwall/gjson"
 )
 
@@ -32,7 +33,7 @@ func (e *FieldError) Error() string {
 
 // CheckJSON returns nil if data is one JSON value, in UTF-8 and within [MaxNesting].
 func CheckJSON(data []byte) error {
-	if !utf8.Valid(data) {
+	if !fastutf8.Valid(data) {
 		return errors.New("not valid UTF-8")
 	}
 	// gjson recurses without limit, so the depth is bounded first.
@@ -78,7 +79,7 @@ func tooDeep(data []byte) bool {
 func eachField(data []byte, set func(name string, v gjson.Result) error) error {
 	var d jx.Decoder
 	d.ResetBytes(data)
-	if !utf8.Valid(data) || tooDeep(data) || d.Next() != jx.Object {
+	if !fastutf8.Valid(data) || tooDeep(data) || d.Next() != jx.Object {
 		return notAnObject(data)
 	}
 	var failed error

@@ -48,11 +48,14 @@ const (
 type Queue[S any] struct {
 	// Ordered gives a recipient one request at a time, and always for its oldest message.
 	Ordered bool
+	// Forget, if set, is called as a recipient ceases to last.
+	Forget func(*S)
 
 	entry                func(slab.ID) *Entry
 	entryLink, lineLink  slab.Links
 	recipients           slab.Slab[Recipient[S]]
-	names                slab.Index
+	names                slab.Strings
+	byName               slab.Index
 	nameBytes            int
 	timers               delayq.Heap[slab.ID] // of recipients
 	lines                slab.Slab[line]

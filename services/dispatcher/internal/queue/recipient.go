@@ -1,23 +1,24 @@
 package queue
 
 import (
-	"strings"
-
 	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/slab"
 )
 
-// Recipient is one `to` of the route. There may be a million. It lasts while it is referred to, or on hold.
+// Recipient is one `to` of the route. There may be a million, so it has no pointers. It lasts while it is referred to, or on hold.
 type Recipient[S any] struct {
-	Name  string
 	State S
 
+	name                   slab.String
 	lines                  [wire.PriorityLow]slab.ID // by priority, from 1
 	refs, queued, inFlight int32
 	timer                  delayq.Handle // the end of its hold, or else when to wake it
 	held                   bool
 }
+
+// NameLen is the length of its name, which [Queue.Name] gives.
+func (r *Recipient[S]) NameLen() int { return r.name.Len() }
 
 // Queued is the number of its entries in the queue.
 func (r *Recipient[S]) Queued() int { return int(r.queued) }
@@ -31,12 +32,20 @@ func (r *Recipient[S]) HasUrgent() bool { return r.lines[wire.PriorityUrgent-1] 
 // Recipient points to a recipient, for as long as it lasts.
 func (q *Queue[S]) Recipient(id slab.ID) *Recipient[S] { return q.recipients.At(id) }
 
+// Name returns a copy of a recipient's name.
+func (q *Queue[S]) Name(id slab.ID) string { return q.names.Get(q.Recipient(id).name) }
+
+// IsNamed reports whether a recipient has that name.
+func (q *Queue[S]) IsNamed(id slab.ID, name string) bool {
+	return q.names.Equal(q.Recipient(id).name, name)
+}
+
 // Recipients returns how many there are, and the bytes of their names.
 func (q *Queue[S]) Recipients() (count, nameBytes int) { return q.recipients.Len(), q.nameBytes }
 
 // Find returns the recipient of that name, or 0.
 func (q *Queue[S]) Find(name string) slab.ID {
-	id, _ := q.names.Find(slab.HashOfText(name), func(id uint32) bool { return q.Recipient(slab.ID(id)).Name == name })
+	id, _ := q.byName.Find(slab.HashOfText(name), func(id uint32) bool { return q.IsNamed(slab.ID(id), name) })
 	return slab.ID(id)
 }
 
@@ -46,9 +55,9 @@ func (q *Queue[S]) Intern(name string) slab.ID {
 	if id == 0 {
 		var r *Recipient[S]
 		id, r = q.recipients.New()
-		r.Name = strings.Clone(name)
+		r.name = q.names.Add(name)
 		q.nameBytes += len(name)
-		q.names.Add(slab.HashOfText(name), uint32(id))
+		q.byName.Add(slab.HashOfText(name), uint32(id))
 	}
 	return id
 }
@@ -58,8 +67,12 @@ func (q *Queue[S]) Refer(id slab.ID, n int32) {
 	r := q.Recipient(id)
 	if r.refs += n; r.refs == 0 && !r.held {
 		q.timers.Remove(r.timer)
-		q.names.Remove(slab.HashOfText(r.Name), uint32(id))
-		q.nameBytes -= len(r.Name)
+		q.byName.Remove(slab.HashOfText(q.Name(id)), uint32(id))
+		q.nameBytes -= r.NameLen()
+		q.names.Free(r.name)
+		if q.Forget != nil {
+			q.Forget(&r.State)
+		}
 		q.recipients.Free(id)
 	}
 }

@@ -34,7 +34,7 @@ func (js *jobs) covers(j *job, id slab.ID) bool {
 // selects reports whether a message, whose time for the purpose is at, matches a job's selection.
 func (js *jobs) selects(j *job, id slab.ID, at delayq.Instant) bool {
 	return js.index.at(id).Serial <= j.Through && at >= j.Since && (j.Until == 0 || at < j.Until) &&
-		(j.Tag == "" || j.Tag == js.index.tag(id)) && (j.To == "" || j.To == js.state.recipientOf(id).Name)
+		(j.Tag == "" || j.Tag == js.index.tag(id)) && (j.To == "" || js.state.isFor(id, j.To))
 }
 
 // carryOut does a job's work on a message that it covers, and on those that it also chooses of the message's bundle.

@@ -78,13 +78,7 @@ func (as *answers) succeeded(a *Attempt, res Result) {
 	now, c := as.tx.Now, a.pooled
 	as.outage.succeeded()
 	as.turns.tests = 0
-	to := &as.queue.Recipient(a.recipient).State
-	if to.failed, to.hung = false, false; to.trouble != nil {
-		to.trouble.allowance.Succeeded(res.Wrote, c.Slots.Limit())
-		if *to.trouble = (trouble{overdue: to.trouble.overdue, allowance: to.trouble.allowance}); *to.trouble == (trouble{}) {
-			to.trouble = nil
-		}
-	}
+	as.state.troubles.succeeded(as.queue.Recipient(a.recipient), res.Wrote, c.Slots.Limit())
 	if !a.current() {
 		return
 	}

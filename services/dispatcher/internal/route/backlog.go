@@ -28,7 +28,7 @@ type backlog struct {
 // move changes a message's place, and takes it out of the queue.
 func (b *backlog) move(id slab.ID, to place) {
 	if b.index.at(id).Queued() {
-		b.state.recipientOf(id).State.bytes -= b.state.bundledSize(id)
+		b.state.recipientOf(id).State.bytes -= uint32(b.state.bundledSize(id))
 		b.queue.Remove(id)
 	}
 	b.index.setPlace(id, to)
@@ -87,7 +87,7 @@ func (b *backlog) setAside(members []slab.ID, to place, until delayq.Instant) {
 
 func (b *backlog) enqueue(members []slab.ID, end queue.End) {
 	b.setAside(members, queued, delayq.Never)
-	b.state.recipientOf(members[0]).State.bytes += b.state.bundledSize(members[0])
+	b.state.recipientOf(members[0]).State.bytes += uint32(b.state.bundledSize(members[0]))
 	b.queue.Push(members[0], b.index.priorityOf(members), end)
 }
 

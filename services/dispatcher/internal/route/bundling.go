@@ -38,7 +38,7 @@ func (b *bundling) mayJoin(id slab.ID) bool {
 // readyAt returns when a recipient's next bundle has waited long enough for company.
 func (b *bundling) readyAt(t queue.Turn, to *recipient) (at delayq.Instant) {
 	messages, bytes := b.settings.cfg.BundleLimits()
-	if !b.mayJoin(t.Entry) || to.Queued() >= messages || to.State.bytes >= int64(bytes) || to.HasUrgent() {
+	if !b.mayJoin(t.Entry) || to.Queued() >= messages || int(to.State.bytes) >= bytes || to.HasUrgent() {
 		return 0
 	}
 	oldest := b.tx.steady(b.index.arrived(b.queue.Oldest(t.Recipient)))
@@ -63,7 +63,7 @@ func (b *bundling) assemble(t queue.Turn, lowest int, room int64) []slab.ID {
 	to := b.queue.Recipient(t.Recipient)
 	most, maxBytes := b.settings.cfg.BundleLimits()
 	merge := x.at(first).Serial <= b.waited || b.busyUntil > b.tx.Now || b.settings.cfg.BundleWait() > 0
-	bytes := int64(maxBytes-envelopeSize-len(b.state.name)-len(to.Name)) - b.state.bundledSize(first)
+	bytes := int64(maxBytes-envelopeSize-len(b.state.name)-to.NameLen()) - b.state.bundledSize(first)
 	members := append(make([]slab.ID, 0, min(most, to.Queued()+1)), first)
 	for room -= x.cost(first); len(members) < most && to.Queued() > 0; {
 		id, priority := b.queue.Head(t.Recipient)

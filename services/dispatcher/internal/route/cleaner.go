@@ -44,7 +44,7 @@ func (r *Route) Restate(commit uint64, e event.Event) {
 func (r *Route) MoveBody(key event.Key, at bodies.Ref, body record.Record) {
 	if r.HasBodyAt(key, at) {
 		id := r.index.find(key)
-		e := &event.Updated{To: r.state.recipientOf(id).Name, Message: r.index.state(id)}
+		e := &event.Updated{To: r.state.to(id), Message: r.index.state(id)}
 		r.Apply(r.tx.writeBody(r.state.name, body, e, r.state.storedSize(id)), e, 0)
 	}
 }
@@ -58,7 +58,7 @@ func (r *Route) HasBodyAt(key event.Key, at bodies.Ref) bool {
 // MoveCopy is for the cleaner. It gives a copy that the route holds a new body, whose list of copies has that size.
 func (r *Route) MoveCopy(key event.Key, body *SharedBody, listSize int) {
 	id := r.index.find(key)
-	e := &event.Updated{To: r.state.recipientOf(id).Name, Message: r.index.state(id)}
+	e := &event.Updated{To: r.state.to(id), Message: r.index.state(id)}
 	e.ListSize = int32(listSize)
 	r.Apply(r.tx.WriteCopy(r.state.name, e, r.state.storedSize(id), body), e, 0)
 }

@@ -156,7 +156,7 @@ func (f *flights) markOverdue(a *Attempt) {
 		l.Overdue()
 	}
 	if a.To != "" {
-		troubleOf(f.queue.Recipient(a.recipient)).overdue++
+		f.state.troubles.edit(f.queue.Recipient(a.recipient)).overdue++
 	}
 }
 
@@ -204,7 +204,7 @@ func (f *flights) free(a *Attempt) {
 		l.Release(a.overdue)
 	}
 	if a.overdue && a.To != "" {
-		troubleOf(f.queue.Recipient(a.recipient)).overdue--
+		f.state.troubles.edit(f.queue.Recipient(a.recipient)).overdue--
 	}
 	f.queue.Finished(a.recipient)
 }

@@ -126,7 +126,7 @@ func (js *jobs) runJob(j *job, most int) (left int) {
 			if members, place := x.travelsWith(id), x.at(id).place; id == members[0] && place != sending && place != dead {
 				js.backlog.place(members, queue.Back)
 			}
-		case j.To == "" || j.To == js.state.recipientOf(id).Name: // an earlier job may yet bring it under this one
+		case j.To == "" || js.state.isFor(id, j.To): // an earlier job may yet bring it under this one
 			if members := len(x.travelsWith(id)); js.apply(id) {
 				most -= members - 1
 			}

@@ -18,8 +18,8 @@ func (r *Route) List(req protocol.MessagesRequest, take func(*wire.MessageStatus
 	look := func(id slab.ID) bool {
 		m := x.at(id)
 		wanted := m.Serial > at.Serial && (m.place == dead) == req.Dead &&
-			(req.Tag == "" || req.Tag == x.tag(id)) && (req.To == "" || req.To == r.state.recipientOf(id).Name) &&
-			(req.ID == "" || m.key == event.KeyOf(r.state.name, r.state.recipientOf(id).Name, req.ID))
+			(req.Tag == "" || req.Tag == x.tag(id)) && (req.To == "" || r.state.isFor(id, req.To)) &&
+			(req.ID == "" || m.key == event.KeyOf(r.state.name, r.state.to(id), req.ID))
 		if left--; left < 0 || wanted && !take(r.MessageStatus(m.key), m.body()) {
 			next = &at
 			return false

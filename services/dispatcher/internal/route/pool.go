@@ -15,6 +15,7 @@ import (
 	"github.com/sluice/sluice/services/dispatcher/internal/connector"
 	"github.com/sluice/sluice/services/dispatcher/internal/pacer"
 	"github.com/sluice/sluice/services/dispatcher/internal/series"
+	"github.com/sluice/sluice/services/dispatcher/internal/slab"
 )
 
 // pooled is one of the route's connectors.
@@ -202,11 +203,11 @@ func (p *pool) routeRateAt() delayq.Instant {
 	return max(p.tx.Now, p.rate.Next(1))
 }
 
-func (p *pool) destinationRate(to string) *pacer.Limit {
+func (p *pool) destinationRate(recipient slab.ID) *pacer.Limit {
 	if p.settings.cfg.DestinationRate.IsZero() {
 		return nil
 	}
-	return p.limits.Get(p.tx.Now, event.Limit{Scope: event.DestinationRate, Name: to}, delayq.Rate(p.settings.cfg.DestinationRate))
+	return p.limits.Get(p.tx.Now, event.Limit{Scope: event.DestinationRate, Name: p.state.queue.Name(recipient)}, delayq.Rate(p.settings.cfg.DestinationRate))
 }
 
 // otherConnector returns one that can take a request soon and is not in failedBy, and when; or nil.

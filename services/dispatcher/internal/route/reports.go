@@ -98,7 +98,7 @@ func (rs *reports) ofRequest(q request, attempts int, reason string) *event.Repo
 // ofMessages returns a report about members, whose ids may not be known. Its storage is used again.
 func (rs *reports) ofMessages(members []slab.ID, ids []string, outcome wire.Outcome, attempts int, reason string) *event.Report {
 	report, size := &rs.state.env.report, 0
-	*report = event.Report{At: rs.tx.Wall, Outcome: outcome, To: rs.state.recipientOf(members[0]).Name, Messages: report.Messages[:0], Attempts: attempts, Reason: reason}
+	*report = event.Report{At: rs.tx.Wall, Outcome: outcome, To: rs.state.to(members[0]), Messages: report.Messages[:0], Attempts: attempts, Reason: reason}
 	for i, id := range ids {
 		m := event.Mention{ID: id, Tag: rs.index.tag(members[i])}
 		report.Messages, size = append(report.Messages, m), size+len(m.ID)+len(m.Tag)

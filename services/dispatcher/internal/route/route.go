@@ -98,7 +98,7 @@ func New(name string, env *Env) *Route {
 	r := &Route{tx: env.Tx}
 	tx, x, settings, st := env.Tx, &r.index, &r.settings, &r.state
 	q := queue.New[recipientState](func(id slab.ID) *queue.Entry { return &x.at(id).Entry })
-	r.queue = q
+	r.queue, q.Forget = q, st.troubles.forget
 	r.state = state{name: strings.Clone(name), env: env, tx: tx, index: x, queue: q, totals: new(event.Totals), facts: facts{space: &tx.journal.Own}}
 	r.reports = reports{tx: tx, index: x, state: st}
 	r.backlog = backlog{tx: tx, settings: settings, index: x, queue: q, state: st, reports: &r.reports}

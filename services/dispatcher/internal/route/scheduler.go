@@ -194,7 +194,7 @@ const awaitsPermit = delayq.Never
 // stage returns now, or when to try again if the request cannot be.
 func (s *scheduler) stage(t queue.Turn, c *pooled, at delayq.Instant, lowest int) delayq.Instant {
 	now, f, to := s.tx.Now, s.flights, s.queue.Recipient(t.Recipient)
-	routeAt, destinationRate := s.pool.routeRateAt(), s.pool.destinationRate(to.Name)
+	routeAt, destinationRate := s.pool.routeRateAt(), s.pool.destinationRate(t.Recipient)
 	destinationAt := delayq.Instant(0)
 	if destinationRate != nil {
 		destinationAt = destinationRate.Next(1)
@@ -218,7 +218,7 @@ func (s *scheduler) stage(t queue.Turn, c *pooled, at delayq.Instant, lowest int
 	s.queue.Start(t)
 	f.begun++
 	a := &Attempt{
-		Route: s.state.name, index: s.index, To: to.Name, ConnectorName: c.Name, Connector: c.Value.transport, At: at, staged: now, number: f.begun,
+		Route: s.state.name, index: s.index, To: s.queue.Name(t.Recipient), ConnectorName: c.Name, Connector: c.Value.transport, At: at, staged: now, number: f.begun,
 		recipient: t.Recipient, pooled: c, shared: shared, settings: c.Value.settings, probe: c.Value.breaker.IsOpen(),
 		members: s.bundling.assemble(t, lowest, c.Room(at)),
 	}
@@ -245,7 +245,7 @@ func (s *scheduler) stage(t queue.Turn, c *pooled, at delayq.Instant, lowest int
 	if a.probe {
 		c.Value.breaker.ProbeStarted(now, failing(to))
 	}
-	if s.turns.several && hanging(to) && !c.Slots.Ramping() {
+	if s.turns.several && s.state.troubles.hanging(to) && !c.Slots.Ramping() {
 		f.markOverdue(a) // as its last one was
 	}
 	s.turns.endYielding()

@@ -20,10 +20,11 @@ type state struct {
 	index *index
 	queue *queue.Queue[recipientState] // which has the recipients' names
 
-	facts   facts
-	totals  *event.Totals
-	usage   usage
-	started delayq.Instant
+	facts    facts
+	totals   *event.Totals
+	usage    usage
+	troubles troubles // which are not stored
+	started  delayq.Instant
 }
 
 // start ends recovery.
@@ -107,7 +108,7 @@ func (s *state) each(keys []event.Key, do func(slab.ID)) {
 func (s *state) add(commit uint64, to string, state *event.Message) {
 	// A bundle's messages come together, so the last one's recipient saves a lookup.
 	var recipient slab.ID
-	if last := s.index.arrivals.Back(s.index.arrivalLink); last != 0 && s.recipientOf(last).Name == to {
+	if last := s.index.arrivals.Back(s.index.arrivalLink); last != 0 && s.isFor(last, to) {
 		recipient = s.index.at(last).Recipient
 	} else {
 		recipient = s.queue.Intern(to)
@@ -149,7 +150,7 @@ func (s *state) applyEnded(commit uint64, e *event.Ended) {
 
 // storedSize is about the size of an event that states the message whole.
 func (s *state) storedSize(id slab.ID) int {
-	return event.MessageSize + len(s.name) + len(s.recipientOf(id).Name) + s.index.details.storedSize(s.index.at(id))
+	return event.MessageSize + len(s.name) + s.recipientOf(id).NameLen() + s.index.details.storedSize(s.index.at(id))
 }
 
 // account counts a message's home and body as needed, or with -1 as no longer.
@@ -164,7 +165,7 @@ func (s *state) account(id slab.ID, sign int) {
 
 // update states a message anew, as change leaves it.
 func (s *state) update(id slab.ID, change func(*event.Message)) {
-	e := &event.Updated{To: s.recipientOf(id).Name, Message: s.index.state(id)}
+	e := &event.Updated{To: s.to(id), Message: s.index.state(id)}
 	change(&e.Message)
 	s.emit(e)
 }
@@ -181,6 +182,14 @@ func (s *state) recipientOf(id slab.ID) *recipient {
 	return s.queue.Recipient(s.index.at(id).Recipient)
 }
 
+// to is the name of a message's recipient.
+func (s *state) to(id slab.ID) string { return s.queue.Name(s.index.at(id).Recipient) }
+
+// isFor reports whether a message's recipient has that name.
+func (s *state) isFor(id slab.ID, to string) bool {
+	return s.queue.IsNamed(s.index.at(id).Recipient, to)
+}
+
 // bind makes a bundle of messages, which are in order of arrival; or with 0 dissolves theirs, if they have one.
 func (s *state) bind(members []slab.ID, number uint64) *bundle {
 	if number != 0 || s.index.bundle(members[0]) != nil {
@@ -195,5 +204,5 @@ func (s *state) age() time.Duration { return max(s.tx.Now.Sub(s.started), 0) }
 // bundledSize is about what a message adds to a bundle: its record less its destination, or an event's list of them. A connector
 // whose body comes out larger says how many fit.
 func (s *state) bundledSize(id slab.ID) int64 {
-	return int64(int(s.index.at(id).bodySize) - max(len(s.name), int(s.index.extra(id).ListSize)) - len(s.recipientOf(id).Name))
+	return int64(int(s.index.at(id).bodySize) - max(len(s.name), int(s.index.extra(id).ListSize)) - s.recipientOf(id).NameLen())
 }

@@ -64,7 +64,7 @@ func (as *answers) throttled(a *Attempt, res Result) verdict {
 	now, c, v := as.tx.Now, a.pooled, verdict{outcome: wire.OutcomeThrottled}
 	party := &as.index.editProgress(a.members[0]).throttled
 	if as.settings.isParty(a.To) {
-		party = &troubleOf(as.queue.Recipient(a.recipient)).throttled
+		party = &as.state.troubles.edit(as.queue.Recipient(a.recipient)).throttled
 	}
 	connectorHeld := now < c.HeldUntil()
 	forConnector, forParty := c.Value.throttling.judge(party, throttle{
@@ -93,8 +93,8 @@ func (as *answers) heedAllowance(a *Attempt, res Result) {
 	}
 	spent := res.Allowance.Known && reading.Remaining == 0
 	if res.Recipient && a.To != "" {
-		if res.Allowance.Known || to.State.trouble != nil {
-			troubleOf(to).allowance.Update(reading)
+		if res.Allowance.Known || to.State.trouble != 0 {
+			as.state.troubles.edit(to).allowance.Update(reading)
 		}
 		if spent {
 			as.turns.hold(a, reading.Until)

@@ -5,47 +5,9 @@ import (
 
 	"github.com/sluice/sluice/internal/event"
 	"github.com/sluice/sluice/pkg/delayq"
-	"github.com/sluice/sluice/services/dispatcher/internal/pacer"
 	"github.com/sluice/sluice/services/dispatcher/internal/queue"
 	"github.com/sluice/sluice/services/dispatcher/internal/slab"
 )
-
-type recipient = queue.Recipient[recipientState]
-
-// recipientState is what the route keeps for each recipient.
-type recipientState struct {
-	bytes   int64    // of its queued messages, as bundled
-	trouble *trouble // since its last success; nil for none
-	// failed says that a request has, since then, and hung that the last one was overdue first. They stand apart from
-	// trouble, as in an outage they hold for every recipient.
-	failed, hung bool
-}
-
-// trouble is not kept for messages with no `to`, which have nothing in common.
-type trouble struct {
-	overdue   int // counts its requests that are
-	throttled throttledParty
-	// allowance outlasts a success, as does overdue.
-	allowance pacer.Allowance
-}
-
-func troubleOf(to *recipient) *trouble {
-	if to.State.trouble == nil {
-		to.State.trouble = new(trouble)
-	}
-	return to.State.trouble
-}
-
-func failing(to *recipient) bool { return to.State.failed }
-
-func troubled(to *recipient) bool {
-	return failing(to) || to.State.trouble != nil && to.State.trouble.throttled.last != 0
-}
-
-func hanging(to *recipient) bool {
-	t := to.State.trouble
-	return to.State.hung || t != nil && t.overdue > 0
-}
 
 // turns is what the route knows of whose turn it is, beyond the queue.
 type turns struct {
@@ -81,7 +43,7 @@ func (ts *turns) inTurn(lowest int) (queue.Turn, bool) {
 	if ts.tests == 0 {
 		return ts.queue.Next(lowest)
 	}
-	return ts.queue.Probe(lowest, queue.Probe[recipientState]{Newest: ts.tests%2 == 1, Random: ts.state.env.Random.Uint32(), Failing: troubled})
+	return ts.queue.Probe(lowest, queue.Probe[recipientState]{Newest: ts.tests%2 == 1, Random: ts.state.env.Random.Uint32(), Failing: ts.state.troubles.failingOrThrottled})
 }
 
 // next returns the first turn, of those that next gives, that may be taken now. The others are deferred or parked.
@@ -103,7 +65,7 @@ func (ts *turns) next(next func() (queue.Turn, bool)) (queue.Turn, bool) {
 		ts.several = ts.several || ts.queue.OthersWait(t.Recipient) || ts.flights.count > to.InFlight()
 		if at := ts.readyAt(t, to); at > ts.tx.Now {
 			ts.queue.Defer(t, at)
-		} else if ts.several && hanging(to) && !ts.hangingMayGo(nobodyElse) {
+		} else if ts.several && ts.state.troubles.hanging(to) && !ts.hangingMayGo(nobodyElse) {
 			ts.queue.Park(t)
 		} else {
 			return t, true
@@ -120,14 +82,14 @@ func (ts *turns) hangingMayGo(nobodyElse bool) bool {
 
 // readyAt returns when a recipient may take its turn; Never if that is for one of its requests, or another's turn, to decide.
 func (ts *turns) readyAt(t queue.Turn, to *recipient) delayq.Instant {
-	if ts.settings.isParty(to.Name) && slices.ContainsFunc(ts.yielding, func(y yielder) bool { return y.to == to.Name }) || ts.atInFlightShare(to) {
+	if slices.ContainsFunc(ts.yielding, func(y yielder) bool { return ts.settings.isParty(y.to) && ts.queue.IsNamed(t.Recipient, y.to) }) || ts.atInFlightShare(to) {
 		return delayq.Never
 	}
 	at := ts.bundling.readyAt(t, to)
 	if retryAt := ts.index.progress(t.Entry).RetryAt; retryAt != 0 {
 		at = max(at, ts.tx.steady(retryAt))
 	}
-	if rate := ts.pool.destinationRate(to.Name); rate != nil {
+	if rate := ts.pool.destinationRate(t.Recipient); rate != nil {
 		at = max(at, rate.Next(1).Add(-ts.flights.lead()))
 	}
 	return at
@@ -135,14 +97,14 @@ func (ts *turns) readyAt(t queue.Turn, to *recipient) delayq.Instant {
 
 // atInFlightShare reports whether a recipient has all the slots that it may, so that one that hangs leaves some for the rest.
 func (ts *turns) atInFlightShare(to *recipient) bool {
-	if t := to.State.trouble; t != nil && to.InFlight()-t.overdue >= t.allowance.Limit() {
+	if t := ts.state.troubles.of(to); to.InFlight()-t.overdue >= t.allowance.Limit() {
 		return true
 	}
-	if to.Name == "" || to.InFlight() == 0 || !ts.several {
+	if to.NameLen() == 0 || to.InFlight() == 0 || !ts.several {
 		return false
 	}
 	vacant := ts.pool.Load(ts.tx.Now).Vacant
-	return hanging(to) || vacant > 0 && to.InFlight() >= inFlightShare*vacant
+	return ts.state.troubles.hanging(to) || vacant > 0 && to.InFlight() >= inFlightShare*vacant
 }
 
 // endYielding gives those who were yielding their turns back.
@@ -166,5 +128,5 @@ func (ts *turns) hold(a *Attempt, until delayq.Instant) {
 
 func (ts *turns) holdUntil(recipient slab.ID, until delayq.Instant) {
 	ts.queue.Hold(recipient, until)
-	troubleOf(ts.queue.Recipient(recipient)).allowance.SlowStart(until)
+	ts.state.troubles.edit(ts.queue.Recipient(recipient)).allowance.SlowStart(until)
 }

@@ -40,7 +40,7 @@ func (s *state) count(id slab.ID, sign int64) {
 	s.usage.longText += sign * text
 	s.env.AnswerRoom -= sign * text
 
-	stored := text + int64(event.StoredSize(s.name, s.recipientOf(id).Name, x.text(e.tag))) + int64(x.at(id).bodySize)
+	stored := text + int64(event.StoredSize(s.name, "", x.text(e.tag))+s.recipientOf(id).NameLen()) + int64(x.at(id).bodySize)
 	origin := x.text(e.origin)
 	if origin == "" {
 		s.usage.stored += sign * stored

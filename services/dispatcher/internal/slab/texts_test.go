@@ -16,3 +16,20 @@ func TestATextIsKeptOnceAndUntilItsLastUse(t *testing.T) {
 		}
 	}
 }
+
+func TestStringsOfAnyLengthComeBack(t *testing.T) {
+	var all Strings
+	kept := map[string]String{}
+	for text := ""; len(text) < 100; text += string(rune('a' + len(text)%26)) {
+		kept[text] = all.Add(text)
+	}
+	for text, s := range kept {
+		if all.Get(s) != text || !all.Equal(s, text) || text != "" && all.Equal(s, text[:len(text)-1]+"!") {
+			t.Errorf("%q came back as %q", text, all.Get(s))
+		}
+		all.Free(s)
+	}
+	if all.cells.Len() != 0 {
+		t.Errorf("%d cells are left", all.cells.Len())
+	}
+}
