@@ -14,7 +14,7 @@ var (
 	QueryMessage = Query[MessageRequest, *wire.MessageStatus]{Service: wire.Dispatcher, Op: "message", Fresh: true}
 	// QueryBody gives a waiting or dead message whole, or else the latest copy that history has kept; nil if there is none.
 	QueryBody = Query[MessageRequest, []byte]{Service: wire.Dispatcher, Op: "body"}
-	// QueryHistory searches the shard's history, once that has all that has been committed.
+	// QueryHistory searches the shard's history, once that has all that has happened.
 	QueryHistory = Query[HistoryRequest, HistoryPage]{Service: wire.Dispatcher, Op: "history"}
 	// QueryMessages lists a route's waiting messages or dead letters, in the order in which they were accepted.
 	QueryMessages = Query[MessagesRequest, MessagesPage]{Service: wire.Dispatcher, Op: "messages"}
@@ -90,6 +90,8 @@ type MessagesPage struct {
 // HistoryRequest asks for up to Limit entries whose places in the shard's history are From or more, and less than Before.
 type HistoryRequest struct {
 	wire.HistoryFilter
+	// NoTo keeps the entries that have no recipient.
+	NoTo   bool       `json:"no_to,omitempty"`
 	Scope  RouteScope `json:"scope,omitzero"`
 	From   uint64     `json:"from,omitempty"`
 	Before uint64     `json:"before"`

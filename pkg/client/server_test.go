@@ -89,12 +89,25 @@ func codeOf(err error) wire.ProblemCode {
 
 var large = json.RawMessage(`"` + strings.Repeat("x", 300<<10) + `"`)
 
+// untilFull returns a context that ends once onRetry has been told so many times of a full route.
+func untilFull(t *testing.T, times int64) (ctx context.Context, onRetry func(error)) {
+	ctx, cancel := context.WithCancel(t.Context())
+	t.Cleanup(cancel)
+	var told atomic.Int64
+	return ctx, func(cause error) {
+		if codeOf(cause) == wire.CodeRouteFull && told.Add(1) == times {
+			cancel()
+		}
+	}
+}
+
 // fill pauses a route, and sends to it until it is refused.
 func fill(t *testing.T, route string) {
-	c := connect(t, client.Options{Token: token})
+	ctx, onRetry := untilFull(t, 1)
+	c := connect(t, client.Options{Token: token, OnRetry: onRetry})
 	_, err := c.Routes.Pause(t.Context(), route)
 	for err == nil {
-		_, err = c.WithTimeout(4*time.Second).Send(t.Context(), wire.Message{Route: route, Payload: large})
+		_, err = c.Send(ctx, wire.Message{Route: route, Payload: large})
 	}
 	if codeOf(err) != wire.CodeRouteFull {
 		t.Fatal(err)
@@ -106,9 +119,11 @@ func fill(t *testing.T, route string) {
 }
 
 func TestEachCallerOfASharedRequestGetsItsOwnAnswer(t *testing.T) {
+	const each = 8
 	fill(t, "stuck")
+	giveUp, onRetry := untilFull(t, each)
 	var requests atomic.Int64
-	c := connect(t, client.Options{Token: sendToken, Timeout: 4 * time.Second, Transport: transportFunc(func(r *http.Request) (*http.Response, error) {
+	c := connect(t, client.Options{Token: sendToken, OnRetry: onRetry, Transport: transportFunc(func(r *http.Request) (*http.Response, error) {
 		requests.Add(1)
 		return http.DefaultTransport.RoundTrip(r)
 	})})
@@ -132,12 +147,14 @@ func TestEachCallerOfASharedRequestGetsItsOwnAnswer(t *testing.T) {
 		{m: wire.Message{Route: "stuck", Payload: large}, code: wire.CodeRouteFull},
 		{m: wire.Message{Topic: "order.placed", Payload: large}, skipped: []string{"stuck"}},
 	}
-	const each = 8
 	var callers sync.WaitGroup
 	for i := range each * len(cases) {
 		callers.Go(func() {
-			want := cases[i%len(cases)]
-			sent, err := c.Send(t.Context(), want.m)
+			want, ctx := cases[i%len(cases)], t.Context()
+			if want.code == wire.CodeRouteFull {
+				ctx = giveUp
+			}
+			sent, err := c.Send(ctx, want.m)
 			if codeOf(err) != want.code || (err == nil) != (want.code == "") || sent.Copies != want.copies || !slices.Equal(sent.Skipped, want.skipped) {
 				t.Errorf("case %d: got %+v, %v", i%len(cases), sent, err)
 			}
@@ -190,6 +207,32 @@ func TestEachCallersSendsAreStoredOnceAndInOrderThoughAnswersAreLost(t *testing.
 	if want := callers*each + 1; err != nil || total != want || done.Affected != want {
 		t.Errorf("%d were listed and %d cancelled, want %d: %v", total, done.Affected, want, err)
 	}
+}
+
+func TestOnceAMessageHasEndedHistoryHasIt(t *testing.T) {
+	c := connect(t, client.Options{Token: token})
+	var callers sync.WaitGroup
+	for range 8 { // enough for the dispatcher to rest between its commits
+		callers.Go(func() {
+			for range 10 {
+				batch := slices.Repeat([]wire.Message{{Route: "hook", Payload: []byte("1")}}, 20)
+				_, err := c.SendBatch(t.Context(), batch)
+				check(err)
+				ref := wire.Ref{ID: batch[0].ID}
+				_, err = c.Wait(t.Context(), "hook", ref)
+				check(err)
+				entries := 0
+				for _, err := range c.History.Search(t.Context(), wire.HistoryFilter{Route: "hook", ID: ref.ID}, 0) {
+					check(err)
+					entries++
+				}
+				if entries != 1 {
+					t.Errorf("history has %d entries", entries)
+				}
+			}
+		})
+	}
+	callers.Wait()
 }
 
 // BenchmarkSend has callers that each send one message and wait. Their server is in the same process. The messages

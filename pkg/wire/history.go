@@ -57,11 +57,9 @@ type HistoryEntry struct {
 
 // HistoryFilter keeps the entries that match all that is set. Since is included, and Until is not.
 type HistoryFilter struct {
-	Route  string `json:"route,omitempty"`
-	Tenant string `json:"-"`
-	To     string `json:"to,omitempty"`
-	// NoTo keeps the entries that have no recipient. The HTTP API does not offer it.
-	NoTo      bool      `json:"no_to,omitempty"`
+	Route     string    `json:"route,omitempty"`
+	Tenant    string    `json:"-"`
+	To        string    `json:"to,omitempty"`
 	ID        string    `json:"id,omitempty"`
 	WebhookID string    `json:"webhook_id,omitempty"`
 	Tag       string    `json:"tag,omitempty"`

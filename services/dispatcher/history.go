@@ -1,6 +1,7 @@
 package dispatcher
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -16,7 +17,7 @@ import (
 	"github.com/sluice/sluice/services/dispatcher/internal/reporter"
 )
 
-// maxSyncWait is how long a search waits for history to have all that is committed. It then goes by what is there.
+// maxSyncWait is how long a search waits for history to catch up. It then goes by what is there.
 const maxSyncWait = 500 * time.Millisecond
 
 // historyQueries answers the questions that concern a shard's reporter.
@@ -37,9 +38,16 @@ func (h *historyQueries) register() {
 	query.Handle(h.server, protocol.QueryBody, h.body)
 }
 
+// sync waits for history to have all that has happened so far. A message's status shows its ending before that is
+// committed, and whoever has seen the ending expects to find it here.
 func (h *historyQueries) sync(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, maxSyncWait)
 	defer cancel()
+	var written uint64
+	_, _ = query.OnLoop(ctx, h.server, false, func(time.Time) (protocol.None, bool) {
+		written = cmp.Or(written, h.shard.journal.Written())
+		return protocol.None{}, h.shard.journal.Committed() >= written
+	})
 	_, _ = h.reporter.Sync(ctx)
 }
 

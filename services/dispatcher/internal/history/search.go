@@ -66,7 +66,7 @@ func (l *Log) Search(ctx context.Context, req protocol.HistoryRequest, tenantOf 
 		if r.read(rec) != isReport {
 			return true
 		}
-		if s.reached = r.report.At; !matches(req.HistoryFilter, r.route, &r.report) || !req.Scope.Has(r.route, tenantOf(r.route)) {
+		if s.reached = r.report.At; !matches(&req, r.route, &r.report) || !req.Scope.Has(r.route, tenantOf(r.route)) {
 			return true
 		}
 		entry := entryOf(r.route, &r.report)
@@ -79,7 +79,7 @@ func (l *Log) Search(ctx context.Context, req protocol.HistoryRequest, tenantOf 
 	return page, err
 }
 
-func matches(f wire.HistoryFilter, route string, r *event.Report) bool {
+func matches(f *protocol.HistoryRequest, route string, r *event.Report) bool {
 	is := func(want, got string) bool { return want == "" || want == got }
 	return is(f.Route, route) && is(f.To, r.To) && (!f.NoTo || r.To == "") && is(f.WebhookID, r.WebhookID) && is(string(f.Outcome), string(r.Outcome)) &&
 		r.At >= event.Wall(f.Since) && (f.Until.IsZero() || r.At < event.Wall(f.Until)) &&

@@ -49,6 +49,7 @@ func parseHistoryCursor(text string, shards int, absent uint64) (p historyCursor
 // historySearch is one page of a search, over the positions [from, before) of each shard.
 type historySearch struct {
 	filter       wire.HistoryFilter
+	noTo         bool // keeps the entries that have no recipient
 	scope        protocol.RouteScope
 	from, before historyCursor
 	limit        int
@@ -100,7 +101,7 @@ func (a *historyAPI) checkKnownToHistory(c *call, route string) error {
 	if ok, err := a.routes.inConfig(c.ctx, route); ok || err != nil {
 		return err
 	}
-	found, err := a.latest(c.ctx, wire.HistoryFilter{Route: route}, 1)
+	found, err := a.latest(c.ctx, historySearch{filter: wire.HistoryFilter{Route: route}, limit: 1})
 	if err == nil && len(found.Entries) == 0 && found.Next == "" {
 		return a.routes.notFound(c, route)
 	}
@@ -128,10 +129,16 @@ func (c *call) historyFilter() (f wire.HistoryFilter, err error) {
 	return f, wire.CheckText("webhook_id", f.WebhookID)
 }
 
+// ofMessage returns the newest entries of one message.
+func (a *historyAPI) ofMessage(ctx context.Context, route string, ref wire.Ref) (wire.History, error) {
+	return a.latest(ctx, historySearch{filter: wire.HistoryFilter{Route: route, To: ref.To, ID: ref.ID}, noTo: ref.To == "", limit: wire.DefaultPage})
+}
+
 // latest returns the first page of a search.
-func (a *historyAPI) latest(ctx context.Context, f wire.HistoryFilter, limit int) (wire.History, error) {
+func (a *historyAPI) latest(ctx context.Context, search historySearch) (wire.History, error) {
 	shards := a.env.Broker.Shards
-	return a.search(ctx, historySearch{f, protocol.RouteScope{}, make(historyCursor, shards), slices.Repeat(historyCursor{math.MaxUint64}, shards), limit})
+	search.from, search.before = make(historyCursor, shards), slices.Repeat(historyCursor{math.MaxUint64}, shards)
+	return a.search(ctx, search)
 }
 
 func (a *historyAPI) search(ctx context.Context, search historySearch) (wire.History, error) {
@@ -142,7 +149,7 @@ func (a *historyAPI) search(ctx context.Context, search historySearch) (wire.His
 			continue
 		}
 		group.Go(func() (err error) {
-			req := protocol.HistoryRequest{HistoryFilter: search.filter, Scope: search.scope, From: search.from[shard], Before: before, Limit: search.limit}
+			req := protocol.HistoryRequest{HistoryFilter: search.filter, NoTo: search.noTo, Scope: search.scope, From: search.from[shard], Before: before, Limit: search.limit}
 			pages[shard], err = query.Ask(ctx, a.env.Broker, protocol.QueryHistory, shard, req)
 			return err
 		})

@@ -58,7 +58,7 @@ func (a *messagesAPI) askMessage(c *call, req protocol.MessageRequest, withHisto
 	if err != nil || status != nil && !withHistory {
 		return status, err
 	}
-	history, err := a.history.latest(c.ctx, wire.HistoryFilter{Route: req.Route, To: req.To, NoTo: req.To == "", ID: req.ID}, wire.DefaultPage)
+	history, err := a.history.ofMessage(c.ctx, req.Route, req.Ref)
 	if err != nil {
 		return nil, err
 	}

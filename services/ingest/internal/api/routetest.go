@@ -81,7 +81,7 @@ func (a *routeTestAPI) awaitTest(ctx context.Context, m *wire.Message) (wire.Tes
 		if err != nil {
 			return result, err
 		}
-		history, err := a.history.latest(ctx, wire.HistoryFilter{Route: m.Route, ID: m.ID}, wire.DefaultPage)
+		history, err := a.history.ofMessage(ctx, m.Route, wire.Ref{To: m.To, ID: m.ID})
 		if err != nil {
 			return result, err
 		}
