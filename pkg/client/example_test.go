@@ -18,7 +18,6 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer c.Close()
 
 	sent, err := c.Send(ctx, wire.Message{Route: "sms", To: "+15550100", Payload: json.RawMessage(`{"text": "Your code is 4711"}`)})
 	if err != nil {
@@ -47,7 +46,6 @@ func ExampleClient_Send_topic() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer c.Close()
 
 	sent, err := c.Send(context.Background(), wire.Message{Topic: "invoice.paid", ID: "in_17-paid", Payload: json.RawMessage(`{"amount": 250}`)})
 	if err != nil {
@@ -62,7 +60,6 @@ func ExampleClient_Send_errors() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer c.Close()
 
 	sent, err := c.Send(context.Background(), wire.Message{Route: "smss", Payload: json.RawMessage(`"Hi"`)})
 	if errors.Is(err, client.ErrUnconfirmed) {
@@ -82,7 +79,6 @@ func ExampleTickets_Command() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer c.Close()
 
 	err = c.Tickets.Command(ctx,
 		wire.Command{Action: wire.ActionOpen, Policy: "support", Key: "T-17", Summary: "Cannot log in"},

@@ -100,7 +100,7 @@ func (r *heldRequest) reply(status int, retryAfter string, body []byte) {
 	w.Header().Set("Retry-After", retryAfter)
 	w.WriteHeader(status)
 	_, _ = w.Write(body)
-	r.answer <- w.Result() //nolint:bodyclose // the client closes it
+	r.answer <- w.Result()
 }
 
 func (r *heldRequest) results(retryAfter string, results ...wire.Result) {
