@@ -77,7 +77,8 @@ func tooDeep(data []byte) bool {
 // eachField checks that data is one JSON object, and hands over its fields, in one pass. Any error comes back as
 // a *FieldError that names the field.
 func eachField(data []byte, set func(name string, v gjson.Result) error) error {
-	var d jx.Decoder
+	d := jx.GetDecoder()
+	defer jx.PutDecoder(d)
 	d.ResetBytes(data)
 	if !fastutf8.Valid(data) || tooDeep(data) || d.Next() != jx.Object {
 		return notAnObject(data)

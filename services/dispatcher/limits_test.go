@@ -348,3 +348,20 @@ func TestAQuotaHoldsWhenItsPeriodIsEditedAndRestored(t *testing.T) {
 	r.run(time.Second)
 	equal(t, "sent", len(r.seen), 10)
 }
+
+func TestARateThatIsMovedKeepsWhatItHasSpent(t *testing.T) {
+	places := []string{routeWith("", "a, rate: 6/m"), routeWith("rate: 6/m", "a"), "limits: { l: { rate: 6/m } }\n" + routeWith("", "a, limit: l")}
+	for i, from := range places {
+		for j, to := range places {
+			r := newRig(t, from)
+			r.send(30, wire.Message{Route: "r"})
+			r.run(62 * time.Second)
+			r.configure(to)
+			r.run(time.Second)
+			r.sim.Crash()
+			r.run(2 * time.Minute)
+			equal(t, fmt.Sprintf("the most in a minute, from place %d to %d", i, j), requests(r.seen).fullest(time.Minute, count), 6)
+			within(t, "sent in three minutes", len(r.seen), 18, 19)
+		}
+	}
+}

@@ -127,6 +127,15 @@ func (ls *Limits) MoveQuota(now delayq.Instant, connector string, to []Quota) {
 	ls.DropQuotas(connector, nil)
 }
 
+// Inherit counts as its own what another limit has spent, which it replaces.
+func (l *Limit) Inherit(from *Limit) {
+	for at, amount := range from.Spent() {
+		if l.Restore(at, amount); l.long() {
+			l.set.spending.Spend(l.spentBy(at, amount))
+		}
+	}
+}
+
 // DropQuotas forgets a connector's quotas but those kept, which have inherited what they spent. One that came back would lack what was spent meanwhile.
 func (ls *Limits) DropQuotas(connector string, kept []Quota) {
 	dropped := func(key event.Limit) bool {

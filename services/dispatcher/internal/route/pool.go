@@ -78,7 +78,9 @@ func (p *pool) allDisabled() bool {
 // and keeps its health unless it was edited.
 func (p *pool) configure() {
 	before, stored := map[string]*pooled{}, map[string]*event.Health{}
+	ratesBefore := map[*pooled]rates{}
 	for _, c := range p.All() {
+		ratesBefore[c] = p.ratesOf(c)
 		if before[c.Name] = c; c.Value.shared != nil {
 			c.Value.shared.leave(p.state.name)
 		}
@@ -109,9 +111,40 @@ func (p *pool) configure() {
 			}
 		}
 		p.rate = p.limits.Get(p.tx.Now, event.Limit{Scope: event.RouteRate}, delayq.Rate(p.settings.cfg.Rate))
+		p.followMovedRates(ratesBefore)
 	}
 	for _, c := range before {
 		c.Value.settings = 0
+	}
+}
+
+// rates are those that bind a connector: its own, the route's and a shared one. Each may be nil.
+type rates [3]*pacer.Limit
+
+func (p *pool) ratesOf(c *pooled) rates {
+	all := rates{c.Rate, p.rate}
+	if c.Shared != nil {
+		all[2] = c.Shared.Rate
+	}
+	return all
+}
+
+// followMovedRates follows an edit that takes one rate from a connector and gives it another, as when a rate is moved
+// from the connector to its route. The new one starts with what the old has spent.
+func (p *pool) followMovedRates(before map[*pooled]rates) {
+	inherited := map[[2]*pacer.Limit]bool{}
+	for _, c := range p.All() {
+		was, is := before[c], p.ratesOf(c)
+		for _, from := range was {
+			for _, to := range is {
+				move := [...]*pacer.Limit{from, to}
+				if from != nil && to != nil && !slices.Contains(is[:], from) && !slices.Contains(was[:], to) && !inherited[move] {
+					to.Inherit(from)
+					inherited[move] = true
+					c.Changed()
+				}
+			}
+		}
 	}
 }
 

@@ -42,7 +42,7 @@ func (s *Set) Apply(c *wire.Command) (change Change) {
 		return change
 	case appended, inserted:
 		if c.Action.Opens() {
-			state.updateTexts(c.Summary, string(c.Data))
+			state.updateTexts(c.Summary, textOf(c.Data))
 		}
 		s.addAliases(state, &change)
 		s.applyTransition(t, state, transition{before, added == appended, accepted, c.Quiet}, &change)
@@ -56,7 +56,7 @@ func entryOf(c *wire.Command, accepted delayq.Instant) entry {
 	at := cmp.Or(record.Instant(c.At), accepted)
 	e := entry{kind: kindOfAction(c.Action), at: at, date: at, dated: !c.At.IsZero(), until: record.Instant(c.Until), by: c.By, policy: c.ToPolicy}
 	if c.Action.Opens() {
-		e.policy, e.summary, e.data = c.Policy, digestOf(c.Summary), digestOf(string(c.Data))
+		e.policy, e.summary, e.data = c.Policy, digestOf(c.Summary), digestOf(textOf(c.Data))
 	}
 	return e
 }

@@ -39,6 +39,9 @@ func (r *Record) Bytes() []byte { return bytesOf(r.Body) }
 // bytesOf views a record's body as the bytes that a decoder takes. They must not change.
 func bytesOf(body string) []byte { return unsafe.Slice(unsafe.StringData(body), len(body)) }
 
+// textOf is the inverse, for bytes of a pack, which never change.
+func textOf(data []byte) string { return unsafe.String(unsafe.SliceData(data), len(data)) }
+
 // encode returns a record's body.
 func (s *Set) encode(fields func(record.Codec)) string {
 	s.encoder.Reset(s.encoder.Encoded())
