@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"math"
-	"time"
 
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/delayq"
@@ -76,7 +75,7 @@ type Options struct {
 	SendAt, ExpiresAt delayq.Instant
 	// Origin is the route that the message tells of, and whose share of the store it counts against.
 	Origin string
-	// ListSize is set if the body is a [record.Event], which other routes may share. It is what their list takes of it.
+	// ListSize is set if the body is a [record.TopicEvent], which other routes may share. It is what their list takes of it.
 	ListSize int32
 }
 
@@ -170,16 +169,5 @@ func (f *Failure) Public() *wire.Failure {
 	if f == nil {
 		return nil
 	}
-	return &wire.Failure{At: Time(f.At), Connector: f.Connector, Status: f.Status, Answer: f.Answer}
-}
-
-// Wall is t as a wall-clock instant; 0 for the zero time.
-func Wall(t time.Time) delayq.Instant { return delayq.Instant(record.Nanos(t)) }
-
-// Time is the inverse of Wall. Never is the zero time too.
-func Time(wall delayq.Instant) time.Time {
-	if wall == delayq.Never {
-		return time.Time{}
-	}
-	return record.FromNanos(int64(wall))
+	return &wire.Failure{At: record.TimeOf(f.At), Connector: f.Connector, Status: f.Status, Answer: f.Answer}
 }

@@ -28,12 +28,12 @@ type Kind uint8
 // The kinds that pass between services. A kind says a layout, so that a record can be copied as it is into a
 // pack of any later version. 1 and 4 are format 1's message and bundle.
 const (
-	KindControl Kind = 2 // a [Control]
-	KindMarker  Kind = 3 // empty; a reader that has reached it has seen all that was accepted before
-	KindCommand Kind = 5 // a ticket command
-	KindMessage Kind = 6 // a message with its payload
-	KindBundle  Kind = 7 // a [Bundle]
-	KindEvent   Kind = 8 // an [Event]
+	KindControl    Kind = 2 // a [Control]
+	KindMarker     Kind = 3 // empty; a reader that has reached it has seen all that was accepted before
+	KindCommand    Kind = 5 // a ticket command
+	KindMessage    Kind = 6 // a message with its payload
+	KindBundle     Kind = 7 // a [Bundle]
+	KindTopicEvent Kind = 8 // an [TopicEvent]
 
 	KindPrivate Kind = 32
 )

@@ -12,7 +12,7 @@ func (s *stage) takeEvent(now time.Time, rec record.Record) error {
 	ev := &s.event
 	defer func() { // or it would keep its pack in memory
 		clear(ev.Copies)
-		*ev = record.Event{Copies: ev.Copies}
+		*ev = record.TopicEvent{Copies: ev.Copies}
 	}()
 	if err := ev.Decode(rec, &s.decoder); err != nil {
 		return err

@@ -55,7 +55,7 @@ func exportShard(ctx context.Context, src *transfer.Source, shard int) error {
 			passedOn := func(to destination, nth int) bool {
 				return !main.Damaged() && s.replay.committed(to, at, nth) || b.Seq < taken.Upstream
 			}
-			if rec.Kind() == record.KindEvent && s.event.Decode(rec, &s.decoder) == nil {
+			if rec.Kind() == record.KindTopicEvent && s.event.Decode(rec, &s.decoder) == nil {
 				exportEvent(src, &s.event, passedOn)
 				continue
 			}
@@ -79,7 +79,7 @@ func exportShard(ctx context.Context, src *transfer.Source, shard int) error {
 }
 
 // exportEvent writes an event with the copies that have not been passed on, if it has any.
-func exportEvent(src *transfer.Source, ev *record.Event, passedOn func(to destination, nth int) bool) {
+func exportEvent(src *transfer.Source, ev *record.TopicEvent, passedOn func(to destination, nth int) bool) {
 	var left []record.Copy
 	for i, c := range ev.Copies {
 		if !passedOn(destination{c.Route, ev.To}, i) {
@@ -95,7 +95,7 @@ func exportEvent(src *transfer.Source, ev *record.Event, passedOn func(to destin
 
 // splitEvent returns, by shard, a record of the event for each that now has any of its routes.
 func splitEvent(t *transfer.Target, rec record.Record, d *record.Decoder) (map[int]record.Record, error) {
-	var ev record.Event
+	var ev record.TopicEvent
 	if err := ev.Decode(rec, d); err != nil {
 		return nil, err
 	}
@@ -114,7 +114,7 @@ func load(ctx context.Context, t *transfer.Target, records iter.Seq[record.Recor
 	main := t.Inputs(protocol.LogMain)
 	var d record.Decoder
 	for rec := range records {
-		if rec.Kind() == record.KindEvent {
+		if rec.Kind() == record.KindTopicEvent {
 			split, err := splitEvent(t, rec, &d)
 			for shard, rec := range split {
 				err = errors.Join(err, main.Add(ctx, shard, rec))

@@ -38,7 +38,7 @@ func TestSimulation(t *testing.T) {
 					case kind == 1:
 						(&record.Control{Action: record.ControlCancel, Route: "0", Tag: id}).Encode(&e)
 					case kind < 20:
-						ev := record.Event{Message: wire.Message{Topic: "t", To: strconv.Itoa(rng.IntN(3)), ID: id, Payload: make([]byte, rng.IntN(payload))}}
+						ev := record.TopicEvent{Message: wire.Message{Topic: "t", To: strconv.Itoa(rng.IntN(3)), ID: id, Payload: make([]byte, rng.IntN(payload))}}
 						for _, route := range rng.Perm(4)[:1+rng.IntN(4)] {
 							c := record.Copy{Route: strconv.Itoa(route), Fault: strings.Repeat("x", rng.IntN(payload/3)*int(seed/10%2))}
 							ev.Copies, accepted = append(ev.Copies, c), append(accepted, recordOfCopy(&ev, c))

@@ -57,7 +57,7 @@ type stage struct {
 	decoder record.Decoder
 	state   record.Encoder
 	members record.Encoder // the last members; see [stage.encode]
-	event   record.Event
+	event   record.TopicEvent
 	open    []position
 }
 
@@ -91,7 +91,7 @@ func (s *stage) Consume(now time.Time, b *journal.Batch) {
 			err = fmt.Errorf("it takes %d bytes, and no commit holds over %d", len(rec), record.MaxRecords)
 		case format1.IsMessage(rec):
 			err = s.takeMessage(now, rec, &last)
-		case kind == record.KindEvent:
+		case kind == record.KindTopicEvent:
 			err = s.takeEvent(now, rec)
 		case kind == record.KindControl:
 			// No replay meets one, as the commit that holds it has its cursor past it.

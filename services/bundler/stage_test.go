@@ -158,7 +158,7 @@ func readItems(t testing.TB, main, commits [][]byte) (items []item) {
 				body, _ := source.Records.At(member.Body.Offset)
 				_, err := format1.Message(body, new(record.Decoder), &m)
 				size, want := len(body), record.MemberOf(&m, member.Body)
-				if ev := new(record.Event); body.Kind() == record.KindEvent && ev.Decode(body, new(record.Decoder)) == nil {
+				if ev := new(record.TopicEvent); body.Kind() == record.KindTopicEvent && ev.Decode(body, new(record.Decoder)) == nil {
 					c := ev.Copies[slices.IndexFunc(ev.Copies, func(c record.Copy) bool { return c.Route == b.Route })]
 					m, want, body = ev.MessageOf(c), ev.MemberOf(c, member.Body), recordOfCopy(ev, c)
 				}
@@ -174,7 +174,7 @@ func readItems(t testing.TB, main, commits [][]byte) (items []item) {
 }
 
 // recordOfCopy returns the record that a copy of an event would have as a message of its own.
-func recordOfCopy(ev *record.Event, c record.Copy) record.Record {
+func recordOfCopy(ev *record.TopicEvent, c record.Copy) record.Record {
 	var e record.Encoder
 	m := ev.MessageOf(c)
 	record.EncodeMessage(&e, &m)

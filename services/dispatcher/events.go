@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/internal/broker"
 	"github.com/sluice/sluice/internal/event"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -51,7 +52,7 @@ func (n *announcer) Report(route string, r *event.Report) {
 	for ids := range slices.Chunk(r.IDs(), maxEventIDs) {
 		data, err := json.Marshal(&wire.OutcomeEvent{
 			Outcome: string(r.Outcome), Route: route, To: r.To, Connector: r.Connector, WebhookID: r.WebhookID, IDs: ids,
-			Status: r.Status, Answer: r.Answer, Reason: r.Reason, Captured: json.RawMessage(r.Captured), At: event.Time(r.At),
+			Status: r.Status, Answer: r.Answer, Reason: r.Reason, Captured: json.RawMessage(r.Captured), At: record.TimeOf(r.At),
 		})
 		if err == nil {
 			n.events = append(n.events, nats.Msg{Subject: subject, Data: data})
@@ -65,7 +66,7 @@ func (n *announcer) Health(route string, r *event.HealthReport) {
 	case wire.ConnectorUp:
 		log.Info("a connector is in use again")
 	case wire.ConnectorOutOfQuota:
-		log.Warn("a connector is out of quota", "until", event.Time(r.Until))
+		log.Warn("a connector is out of quota", "until", record.TimeOf(r.Until))
 	default:
 		log.Warn("a connector is "+string(r.State), "status", last.Status, "answer", last.Answer)
 	}

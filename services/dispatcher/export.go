@@ -19,7 +19,7 @@ import (
 
 // The dispatcher's part of an export is, for each shard, a [shardStart], a record of kindRoute for each of its
 // routes, and then events that each state something whole, with wall-clock times in place of steady ones. A
-// message is its own record, followed by an [event.Updated]. A [record.Event] is followed by one for each of its copies.
+// message is its own record, followed by an [event.Updated]. A [record.TopicEvent] is followed by one for each of its copies.
 const (
 	partName = "routes"
 
@@ -68,7 +68,7 @@ func (e *exporter) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	e.shard, e.toWall = s, event.Wall(e.src.Now).Sub(s.at(e.src.Now))
+	e.shard, e.toWall = s, record.Instant(e.src.Now).Sub(s.at(e.src.Now))
 	if err := e.passReports(ctx, x.Tail); err != nil {
 		return err
 	}
@@ -96,7 +96,7 @@ func (e *exporter) run(ctx context.Context) error {
 func (e *exporter) take(commit uint64, records record.Records) error {
 	var body record.Record
 	for offset, rec := range records.From(0) {
-		if rec.Kind() == record.KindEvent {
+		if rec.Kind() == record.KindTopicEvent {
 			e.shared = record.Location{Seq: commit, Offset: offset, Size: len(rec)}
 			e.src.Write(partName, rec)
 			continue

@@ -26,7 +26,7 @@ func (e *exporter) exportOrphans(ctx context.Context, cursor journal.Cursor) err
 	var (
 		m       wire.Message
 		bundle  record.Bundle
-		ev      record.Event
+		ev      record.TopicEvent
 		orphans int
 		queued  = map[event.Key]bool{} // those that the input has, or will
 	)
@@ -47,7 +47,7 @@ func (e *exporter) exportOrphans(ctx context.Context, cursor journal.Cursor) err
 			orphans++
 			e.writeInput(rec)
 		}
-		if rec.Kind() != record.KindEvent || ev.Decode(rec, &e.decoder) != nil {
+		if rec.Kind() != record.KindTopicEvent || ev.Decode(rec, &e.decoder) != nil {
 			return
 		}
 		for _, c := range ev.Copies {

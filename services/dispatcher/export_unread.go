@@ -59,14 +59,14 @@ func (e *exporter) writeInput(message record.Record) {
 }
 
 // writeCopy adds one copy of an event to the input. It takes a body of its own, as it must keep its place in its route's order.
-func (e *exporter) writeCopy(ev *record.Event, c record.Copy) {
+func (e *exporter) writeCopy(ev *record.TopicEvent, c record.Copy) {
 	if e.src.Write(transfer.Input, ev.With(c)); !c.Skipped {
 		e.src.Count("waiting message", 1)
 	}
 }
 
 func (e *exporter) exportBundle(ctx context.Context, main *packcache.Log, b *record.Bundle) error {
-	var ev record.Event
+	var ev record.TopicEvent
 	for i := range b.Members {
 		m := &b.Members[i]
 		item := []packcache.Item{{Log: main, At: m.Body}}
@@ -74,7 +74,7 @@ func (e *exporter) exportBundle(ctx context.Context, main *packcache.Log, b *rec
 		switch {
 		case err == nil && format1.IsMessage(item[0].Record):
 			e.writeInput(item[0].Record)
-		case err == nil && item[0].Record.Kind() == record.KindEvent && ev.Decode(item[0].Record, &e.decoder) == nil:
+		case err == nil && item[0].Record.Kind() == record.KindTopicEvent && ev.Decode(item[0].Record, &e.decoder) == nil:
 			for _, c := range ev.Copies {
 				if c.Route == b.Route {
 					e.writeCopy(&ev, c)

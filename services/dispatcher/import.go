@@ -63,7 +63,7 @@ func (l *loader) take(ctx context.Context, rec record.Record) error {
 		err := transfer.Decode(rec, kindRoute, func(c record.Codec) { c.Text(&name) })
 		l.successors[l.shardOf(name)] = true
 		return err
-	case rec.Kind() == record.KindEvent:
+	case rec.Kind() == record.KindTopicEvent:
 		l.shared = slices.Repeat([]route.SharedBody{{Record: rec}}, len(l.txs))
 		return nil
 	case format1.IsMessage(rec):
@@ -88,7 +88,7 @@ func (l *loader) take(ctx context.Context, rec record.Record) error {
 
 func (l *loader) write(ctx context.Context, shard int, name string, e event.Event, size int) error {
 	// The file's steady times are wall-clock times, so that is where the new timeline stands.
-	tx, now := l.txs[shard], event.Wall(l.target.Clock.Now())
+	tx, now := l.txs[shard], record.Instant(l.target.Clock.Now())
 	tx.Now, tx.Wall = now, now
 	switch m, isMessage := e.(*event.Updated); {
 	case isMessage && m.ListSize != 0 && l.body == nil && l.shared != nil:

@@ -11,6 +11,7 @@ import (
 	"github.com/sluice/sluice/internal/memory"
 	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/query"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/bodies"
 	"github.com/sluice/sluice/services/dispatcher/internal/route"
@@ -63,7 +64,7 @@ func (s *shard) message(now time.Time, route string, key event.Key) *wire.Messag
 	if !ok {
 		return nil
 	}
-	status := &wire.MessageStatus{State: e.State.Public(), Attempts: e.Attempts, EndedAt: event.Time(e.At), LastFailure: e.Failure.Public()}
+	status := &wire.MessageStatus{State: e.State.Public(), Attempts: e.Attempts, EndedAt: record.TimeOf(e.At), LastFailure: e.Failure.Public()}
 	if e.State == event.Dropped {
 		status.Reason = wire.DroppedReason
 	}

@@ -25,12 +25,12 @@ func (s *shard) Restore(seq uint64, stored time.Time, records record.Records) er
 		}
 	}
 	s.timeline.passed(stored)
-	s.env.IDs.Shed(event.Wall(stored))
+	s.env.IDs.Shed(record.Instant(stored))
 	return nil
 }
 
 func (s *shard) restore(seq uint64, stored time.Time, rec record.Record) error {
-	if format1.IsMessage(rec) || rec.Kind() == record.KindEvent || event.IsReport(rec.Kind()) {
+	if format1.IsMessage(rec) || rec.Kind() == record.KindTopicEvent || event.IsReport(rec.Kind()) {
 		return nil // a body, to which the next event points, or a report, which changes nothing
 	}
 	if format1.IsEvent(rec) {
@@ -74,7 +74,7 @@ func (s *shard) Relocate(now time.Time, side journal.Side, seq uint64, records i
 			if r := s.routes.byName[m.Route]; r != nil && err == nil { // else it was never admitted
 				r.MoveBody(event.KeyOf(m.Route, m.To, m.ID), at, rec)
 			}
-		case rec.Kind() == record.KindEvent:
+		case rec.Kind() == record.KindTopicEvent:
 			s.moveEvent(at, rec)
 		case side == journal.Own && !event.IsReport(rec.Kind()):
 			name, e, err := format1.Event(rec, &s.decoder)
@@ -91,7 +91,7 @@ func (s *shard) Relocate(now time.Time, side journal.Side, seq uint64, records i
 
 // moveEvent copies an event's record into the journal, once for all the copies that still have their body there.
 func (s *shard) moveEvent(at bodies.Ref, rec record.Record) {
-	var ev record.Event
+	var ev record.TopicEvent
 	if ev.Decode(rec, &s.decoder) != nil {
 		return // it was never admitted
 	}

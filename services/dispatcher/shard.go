@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/event"
 	"github.com/sluice/sluice/internal/format1"
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/memory"
@@ -72,7 +71,7 @@ func (s *shard) close() {
 
 // at sets the time for the calls that follow, and returns it as a steady time.
 func (s *shard) at(now time.Time) delayq.Instant {
-	s.env.Tx.Now, s.env.Tx.Wall = s.timeline.instant(now), event.Wall(now)
+	s.env.Tx.Now, s.env.Tx.Wall = s.timeline.instant(now), record.Instant(now)
 	return s.env.Tx.Now
 }
 

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/event"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/delayq"
 )
 
@@ -28,14 +29,14 @@ func (t *timeline) saw(c event.Clock, stored time.Time) { t.last, t.lastStored =
 
 // sawFormat1 notes a commit whose limits went by the wall clock.
 func (t *timeline) sawFormat1() {
-	t.saw(event.Clock{Now: event.Wall(t.opened), Wall: event.Wall(t.opened)}, time.Time{})
+	t.saw(event.Clock{Now: record.Instant(t.opened), Wall: record.Instant(t.opened)}, time.Time{})
 }
 
 // passed notes any commit, of which the last is the claim. The delays of both commits make the start early, which is the safe side.
 func (t *timeline) passed(stored time.Time) {
 	since := stored.Sub(t.lastStored)
 	if t.injected || t.lastStored.IsZero() {
-		since = event.Wall(t.opened).Sub(t.last.Wall)
+		since = record.Instant(t.opened).Sub(t.last.Wall)
 	}
 	if t.start = firstInstant; t.last.Now != 0 {
 		t.start = t.last.Now.Add(max(since, 0))

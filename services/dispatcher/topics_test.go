@@ -19,7 +19,7 @@ func (r *rig) publish(m wire.Message, copies ...record.Copy) {
 	if m.Route, m.Topic, m.AcceptedAt = "", "news", r.sim.Now; m.Payload == nil {
 		m.Payload = []byte(`"hello"`)
 	}
-	ev := record.Event{Message: m, Copies: copies}
+	ev := record.TopicEvent{Message: m, Copies: copies}
 	ev.Encode(&main)
 	for _, c := range copies {
 		member := ev.MemberOf(c, record.Location{Seq: r.sim.Upstream.Len() + 1, Size: main.Len()})

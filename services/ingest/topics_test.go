@@ -24,9 +24,9 @@ routes:
   bolt-all: { tenant: bolt, subscribe: { topics: [">"] }, connectors: *out }
 `
 
-func (r *replica) events() []record.Event {
-	return stored(r.t, r.env, protocol.LogMain, record.KindEvent, func(d *record.Decoder, ev *record.Event) error {
-		return ev.Decode(append([]byte{record.RecordOverhead - 1: byte(record.KindEvent)}, d.Rest()...), d)
+func (r *replica) events() []record.TopicEvent {
+	return stored(r.t, r.env, protocol.LogMain, record.KindTopicEvent, func(d *record.Decoder, ev *record.TopicEvent) error {
+		return ev.Decode(append([]byte{record.RecordOverhead - 1: byte(record.KindTopicEvent)}, d.Rest()...), d)
 	})
 }
 
@@ -125,7 +125,7 @@ func TestAFullSubscriberIsSkippedAndStopsNoOther(t *testing.T) {
 		want(202, `"copies":[1,2,1],"skipped":[{"id":"e","route":"acme-all"}]`)
 	r.wantCopies("e", "acme-all skipped", "audit", "bolt-all")
 	r.do(send, `{"id": "alone", "topic": "news", "tenant": "acme", "payload": "unwanted"}`).want(202, `"copies":[0]`)
-	if slices.ContainsFunc(r.events(), func(ev record.Event) bool { return ev.ID == "alone" && len(ev.Payload) > 0 }) {
+	if slices.ContainsFunc(r.events(), func(ev record.TopicEvent) bool { return ev.ID == "alone" && len(ev.Payload) > 0 }) {
 		t.Error("a payload is stored for nobody")
 	}
 

@@ -43,7 +43,7 @@ func (s *Shard) Load(ctx context.Context, route string, refs []Ref, d *record.De
 	var m wire.Message
 	for i, item := range items {
 		isMessage, err := format1.Message(item.Record, d, &m)
-		if item.Record.Kind() == record.KindEvent {
+		if item.Record.Kind() == record.KindTopicEvent {
 			err = record.DecodeCopy(item.Record, d, route, &m)
 		} else if !isMessage {
 			return fmt.Errorf("%w: no message at %+v", record.ErrCorrupt, refs[i])

@@ -78,7 +78,7 @@ func (f *fixture) write(n int) {
 		f.now = f.now.Add(time.Duration(f.rand.IntN(3)) * time.Second)
 		number := strconv.Itoa(len(f.written))
 		w := written{fmt.Sprint("route", f.rand.IntN(1+f.rand.IntN(20))), event.Report{
-			At: event.Wall(f.now), Outcome: wire.Outcomes()[f.rand.IntN(1+f.rand.IntN(4))], To: fmt.Sprint("to", f.rand.IntN(50)), WebhookID: "msg_" + number,
+			At: record.Instant(f.now), Outcome: wire.Outcomes()[f.rand.IntN(1+f.rand.IntN(4))], To: fmt.Sprint("to", f.rand.IntN(50)), WebhookID: "msg_" + number,
 			Messages: []event.Mention{{ID: "a" + number}, {ID: "b" + number, Tag: fmt.Sprint("tag", f.rand.IntN(30))}},
 		}}
 		e.Reset(nil)
@@ -108,7 +108,7 @@ func (f *fixture) search(filter wire.HistoryFilter, limit int) (ids []string, pa
 // naive looks at every entry from the oldest that is kept on.
 func (f *fixture) naive(filter wire.HistoryFilter, kept int) (ids []string) {
 	for _, w := range slices.Backward(f.written[len(f.written)-kept:]) {
-		r, at := w.report, event.Time(w.report.At)
+		r, at := w.report, record.TimeOf(w.report.At)
 		mentions := slices.DeleteFunc(slices.Clone(r.Messages), func(m event.Mention) bool {
 			return filter.ID != "" && m.ID != filter.ID || filter.Tag != "" && m.Tag != filter.Tag
 		})
@@ -125,7 +125,7 @@ func (f *fixture) naive(filter wire.HistoryFilter, kept int) (ids []string) {
 
 func (f *fixture) randomFilter() (filter wire.HistoryFilter) {
 	w := f.written[f.rand.IntN(len(f.written))]
-	at := event.Time(w.report.At)
+	at := record.TimeOf(w.report.At)
 	for _, set := range []func(){
 		func() { filter.Route = w.route }, func() { filter.To = w.report.To }, func() { filter.ID = w.report.Messages[f.rand.IntN(2)].ID },
 		func() { filter.WebhookID = w.report.WebhookID }, func() { filter.Tag = w.report.Messages[1].Tag }, func() { filter.Outcome = w.report.Outcome },
@@ -175,7 +175,7 @@ func TestOldEntriesGoThoughNothingIsAdded(t *testing.T) {
 	f.write(10)
 	f.write(10)
 	for wakes := 0; f.writer.TrimAt() != math.MaxInt64; wakes++ {
-		if f.now = event.Time(f.writer.TrimAt()); wakes > 2 {
+		if f.now = record.TimeOf(f.writer.TrimAt()); wakes > 2 {
 			t.Fatal("trimming never ends")
 		}
 		f.must(f.writer.Trim(f.Context(), f.now))

@@ -50,11 +50,11 @@ func (l *Log) Search(ctx context.Context, req protocol.HistoryRequest, tenantOf 
 	if err != nil {
 		return page, err
 	}
-	page.End, page.Oldest, page.Trimmed = uint64(placeOf(c.last.seq+1, 0)), event.Time(c.first.from), c.first.seq > 1
-	s := scan{log: l, contents: c, keys: keysOf(req), from: Place(req.From), before: Place(req.Before), since: event.Wall(req.Since)}
+	page.End, page.Oldest, page.Trimmed = uint64(placeOf(c.last.seq+1, 0)), record.TimeOf(c.first.from), c.first.seq > 1
+	s := scan{log: l, contents: c, keys: keysOf(req), from: Place(req.From), before: Place(req.Before), since: record.Instant(req.Since)}
 	if !req.Until.IsZero() {
 		// This takes the entries to be in order of time, as they are unless the clock was set back.
-		p, err := l.firstWhere(ctx, c, func(p *pack) bool { return p.to >= event.Wall(req.Until) })
+		p, err := l.firstWhere(ctx, c, func(p *pack) bool { return p.to >= record.Instant(req.Until) })
 		if err != nil {
 			return page, err
 		}
@@ -75,21 +75,21 @@ func (l *Log) Search(ctx context.Context, req protocol.HistoryRequest, tenantOf 
 		page.Entries, size = append(page.Entries, protocol.PlacedEntry{Place: uint64(place), HistoryEntry: entry}), size+len(encoded)
 		return len(page.Entries) < req.Limit && size < maxReplyBytes
 	})
-	page.Rest, page.Reached = uint64(s.before), event.Time(s.reached)
+	page.Rest, page.Reached = uint64(s.before), record.TimeOf(s.reached)
 	return page, err
 }
 
 func matches(f *protocol.HistoryRequest, route string, r *event.Report) bool {
 	is := func(want, got string) bool { return want == "" || want == got }
 	return is(f.Route, route) && is(f.To, r.To) && (!f.NoTo || r.To == "") && is(f.WebhookID, r.WebhookID) && is(string(f.Outcome), string(r.Outcome)) &&
-		r.At >= event.Wall(f.Since) && (f.Until.IsZero() || r.At < event.Wall(f.Until)) &&
+		r.At >= record.Instant(f.Since) && (f.Until.IsZero() || r.At < record.Instant(f.Until)) &&
 		slices.ContainsFunc(r.Messages, func(m event.Mention) bool { return is(f.ID, m.ID) && is(f.Tag, m.Tag) })
 }
 
 // entryOf returns an entry that pins no pack.
 func entryOf(route string, r *event.Report) wire.HistoryEntry {
 	e := wire.HistoryEntry{
-		At: event.Time(r.At), Route: strings.Clone(route), To: strings.Clone(r.To), Outcome: r.Outcome, Attempts: r.Attempts, Reason: strings.Clone(r.Reason),
+		At: record.TimeOf(r.At), Route: strings.Clone(route), To: strings.Clone(r.To), Outcome: r.Outcome, Attempts: r.Attempts, Reason: strings.Clone(r.Reason),
 		WebhookID: strings.Clone(r.WebhookID), Connector: strings.Clone(r.Connector), Status: r.Status, Answer: strings.Clone(r.Answer),
 	}
 	if json.Valid([]byte(r.Captured)) {

@@ -121,7 +121,7 @@ func (w *Writer) Store(ctx context.Context, now time.Time, position Position) er
 			return err
 		}
 	}
-	latest := cmp.Or(c.last.to, event.Wall(now))
+	latest := cmp.Or(c.last.to, record.Instant(now))
 	h := head{position: position, from: cmp.Or(w.from, latest), to: cmp.Or(w.to, latest)}
 	if err := w.append(ctx, h, w.records.Encoded()); err != nil {
 		return err
@@ -180,11 +180,11 @@ func (w *Writer) TrimAt() delayq.Instant {
 
 // Trim cuts the oldest packs, if that is due, until the log is within its limits. Nothing may have been added since the last Store.
 func (w *Writer) Trim(ctx context.Context, now time.Time) error {
-	if w.TrimAt() > event.Wall(now) {
+	if w.TrimAt() > record.Instant(now) {
 		return nil
 	}
 	c, limits := &w.contents, w.log.limits
-	expired := event.Wall(now).Add(-limits.For)
+	expired := record.Instant(now).Add(-limits.For)
 	if c.last.to <= expired && c.last.hasRecords { // the last pack is never cut, as it has the position
 		return w.Store(ctx, now, w.Position())
 	}

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/clock"
-	"github.com/sluice/sluice/internal/event"
 	"github.com/sluice/sluice/internal/health"
 	"github.com/sluice/sluice/internal/journal"
+	"github.com/sluice/sluice/internal/record"
 )
 
 const (
@@ -91,7 +91,7 @@ func (r *Reporter) follow(ctx context.Context, stopped <-chan struct{}) error {
 			return err
 		}
 		r.advance(reader.read.Seq, reader.notices.published-published)
-		trim.Set(event.Time(reader.writer.TrimAt()))
+		trim.Set(record.TimeOf(reader.writer.TrimAt()))
 
 		grown, rested := r.config.Tail.Grown(), (<-chan time.Time)(nil)
 		if stored {

@@ -31,7 +31,7 @@ func (n *notices) addEndings(route string, r *event.Report) (size int) {
 	}
 	ending := wire.Ending{
 		Route: route, To: r.To, State: wire.MessageState(r.Outcome), Reason: r.Reason, Attempts: r.Attempts,
-		Connector: r.Connector, WebhookID: r.WebhookID, Captured: json.RawMessage(cmp.Or(r.Captured, "{}")), At: event.Time(r.At),
+		Connector: r.Connector, WebhookID: r.WebhookID, Captured: json.RawMessage(cmp.Or(r.Captured, "{}")), At: record.TimeOf(r.At),
 	}
 	notice := r.Notice
 	for _, m := range r.Messages {
@@ -46,7 +46,7 @@ func (n *notices) addEndings(route string, r *event.Report) (size int) {
 
 func (n *notices) addHealth(route string, r *event.HealthReport) {
 	if r.Notice.Route != "" {
-		payload, _ := json.Marshal(wire.HealthChange{Route: route, Connector: r.Connector, State: r.State, At: event.Time(r.At), Text: healthText(route, r)})
+		payload, _ := json.Marshal(wire.HealthChange{Route: route, Connector: r.Connector, State: r.State, At: record.TimeOf(r.At), Text: healthText(route, r)})
 		n.add(r.Notice, "health_", route, r.At, payload)
 	}
 }
@@ -57,7 +57,7 @@ func healthText(route string, r *event.HealthReport) string {
 	case r.State == wire.ConnectorUp:
 		return text + "in use again."
 	case r.State == wire.ConnectorOutOfQuota && r.Until != 0:
-		return text + "out of quota until " + event.Time(r.Until).Format(time.RFC3339) + "."
+		return text + "out of quota until " + record.TimeOf(r.Until).Format(time.RFC3339) + "."
 	case r.State == wire.ConnectorOutOfQuota:
 		return text + "out of quota."
 	case r.Failure == nil:
@@ -76,7 +76,7 @@ func (n *notices) add(notice event.Notice, idPrefix, origin string, at delayq.In
 	var e record.Encoder
 	record.EncodeMessage(&e, &wire.Message{
 		Route: notice.Route, To: notice.To, ID: idPrefix + strings.ToLower(idEncoding.EncodeToString(sum[:15])),
-		Payload: payload, AcceptedAt: event.Time(at), Origin: origin,
+		Payload: payload, AcceptedAt: record.TimeOf(at), Origin: origin,
 	})
 	b := n.batchFor(notice)
 	b.Items = append(b.Items, outbox.Item{Body: e.Encoded()})

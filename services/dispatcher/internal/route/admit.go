@@ -44,7 +44,7 @@ func (r *Route) Admit(b *record.Bundle, side journal.Side, next journal.Cursor) 
 func (b *backlog) dropResent(bundle *record.Bundle) {
 	for i := range bundle.Members {
 		if m := &bundle.Members[i]; m.Resend {
-			if id := b.index.find(event.KeyOf(b.state.name, bundle.To, m.ID)); id != 0 && b.index.at(id).place == dead && b.index.at(id).accepted != event.Wall(m.AcceptedAt) {
+			if id := b.index.find(event.KeyOf(b.state.name, bundle.To, m.ID)); id != 0 && b.index.at(id).place == dead && b.index.at(id).accepted != record.Instant(m.AcceptedAt) {
 				b.end([]slab.ID{id}, event.Dropped, "it was sent again")
 			}
 		}
@@ -79,9 +79,9 @@ func (b *backlog) admission(to string, members []record.Member, side journal.Sid
 			continue
 		}
 		state := event.Message{
-			Key: key, Serial: b.index.serial + 1 + uint64(i), Accepted: event.Wall(m.AcceptedAt), Body: m.Body, Side: uint8(side),
+			Key: key, Serial: b.index.serial + 1 + uint64(i), Accepted: record.Instant(m.AcceptedAt), Body: m.Body, Side: uint8(side),
 			Priority: uint8(cmp.Or(m.Priority, wire.PriorityDefault)),
-			Options:  event.Options{Tag: m.Tag, SendAt: event.Wall(m.SendAt), ExpiresAt: event.Wall(m.ExpiresAt), Origin: m.Origin, ListSize: int32(m.ListSize)},
+			Options:  event.Options{Tag: m.Tag, SendAt: record.Instant(m.SendAt), ExpiresAt: record.Instant(m.ExpiresAt), Origin: m.Origin, ListSize: int32(m.ListSize)},
 		}
 		if m.Cost > 1 {
 			state.Cost = m.Cost

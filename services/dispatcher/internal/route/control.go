@@ -26,7 +26,7 @@ func (r *Route) Control(c *record.Control) {
 	case isJob && len(c.Refs) > 0:
 		result = r.jobs.applyTo(c.Refs, action)
 	case isJob && (c.All || c.Tag != "" || c.To != "" || !c.Since.IsZero() || !c.Until.IsZero()):
-		r.jobs.begin(event.Job{Action: action, Tag: strings.Clone(c.Tag), To: strings.Clone(c.To), Since: event.Wall(c.Since), Until: event.Wall(c.Until)}, token)
+		r.jobs.begin(event.Job{Action: action, Tag: strings.Clone(c.Tag), To: strings.Clone(c.To), Since: record.Instant(c.Since), Until: record.Instant(c.Until)}, token)
 		return
 	}
 	r.state.env.Done(token, result)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/event"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/breaker"
@@ -158,10 +159,10 @@ func (p *pool) status(c *pooled, standbysInUse bool) wire.ConnectorStatus {
 		st.State = wire.ConnectorFailing
 	}
 	if state.lastFailure != nil && !st.State.Well() && st.State != wire.ConnectorOutOfQuota {
-		st.FailingSince = event.Time(state.failingSince)
+		st.FailingSince = record.TimeOf(state.failingSince)
 	}
 	if until != delayq.Never {
-		st.Until = event.Time(p.tx.Wall.Add(max(until.Sub(now), 0)))
+		st.Until = record.TimeOf(p.tx.Wall.Add(max(until.Sub(now), 0)))
 	}
 	return st
 }

@@ -1,7 +1,7 @@
 package route
 
 import (
-	"github.com/sluice/sluice/internal/event"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/series"
 )
@@ -10,7 +10,7 @@ import (
 func (r *Route) LastHour() *wire.LastHour {
 	age := r.state.age()
 	hour := &wire.LastHour{
-		From: event.Time(r.tx.Wall.Add(series.Start(age) - age)), Until: event.Time(r.tx.Wall), StepSeconds: int(series.Step.Seconds()),
+		From: record.TimeOf(r.tx.Wall.Add(series.Start(age) - age)), Until: record.TimeOf(r.tx.Wall), StepSeconds: int(series.Step.Seconds()),
 		Delivered: r.answers.deliveredLastHour.Values(age), Waiting: r.waitingLastHour.Values(age), Sent: map[string][]int64{},
 	}
 	for _, c := range r.pool.All() {

@@ -46,7 +46,7 @@ func newFixture(t *testing.T, settings string) *fixture {
 		Launch:  func(a *Attempt) { f.launched = append(f.launched, a) },
 		Done:    func(token string, result protocol.ControlResult) { f.results[token] = result },
 	}
-	env.Tx.Now, env.Tx.Wall = event.Wall(start), event.Wall(start)
+	env.Tx.Now, env.Tx.Wall = record.Instant(start), record.Instant(start)
 	f.Route = New("r", env)
 	f.Start(cfg.Routes["r"])
 	return f
@@ -82,7 +82,7 @@ func TestTheBacklogPlacesAMessageAndSetsItsTimer(t *testing.T) {
 	} {
 		f := newFixture(t, c.settings)
 		m := f.index.at(f.admit("ann", 1, c.message))
-		if timer := event.Time(f.backlog.timers.Next()); m.place != c.place || m.Queued() != (c.place == queued) || !timer.Equal(c.timer) {
+		if timer := record.TimeOf(f.backlog.timers.Next()); m.place != c.place || m.Queued() != (c.place == queued) || !timer.Equal(c.timer) {
 			t.Errorf("%s: its place is %d, and its timer %v", name, m.place, timer)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/event"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/dispatcher/internal/pacer"
 )
@@ -18,7 +19,7 @@ func (r *Route) Status() wire.RouteStatus {
 		Name: r.state.name, Paused: t.Paused, Removed: r.settings.cfg == nil, Repeats: t.Repeats, Bytes: r.state.usage.stored,
 		Waiting: x.waiting(), Delayed: x.counts[scheduled] + x.counts[delayed], Dead: x.counts[dead],
 		Delivered: t.Delivered, Expired: t.Expired, Cancelled: t.Cancelled, Dropped: t.Dropped,
-		Rate: r.answers.delivered.perSecond(r.tx.Now), RemembersSince: event.Time(since), RememberLimit: most,
+		Rate: r.answers.delivered.perSecond(r.tx.Now), RemembersSince: record.TimeOf(since), RememberLimit: most,
 		Connectors: make([]wire.ConnectorStatus, 0, len(r.pool.All())),
 	}
 	standbysInUse := r.pool.UsesStandbys(r.tx.Now, pacer.Plain)
@@ -54,7 +55,7 @@ func (r *Route) blocked(st wire.RouteStatus) string {
 	case st.Waiting == st.Delayed && r.turns.yielding == nil:
 		return "every message waits for its send_at or a retry"
 	case r.settings.window.lowest(r.tx.Wall) < wire.PriorityLow:
-		return fmt.Sprintf("the route's window is shut until %s", event.Time(r.settings.window.until).Format(time.RFC3339))
+		return fmt.Sprintf("the route's window is shut until %s", record.TimeOf(r.settings.window.until).Format(time.RFC3339))
 	case none(wire.ConnectorUp, wire.ConnectorFailing, wire.ConnectorThrottled, wire.ConnectorOutOfQuota):
 		return "every connector is down, and is being probed"
 	case none(wire.ConnectorUp, wire.ConnectorFailing):
@@ -75,7 +76,7 @@ func (r *Route) drainTime(st wire.RouteStatus) time.Duration {
 		perSecond = st.Rate
 	}
 	seconds := min(messages/perSecond, 100*365*24*3600)
-	now := event.Time(r.tx.Wall)
+	now := record.TimeOf(r.tx.Wall)
 	sending := r.settings.window.calendar.Add(now, time.Duration(seconds*float64(time.Second))).Sub(now)
 	return max(sending, r.pool.QuotaWait(r.tx.Now, requests, int64(cost*messages/requests)))
 }
@@ -89,13 +90,13 @@ func (r *Route) MessageStatus(key event.Key) *wire.MessageStatus {
 	m, e, p := r.index.at(id), r.index.extra(id), r.index.progress(id)
 	st := &wire.MessageStatus{
 		State: wire.MessageDead, Attempts: p.Attempts, Priority: int(m.priority), Tag: r.index.tag(id), Reason: r.index.text(p.reason),
-		AcceptedAt: event.Time(m.accepted), ExpiresAt: event.Time(e.ExpiresAt), EndedAt: event.Time(p.DiedAt), LastFailure: r.index.failure(id).Public(),
+		AcceptedAt: record.TimeOf(m.accepted), ExpiresAt: record.TimeOf(e.ExpiresAt), EndedAt: record.TimeOf(p.DiedAt), LastFailure: r.index.failure(id).Public(),
 	}
 	if m.place != dead {
-		st.State, st.InFlight, st.ExpiresAt = wire.MessageWaiting, m.place == sending, event.Time(r.backlog.expiry(id))
+		st.State, st.InFlight, st.ExpiresAt = wire.MessageWaiting, m.place == sending, record.TimeOf(r.backlog.expiry(id))
 		held := r.tx.Wall.Add(r.queue.HeldUntil(m.Recipient).Sub(r.tx.Now))
 		if next := max(p.RetryAt, e.SendAt, held); next > r.tx.Wall {
-			st.NextAttemptAt = event.Time(next)
+			st.NextAttemptAt = record.TimeOf(next)
 		}
 	}
 	return st

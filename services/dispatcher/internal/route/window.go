@@ -2,7 +2,7 @@ package route
 
 import (
 	"github.com/sluice/sluice/internal/calendar"
-	"github.com/sluice/sluice/internal/event"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/delayq"
 	"github.com/sluice/sluice/pkg/wire"
 )
@@ -19,8 +19,8 @@ type window struct {
 // lowest returns the least urgent priority that may be sent now, or 0 for none.
 func (w *window) lowest(wall delayq.Instant) int {
 	if wall < w.from || wall >= w.until {
-		open, until := w.calendar.Open(event.Time(wall))
-		if w.shut, w.from, w.until = !open, wall, event.Wall(until); until.IsZero() {
+		open, until := w.calendar.Open(record.TimeOf(wall))
+		if w.shut, w.from, w.until = !open, wall, record.Instant(until); until.IsZero() {
 			w.until = delayq.Never
 		}
 	}

@@ -62,7 +62,7 @@ func (b *Batch) event(m *wire.Message) error {
 	if err := keepForwarded(m, subscribers, copies); err != nil {
 		return b.Refuse(err)
 	}
-	fanout, ev := &Fanout{Copies: len(copies)}, record.Event{Message: *m}
+	fanout, ev := &Fanout{Copies: len(copies)}, record.TopicEvent{Message: *m}
 	claims, encoded := make([]int32, len(copies)), b.encoded
 	for from, end := 0, 0; from < len(copies); from = end {
 		shard := subscribers[from].Shard
@@ -121,7 +121,7 @@ func keepForwarded(m *wire.Message, subscribers []*topics.Subscriber, copies []r
 	return nil
 }
 
-func (b *Batch) encodeEvent(shard int, ev *record.Event) (size int) {
+func (b *Batch) encodeEvent(shard int, ev *record.TopicEvent) (size int) {
 	b.makeRoom(shard, len(ev.Payload))
 	records := &b.parts[shard].records
 	start := records.Len()
@@ -164,7 +164,7 @@ func (b *Batch) withSkips(f *Fanout, r *eventRecord, rec record.Record) record.R
 	if !slices.ContainsFunc(r.claims, func(claim int32) bool { return b.claims[claim].Skipped() }) {
 		return rec
 	}
-	var ev record.Event
+	var ev record.TopicEvent
 	_ = ev.Decode(rec, new(record.Decoder)) // the batch has just encoded it
 	accepted := len(ev.Copies)
 	for i, claim := range r.claims {

@@ -6,12 +6,12 @@ import (
 	"github.com/sluice/sluice/pkg/wire"
 )
 
-// MaxEventMembers bounds what the copies in one event's record take as the members of bundles, by [Event.MemberSize],
+// MaxEventMembers bounds what the copies in one event's record take as the members of bundles, by [TopicEvent.MemberSize],
 // so that they fit one commit. An event with more subscribers on a shard takes several records.
 const MaxEventMembers = PackTarget
 
-// Event is a message that several routes of one shard share. Its record is the body of each copy.
-type Event struct {
+// TopicEvent is a message that several routes of one shard share. Its record is the body of each copy.
+type TopicEvent struct {
 	// Message has no route. Its headers are all that any copy has.
 	wire.Message
 	Copies []Copy
@@ -19,7 +19,7 @@ type Event struct {
 	ListSize int
 }
 
-// Copy is one subscriber's part in an [Event].
+// Copy is one subscriber's part in an [TopicEvent].
 type Copy struct {
 	Route string
 	// Skipped means that it was not accepted, and is only to be logged.
@@ -43,8 +43,8 @@ func (c *Copy) fields(codec Codec) {
 //	whether any header is withheld | a bin that holds the list of copies | the fields of a message
 //
 // so that whoever wants only the payload passes over the list in one step.
-func (ev *Event) Encode(e *Encoder) {
-	start := e.Begin(KindEvent)
+func (ev *TopicEvent) Encode(e *Encoder) {
+	start := e.Begin(KindTopicEvent)
 	e.Bool(slices.ContainsFunc(ev.Copies, func(c Copy) bool { return c.Withheld != 0 }))
 	list := e.beginBytes()
 	List(Writing(e), &ev.Copies, (*Copy).fields)
@@ -53,8 +53,8 @@ func (ev *Event) Encode(e *Encoder) {
 	e.End(start)
 }
 
-// Decode reads rec, which is of [KindEvent], and resets d to do so. It reuses the storage of ev.Copies.
-func (ev *Event) Decode(rec Record, d *Decoder) error {
+// Decode reads rec, which is of [KindTopicEvent], and resets d to do so. It reuses the storage of ev.Copies.
+func (ev *TopicEvent) Decode(rec Record, d *Decoder) error {
 	_, list, err := ev.decodeMessage(rec, d)
 	if err != nil {
 		return err
@@ -62,14 +62,14 @@ func (ev *Event) Decode(rec Record, d *Decoder) error {
 	return ev.decodeCopies(list, d)
 }
 
-func (ev *Event) decodeMessage(rec Record, d *Decoder) (withholds bool, list []byte, err error) {
-	*ev = Event{Copies: ev.Copies[:0]}
+func (ev *TopicEvent) decodeMessage(rec Record, d *Decoder) (withholds bool, list []byte, err error) {
+	*ev = TopicEvent{Copies: ev.Copies[:0]}
 	withholds, list = d.Reset(rec.Body()).Bool(), d.Bytes()
 	messageFields(&ev.Message, Reading(d))
 	return withholds, list, d.Err()
 }
 
-func (ev *Event) decodeCopies(list []byte, d *Decoder) error {
+func (ev *TopicEvent) decodeCopies(list []byte, d *Decoder) error {
 	List(Reading(d.Reset(list)), &ev.Copies, (*Copy).fields)
 	ev.ListSize = len(list)
 	return d.Err()
@@ -77,7 +77,7 @@ func (ev *Event) decodeCopies(list []byte, d *Decoder) error {
 
 // DecodeCopy reads into m the message that a route has of the event in rec, less any fault. It resets d to do so.
 func DecodeCopy(rec Record, d *Decoder, route string, m *wire.Message) error {
-	var ev Event
+	var ev TopicEvent
 	c := Copy{Route: route}
 	withholds, list, err := ev.decodeMessage(rec, d)
 	if err == nil && withholds {
@@ -92,7 +92,7 @@ func DecodeCopy(rec Record, d *Decoder, route string, m *wire.Message) error {
 }
 
 // MessageOf returns a copy as a message of its own.
-func (ev *Event) MessageOf(c Copy) wire.Message {
+func (ev *TopicEvent) MessageOf(c Copy) wire.Message {
 	m := ev.Message
 	if m.Route, m.Fault = c.Route, c.Fault; c.Withheld != 0 {
 		m.Headers = nil
@@ -106,21 +106,21 @@ func (ev *Event) MessageOf(c Copy) wire.Message {
 }
 
 // MemberOf describes a copy of the event whose record lies at body.
-func (ev *Event) MemberOf(c Copy, body Location) Member {
+func (ev *TopicEvent) MemberOf(c Copy, body Location) Member {
 	m := MemberOf(&ev.Message, body)
 	m.Fault, m.Skipped, m.ListSize = c.Fault, c.Skipped, ev.ListSize
 	return m
 }
 
 // MemberSize is the most that a copy takes as a bundle of its own.
-func (ev *Event) MemberSize(c Copy) int {
+func (ev *TopicEvent) MemberSize(c Copy) int {
 	const numbersAndFraming = 104
 	return numbersAndFraming + len(c.Route) + len(c.Fault) + len(ev.To) + len(ev.ID) + len(ev.Tag)
 }
 
 // With returns the event's record with only those copies.
-func (ev *Event) With(copies ...Copy) Record {
+func (ev *TopicEvent) With(copies ...Copy) Record {
 	var e Encoder
-	(&Event{Message: ev.Message, Copies: copies}).Encode(&e)
+	(&TopicEvent{Message: ev.Message, Copies: copies}).Encode(&e)
 	return e.Encoded()
 }
