@@ -155,7 +155,7 @@ func (a *App) openBroker() (err error) {
 			return err
 		}
 		a.closers = append(a.closers, a.server.Close)
-		a.background(func(ctx context.Context) { a.server.Heal(ctx, a.env.Health) })
+		a.background(func(ctx context.Context) { a.server.Supervise(ctx, a.env.Health) })
 		// The lock on the data folder shows the last process of this name to be dead, so its leases need not run out.
 		target, a.env.Replica = a.server.Target(), "embedded"
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/sluice/sluice/internal/broker"
 	"github.com/sluice/sluice/internal/health"
 	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/pkg/wire"
@@ -46,7 +47,7 @@ func (a *App) shareProblems() error {
 // watchForDamage looks for damage before anything is written, and from then on. A process that takes work in also
 // reports services that nobody runs.
 func (a *App) watchForDamage() error {
-	guard, err := a.env.Broker.Guard(a.ctx)
+	guard, err := broker.NewDamageDetector(a.ctx, a.env.Broker)
 	if err != nil {
 		return err
 	}

@@ -145,8 +145,8 @@ func (o *Options) target() broker.Target {
 }
 
 // probe is where the servers of that NATS can be asked about themselves.
-func (o *Options) probe() broker.Probe {
-	probe := broker.Probe{Monitors: o.NATSMonitor}
+func (o *Options) probe() broker.Monitoring {
+	probe := broker.Monitoring{Monitors: o.NATSMonitor}
 	switch {
 	case strings.Contains(o.NATSSystem, "://"):
 		probe.System = &broker.Target{URL: o.NATSSystem, Options: o.tls()}

@@ -30,7 +30,7 @@ const stopTimeout = 10 * time.Second
 // parts is everything that a store holds. The order matters: each part's doc says what it must precede.
 func parts() []transfer.Part {
 	return []transfer.Part{
-		transfer.Config(), escalator.Part(), dispatcher.Part(), dispatcher.HistoryPart(), bundler.Part(), ingest.Part(), transfer.Aside(), transfer.Audit(),
+		transfer.Config(), escalator.Part(), dispatcher.Part(), dispatcher.HistoryPart(), bundler.Part(), ingest.Part(), transfer.Quarantine(), transfer.Audit(),
 	}
 }
 

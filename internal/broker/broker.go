@@ -51,9 +51,9 @@ type Options struct {
 
 // Broker is an open deployment.
 type Broker struct {
-	Link
+	Connection
 	// Leases is a connection for leases alone, and State the bucket that holds them.
-	Leases Link
+	Leases Connection
 	State  jetstream.KeyValue
 	// Config is the config bucket.
 	Config    jetstream.KeyValue
@@ -61,9 +61,9 @@ type Broker struct {
 	Shards    int
 	// Key is the deployment's secret, for signing links.
 	Key []byte
-	// Due holds due events, and Aside the packs that could not be decoded.
-	Due   jetstream.Stream
-	Aside *Stream
+	// Due holds due events, and Quarantine the packs that could not be decoded.
+	Due        jetstream.Stream
+	Quarantine *Stream
 	// Audit holds the audit log. It is nil for [ErrNoAudit].
 	Audit *Stream
 	// DueConfig is that of Due, as it was at the start.
@@ -107,7 +107,7 @@ func Open(ctx context.Context, o Options) (_ *Broker, err error) {
 		b.Health = health.New(o.Log)
 		b.watchers.Go(func() { b.Health.Run(watching) })
 	}
-	if b.Link, err = connect(ctx, o, "data"); err != nil {
+	if b.Connection, err = connect(ctx, o, "data"); err != nil {
 		return nil, err
 	}
 	if b.Leases, err = connect(ctx, o, "leases"); err != nil {
@@ -119,7 +119,7 @@ func Open(ctx context.Context, o Options) (_ *Broker, err error) {
 	if err := b.Await(ctx, func() error { return b.provision(ctx, o) }); err != nil {
 		return nil, err
 	}
-	for _, link := range []Link{b.Link, b.Leases} {
+	for _, link := range []Connection{b.Connection, b.Leases} {
 		b.watchers.Go(func() { lookout{link, o, b.State.Bucket()}.watch(watching) })
 	}
 	return b, nil
@@ -167,7 +167,7 @@ func (b *Broker) MainLogs() (logs []journal.Log) {
 func (b *Broker) Close() {
 	b.stopWatching()
 	defer b.watchers.Wait()
-	for _, link := range []Link{b.Link, b.Leases} {
+	for _, link := range []Connection{b.Connection, b.Leases} {
 		if link.Conn != nil {
 			link.Conn.Close()
 		}

@@ -152,24 +152,24 @@ func TestCheckFsync(t *testing.T) {
 	const accounts = `system_account: sys
 		accounts { app { users: [{ user: app, password: app }], jetstream: enabled }, sys { users: [{ user: sys, password: sys }] } }`
 	safe, lax := serve(t, "safe", "sync_interval: always", accounts), serve(t, "lax", "", accounts)
-	monitor := func(s *server.Server) broker.Probe {
-		return broker.Probe{Monitors: []string{"http://" + s.MonitorAddr().String() + "/"}}
+	monitor := func(s *server.Server) broker.Monitoring {
+		return broker.Monitoring{Monitors: []string{"http://" + s.MonitorAddr().String() + "/"}}
 	}
-	system := func(user string, s *server.Server) broker.Probe {
-		return broker.Probe{System: new(as(user, s))}
+	system := func(user string, s *server.Server) broker.Monitoring {
+		return broker.Monitoring{System: new(as(user, s))}
 	}
 	for name, c := range map[string]struct {
 		on    *server.Server
-		probe broker.Probe
+		probe broker.Monitoring
 		want  broker.Fsync
 	}{
 		"by monitor":               {safe, monitor(safe), broker.FsyncConfirmed},
 		"by system account":        {safe, system("sys", safe), broker.FsyncConfirmed},
 		"off by monitor":           {lax, monitor(lax), broker.FsyncOff},
 		"off by system account":    {lax, system("sys", lax), broker.FsyncOff},
-		"nowhere to ask":           {safe, broker.Probe{}, broker.FsyncUnconfirmed},
+		"nowhere to ask":           {safe, broker.Monitoring{}, broker.FsyncUnconfirmed},
 		"another server's monitor": {lax, monitor(safe), broker.FsyncUnconfirmed},
-		"not a monitor":            {safe, broker.Probe{Monitors: []string{"http://" + safe.Addr().String()}}, broker.FsyncUnconfirmed},
+		"not a monitor":            {safe, broker.Monitoring{Monitors: []string{"http://" + safe.Addr().String()}}, broker.FsyncUnconfirmed},
 		"a wrong password":         {safe, system("stranger", safe), broker.FsyncUnconfirmed},
 	} {
 		b, err := open(t, broker.Options{Target: as("app", c.on), Shards: 1})

@@ -58,14 +58,14 @@ func (t Target) api() string {
 	return jetstream.DefaultAPIPrefix
 }
 
-// Link is one connection.
-type Link struct {
+// Connection is one connection.
+type Connection struct {
 	Conn *nats.Conn
 	JS   jetstream.JetStream
 }
 
 // connect waits for the server to be there, but not for it to change its mind about who we are.
-func connect(ctx context.Context, o Options, role string) (Link, error) {
+func connect(ctx context.Context, o Options, role string) (Connection, error) {
 	log := o.Log.With("connection", role)
 	options := []nats.Option{
 		nats.Name(fmt.Sprintf("%s %s", o.Namespace, role)),
@@ -86,7 +86,7 @@ func connect(ctx context.Context, o Options, role string) (Link, error) {
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { logServerError(log, o.Namespace, err) }),
 	}
 
-	var link Link
+	var link Connection
 	err := await(ctx, log, "NATS", func() (err error) {
 		link.Conn, err = o.Target.dial(options...)
 		if err != nil && !unreachable(err) {

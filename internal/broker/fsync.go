@@ -33,7 +33,7 @@ const (
 
 // CheckFsync asks about every server that holds one of the deployment's streams, and says why it found as it did.
 // A server that is down is passed over, or no process could start until it was back.
-func (b *Broker) CheckFsync(ctx context.Context, p Probe) (finding Fsync, why string, err error) {
+func (b *Broker) CheckFsync(ctx context.Context, p Monitoring) (finding Fsync, why string, err error) {
 	for began := time.Now(); ; {
 		// The answer to a stream's creation need not name its server, and the one that we are connected to may be a mere leaf.
 		for _, s := range b.streams() {

@@ -189,7 +189,7 @@ type Space struct {
 }
 
 // Space asks the account, and the servers that the probe can reach.
-func (b *Broker) Space(ctx context.Context, p Probe) (Space, error) {
+func (b *Broker) Space(ctx context.Context, p Monitoring) (Space, error) {
 	tier, err := b.tier(ctx)
 	if err != nil {
 		return Space{}, err

@@ -22,7 +22,7 @@ const (
 // lookout moves a connection off a server that is cut off from the rest of its cluster. Such a server still
 // answers pings and reads, and keeps its consumers' heartbeats coming, so only a write shows it up.
 type lookout struct {
-	link    Link
+	link    Connection
 	options Options
 	bucket  string
 }

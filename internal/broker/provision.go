@@ -77,11 +77,11 @@ func (b *Broker) provision(ctx context.Context, o Options) error {
 		return err
 	}
 	b.DueConfig, b.due = b.Due.CachedInfo().Config, b.newStream(b.Due, o)
-	aside, err := p.stream(ctx, b.JS, jetstream.StreamConfig{Name: ns.Name("aside"), Subjects: []string{protocol.AsideSubject(ns)}, MaxBytes: p.small(asideBytes)})
+	aside, err := p.stream(ctx, b.JS, jetstream.StreamConfig{Name: ns.Name("aside"), Subjects: []string{protocol.QuarantineSubject(ns)}, MaxBytes: p.small(asideBytes)})
 	if err != nil {
 		return err
 	}
-	b.Aside = b.newStream(aside, o)
+	b.Quarantine = b.newStream(aside, o)
 	b.logs = map[protocol.Log][]*Stream{}
 	for _, log := range protocol.Logs() {
 		maxBytes := share

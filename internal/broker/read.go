@@ -123,7 +123,7 @@ func (r *reader) take(msg *nats.Msg, meta *nats.MsgMetadata) error {
 }
 
 // checkIdle tells a log that has nothing new from one that cannot deliver it. To a consumer they look the same,
-// but the log's writers know how far it has reached, and tell other processes through the [Guard].
+// but the log's writers know how far it has reached, and tell other processes through the [DamageDetector].
 func (r *reader) checkIdle(ctx context.Context) error {
 	if !r.measured {
 		_, err := r.Extent(ctx)

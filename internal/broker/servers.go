@@ -18,8 +18,8 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
-// Probe says where servers may be asked about themselves.
-type Probe struct {
+// Monitoring says where servers may be asked about themselves.
+type Monitoring struct {
 	// Monitors are URLs of monitoring ports. With none, a server on NATS's usual client port is
 	// looked for on the usual monitoring port.
 	Monitors []string
@@ -51,7 +51,7 @@ func (b *Broker) holders() map[string]bool {
 }
 
 // askServers returns what the servers say of their JetStream, by name, and what went wrong in asking.
-func (b *Broker) askServers(ctx context.Context, p Probe, holders map[string]bool) (servers map[string]server.JetStreamVarz, troubles []string) {
+func (b *Broker) askServers(ctx context.Context, p Monitoring, holders map[string]bool) (servers map[string]server.JetStreamVarz, troubles []string) {
 	servers = map[string]server.JetStreamVarz{}
 	var mu sync.Mutex
 	learn := func(v server.Varz, err error) {

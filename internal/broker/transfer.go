@@ -118,7 +118,7 @@ func inspect(ctx context.Context, o Options, look func(*Broker, *deployment) err
 		return err
 	}
 	defer link.Conn.Close()
-	b := &Broker{Link: link, Leases: link, Namespace: o.Namespace, importKey: o.importKey, log: o.Log}
+	b := &Broker{Connection: link, Leases: link, Namespace: o.Namespace, importKey: o.importKey, log: o.Log}
 	var found *deployment
 	err = b.Await(reaching, func() (err error) {
 		var d deployment

@@ -27,7 +27,7 @@ const (
 	kindHealth
 	kindHold
 	kindJob
-	kindHistory
+	kindSpending
 	kindSpend
 	kindReport
 	kindHealthReport
@@ -73,8 +73,8 @@ func Decode(rec record.Record, d *record.Decoder) (route string, event Event, er
 		event = new(Hold)
 	case kindJob:
 		event = new(Job)
-	case kindHistory:
-		event = new(History)
+	case kindSpending:
+		event = new(Spending)
 	case kindSpend:
 		event = new(Spend)
 	case kindReport:

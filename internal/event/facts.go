@@ -21,7 +21,7 @@ type Fact interface {
 // Name tells a route's facts apart.
 type Name struct {
 	kind  record.Kind
-	limit Limit // only its Name, but for a History
+	limit Limit // only its Name, but for a Spending
 }
 
 func named(kind record.Kind, name string) Name { return Name{kind, Limit{Name: name}} }

@@ -20,7 +20,7 @@ type Report struct {
 	At       delayq.Instant
 	Outcome  wire.Outcome
 	To       string
-	Messages []Mention
+	Messages []ReportedMessage
 	// Attempts counts those that the messages have now spent, and Reason is why they died.
 	Attempts int
 	Reason   string
@@ -42,8 +42,8 @@ type Report struct {
 	Notice Notice
 }
 
-// Mention is one message of a [Report]. It has its ID and Tag, or else says where its body lies, which holds them.
-type Mention struct {
+// ReportedMessage is one message of a [Report]. It has its ID and Tag, or else says where its body lies, which holds them.
+type ReportedMessage struct {
 	ID, Tag string
 	Side    uint8
 	Body    record.Location
@@ -105,7 +105,7 @@ func (e *Report) fields(c record.Codec) {
 		e.Outcome = outcomes[outcome]
 	}
 	c.Text(&e.To)
-	record.List(c, &e.Messages, (*Mention).fields)
+	record.List(c, &e.Messages, (*ReportedMessage).fields)
 	record.Number(c, &e.Attempts)
 	record.Number(c, &e.Keep)
 	c.OptionalText(1, &e.Connector)
@@ -136,7 +136,7 @@ var outcomes = []wire.Outcome{
 	wire.OutcomeSkipped,
 }
 
-func (m *Mention) fields(c record.Codec) {
+func (m *ReportedMessage) fields(c record.Codec) {
 	if c.Text(&m.ID); m.ID == "" {
 		record.Number(c, &m.Side)
 		record.Number(c, &m.Body.Seq)

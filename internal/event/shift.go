@@ -23,7 +23,7 @@ func Shift(e Event, d time.Duration) {
 		shift(&e.Until)
 	case *Hold:
 		shift(&e.Until)
-	case *History:
+	case *Spending:
 		shift(&e.Until)
 		for i := range e.Spent {
 			shift(&e.Spent[i].At)

@@ -27,8 +27,8 @@ type Limit struct {
 	Per   time.Duration
 }
 
-// HistoryName is the name of the limit's [History].
-func (l Limit) HistoryName() Name { return Name{kindHistory, l} }
+// SpendingName is the name of the limit's [Spending].
+func (l Limit) SpendingName() Name { return Name{kindSpending, l} }
 
 func (l *Limit) fields(c record.Codec) {
 	record.Number(c, &l.Scope)
@@ -42,18 +42,18 @@ type Spent struct {
 	Amount int64
 }
 
-// History is what a limit has spent, oldest first.
-type History struct {
+// Spending is what a limit has spent, oldest first.
+type Spending struct {
 	Limit Limit
 	Until delayq.Instant
 	Spent []Spent
 }
 
-func (*History) kind() record.Kind         { return kindHistory }
-func (h *History) Name() Name              { return h.Limit.HistoryName() }
-func (h *History) Expires() delayq.Instant { return h.Until }
+func (*Spending) kind() record.Kind         { return kindSpending }
+func (h *Spending) Name() Name              { return h.Limit.SpendingName() }
+func (h *Spending) Expires() delayq.Instant { return h.Until }
 
-func (h *History) fields(c record.Codec) {
+func (h *Spending) fields(c record.Codec) {
 	h.Limit.fields(c)
 	record.Number(c, &h.Until)
 	record.List(c, &h.Spent, func(s *Spent, c record.Codec) {
@@ -62,7 +62,7 @@ func (h *History) fields(c record.Codec) {
 	})
 }
 
-// Spend changes a [History]: it moves an amount in time. From is 0 for a new grant, and To is 0 for a refund.
+// Spend changes a [Spending]: it moves an amount in time. From is 0 for a new grant, and To is 0 for a refund.
 type Spend struct {
 	Limit    Limit
 	From, To delayq.Instant
@@ -82,7 +82,7 @@ func (s *Spend) fields(c record.Codec) {
 }
 
 // Apply makes the change. Amounts at the same instant are merged, so rounding the instants bounds a history.
-func (h *History) Apply(s *Spend) {
+func (h *Spending) Apply(s *Spend) {
 	if i, found := h.search(s.From); found {
 		if h.Spent[i].Amount -= s.Amount; h.Spent[i].Amount <= 0 {
 			h.Spent = slices.Delete(h.Spent, i, i+1)
@@ -105,6 +105,6 @@ func (h *History) Apply(s *Spend) {
 	}
 }
 
-func (h *History) search(at delayq.Instant) (int, bool) {
+func (h *Spending) search(at delayq.Instant) (int, bool) {
 	return slices.BinarySearchFunc(h.Spent, at, func(s Spent, at delayq.Instant) int { return cmp.Compare(s.At, at) })
 }

@@ -45,7 +45,7 @@ func Event(rec record.Record, d *record.Decoder) (route string, e event.Event, e
 		e = &event.Totals{Removed: d.Bool(), Delivered: d.Int(), Expired: d.Int(), Cancelled: d.Int(), Dropped: d.Int(), Repeats: d.Int(), Paused: d.Bool()}
 	case kindHistory:
 		route = d.Text()
-		h := &event.History{Limit: limit(d), Until: instant(d)}
+		h := &event.Spending{Limit: limit(d), Until: instant(d)}
 		for n := d.Count(); n > 0 && d.Err() == nil; n-- {
 			h.Spent = append(h.Spent, event.Spent{At: instant(d), Amount: d.Int()})
 		}

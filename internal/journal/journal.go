@@ -108,8 +108,8 @@ func (j *Journal) Backlogged() bool { return len(j.sealed) > maxSealed }
 // If there is no room, there may be after the next commit.
 func (j *Journal) HasRoom() bool { return len(j.sealed) <= 1 && j.open.Len() < record.PackTarget/2 }
 
-// Hurry says that work is held up until what has been written is committed. See [Shard.Rests].
-func (j *Journal) Hurry() { j.hurried = j.Written() }
+// CommitNow says that work is held up until what has been written is committed. See [Shard.DelayCommits].
+func (j *Journal) CommitNow() { j.hurried = j.Written() }
 
 func (j *Journal) urgent() bool { return len(j.sealed) > 0 || j.hurried > j.committed }
 

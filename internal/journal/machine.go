@@ -66,7 +66,7 @@ func (m *Machine) Step(now time.Time) (wake time.Time, err error) { return m.sta
 // WantsInput reports whether Consume may be called now.
 func (m *Machine) WantsInput() bool {
 	if m.draining {
-		if l, ok := m.stage.(Lingerer); !ok || !l.Lingering() {
+		if l, ok := m.stage.(DrainReader); !ok || !l.ReadsWhileDraining() {
 			return false
 		}
 	}
@@ -149,14 +149,14 @@ func (m *Machine) TakeCleaning() (*Cleaning, bool) {
 	if m.cleaning || m.draining || j.Backlogged() {
 		return nil, false
 	}
-	side, log, seqs := Input, m.shard.Input, j.Input.oldest(j.head.cursor.Seq, m.shard.Slack)
+	side, log, seqs := Input, m.shard.Input, j.Input.oldest(j.head.cursor.Seq, m.shard.GarbageAllowance)
 	if len(seqs) == 0 {
-		side, log, seqs = Upstream, m.shard.Upstream, j.Upstream.oldest(j.head.upstream, m.shard.Slack)
+		side, log, seqs = Upstream, m.shard.Upstream, j.Upstream.oldest(j.head.upstream, m.shard.GarbageAllowance)
 	}
 	if len(seqs) == 0 {
 		// The cleaner's own commit has a head too, and must not set it off again.
 		head := int64(j.scratch.Len() + len(j.owner) + entryOverhead)
-		side, log, seqs = Own, m.shard.Journal, j.Own.oldest(j.committed+1, m.shard.Slack+2*head)
+		side, log, seqs = Own, m.shard.Journal, j.Own.oldest(j.committed+1, m.shard.GarbageAllowance+2*head)
 	}
 	if len(seqs) == 0 {
 		return nil, false

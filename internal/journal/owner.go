@@ -15,7 +15,7 @@ import (
 const (
 	// DrainTimeout bounds a clean stop. What is unfinished by then is recovered as after a crash.
 	DrainTimeout = 10 * time.Second
-	// restFor follows a commit of crowd records or crowdBytes. See [Shard.Rests].
+	// restFor follows a commit of crowd records or crowdBytes. See [Shard.DelayCommits].
 	restFor    = 8 * time.Millisecond
 	crowd      = 16
 	crowdBytes = 1 << 10
@@ -30,8 +30,8 @@ type Hooks struct {
 	Ready func()
 	// Committed is called with the size and duration of each commit.
 	Committed func(bytes int, took time.Duration)
-	// Aside keeps a copy of an input entry that made no sense.
-	Aside func(ctx context.Context, e Entry, reason error) error
+	// Quarantine keeps a copy of an input entry that made no sense.
+	Quarantine func(ctx context.Context, e Entry, reason error) error
 }
 
 // Owner is the loop that runs one shard's stage: it alone touches the stage, and does its I/O.
@@ -75,12 +75,12 @@ func (o *Owner) Post(fn func(now time.Time)) {
 	}
 }
 
-// When runs try on the loop, after each Step, until it returns true. If fresh, the stage first reads up
+// When runs try on the loop, after each Step, until it returns true. If consistent, the stage first reads up
 // to a marker. After an error try may still run once, so the caller must leave alone what try writes.
-func (o *Owner) When(ctx context.Context, fresh bool, try func(now time.Time) bool) error {
+func (o *Owner) When(ctx context.Context, consistent bool, try func(now time.Time) bool) error {
 	w := waiter{ctx: ctx, try: try, done: make(chan error, 1)}
 	o.Post(func(time.Time) {
-		if fresh {
+		if consistent {
 			w.mark = o.machine.journal.Mark()
 		}
 		o.waiters = append(o.waiters, w)
@@ -144,7 +144,7 @@ func (o *Owner) loop(ctx context.Context, yield <-chan struct{}, io channels) er
 		if resting == nil || m.journal.urgent() {
 			if c, ok := m.TakeCommit(now); ok {
 				io.commits <- c
-				if resting = nil; o.shard.Rests && c.crowded {
+				if resting = nil; o.shard.DelayCommits && c.crowded {
 					rest.Reset(restFor)
 					resting = rest.C
 				}
@@ -200,7 +200,7 @@ func (o *Owner) answer(now time.Time, w waiter) (finished bool) {
 func (o *Owner) consume(ctx context.Context, e Entry) {
 	aside, err := o.machine.Consume(o.clock.Now(), e)
 	if aside != nil {
-		if err = o.hooks.Aside(ctx, e, aside); err != nil {
+		if err = o.hooks.Quarantine(ctx, e, aside); err != nil {
 			err = fmt.Errorf("setting input %d aside: %w", e.Seq, err)
 		}
 	}

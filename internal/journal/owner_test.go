@@ -32,7 +32,7 @@ func own(t *testing.T, b *broker.Broker, name string) *running {
 		clock.System{},
 		journal.Hooks{
 			Ready: func() {}, Committed: func(int, time.Duration) {},
-			Aside: func(_ context.Context, _ journal.Entry, reason error) error { return reason },
+			Quarantine: func(_ context.Context, _ journal.Entry, reason error) error { return reason },
 		})
 	go func() {
 		r.done <- r.owner.Run(t.Context(), r.yield, func(j *journal.Journal) journal.Stage {

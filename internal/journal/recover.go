@@ -17,11 +17,11 @@ type Shard struct {
 	// Stateless means that the head of the last commit is all that the stage needs. Its journal is
 	// not replayed. It cuts neither log: the next stage does, which has its input as Upstream.
 	Stateless bool
-	// Slack is the garbage, in bytes, that each log may hold however little is live.
-	Slack int64
-	// Rests has the commit after a crowded one put off a little, unless it is full or hurried. Under load
+	// GarbageAllowance is the garbage, in bytes, that each log may hold however little is live.
+	GarbageAllowance int64
+	// DelayCommits has the commit after a crowded one put off a little, unless it is full or hurried. Under load
 	// that saves fsyncs, behind which the senders' own commits would have to queue.
-	Rests bool
+	DelayCommits bool
 	// Tail, if set, is given each commit, and its reader decides when the logs are cut. Each owner needs its own.
 	Tail *Tail
 	// Owner must differ from that of every other claim on this journal, ever.

@@ -183,8 +183,8 @@ func TestJunkInputIsSetAside(t *testing.T) {
 	}
 	sim.Accept(names("a"))
 	sim.Settle()
-	if sim.Aside != 3 || stage().counts["a"] != 1 {
-		t.Errorf("%d set aside, and the counts are %v", sim.Aside, stage().counts)
+	if sim.Quarantined != 3 || stage().counts["a"] != 1 {
+		t.Errorf("%d set aside, and the counts are %v", sim.Quarantined, stage().counts)
 	}
 }
 
@@ -210,7 +210,7 @@ func TestWhatCannotBeTrustedHaltsTheShard(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			sim, _ := simulate(t, 1)
-			sim.Input.Rand, sim.Journal.Rand, sim.Shard.Slack = nil, nil, 1<<20
+			sim.Input.Rand, sim.Journal.Rand, sim.Shard.GarbageAllowance = nil, nil, 1<<20
 			for _, name := range []string{"a", "b"} {
 				sim.Accept(names(name))
 				sim.Settle()

@@ -27,14 +27,14 @@ type Stage interface {
 	// releases what it held for them. They come with their offsets. It is called only for entries on which the stage holds bytes.
 	Relocate(now time.Time, from Side, seq uint64, records iter.Seq2[int, record.Record]) error
 	// Drain is called after each Step once the owner has been asked to stop; no more input comes, unless
-	// the stage is a [Lingerer]. It starts nothing new, and returns true when all that it began has been written.
+	// the stage is a [DrainReader]. It starts nothing new, and returns true when all that it began has been written.
 	Drain(now time.Time) bool
 }
 
-// Lingerer is a stage whose drain may wait long for one piece of work, and which goes on with the rest meanwhile.
-type Lingerer interface {
-	// Lingering reports whether the stage takes input although it is draining.
-	Lingering() bool
+// DrainReader is a stage whose drain may wait long for one piece of work, and which goes on with the rest meanwhile.
+type DrainReader interface {
+	// ReadsWhileDraining reports whether the stage takes input although it is draining.
+	ReadsWhileDraining() bool
 }
 
 // Side names one of a stage's logs. The numbers are stored.

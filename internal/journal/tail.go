@@ -22,33 +22,33 @@ type Tail struct {
 
 	mu     sync.Mutex
 	last   uint64
-	recent []Followed // the commits up to last
+	recent []TailCommit // the commits up to last
 	bytes  int
 }
 
-// Followed is a commit as the reader of a [Tail] gets it.
-type Followed struct {
+// TailCommit is a commit as the reader of a [Tail] gets it.
+type TailCommit struct {
 	Seq uint64
 	// Records are those of the wanted kinds.
 	Records record.Records
 	cuts    Cuts
 }
 
-func (f Followed) size() int { return entryOverhead + len(f.Records) }
+func (f TailCommit) size() int { return entryOverhead + len(f.Records) }
 
 // NewTail returns a tail of the journal in log, for [Shard.Tail].
 func NewTail(log Log, wanted func(record.Kind) bool) *Tail {
 	return &Tail{log: log, wanted: wanted, cuts: make(chan Cuts, 1), grown: make(chan struct{}, 1)}
 }
 
-func (t *Tail) follow(seq uint64, records record.Records, cuts Cuts) Followed {
+func (t *Tail) follow(seq uint64, records record.Records, cuts Cuts) TailCommit {
 	size := 0
 	for _, r := range records.From(0) {
 		if t.wanted(r.Kind()) {
 			size += len(r)
 		}
 	}
-	f := Followed{Seq: seq, Records: make(record.Records, 0, size), cuts: cuts}
+	f := TailCommit{Seq: seq, Records: make(record.Records, 0, size), cuts: cuts}
 	for _, r := range records.From(0) {
 		if t.wanted(r.Kind()) {
 			f.Records = append(f.Records, r...)
@@ -77,7 +77,7 @@ func (t *Tail) add(c Commit) {
 
 func (t *Tail) dropOldest() {
 	t.bytes -= t.recent[0].size()
-	t.recent[0] = Followed{}
+	t.recent[0] = TailCommit{}
 	t.recent = t.recent[1:]
 }
 
@@ -93,7 +93,7 @@ func (t *Tail) Grown() <-chan struct{} { return t.grown }
 
 // Next returns the first commit that follows after, which must be less than Last. It passes over those that have been
 // cut, as a reader had released them. It returns [ErrFenced] if they all have been.
-func (t *Tail) Next(ctx context.Context, after uint64) (Followed, error) {
+func (t *Tail) Next(ctx context.Context, after uint64) (TailCommit, error) {
 	for seq := after + 1; seq <= t.Last(); {
 		if f, ok := t.take(seq); ok {
 			return f, nil
@@ -104,19 +104,19 @@ func (t *Tail) Next(ctx context.Context, after uint64) (Followed, error) {
 			return t.follow(seq, records, h.cuts), err
 		}
 		if !errors.Is(err, ErrNotFound) {
-			return Followed{}, err
+			return TailCommit{}, err
 		}
 		x, err := Measure(ctx, t.log)
 		if err != nil {
-			return Followed{}, err
+			return TailCommit{}, err
 		}
 		seq = max(seq+1, x.First())
 	}
-	return Followed{}, ErrFenced
+	return TailCommit{}, ErrFenced
 }
 
 // take returns a commit if it is in memory, and forgets it and those before it.
-func (t *Tail) take(seq uint64) (f Followed, ok bool) {
+func (t *Tail) take(seq uint64) (f TailCommit, ok bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for len(t.recent) > 0 && t.recent[0].Seq <= seq {
@@ -127,7 +127,7 @@ func (t *Tail) take(seq uint64) (f Followed, ok bool) {
 }
 
 // Release says that no reader will ever need that commit again, or any before it.
-func (t *Tail) Release(f Followed) { offerCuts(t.cuts, f.cuts) }
+func (t *Tail) Release(f TailCommit) { offerCuts(t.cuts, f.cuts) }
 
 // Released returns the cuts that Release has allowed since the last call. It is for a simulation that stands in for the owner.
 func (t *Tail) Released() (Cuts, bool) {

@@ -192,7 +192,7 @@ func TestSimulationCutsUpstreamOnlyWhereNobodyNeedsIt(t *testing.T) {
 
 func TestRestoreIsGivenTheStoresTimeAndEndsWithTheClaim(t *testing.T) {
 	sim, stage := simulateIndex(t, 1)
-	sim.Journal.Rand, sim.Shard.Slack = nil, 1<<20
+	sim.Journal.Rand, sim.Shard.GarbageAllowance = nil, 1<<20
 	var e record.Encoder
 	pointer{"a", journal.Upstream, record.Location{Seq: sim.AcceptUpstream(names("a")), Size: 8}}.encode(&e)
 	sim.Forward(1, e.Encoded())

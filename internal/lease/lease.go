@@ -55,8 +55,8 @@ func (l *Lease) Valid() bool {
 // Yield is closed when the holder should finish what it has begun and hand the shard over.
 func (l *Lease) Yield() <-chan struct{} { return l.yield }
 
-// Stepped signals that the wall clock has jumped, so timers set by it are wrong.
-func (l *Lease) Stepped() <-chan struct{} { return l.stepped }
+// ClockStepped signals that the wall clock has jumped, so timers set by it are wrong.
+func (l *Lease) ClockStepped() <-chan struct{} { return l.stepped }
 
 // Report has the next renewals tell [Owners] why the shard is not working, or with "" that it is.
 func (l *Lease) Report(trouble string) { l.trouble.Store(&trouble) }

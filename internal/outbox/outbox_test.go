@@ -95,7 +95,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 			SideLanes: 1, Send: func(b *outbox.Batch) { w.batches = append(w.batches, b) }})}
 		return w.stage
 	})
-	w.Shard.Slack = 512
+	w.Shard.GarbageAllowance = 512
 	for i := range shards {
 		w.main = append(w.main, &journaltest.Log{Rand: w.Rand})
 		w.sender.Main = append(w.sender.Main, w.main[i])

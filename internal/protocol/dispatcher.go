@@ -11,7 +11,7 @@ var (
 	// QueryRoutes lists, by name, the shard's routes: those in the config, and removed ones that still hold messages.
 	QueryRoutes = Query[RoutesRequest, RoutesPage]{Service: wire.Dispatcher, Op: "routes"}
 	// QueryMessage tells one message's story; nil if it is unknown or forgotten.
-	QueryMessage = Query[MessageRequest, *wire.MessageStatus]{Service: wire.Dispatcher, Op: "message", Fresh: true}
+	QueryMessage = Query[MessageRequest, *wire.MessageStatus]{Service: wire.Dispatcher, Op: "message", Consistent: true}
 	// QueryBody gives a waiting or dead message whole, or else the latest copy that history has kept; nil if there is none.
 	QueryBody = Query[MessageRequest, []byte]{Service: wire.Dispatcher, Op: "body"}
 	// QueryHistory searches the shard's history, once that has all that has happened.
@@ -19,11 +19,11 @@ var (
 	// QueryMessages lists a route's waiting messages or dead letters, in the order in which they were accepted.
 	QueryMessages = Query[MessagesRequest, MessagesPage]{Service: wire.Dispatcher, Op: "messages"}
 	// QueryControl takes the token of a pause, a cancel or the like, and says what it did once it is done.
-	QueryControl = Query[string, ControlResult]{Service: wire.Dispatcher, Op: "control", Fresh: true}
+	QueryControl = Query[string, ControlResult]{Service: wire.Dispatcher, Op: "control", Consistent: true}
 	// QueryUsage says how much of the store and of memory the shard's messages hold.
 	QueryUsage = Query[None, Usage]{Service: wire.Dispatcher, Op: "usage"}
 	// QueryDispatcherSettled answers once all that was accepted is read, and nothing can happen before the clock moves. Only a simulated dispatcher does.
-	QueryDispatcherSettled = Query[None, None]{Service: wire.Dispatcher, Op: "settled", Fresh: true}
+	QueryDispatcherSettled = Query[None, None]{Service: wire.Dispatcher, Op: "settled", Consistent: true}
 )
 
 // RoutesRequest asks for one route, or for a page of those whose names come after After.

@@ -11,18 +11,18 @@ import (
 // What the escalator answers. A ticket's shard is [Shard] of its key; the other queries go to every shard.
 var (
 	// QueryTicket shows one ticket with its data and history; nil if it is unknown or forgotten.
-	QueryTicket = Query[TicketRequest, *wire.Ticket]{Service: wire.Escalator, Op: "ticket", Fresh: true}
+	QueryTicket = Query[TicketRequest, *wire.Ticket]{Service: wire.Escalator, Op: "ticket", Consistent: true}
 	// QueryTickets lists the shard's tickets in the order of [TicketRank].
-	QueryTickets = Query[TicketsRequest, TicketsPage]{Service: wire.Escalator, Op: "tickets", Fresh: true}
+	QueryTickets = Query[TicketsRequest, TicketsPage]{Service: wire.Escalator, Op: "tickets", Consistent: true}
 	// QueryTicketCounts counts the shard's tickets by policy. Policies with none are left out.
-	QueryTicketCounts = Query[None, map[string]wire.TicketCounts]{Service: wire.Escalator, Op: "counts", Fresh: true}
+	QueryTicketCounts = Query[None, map[string]wire.TicketCounts]{Service: wire.Escalator, Op: "counts", Consistent: true}
 	// QuerySLA tallies the shard's part of an [wire.SLAReport].
-	QuerySLA = Query[wire.SLARequest, SLATally]{Service: wire.Escalator, Op: "sla", Fresh: true}
+	QuerySLA = Query[wire.SLARequest, SLATally]{Service: wire.Escalator, Op: "sla", Consistent: true}
 	// QueryEscalatorStatus says how far the shard's due events lag, and what it has had to leave out.
 	QueryEscalatorStatus = Query[None, EscalatorStatus]{Service: wire.Escalator, Op: "status"}
 	// QueryEscalatorSettled answers once all that was accepted is applied, all that is due at the
 	// clock's now has fired, and its due events and notices are stored.
-	QueryEscalatorSettled = Query[None, EscalatorSettled]{Service: wire.Escalator, Op: "settled", Fresh: true}
+	QueryEscalatorSettled = Query[None, EscalatorSettled]{Service: wire.Escalator, Op: "settled", Consistent: true}
 )
 
 // MaxTicketsPage is the most tickets that one page holds.

@@ -10,8 +10,8 @@ import (
 type Query[Req, Resp any] struct {
 	Service wire.Service
 	Op      string
-	// Fresh has the owner first read up to a marker, so that the answer reflects all that was accepted.
-	Fresh bool
+	// Consistent has the owner first read up to a marker, so that the answer reflects all that was accepted.
+	Consistent bool
 }
 
 // None is a request or answer with nothing in it.

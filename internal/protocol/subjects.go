@@ -51,8 +51,8 @@ func HealthSubject(n wire.Namespace) string { return string(n) + ".internal.heal
 // AuditSubject is the subject of the audit log.
 func AuditSubject(n wire.Namespace) string { return string(n) + ".internal.audit" }
 
-// AsideSubject is the subject under which packs that could not be decoded are kept.
-func AsideSubject(n wire.Namespace) string { return string(n) + ".internal.aside" }
+// QuarantineSubject is the subject under which packs that could not be decoded are kept.
+func QuarantineSubject(n wire.Namespace) string { return string(n) + ".internal.aside" }
 
 // InboxPrefix prefixes the subjects on which Sluice receives replies.
 func InboxPrefix(n wire.Namespace) string { return string(n) + ".internal.inbox" }

@@ -28,11 +28,11 @@ func NewServer(owner *journal.Owner) *Server {
 	return &Server{owner: owner, handlers: map[string]func(context.Context, []byte) ([]byte, error){}}
 }
 
-// Answer has a query answered on the owner's loop, after a marker if the query is Fresh. answer is called
+// Answer has a query answered on the owner's loop, after a marker if the query is Consistent. answer is called
 // after each Step until it returns true. What it returns is encoded later, so it must not share memory that changes.
 func Answer[Req, Resp any](s *Server, q protocol.Query[Req, Resp], answer func(now time.Time, req Req) (Resp, bool)) {
 	Handle(s, q, func(ctx context.Context, req Req) (Resp, error) {
-		return OnLoop(ctx, s, q.Fresh, func(now time.Time) (Resp, bool) { return answer(now, req) })
+		return OnLoop(ctx, s, q.Consistent, func(now time.Time) (Resp, bool) { return answer(now, req) })
 	})
 }
 
@@ -52,9 +52,9 @@ func Handle[Req, Resp any](s *Server, q protocol.Query[Req, Resp], handle func(c
 }
 
 // OnLoop calls read on the owner's loop until it returns true, and returns what it found.
-func OnLoop[T any](ctx context.Context, s *Server, fresh bool, read func(now time.Time) (T, bool)) (T, error) {
+func OnLoop[T any](ctx context.Context, s *Server, consistent bool, read func(now time.Time) (T, bool)) (T, error) {
 	var found, none T
-	err := s.owner.When(ctx, fresh, func(now time.Time) (ok bool) {
+	err := s.owner.When(ctx, consistent, func(now time.Time) (ok bool) {
 		found, ok = read(now)
 		return ok
 	})

@@ -19,9 +19,9 @@ import (
 type Role struct {
 	Service                  wire.Service
 	Input, Journal, Upstream protocol.Log
-	Stateless, Rests         bool
-	// Followed, if set, gives each shard a Tail with the records of those kinds.
-	Followed func(record.Kind) bool
+	Stateless, DelayCommits  bool
+	// TailKinds, if set, gives each shard a Tail with the records of those kinds.
+	TailKinds func(record.Kind) bool
 }
 
 func (r Role) shardName(shard int) string { return fmt.Sprintf("the %s of shard %d", r.Service, shard) }

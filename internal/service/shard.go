@@ -24,7 +24,7 @@ type Shard struct {
 	Owner *journal.Owner
 	// Queries takes the stage's answers, before Run.
 	Queries *query.Server
-	// Tail is nil unless the role is Followed. The logs are then cut only as far as its reader allows.
+	// Tail is nil unless the role is TailKinds. The logs are then cut only as far as its reader allows.
 	Tail *journal.Tail
 
 	env  *Env
@@ -41,13 +41,13 @@ func newShard(e *Env, role Role, l *lease.Lease, m *shardMetrics, halt *health.W
 	}
 	logs := journal.Shard{
 		Input: e.Broker.Log(role.Input, s.Index), Journal: e.Broker.Log(role.Journal, s.Index),
-		Stateless: role.Stateless, Rests: role.Rests, Slack: e.slack(), Owner: rand.Text()[:13], Leased: l.Valid,
+		Stateless: role.Stateless, DelayCommits: role.DelayCommits, GarbageAllowance: e.garbageAllowance(), Owner: rand.Text()[:13], Leased: l.Valid,
 	}
 	if role.Upstream != "" {
 		logs.Upstream = e.Broker.Log(role.Upstream, s.Index)
 	}
-	if role.Followed != nil {
-		s.Tail = journal.NewTail(logs.Journal, role.Followed)
+	if role.TailKinds != nil {
+		s.Tail = journal.NewTail(logs.Journal, role.TailKinds)
 		logs.Tail = s.Tail
 	}
 	began := time.Now()
@@ -60,8 +60,8 @@ func newShard(e *Env, role Role, l *lease.Lease, m *shardMetrics, halt *health.W
 			m.commitBytes.Add(float64(bytes))
 			m.commitSeconds.Observe(took.Seconds())
 		},
-		Aside: func(ctx context.Context, entry journal.Entry, reason error) error {
-			seq, err := journal.Publish(ctx, e.Broker.Aside, entry.Data)
+		Quarantine: func(ctx context.Context, entry journal.Entry, reason error) error {
+			seq, err := journal.Publish(ctx, e.Broker.Quarantine, entry.Data)
 			if err == nil {
 				m.aside.Inc()
 				s.Log.Error("set an input pack aside", "log", role.Input, "seq", entry.Seq, "aside_seq", seq, "error", reason)
@@ -88,7 +88,7 @@ func (s *Shard) Run(ctx context.Context, newStage func(*journal.Journal) journal
 			s.Owner.Post(func(time.Time) {})
 			select {
 			case <-stale:
-			case <-s.Lease.Stepped():
+			case <-s.Lease.ClockStepped():
 			case <-ctx.Done():
 				return nil
 			}

@@ -6,7 +6,7 @@ const MaxCopying = 256 << 20
 // cleanedLogs is how many of a shard's logs keep garbage: main, progress and tickets.
 const cleanedLogs = 3
 
-const minSlack = 256 << 10
+const minGarbageAllowance = 256 << 10
 
 // StoreShares is how a deployment divides --max-store, in bytes, over all of its shards.
 type StoreShares struct {
@@ -20,9 +20,9 @@ type StoreShares struct {
 	// Audit is for the audit log, which drops its oldest too. It comes out of the reserve for writes that are never refused.
 	Audit int64
 
-	// Slack is the garbage that one log may hold before it is worth cleaning: little beside the limit, but enough
-	// that work which is about to finish is seldom copied. AllSlack is that of all the logs.
-	Slack, AllSlack int64
+	// GarbageAllowance is the garbage that one log may hold before it is worth cleaning: little beside the limit, but enough
+	// that work which is about to finish is seldom copied. TotalGarbageAllowance is that of all the logs.
+	GarbageAllowance, TotalGarbageAllowance int64
 	// RememberedIDs is for ended messages.
 	RememberedIDs int64
 	// Capacity is the live bytes that the logs can hold beside those: waiting messages, dead letters and tickets.
@@ -39,12 +39,12 @@ func DivideStore(limit int64, shards int) StoreShares {
 	s.Audit = limit / 128
 	s.Logs = limit - s.Due - s.History
 
-	s.Slack = min(max(limit/int64(32*shards), minSlack), 32<<20)
-	s.AllSlack = cleanedLogs * int64(shards) * s.Slack
+	s.GarbageAllowance = min(max(limit/int64(32*shards), minGarbageAllowance), 32<<20)
+	s.TotalGarbageAllowance = cleanedLogs * int64(shards) * s.GarbageAllowance
 	s.RememberedIDs = min(limit/16, 160_000_000)
 	// A sixteenth is reserved for writes that are never refused, such as acks. A log may hold as much garbage as live
 	// bytes, and cleaning it copies the live ones first.
-	room := s.Logs - limit/16 - min(s.AllSlack, limit/2) - s.RememberedIDs
+	room := s.Logs - limit/16 - min(s.TotalGarbageAllowance, limit/2) - s.RememberedIDs
 	s.Capacity = max(room/3, (room-MaxCopying)/2)
 	s.Answers = s.Capacity / 8
 	return s
@@ -53,8 +53,8 @@ func DivideStore(limit int64, shards int) StoreShares {
 // Store is how this deployment divides its store.
 func (e *Env) Store() StoreShares { return DivideStore(e.MaxStore, e.Broker.Shards) }
 
-// slack is the garbage that this process leaves in one log. Recovery holds a record in memory until it reads the
+// garbageAllowance is the garbage that this process leaves in one log. Recovery holds a record in memory until it reads the
 // one that made it garbage, so this must be small beside the memory too.
-func (e *Env) slack() int64 {
-	return min(e.Store().Slack, max(e.Memory.Backlog/int64(32*e.Broker.Shards), minSlack))
+func (e *Env) garbageAllowance() int64 {
+	return min(e.Store().GarbageAllowance, max(e.Memory.Backlog/int64(32*e.Broker.Shards), minGarbageAllowance))
 }

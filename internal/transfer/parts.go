@@ -81,8 +81,8 @@ func importConfig(ctx context.Context, t *Target, records iter.Seq[record.Record
 	return err
 }
 
-// Aside is the packs that could not be decoded.
-func Aside() Part { return Part{Name: asidePart, Export: exportAside, Import: importAside} }
+// Quarantine is the packs that could not be decoded.
+func Quarantine() Part { return Part{Name: asidePart, Export: exportAside, Import: importAside} }
 
 func (s *Source) setAside(pack []byte) {
 	s.Write(asidePart, Encode(kindStreamEntry, func(c record.Codec) { c.Bytes(&pack) }))
@@ -90,14 +90,14 @@ func (s *Source) setAside(pack []byte) {
 }
 
 func exportAside(ctx context.Context, s *Source) error {
-	return s.Broker.Aside.Scan(ctx, 1, func(m broker.Scanned) error {
+	return s.Broker.Quarantine.Scan(ctx, 1, func(m broker.Scanned) error {
 		s.setAside(m.Data)
 		return nil
 	})
 }
 
 func importAside(ctx context.Context, t *Target, records iter.Seq[record.Record]) error {
-	return importStream(ctx, t.Broker.Aside, records)
+	return importStream(ctx, t.Broker.Quarantine, records)
 }
 
 // Audit is the audit log.

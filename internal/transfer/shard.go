@@ -92,8 +92,8 @@ func (s *Source) Recover(ctx context.Context, role service.Role, shard int, newS
 	logs := journal.Shard{
 		Input: x.logs[journal.Input], Journal: readOnlyJournal{own, last}, Stateless: role.Stateless, Owner: "export", Leased: func() bool { return true },
 	}
-	if role.Followed != nil {
-		x.Tail = journal.NewTail(logs.Journal, role.Followed)
+	if role.TailKinds != nil {
+		x.Tail = journal.NewTail(logs.Journal, role.TailKinds)
 		logs.Tail = x.Tail
 	}
 	if role.Upstream != "" {

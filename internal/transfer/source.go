@@ -119,7 +119,7 @@ func (s *Source) checkMarks(ctx context.Context) error {
 			return err
 		}
 	}
-	guard, err := s.Broker.Guard(ctx)
+	guard, err := broker.NewDamageDetector(ctx, s.Broker)
 	if err != nil && !errors.Is(err, broker.ErrConfigDamaged) { // the config's part reports a key that cannot be read
 		return err
 	}

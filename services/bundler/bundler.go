@@ -23,7 +23,7 @@ import (
 
 var reasons = [...]bundleq.Reason{bundleq.Full, bundleq.Flipped, bundleq.Dry, bundleq.Old}
 
-var role = service.Role{Service: wire.Bundler, Input: protocol.LogMain, Journal: protocol.LogBundles, Stateless: true, Rests: true}
+var role = service.Role{Service: wire.Bundler, Input: protocol.LogMain, Journal: protocol.LogBundles, Stateless: true, DelayCommits: true}
 
 // Run bundles this replica's share of the shards until ctx ends.
 func Run(ctx context.Context, env *service.Env) error {

@@ -67,8 +67,8 @@ func TestSimulation(t *testing.T) {
 		if x, _ := sim.Input.Extent(t.Context()); x.Entries != x.Last {
 			t.Error("the bundler has cut the main log, where its bundles' payloads lie")
 		}
-		if sim.Aside > 0 {
-			t.Errorf("%d packs were set aside", sim.Aside)
+		if sim.Quarantined > 0 {
+			t.Errorf("%d packs were set aside", sim.Quarantined)
 		}
 		checkLog(t, accepted, readItems(t, sim.Input.History(), sim.Journal.History()))
 	})

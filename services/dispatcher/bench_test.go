@@ -26,7 +26,7 @@ func BenchmarkDecide(b *testing.B) {
 				fmt.Fprintf(&yaml, "  r%d: { connectors: [{ name: a, rate: %d/s, stdout: {} }] }\n", i, perSecond/c.routes)
 			}
 			r := newRig(b, yaml.String())
-			r.sim.Input.Rand, r.sim.Journal.Rand, r.sim.Shard.Slack, r.remember.Count = nil, nil, 1<<40, 1000
+			r.sim.Input.Rand, r.sim.Journal.Rand, r.sim.Shard.GarbageAllowance, r.remember.Count = nil, nil, 1<<40, 1000
 			var batch []wire.Message
 			sent := 0
 			accept := func(n int) {
@@ -54,7 +54,7 @@ func BenchmarkDecide(b *testing.B) {
 func BenchmarkBundles(b *testing.B) {
 	const backlog, destinations, pack = 100_000, 100, 3000
 	r := newRig(b, routeWith("bundle: {}", "a"))
-	r.sim.Input.Rand, r.sim.Journal.Rand, r.sim.Shard.Slack = nil, nil, 1<<40
+	r.sim.Input.Rand, r.sim.Journal.Rand, r.sim.Shard.GarbageAllowance = nil, nil, 1<<40
 	batch := make([]wire.Message, pack)
 	for sent := 0; sent < b.N; {
 		r.control(only(record.ControlPause))

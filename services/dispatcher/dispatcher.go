@@ -62,7 +62,7 @@ func (o Options) rememberLimits(shards int, share int64) dedupe.Limits {
 }
 
 var role = service.Role{
-	Service: wire.Dispatcher, Input: protocol.LogBundles, Journal: protocol.LogProgress, Upstream: protocol.LogMain, Rests: true, Followed: event.IsReport,
+	Service: wire.Dispatcher, Input: protocol.LogBundles, Journal: protocol.LogProgress, Upstream: protocol.LogMain, DelayCommits: true, TailKinds: event.IsReport,
 }
 
 // noticeSender publishes the messages that a shard has for on_end and on_health.

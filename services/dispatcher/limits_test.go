@@ -137,7 +137,7 @@ func TestLimitsAreExactOverRestarts(t *testing.T) {
 	} {
 		t.Run(c.settings+c.connector, func(t *testing.T) {
 			r := newRig(t, routeWith(c.settings, c.connector))
-			r.sim.Shard.Slack = 0
+			r.sim.Shard.GarbageAllowance = 0
 			r.send(int(c.n)*20, to("x"))
 			for range 9 {
 				r.run(c.per * 4 / 10)

@@ -229,7 +229,7 @@ func TestDeadLettersStayUntilReplayedOrDropped(t *testing.T) {
 
 func TestAStuckRouteDoesNotPinTheLogs(t *testing.T) {
 	r := newRig(t, routeWith("", "a"))
-	r.remember.Count, r.sim.Shard.Slack = 100, 64<<10
+	r.remember.Count, r.sim.Shard.GarbageAllowance = 100, 64<<10
 	stuck := r.send(10, wire.Message{Route: "missing"})
 	for range 200 {
 		r.send(50, wire.Message{Route: "r", Payload: fmt.Appendf(nil, "%q", strings.Repeat("x", 200))})
@@ -255,7 +255,7 @@ func TestABadRecordIsSetAsideAndHarmsNoOther(t *testing.T) {
 	r.sim.Forward(r.sim.Upstream.Len(), e.Encoded())
 	r.send(1, wire.Message{Route: "r", ID: "good"})
 	r.run(0)
-	equal(t, "set aside", r.sim.Aside, 1)
+	equal(t, "set aside", r.sim.Quarantined, 1)
 	equal(t, "sent", fmt.Sprint(requests(r.seen).ids()), "[good]")
 }
 

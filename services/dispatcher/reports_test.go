@@ -297,7 +297,7 @@ func TestAResentMessageGoesUnderANewWebhookID(t *testing.T) {
 
 func TestNoLogIsCutWhileTheReporterIsBehind(t *testing.T) {
 	r := newRig(t, telling("on_end: app, ttl: 1s", "a"))
-	r.sim.Shard.Slack = 0
+	r.sim.Shard.GarbageAllowance = 0
 	r.control(only(record.ControlPause))
 	for range 20 {
 		r.send(50, plain)

@@ -100,8 +100,8 @@ func newSeededRig(t testing.TB, seed uint64, yaml string) *rig {
 	r := &rig{TB: t, remember: Options{RememberFor: DefaultRememberFor}.rememberLimits(1, 160_000_000), sockets: 8192, answer: func(*request) reply { return delivered }}
 	r.configure(yaml)
 	r.sim = journaltest.NewDownstream(t, seed, r.newOwner)
-	r.sim.Shard.Slack = 1 << 20
-	r.start, r.sim.Followed, r.reports = r.sim.Now, event.IsReport, newReports(r)
+	r.sim.Shard.GarbageAllowance = 1 << 20
+	r.start, r.sim.TailKinds, r.reports = r.sim.Now, event.IsReport, newReports(r)
 	return r
 }
 

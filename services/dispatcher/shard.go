@@ -233,5 +233,5 @@ func (s *shard) Drain(now time.Time) bool {
 	return s.handOver.done()
 }
 
-// Lingering makes the shard a [journal.Lingerer].
-func (s *shard) Lingering() bool { return !s.handOver.halted }
+// ReadsWhileDraining makes the shard a [journal.DrainReader].
+func (s *shard) ReadsWhileDraining() bool { return !s.handOver.halted }

@@ -57,7 +57,7 @@ type world struct {
 
 func newWorld(t *testing.T, seed uint64, restless bool) *world {
 	w := &world{rig: newSeededRig(t, seed, simulatedConfig("1h", usual)), cancelled: map[string]bool{}, cut: map[string]bool{}, replays: map[string]int{}, restless: restless}
-	w.sim.Shard.Slack, w.answer, w.strict = 0, w.randomAnswer, true
+	w.sim.Shard.GarbageAllowance, w.answer, w.strict = 0, w.randomAnswer, true
 	return w
 }
 

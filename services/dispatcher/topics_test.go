@@ -40,7 +40,7 @@ func subscriberRoutes(n int, settings string) (yaml string, copies []record.Copy
 func TestASharedBodyIsCountedOnceAndMovedOnce(t *testing.T) {
 	yaml, copies := subscriberRoutes(20, "")
 	r := newRig(t, "routes:"+yaml)
-	r.sim.Shard.Slack = 0
+	r.sim.Shard.GarbageAllowance = 0
 	for _, c := range copies[:10] {
 		r.control(record.Control{Action: record.ControlPause, Route: c.Route})
 	}

@@ -168,7 +168,7 @@ func (t *shardRunner) answerQueries() {
 		return status, true
 	})
 	query.Handle(queries, protocol.QuerySLA, func(ctx context.Context, req wire.SLARequest) (protocol.SLATally, error) {
-		outcomes, err := query.OnLoop(ctx, queries, protocol.QuerySLA.Fresh, func(now time.Time) (ladder.Outcomes, bool) {
+		outcomes, err := query.OnLoop(ctx, queries, protocol.QuerySLA.Consistent, func(now time.Time) (ladder.Outcomes, bool) {
 			return t.tickets.Outcomes(record.Instant(now)), true
 		})
 		if err != nil {

@@ -87,7 +87,7 @@ func newWorld(t *testing.T, seed uint64, text string) *world {
 		w.stage = newTestStage(t, j, snapshot, shards, func(b *pendingBatch) { w.batches = append(w.batches, b) })
 		return w.stage
 	})
-	w.Shard.Slack = 512 // with none, the cleaner would chase a lone ticket that is smaller than a commit's head
+	w.Shard.GarbageAllowance = 512 // with none, the cleaner would chase a lone ticket that is smaller than a commit's head
 	var logs []journal.Log
 	for i := range shards {
 		w.main = append(w.main, &journaltest.Log{Rand: w.Rand})
@@ -409,7 +409,7 @@ func TestABadCommandIsSetAsideAndTheRestApply(t *testing.T) {
 	record.EncodeCommand(&e, &wire.Command{Action: wire.ActionOpen, Policy: "p", Key: "good", AcceptedAt: w.Now})
 	w.Accept(e.Encoded())
 	w.settle()
-	if w.Aside != 1 || w.ticket("bad") != nil || w.ticket("good") == nil {
-		t.Errorf("%d packs set aside, and the tickets %+v", w.Aside, w.stage.tickets.Counts())
+	if w.Quarantined != 1 || w.ticket("bad") != nil || w.ticket("good") == nil {
+		t.Errorf("%d packs set aside, and the tickets %+v", w.Quarantined, w.stage.tickets.Counts())
 	}
 }

@@ -102,10 +102,10 @@ func (s *Service) Run(ctx context.Context) error {
 	var doors sync.WaitGroup
 	defer doors.Wait()
 	defer closeDoors()
-	closeLater := func(door interface{ Close(context.Context) }) {
+	closeLater := func(batches interface{ Close(context.Context) }) {
 		doors.Go(func() {
 			<-open.Done()
-			door.Close(working)
+			batches.Close(working)
 		})
 	}
 

@@ -40,14 +40,14 @@ type Sim struct {
 	Input, Journal *Log
 	// Upstream is nil unless the simulation was made by [NewDownstream].
 	Upstream *Log
-	// Shard may be changed before the first call. Its Slack is 0, so the cleaner runs whenever it may.
+	// Shard may be changed before the first call. Its GarbageAllowance is 0, so the cleaner runs whenever it may.
 	Shard journal.Shard
-	// Followed, if set before the first call, gives each owner a Shard.Tail with records of those kinds.
-	Followed func(record.Kind) bool
+	// TailKinds, if set before the first call, gives each owner a Shard.Tail with records of those kinds.
+	TailKinds func(record.Kind) bool
 	// Wake is what the stage's last Step returned.
 	Wake time.Time
-	// Aside counts the input entries that were set aside.
-	Aside int
+	// Quarantined counts the input entries that were set aside.
+	Quarantined int
 
 	t         testing.TB
 	newStage  func(*journal.Journal) journal.Stage
@@ -132,8 +132,8 @@ func (s *Sim) Crash() {
 	s.commit, s.cleaning, s.marker = nil, nil, nil
 	s.owners++
 	s.Shard.Owner = strconv.Itoa(s.owners)
-	if s.Followed != nil {
-		s.Shard.Tail = journal.NewTail(s.Journal, s.Followed)
+	if s.TailKinds != nil {
+		s.Shard.Tail = journal.NewTail(s.Journal, s.TailKinds)
 	}
 	var err error
 	s.machine, err = journal.Recover(s.t.Context(), s.Shard, func() time.Time { return s.Now }, s.newStage)
@@ -197,7 +197,7 @@ func (s *Sim) read() bool {
 	aside, err := s.machine.Consume(s.Now, e)
 	s.must(err)
 	if aside != nil {
-		s.Aside++
+		s.Quarantined++
 	}
 	return true
 }

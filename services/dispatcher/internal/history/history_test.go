@@ -79,7 +79,7 @@ func (f *fixture) write(n int) {
 		number := strconv.Itoa(len(f.written))
 		w := written{fmt.Sprint("route", f.rand.IntN(1+f.rand.IntN(20))), event.Report{
 			At: record.Instant(f.now), Outcome: wire.Outcomes()[f.rand.IntN(1+f.rand.IntN(4))], To: fmt.Sprint("to", f.rand.IntN(50)), WebhookID: "msg_" + number,
-			Messages: []event.Mention{{ID: "a" + number}, {ID: "b" + number, Tag: fmt.Sprint("tag", f.rand.IntN(30))}},
+			Messages: []event.ReportedMessage{{ID: "a" + number}, {ID: "b" + number, Tag: fmt.Sprint("tag", f.rand.IntN(30))}},
 		}}
 		e.Reset(nil)
 		event.Encode(&e, w.route, &w.report)
@@ -109,7 +109,7 @@ func (f *fixture) search(filter wire.HistoryFilter, limit int) (ids []string, pa
 func (f *fixture) naive(filter wire.HistoryFilter, kept int) (ids []string) {
 	for _, w := range slices.Backward(f.written[len(f.written)-kept:]) {
 		r, at := w.report, record.TimeOf(w.report.At)
-		mentions := slices.DeleteFunc(slices.Clone(r.Messages), func(m event.Mention) bool {
+		mentions := slices.DeleteFunc(slices.Clone(r.Messages), func(m event.ReportedMessage) bool {
 			return filter.ID != "" && m.ID != filter.ID || filter.Tag != "" && m.Tag != filter.Tag
 		})
 		switch {

@@ -83,7 +83,7 @@ func matches(f *protocol.HistoryRequest, route string, r *event.Report) bool {
 	is := func(want, got string) bool { return want == "" || want == got }
 	return is(f.Route, route) && is(f.To, r.To) && (!f.NoTo || r.To == "") && is(f.WebhookID, r.WebhookID) && is(string(f.Outcome), string(r.Outcome)) &&
 		r.At >= record.Instant(f.Since) && (f.Until.IsZero() || r.At < record.Instant(f.Until)) &&
-		slices.ContainsFunc(r.Messages, func(m event.Mention) bool { return is(f.ID, m.ID) && is(f.Tag, m.Tag) })
+		slices.ContainsFunc(r.Messages, func(m event.ReportedMessage) bool { return is(f.ID, m.ID) && is(f.Tag, m.Tag) })
 }
 
 // entryOf returns an entry that pins no pack.

@@ -20,9 +20,9 @@ const (
 // Spending is where the history of long limits is kept, so that it outlives an owner.
 type Spending interface {
 	// History returns what a limit has spent, or nil.
-	History(event.Limit) *event.History
+	History(event.Limit) *event.Spending
 	// Histories returns those of a connector's limits, present or past.
-	Histories(connector string) []*event.History
+	Histories(connector string) []*event.Spending
 	// Spend changes a history, or starts one.
 	Spend(event.Spend)
 }
@@ -107,7 +107,7 @@ func (ls *Limits) inheritQuota(l *Limit) {
 	}
 }
 
-func (ls *Limits) longestQuota(connector string) (longest event.History) {
+func (ls *Limits) longestQuota(connector string) (longest event.Spending) {
 	for _, h := range ls.spending.Histories(connector) {
 		if h.Limit.Per > longest.Limit.Per && len(h.Spent) > 0 {
 			longest = *h
@@ -154,14 +154,14 @@ func (ls *Limits) DropQuotas(connector string, kept []Quota) {
 	}
 }
 
-func (ls *Limits) refund(h *event.History) {
+func (ls *Limits) refund(h *event.Spending) {
 	for _, spent := range slices.Clone(h.Spent) {
 		ls.spending.Spend(event.Spend{Limit: h.Limit, From: spent.At, Amount: spent.Amount})
 	}
 }
 
 // prolong has a limit's history kept for its window, which may have been edited. It returns nil if there is none.
-func (ls *Limits) prolong(l *Limit) *event.History {
+func (ls *Limits) prolong(l *Limit) *event.Spending {
 	h := ls.spending.History(l.key)
 	if h == nil || len(h.Spent) == 0 {
 		return nil

@@ -12,11 +12,11 @@ import (
 
 const now delayq.Instant = 1 << 50
 
-type histories map[event.Limit]*event.History
+type histories map[event.Limit]*event.Spending
 
-func (hs histories) History(l event.Limit) *event.History { return hs[l] }
+func (hs histories) History(l event.Limit) *event.Spending { return hs[l] }
 
-func (hs histories) Histories(connector string) (found []*event.History) {
+func (hs histories) Histories(connector string) (found []*event.Spending) {
 	for l, h := range hs {
 		if l.Name == connector {
 			found = append(found, h)
@@ -27,7 +27,7 @@ func (hs histories) Histories(connector string) (found []*event.History) {
 
 func (hs histories) Spend(s event.Spend) {
 	if hs[s.Limit] == nil {
-		hs[s.Limit] = &event.History{Limit: s.Limit}
+		hs[s.Limit] = &event.Spending{Limit: s.Limit}
 	}
 	hs[s.Limit].Apply(&s)
 }

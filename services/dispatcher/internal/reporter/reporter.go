@@ -63,7 +63,7 @@ type Reader struct {
 	writer  *history.Writer
 	notices notices
 	// read is the last commit that has been passed on whole, and next the position of the record that is to come.
-	read journal.Followed
+	read journal.TailCommit
 	next history.Position
 	// unstored is the size of the reports and notices since the last pack of history.
 	unstored int
@@ -80,7 +80,7 @@ func Open(ctx context.Context, c Config) (*Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Reader{Config: c, writer: w, read: journal.Followed{Seq: max(w.Position().Commit, 1) - 1}}, nil
+	return &Reader{Config: c, writer: w, read: journal.TailCommit{Seq: max(w.Position().Commit, 1) - 1}}, nil
 }
 
 // CatchUp passes on the commits up to that one, and reports whether it had to store anything.
@@ -176,7 +176,7 @@ func (r *Reader) passHealth(rec record.Record) {
 func (r *Reader) loadBodies(ctx context.Context, route string, report *event.Report) error {
 	refs := make([]bodies.Ref, len(report.Messages))
 	for i, m := range report.Messages {
-		refs[i], report.Messages[i] = bodies.Ref{Side: journal.Side(m.Side), Location: m.Body}, event.Mention{ID: unknownID}
+		refs[i], report.Messages[i] = bodies.Ref{Side: journal.Side(m.Side), Location: m.Body}, event.ReportedMessage{ID: unknownID}
 	}
 	var loaded []wire.Message
 	for {

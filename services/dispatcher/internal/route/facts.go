@@ -82,12 +82,12 @@ func (fs *facts) expire(now delayq.Instant, most int) delayq.Instant {
 // spending makes a route's state the [pacer.Spending] of its limits.
 type spending struct{ state *state }
 
-func (s spending) History(l event.Limit) *event.History {
-	return factOf[*event.History](&s.state.facts, l.HistoryName())
+func (s spending) History(l event.Limit) *event.Spending {
+	return factOf[*event.Spending](&s.state.facts, l.SpendingName())
 }
 
-func (s spending) Histories(connector string) (found []*event.History) {
-	for _, h := range factsOf[*event.History](&s.state.facts) {
+func (s spending) Histories(connector string) (found []*event.Spending) {
+	for _, h := range factsOf[*event.Spending](&s.state.facts) {
 		if h.Limit.Scope >= event.ConnectorRate && h.Limit.Name == connector {
 			found = append(found, h)
 		}
@@ -99,7 +99,7 @@ func (s spending) Spend(change event.Spend) {
 	if s.History(change.Limit) != nil {
 		s.state.emit(&change)
 	} else if change.To != 0 {
-		h := &event.History{Limit: change.Limit}
+		h := &event.Spending{Limit: change.Limit}
 		h.Apply(&change)
 		s.state.emit(h)
 	}

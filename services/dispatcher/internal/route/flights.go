@@ -192,7 +192,7 @@ func (f *flights) endProbe(a *Attempt) {
 func (f *flights) release(a *Attempt) {
 	a.released, a.commit = true, f.tx.journal.Written()
 	if slots := &a.pooled.Slots; f.settings.rules.ordered || slots.Vacant() < slots.InFlight() || a.shared != nil && a.shared.Slots.Vacant() < a.shared.Slots.InFlight() {
-		f.tx.journal.Hurry() // the next request may be waiting for this slot
+		f.tx.journal.CommitNow() // the next request may be waiting for this slot
 	}
 	f.awaiting.Push(a)
 }

@@ -100,14 +100,14 @@ func (rs *reports) ofMessages(members []slab.ID, ids []string, outcome wire.Outc
 	report, size := &rs.state.env.report, 0
 	*report = event.Report{At: rs.tx.Wall, Outcome: outcome, To: rs.state.to(members[0]), Messages: report.Messages[:0], Attempts: attempts, Reason: reason}
 	for i, id := range ids {
-		m := event.Mention{ID: id, Tag: rs.index.tag(members[i])}
+		m := event.ReportedMessage{ID: id, Tag: rs.index.tag(members[i])}
 		report.Messages, size = append(report.Messages, m), size+len(m.ID)+len(m.Tag)
 	}
 	if rs.addReaders(report, len(members)); len(report.Messages) < len(members) || size > maxMentionBytes || report.Keep == event.KeepPayloads {
 		report.Messages = report.Messages[:0]
 		for _, id := range members {
 			body := rs.index.at(id).body()
-			report.Messages = append(report.Messages, event.Mention{Side: uint8(body.Side), Body: body.Location})
+			report.Messages = append(report.Messages, event.ReportedMessage{Side: uint8(body.Side), Body: body.Location})
 		}
 	}
 	return report
@@ -128,7 +128,7 @@ func (rs *reports) addReaders(report *event.Report, messages int) {
 func (rs *reports) ofFaults(e *event.Admitted) (reports []event.Event) {
 	for i := range e.Messages {
 		if m := &e.Messages[i]; m.DiedAt != 0 {
-			report := &event.Report{At: m.DiedAt, Outcome: wire.OutcomeDead, To: e.To, Messages: []event.Mention{{Side: m.Side, Body: m.Body}}, Reason: m.Reason}
+			report := &event.Report{At: m.DiedAt, Outcome: wire.OutcomeDead, To: e.To, Messages: []event.ReportedMessage{{Side: m.Side, Body: m.Body}}, Reason: m.Reason}
 			rs.addReaders(report, 1)
 			reports = append(reports, report)
 		}
@@ -138,7 +138,7 @@ func (rs *reports) ofFaults(e *event.Admitted) (reports []event.Event) {
 
 // ofSkip tells of a copy of an event that ingest did not accept.
 func (rs *reports) ofSkip(to string, m *record.Member) *event.Report {
-	report := &event.Report{At: rs.tx.Wall, Outcome: wire.OutcomeSkipped, To: to, Messages: []event.Mention{{ID: m.ID, Tag: m.Tag}}, Reason: wire.SkippedReason}
+	report := &event.Report{At: rs.tx.Wall, Outcome: wire.OutcomeSkipped, To: to, Messages: []event.ReportedMessage{{ID: m.ID, Tag: m.Tag}}, Reason: wire.SkippedReason}
 	rs.addReaders(report, 1)
 	return report
 }

@@ -85,7 +85,7 @@ func (s *state) apply(commit uint64, e event.Event, size int) {
 	case *event.Ended:
 		s.applyEnded(commit, e)
 	case *event.Spend:
-		if h := factOf[*event.History](&s.facts, e.Limit.HistoryName()); h != nil {
+		if h := factOf[*event.Spending](&s.facts, e.Limit.SpendingName()); h != nil {
 			h.Apply(e)
 		}
 	case event.Fact:

@@ -169,7 +169,7 @@ func (b *budget) updateMessages() {
 		} else {
 			shrink(shard.held, s.messages)
 			unreported += s.messages
-			b.settled += max(s.messages-2*b.store.Slack, 0)
+			b.settled += max(s.messages-2*b.store.GarbageAllowance, 0)
 		}
 		shard.pending.keep(unreported)
 		own.Add(shard.pending.total)
@@ -189,7 +189,7 @@ func (b *budget) updateTickets() {
 		} else {
 			shrink(b.policies[i], s.tickets)
 			unreported += s.tickets
-			b.settled += max(s.tickets-b.store.Slack, 0)
+			b.settled += max(s.tickets-b.store.GarbageAllowance, 0)
 		}
 	}
 	b.commands.keep(unread + unreported + b.unseen())
@@ -241,7 +241,7 @@ func (b *budget) judgeStore(now time.Time, size int64) verdict {
 	moving := b.lag + b.unseen()
 	passing := b.unseen() > 0 || b.shards[b.slowest].draining(now)
 	// In a tiny store, garbage that is never cleaned could otherwise fill it for good.
-	onDisk := b.last.logBytes() - max(b.store.AllSlack-b.store.Limit/2, 0)
+	onDisk := b.last.logBytes() - max(b.store.TotalGarbageAllowance-b.store.Limit/2, 0)
 	// Each new byte is written to its input log, and as garbage has one live byte copied. A ticket's is also written
 	// to the next log, and a small message's index entries are as large as itself.
 	onDisk += min(b.settled, service.MaxCopying) + 2*b.lag + 3*(b.unseen()+size)

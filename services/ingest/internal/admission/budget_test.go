@@ -156,7 +156,7 @@ func TestLastingGarbageNeverFillsTheStore(t *testing.T) {
 		s := newStore()
 		s.budget = newBudget(service.DivideStore(limit, 1), roomy, 1)
 		live := s.store.Capacity * 9 / 10
-		s.read(0, shardReading{messages: 2*live + s.store.AllSlack, usage: &protocol.Usage{Bytes: live}})
+		s.read(0, shardReading{messages: 2*live + s.store.TotalGarbageAllowance, usage: &protocol.Usage{Bytes: live}})
 		s.want(t, "a", 1, "", false)
 	}
 }

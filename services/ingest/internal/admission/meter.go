@@ -134,7 +134,7 @@ func (m *meter) readRest(ctx context.Context, r *reading) error {
 		}
 		r.streams += history.Bytes
 	}
-	aside, err := m.broker.Aside.Extent(ctx)
+	aside, err := m.broker.Quarantine.Extent(ctx)
 	r.aside = aside.Bytes
 	return err
 }

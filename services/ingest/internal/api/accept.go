@@ -19,7 +19,7 @@ import (
 const maxInvalid = 10_000
 
 // accept parses each item of the body once, straight into a batch, and answers when that is on disk.
-func accept[T any](a *submitAPI, c *call, door *intake.Door, parse func([]byte) (T, error), add func(*intake.Batch, context.Context, *T) error) error {
+func accept[T any](a *submitAPI, c *call, batches *intake.BatchPool, parse func([]byte) (T, error), add func(*intake.Batch, context.Context, *T) error) error {
 	partial, err := c.flag("partial")
 	if err != nil {
 		return err
@@ -31,7 +31,7 @@ func accept[T any](a *submitAPI, c *call, door *intake.Door, parse func([]byte) 
 	if err != nil {
 		return err
 	}
-	batch := door.BatchFor(c.caller)
+	batch := batches.BatchFor(c.caller)
 	defer batch.Release()
 	batch.Expect(len(body))
 

@@ -36,9 +36,9 @@ type ackPage struct {
 
 // ackAPI serves the page behind a notice's ack link.
 type ackAPI struct {
-	env    *service.Env
-	intake *intake.Intake
-	door   *intake.Door
+	env     *service.Env
+	intake  *intake.Intake
+	batches *intake.BatchPool
 }
 
 // ackOf returns the command that the link in the path stands for, if it is one of this deployment's.
@@ -72,7 +72,7 @@ func (a *ackAPI) postAck(c *call) error {
 	if !ok {
 		return sendBadLink(c)
 	}
-	err := submitCommand(c.ctx, a.door, &ack)
+	err := submitCommand(c.ctx, a.batches, &ack)
 	if err == nil {
 		return sendPage(c, http.StatusOK, a.describe(c.ctx, &ack, true))
 	}

@@ -30,14 +30,14 @@ var errResultUnknown = errors.New("another owner carried the control out")
 
 // controlSender stores controls, such as a pause or a cancel, and asks the dispatchers what they did.
 type controlSender struct {
-	env    *service.Env
-	routes routeFinder
-	door   *intake.Door
+	env     *service.Env
+	routes  routeFinder
+	batches *intake.BatchPool
 }
 
 // send stores controls, and then asks what they did in all. An error means that they may not be stored.
 func (s *controlSender) send(ctx context.Context, controls ...record.Control) (wire.Done, error) {
-	batch := s.door.Batch()
+	batch := s.batches.Batch()
 	defer batch.Release()
 	for i := range controls {
 		controls[i].Token = rand.Text()

@@ -21,13 +21,13 @@ func (s *Server) endpoints(env *service.Env, o Options) []endpoint {
 	var (
 		in       = o.Intake
 		finder   = routeFinder{env}
-		controls = &controlSender{env: env, routes: finder, door: in.Door(intake.Controls, intake.ViaHTTP)}
+		controls = &controlSender{env: env, routes: finder, batches: in.BatchPool(intake.Controls, intake.ViaHTTP)}
 		history  = &historyAPI{env: env, routes: finder}
 		submit   = &submitAPI{
 			env: env, routes: finder, intake: in, newChecker: o.NewChecker, audit: s.audit,
-			messages: in.Door(intake.Messages, intake.ViaHTTP), commands: in.Door(intake.Commands, intake.ViaHTTP),
+			messages: in.BatchPool(intake.Messages, intake.ViaHTTP), commands: in.BatchPool(intake.Commands, intake.ViaHTTP),
 		}
-		messages  = &messagesAPI{env: env, routes: finder, history: history, controls: controls, door: submit.messages}
+		messages  = &messagesAPI{env: env, routes: finder, history: history, controls: controls, batches: submit.messages}
 		routes    = &routesAPI{env: env, routes: finder, sourceTroubles: o.SourceTroubles}
 		edit      = &routeEditAPI{env: env, routes: finder, controls: controls, guard: o.Guard, applied: o.Applied}
 		operate   = &operateAPI{env: env, routes: finder, controls: controls}
@@ -36,8 +36,8 @@ func (s *Server) endpoints(env *service.Env, o Options) []endpoint {
 		tickets   = &ticketsAPI{env: env}
 		onCall    = &onCallAPI{env: env}
 		tokens    = &tokensAPI{env: env, tokens: s.tokens}
-		pagerDuty = &pagerDutyAPI{env: env, intake: in, door: in.Door(intake.Commands, intake.ViaPagerDuty)}
-		ack       = &ackAPI{env: env, intake: in, door: in.Door(intake.Commands, intake.ViaAckLink)}
+		pagerDuty = &pagerDutyAPI{env: env, intake: in, batches: in.BatchPool(intake.Commands, intake.ViaPagerDuty)}
+		ack       = &ackAPI{env: env, intake: in, batches: in.BatchPool(intake.Commands, intake.ViaAckLink)}
 		status    = &statusAPI{
 			env: env, gate: o.Gate, version: o.Version, fsync: o.Fsync, problems: o.Problems, sourceTroubles: o.SourceTroubles,
 		}

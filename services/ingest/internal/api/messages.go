@@ -23,7 +23,7 @@ type messagesAPI struct {
 	routes   routeFinder
 	history  *historyAPI
 	controls *controlSender
-	door     *intake.Door
+	batches  *intake.BatchPool
 }
 
 // messageRequest reads the message that the path and ?to= name. Its route need not exist any more, as endings outlive
@@ -164,7 +164,7 @@ func (a *messagesAPI) resendMessage(c *call) error {
 
 // submit stores one valid message for a route.
 func (a *messagesAPI) submit(c *call, m *wire.Message) error {
-	batch := a.door.BatchFor(c.caller)
+	batch := a.batches.BatchFor(c.caller)
 	defer batch.Release()
 	if err := batch.Message(c.ctx, m); err != nil {
 		return err

@@ -47,7 +47,7 @@ type pagerDutyAnswer struct {
 type pagerDutyAPI struct {
 	env         *service.Env
 	intake      *intake.Intake
-	door        *intake.Door
+	batches     *intake.BatchPool
 	routingKeys routingKeys
 }
 
@@ -109,7 +109,7 @@ func (a *pagerDutyAPI) takeEvent(c *call) (key string, err error) {
 	if command.Policy, err = a.policyOf(c.ctx, routingKey); err != nil {
 		return "", err
 	}
-	return command.Key, submitCommand(c.ctx, a.door, &command)
+	return command.Key, submitCommand(c.ctx, a.batches, &command)
 }
 
 func readPagerDutyEvent(body []byte) (event gjson.Result, routingKey string, err error) {

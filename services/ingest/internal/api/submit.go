@@ -18,7 +18,7 @@ type submitAPI struct {
 	env                *service.Env
 	routes             routeFinder
 	intake             *intake.Intake
-	messages, commands *intake.Door
+	messages, commands *intake.BatchPool
 	newChecker         NewChecker
 	audit              *auditAPI
 }
@@ -90,11 +90,11 @@ func (a *submitAPI) postCommands(c *call) error {
 }
 
 // submitCommand stores one command that ingest has built, from an ack link or a PagerDuty event.
-func submitCommand(ctx context.Context, door *intake.Door, command *wire.Command) error {
+func submitCommand(ctx context.Context, batches *intake.BatchPool, command *wire.Command) error {
 	if err := command.Validate(); err != nil {
 		return err
 	}
-	batch := door.Batch()
+	batch := batches.Batch()
 	defer batch.Release()
 	if err := batch.Command(ctx, command); err != nil {
 		return err

@@ -37,7 +37,7 @@ type Batch struct {
 	// Items has an entry for each item added, in order.
 	Items []Item
 
-	door    *Door
+	pool    *BatchPool
 	caller  *access.Caller
 	now     time.Time
 	config  *config.Snapshot
@@ -80,9 +80,9 @@ type part struct {
 	err     error
 }
 
-func newBatch(d *Door) *Batch {
+func newBatch(d *BatchPool) *Batch {
 	b := &Batch{
-		door: d, entropy: ulid.Monotonic(rand.Reader, 1), parts: make([]part, len(d.appenders)),
+		pool: d, entropy: ulid.Monotonic(rand.Reader, 1), parts: make([]part, len(d.appenders)),
 		claimOf: map[string]int32{}, committed: make(chan struct{}, 1),
 	}
 	b.signal = func() { b.committed <- struct{}{} }
@@ -113,7 +113,7 @@ func (b *Batch) Release() {
 	b.routes = b.routes[:0]
 	b.Items, b.claims, b.config = b.Items[:0], b.claims[:0], nil
 	b.synced, b.syncErr, b.suggested, b.admitted, b.weight, b.then = false, nil, 0, 0, 0, nil
-	b.door.batches.Put(b)
+	b.pool.free.Put(b)
 }
 
 // Refuse adds an item that is refused already, and returns err.
@@ -254,7 +254,7 @@ func (b *Batch) add(id string, shard int, claim int32, size int) {
 // sync brings the batch's config up to date, once, since a name may have been made through another replica.
 func (b *Batch) sync(ctx context.Context) *config.Snapshot {
 	if !b.synced {
-		store := b.door.in.env.Config
+		store := b.pool.in.env.Config
 		b.synced, b.syncErr = true, store.Sync(ctx)
 		b.config = store.Current()
 	}

@@ -34,7 +34,7 @@ func (b *Batch) CommitThen(ctx context.Context, partial bool, then func()) {
 		b.claims[i].Tenant = route.Tenant
 	}
 	if len(b.claims) > 0 {
-		b.admitted = b.door.in.gate.Admit(ctx, b.claims, partial)
+		b.admitted = b.pool.in.gate.Admit(ctx, b.claims, partial)
 		if i := slices.IndexFunc(b.claims, admission.Claim.Refused); i >= 0 && !partial {
 			b.withdraw(func(Item) *wire.Problem { return b.claims[i].Refusal })
 		} else if i >= 0 || slices.ContainsFunc(b.claims, admission.Claim.Skipped) {
@@ -50,7 +50,7 @@ func (b *Batch) CommitThen(ctx context.Context, partial bool, then func()) {
 	for shard := range b.parts {
 		if p := &b.parts[shard]; p.records.Len() > 0 {
 			b.outstanding.Add(1)
-			b.door.appenders[shard].Append(p.records.Encoded(), p.done)
+			b.pool.appenders[shard].Append(p.records.Encoded(), p.done)
 		}
 	}
 	b.partDone()
@@ -118,8 +118,8 @@ func (b *Batch) queue(ctx context.Context) bool {
 	for shard := range b.parts {
 		size += int64(b.parts[shard].records.Len())
 	}
-	size = min(size, b.door.in.env.Memory.Unstored)
-	if unstored := b.door.in.unstored; size > 0 && !unstored.TryAcquire(size) {
+	size = min(size, b.pool.in.env.Memory.Unstored)
+	if unstored := b.pool.in.unstored; size > 0 && !unstored.TryAcquire(size) {
 		ctx, cancel := context.WithTimeout(ctx, queueWait)
 		defer cancel()
 		if unstored.Acquire(ctx, size) != nil {
@@ -134,7 +134,7 @@ func (b *Batch) partDone() {
 	if b.outstanding.Add(-1) > 0 {
 		return
 	}
-	in := b.door.in
+	in := b.pool.in
 	in.unstored.Release(b.weight)
 	in.gate.Finished(b.admitted)
 	for shard := range b.parts {
@@ -154,7 +154,7 @@ func (b *Batch) partDone() {
 			b.hideSkipped(item.Event)
 		}
 	}
-	b.door.accepted.Add(float64(stored))
+	b.pool.accepted.Add(float64(stored))
 	b.then()
 }
 

@@ -12,8 +12,8 @@ import (
 // everything is the caller of a batch that was given none: whoever reaches NATS has been let in by it.
 var everything = &access.Caller{Token: wire.Token{May: wire.Permissions()}}
 
-// BatchFor is [Door.Batch] for the holder of a token. What the token does not name is refused as if it did not exist.
-func (d *Door) BatchFor(caller *access.Caller) *Batch {
+// BatchFor is [BatchPool.Batch] for the holder of a token. What the token does not name is refused as if it did not exist.
+func (d *BatchPool) BatchFor(caller *access.Caller) *Batch {
 	b := d.Batch()
 	b.caller = caller
 	return b

@@ -49,7 +49,7 @@ type events struct {
 
 // Full reports whether the batch would refuse another event, as those that it has take all the memory that it may.
 func (b *Batch) Full() bool {
-	return b.events.matches >= maxMatches || int64(b.events.extraBytes) >= b.door.in.env.Memory.Unstored
+	return b.events.matches >= maxMatches || int64(b.events.extraBytes) >= b.pool.in.env.Memory.Unstored
 }
 
 // event adds a record for each shard that has a subscriber.
@@ -85,7 +85,7 @@ func (b *Batch) event(m *wire.Message) error {
 // match returns the subscribers that get a copy, and the copy of each. Both are valid until the next call.
 func (b *Batch) match(m *wire.Message) ([]*topics.Subscriber, []record.Copy) {
 	e := &b.events
-	e.subscribers, e.copies = b.door.in.topics.Match(e.subscribers, m.Topic, m.Tenant), e.copies[:0]
+	e.subscribers, e.copies = b.pool.in.topics.Match(e.subscribers, m.Topic, m.Tenant), e.copies[:0]
 	e.matches += len(e.subscribers)
 	kept := e.subscribers[:0]
 	for _, s := range e.subscribers {

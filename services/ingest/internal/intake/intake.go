@@ -124,25 +124,25 @@ func (in *Intake) CountChangeEvent() {
 	in.accepted.WithLabelValues("change", string(ViaPagerDuty)).Inc()
 }
 
-// Door makes batches of one kind for one way in. It is safe for concurrent use.
-type Door struct {
+// BatchPool makes batches of one kind for one way in. It is safe for concurrent use.
+type BatchPool struct {
 	in        *Intake
 	appenders []*journal.Appender
 	accepted  prometheus.Counter
-	batches   sync.Pool
+	free      sync.Pool
 }
 
-// Door returns a new door.
-func (in *Intake) Door(kind Kind, via Via) *Door {
-	d := &Door{in: in, appenders: in.appenders[kind.Log()], accepted: in.accepted.WithLabelValues(string(kind), string(via))}
-	d.batches.New = func() any { return newBatch(d) }
+// BatchPool returns a new pool.
+func (in *Intake) BatchPool(kind Kind, via Via) *BatchPool {
+	d := &BatchPool{in: in, appenders: in.appenders[kind.Log()], accepted: in.accepted.WithLabelValues(string(kind), string(via))}
+	d.free.New = func() any { return newBatch(d) }
 	return d
 }
 
 // Batch returns an empty batch. Call it once all that will go in has arrived: an unknown name is
 // judged by the config as it stands after this call.
-func (d *Door) Batch() *Batch {
-	b := d.batches.Get().(*Batch)
+func (d *BatchPool) Batch() *Batch {
+	b := d.free.Get().(*Batch)
 	b.now, b.config, b.caller = d.in.env.Clock.Now(), d.in.env.Config.Current(), everything
 	return b
 }

@@ -38,7 +38,7 @@ type Listener struct {
 	conn    *nats.Conn
 	log     *slog.Logger
 	in      *intake.Intake
-	door    *intake.Door
+	batches *intake.BatchPool
 	prefix  string
 	own     string // the prefix of all of the namespace's subjects
 	inbox   string
@@ -90,7 +90,7 @@ func Listen(ctx context.Context, env *service.Env, in *intake.Intake, subjects S
 		kind, prefix, add = intake.Commands, ns.Ticket(""), (*Listener).addCommand
 	}
 	l := &Listener{
-		ctx: ctx, conn: env.Broker.Conn, log: env.Log, in: in, door: in.Door(kind, intake.ViaNATS),
+		ctx: ctx, conn: env.Broker.Conn, log: env.Log, in: in, batches: in.BatchPool(kind, intake.ViaNATS),
 		prefix: prefix, own: string(ns) + ".", inbox: protocol.InboxPrefix(ns) + ".",
 		add: add, closed: make(chan struct{}), logging: rate.Sometimes{First: 10, Interval: time.Second},
 		places: make(chan struct{}, maxBatches), committed: make(chan published, maxBatches),
@@ -178,7 +178,7 @@ func (l *Listener) commit() {
 // commitSome makes a batch of as many publishes as one takes, and returns the rest.
 func (l *Listener) commitSome(msgs []*nats.Msg) (rest []*nats.Msg) {
 	l.places <- struct{}{}
-	p := published{l.door.Batch(), msgs}
+	p := published{l.batches.Batch(), msgs}
 	p.batch.Expect(l.bytes)
 	for i, msg := range msgs {
 		if p.batch.Full() {

@@ -206,7 +206,7 @@ func (r *reader) commit(deliveries []delivery) error {
 	if policy, ok := strings.CutPrefix(r.name, policyPrefix); ok {
 		return r.commitCommands(policy, deliveries)
 	}
-	b := r.door.Batch()
+	b := r.batches.Batch()
 	defer b.Release()
 	route := b.Route(r.working, r.name)
 	for _, d := range deliveries {

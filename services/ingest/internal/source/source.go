@@ -29,8 +29,8 @@ const retryPause = 500 * time.Millisecond
 type Sources struct {
 	env       *service.Env
 	in        *intake.Intake
-	door      *intake.Door
-	commands  *intake.Door
+	batches   *intake.BatchPool
+	commands  *intake.BatchPool
 	oversized oversized
 	// configured says that the config names a source.
 	configured atomic.Bool
@@ -43,7 +43,7 @@ type Sources struct {
 // New returns sources that are not read until Run.
 func New(env *service.Env, in *intake.Intake) *Sources {
 	return &Sources{
-		env: env, in: in, door: in.Door(intake.Messages, intake.ViaSource), commands: in.Door(intake.Commands, intake.ViaSource),
+		env: env, in: in, batches: in.BatchPool(intake.Messages, intake.ViaSource), commands: in.BatchPool(intake.Commands, intake.ViaSource),
 		oversized: oversized{byRoute: map[string]map[uint64]bool{}},
 	}
 }

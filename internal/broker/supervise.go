@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// healEvery is how often the server is examined, and how often a disk that has failed it is tried.
-	healEvery = time.Second
+	// checkEvery is how often the server is examined, and how often a disk that has failed it is tried.
+	checkEvery = time.Second
 	// hungAfter is how long a server whose disk works may leave an examination unanswered.
 	hungAfter = 30 * time.Second
 	// trialBytes is what the disk must take before the store is opened again.
@@ -26,18 +26,18 @@ const (
 
 var errHung = errors.New("it has locked up")
 
-// Heal restarts the server after a failed write, as soon as the disk takes writes again, until ctx ends. NATS refuses all
+// Supervise restarts the server after a failed write, as soon as the disk takes writes again, until ctx ends. NATS refuses all
 // further writes to such a stream until it is reopened. Clients reconnect, as they would to any server that restarts.
 //
-// A write that fails while a log is being cut deadlocks the server, which then cannot even be shut down. Heal
+// A write that fails while a log is being cut deadlocks the server, which then cannot even be shut down. Supervise
 // reports that as [health.NeedsRestart], and returns.
-func (e *Embedded) Heal(ctx context.Context, monitor *health.Monitor) {
-	h := healer{Embedded: e, work: monitor.Watch(storePart, "the embedded NATS")}
-	for clock.Pause(ctx, healEvery) == nil && h.step() {
+func (e *Embedded) Supervise(ctx context.Context, monitor *health.Monitor) {
+	h := supervisor{Embedded: e, work: monitor.Watch(storePart, "the embedded NATS")}
+	for clock.Pause(ctx, checkEvery) == nil && h.step() {
 	}
 }
 
-type healer struct {
+type supervisor struct {
 	*Embedded
 	work *health.Work
 	// verdict is that of an examination which has not ended.
@@ -47,7 +47,7 @@ type healer struct {
 	unopened   error // why the last restart failed
 }
 
-func (h *healer) step() (again bool) {
+func (h *supervisor) step() (again bool) {
 	fault := h.unopened
 	if fault == nil {
 		fault = h.examine()
@@ -77,7 +77,7 @@ func (h *healer) step() (again bool) {
 }
 
 // examine is writeFault, or errHung while that does not return.
-func (h *healer) examine() error {
+func (h *supervisor) examine() error {
 	if h.verdict == nil {
 		verdict := make(chan error, 1)
 		go func() { verdict <- h.writeFault() }()
@@ -87,7 +87,7 @@ func (h *healer) examine() error {
 	case fault := <-h.verdict:
 		h.verdict = nil
 		return fault
-	case <-time.After(healEvery):
+	case <-time.After(checkEvery):
 		return errHung
 	}
 }

@@ -12,9 +12,9 @@ import (
 )
 
 // guarded joins as a new process would. leave stores its marks.
-func guarded(t *testing.T, server *broker.Embedded) (b *broker.Broker, guard *broker.Guard, leave func()) {
+func guarded(t *testing.T, server *broker.Embedded) (b *broker.Broker, guard *broker.DamageDetector, leave func()) {
 	b = brokertest.Join(t, server, 1)
-	guard, err := b.Guard(t.Context())
+	guard, err := broker.NewDamageDetector(t.Context(), b)
 	must(t, err)
 	return b, guard, func() {
 		ended, cancel := context.WithCancel(t.Context())

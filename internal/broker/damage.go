@@ -46,9 +46,9 @@ type mark struct {
 	Loss    loss   `json:"loss,omitzero"`
 }
 
-// Guard keeps, outside each log, a mark of how far it has reached, so that one which has lost its tail is noticed.
+// DamageDetector keeps, outside each log, a mark of how far it has reached, so that one which has lost its tail is noticed.
 // Such a log takes no more writes, and is read only up to the loss.
-type Guard struct {
+type DamageDetector struct {
 	broker  *Broker
 	streams []*guarded
 	stored  map[string]mark
@@ -96,13 +96,13 @@ func (s *guarded) measure(ctx context.Context) error {
 	return nil
 }
 
-// ErrConfigDamaged is wrapped by the error of [Broker.Guard].
+// ErrConfigDamaged is wrapped by the error of [NewDamageDetector].
 var ErrConfigDamaged = errors.New("the config is damaged")
 
-// Guard compares the logs with their marks. Call it before anything is written to them. It returns [ErrConfigDamaged],
+// NewDamageDetector compares the logs with their marks. Call it before anything is written to them. It returns [ErrConfigDamaged],
 // beside a usable guard, if the config is: nothing can safely be sent by a part of that.
-func (b *Broker) Guard(ctx context.Context) (*Guard, error) {
-	g := &Guard{broker: b}
+func NewDamageDetector(ctx context.Context, b *Broker) (*DamageDetector, error) {
+	g := &DamageDetector{broker: b}
 	add := func(s *Stream, log protocol.Log, name string) {
 		g.streams = append(g.streams, &guarded{Stream: s, kind: log, work: b.Health.WatchOutside(storePart, name)})
 	}
@@ -131,7 +131,7 @@ func (b *Broker) Guard(ctx context.Context) (*Guard, error) {
 }
 
 // Losses returns what has been found wrong with the logs' tails, which no reader of them could notice.
-func (g *Guard) Losses() (losses []error) {
+func (g *DamageDetector) Losses() (losses []error) {
 	for _, s := range g.streams {
 		if err := s.tail.check(journal.Anywhere); err != nil {
 			losses = append(losses, err)
@@ -141,7 +141,7 @@ func (g *Guard) Losses() (losses []error) {
 }
 
 // learnFromReaders takes the stages' cursors for marks too. They never lag behind what the stages have acted on.
-func (g *Guard) learnFromReaders(ctx context.Context) {
+func (g *DamageDetector) learnFromReaders(ctx context.Context) {
 	for input, own := range map[protocol.Log]protocol.Log{protocol.LogMain: protocol.LogBundles, protocol.LogBundles: protocol.LogProgress, protocol.LogCommands: protocol.LogTickets} {
 		for shard, s := range g.broker.logs[own] {
 			// A journal that cannot be read is for its owner to report.
@@ -155,7 +155,7 @@ func (g *Guard) learnFromReaders(ctx context.Context) {
 }
 
 // Run reports damage and keeps the marks up to date until ctx ends, and stores them once more then.
-func (g *Guard) Run(ctx context.Context) {
+func (g *DamageDetector) Run(ctx context.Context) {
 	work := g.broker.Health.Watch(storePart, "marking how far the logs reach")
 	defer work.Moved()
 	var read time.Time
@@ -177,10 +177,10 @@ func (g *Guard) Run(ctx context.Context) {
 	}
 }
 
-func (g *Guard) reconnects() uint64 { return g.broker.Conn.Stats().Reconnects }
+func (g *DamageDetector) reconnects() uint64 { return g.broker.Conn.Stats().Reconnects }
 
 // remeasure measures all logs, or those with a hole.
-func (g *Guard) remeasure(ctx context.Context, all bool) error {
+func (g *DamageDetector) remeasure(ctx context.Context, all bool) error {
 	for _, s := range g.streams {
 		if all || s.hole != nil {
 			if err := s.measure(ctx); err != nil {
@@ -191,7 +191,7 @@ func (g *Guard) remeasure(ctx context.Context, all bool) error {
 	return nil
 }
 
-func (g *Guard) report() {
+func (g *DamageDetector) report() {
 	for _, s := range g.streams {
 		if err := s.damage(); err != nil {
 			s.work.Stopped(health.Damaged, err)
@@ -202,7 +202,7 @@ func (g *Guard) report() {
 }
 
 // marks is the stored marks, with what this process knows.
-func (g *Guard) marks() map[string]mark {
+func (g *DamageDetector) marks() map[string]mark {
 	marks := map[string]mark{}
 	maps.Copy(marks, g.stored)
 	for _, s := range g.streams {
@@ -218,7 +218,7 @@ func (g *Guard) marks() map[string]mark {
 }
 
 // load adds the stored marks to what this process knows.
-func (g *Guard) load(ctx context.Context) (revision uint64, err error) {
+func (g *DamageDetector) load(ctx context.Context) (revision uint64, err error) {
 	stored := map[string]mark{}
 	switch entry, err := g.broker.State.Get(ctx, marksKey); {
 	case errors.Is(err, jetstream.ErrKeyNotFound):
@@ -239,7 +239,7 @@ func (g *Guard) load(ctx context.Context) (revision uint64, err error) {
 	return revision, nil
 }
 
-func (g *Guard) store(ctx context.Context) error {
+func (g *DamageDetector) store(ctx context.Context) error {
 	for {
 		revision, err := g.load(ctx)
 		marks := g.marks()
