@@ -93,7 +93,7 @@ func eachField(data []byte, set func(name string, v gjson.Result) error) error {
 		name, wrong := bytesText(key), errTwice
 		if !slices.Contains(seen, name) {
 			seen = append(seen, name)
-			wrong = set(name, gjson.Parse(bytesText(value)))
+			wrong = set(name, valueOf(bytesText(value)))
 		}
 		if wrong != nil {
 			failed = &FieldError{Field: Clip(name, 64), Reason: wrong.Error()}
@@ -104,6 +104,14 @@ func eachField(data []byte, set func(name string, v gjson.Result) error) error {
 		return notAnObject(data)
 	}
 	return failed
+}
+
+// valueOf reads valid JSON. A string with no escapes may be a long payload, and is not looked through again.
+func valueOf(raw string) gjson.Result {
+	if raw[0] == '"' && !strings.Contains(raw, `\`) {
+		return gjson.Result{Type: gjson.String, Raw: raw, Str: raw[1 : len(raw)-1]}
+	}
+	return gjson.Parse(raw)
 }
 
 // notAnObject says why data is not one JSON object.

@@ -1,12 +1,12 @@
 package wire
 
 import (
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
 
+	"github.com/segmentio/asm/base64"
 	"github.com/tidwall/gjson"
 )
 

@@ -2,7 +2,9 @@ package wire
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/json"
+	"strings"
 	"testing"
 	"unicode/utf8"
 
@@ -26,6 +28,21 @@ func FuzzEachFieldTakesExactlyTheObjects(f *testing.F) {
 		})
 		if wrong, _ := err.(*FieldError); (err == nil || wrong.Reason == errTwice.Error()) != want { //nolint:errorlint // it is never wrapped
 			t.Errorf("%q: %v", data, err)
+		}
+	})
+}
+
+// The twin is encoding/base64.
+func FuzzBase64Field(f *testing.F) {
+	long := strings.Repeat("QUJD", 40)
+	for _, text := range []string{"", "QQ==", "QQ", long, long + "QQ==", long + "\n" + long, long + "-_" + long + "AA", "é" + long, "QQ==" + long, " " + long} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		want, wrong := base64.StdEncoding.DecodeString(text)
+		got, err := base64Field(gjson.Result{Type: gjson.String, Str: text})
+		if (err == nil) != (wrong == nil) || err == nil && (got == nil || !bytes.Equal(got, want)) {
+			t.Errorf("%q: got %q, %v", text, got, err)
 		}
 	})
 }

@@ -2,11 +2,11 @@
 package body
 
 import (
-	"encoding/base64"
 	"errors"
 	"slices"
 	"strings"
 
+	"github.com/segmentio/asm/base64"
 	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/internal/render"
@@ -76,7 +76,7 @@ func appendFields(dst []byte, m *connector.Message) []byte {
 	if m.IsJSON() {
 		dst = append(append(dst, `,"payload":`...), m.Payload...)
 	} else {
-		dst = append(base64.StdEncoding.AppendEncode(append(dst, `,"payload_base64":"`...), m.Payload), '"')
+		dst = append(appendBase64(append(dst, `,"payload_base64":"`...), m.Payload), '"')
 	}
 	if m.ContentType != "" {
 		dst = gjson.AppendJSONString(append(dst, `,"content_type":`...), m.ContentType)
@@ -85,6 +85,13 @@ func appendFields(dst []byte, m *connector.Message) []byte {
 		dst = m.Headers.AppendJSON(append(dst, `,"headers":`...))
 	}
 	return dst
+}
+
+func appendBase64(dst, data []byte) []byte {
+	size := base64.StdEncoding.EncodedLen(len(data))
+	dst = slices.Grow(dst, size)
+	base64.StdEncoding.Encode(dst[len(dst):len(dst)+size], data)
+	return dst[:len(dst)+size]
 }
 
 // AsJSON returns the messages as templates, Slack and mail read them, with each payload of text/* as a JSON string.
