@@ -365,3 +365,15 @@ func TestARateThatIsMovedKeepsWhatItHasSpent(t *testing.T) {
 		}
 	}
 }
+
+func TestARateThatIsMovedAndMovedBackCountsEachRequestOnce(t *testing.T) {
+	r := newRig(t, routeWith("", "a, rate: 60/h"))
+	r.send(100, plain)
+	r.run(40 * time.Minute)
+	r.configure(routeWith("rate: 60/h", "a"))
+	r.run(5 * time.Minute)
+	r.configure(routeWith("", "a, rate: 60/h"))
+	r.run(30 * time.Minute)
+	within(t, "requests in 75 minutes", len(r.seen), 74, 76)
+	equal(t, "fullest hour", requests(r.seen).fullest(time.Hour, count), 60)
+}

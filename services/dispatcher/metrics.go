@@ -3,6 +3,7 @@ package dispatcher
 import (
 	"context"
 	"maps"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/sluice/sluice/internal/event"
+	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/query"
 	"github.com/sluice/sluice/pkg/wire"
 )
@@ -21,6 +23,8 @@ const (
 	maxLabelledRoutes = 100
 	otherRoutes       = "(other)"
 	scrapeTimeout     = time.Second
+	// scrapeBatch is how many routes a scrape reads in one turn on a shard's loop.
+	scrapeBatch = 512
 )
 
 var (
@@ -102,7 +106,13 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	for s, q := range shards {
 		asking.Go(func() {
 			// A shard that is still recovering is left out of this scrape.
-			routes, _ := query.OnLoop(ctx, q, false, func(now time.Time) ([]wire.RouteStatus, bool) { return s.labelled(now), true })
+			routes, _ := s.scrape(func(read func(time.Time)) error {
+				_, err := query.OnLoop(ctx, q, false, func(now time.Time) (protocol.None, bool) {
+					read(now)
+					return protocol.None{}, true
+				})
+				return err
+			})
 			for _, r := range routes {
 				collectRoute(out, strconv.Itoa(s.index), r)
 			}
@@ -111,35 +121,54 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	asking.Wait()
 }
 
-func (s *shard) labelled(now time.Time) (routes []wire.RouteStatus) {
-	s.at(now)
+// scrape returns the routes that have series of their own, and the sum of the rest. It reads the shard only within calls
+// of onLoop, each of which is short, and wakes no route.
+func (s *shard) scrape(onLoop func(read func(now time.Time)) error) ([]wire.RouteStatus, error) {
+	var names []string
+	if err := onLoop(func(time.Time) { names = s.routes.names() }); err != nil {
+		return nil, err
+	}
+	slices.Sort(names)
+	cfg := s.config()
+	var routes []wire.RouteStatus
 	sum, summed, spare := wire.RouteStatus{Name: otherRoutes}, false, maxLabelledRoutes
-	for _, name := range s.routes.listed(func(string) bool { return true }) {
-		cfg := s.applied.Route(name)
-		fromFile := cfg != nil && !cfg.FromAPI
-		var r wire.RouteStatus
-		if sleeping, ok := s.routes.sleeping[name]; ok && !fromFile && spare == 0 {
-			t := sleeping.Totals()
-			r = wire.RouteStatus{Delivered: t.Delivered, Expired: t.Expired, Cancelled: t.Cancelled, Dropped: t.Dropped}
-		} else {
-			r = s.look(name).Status()
+	for batch := range slices.Chunk(names, scrapeBatch) {
+		var statuses []wire.RouteStatus
+		if err := onLoop(func(now time.Time) { statuses = s.metricsOf(now, batch) }); err != nil {
+			return nil, err
 		}
-		switch {
-		case fromFile, r.InTrouble():
-			routes = append(routes, r)
-		case spare > 0:
-			routes, spare = append(routes, r), spare-1
-		default:
-			summed = true
-			sum.Waiting, sum.Delayed = sum.Waiting+r.Waiting, sum.Delayed+r.Delayed
-			sum.Delivered, sum.Expired = sum.Delivered+r.Delivered, sum.Expired+r.Expired
-			sum.Cancelled, sum.Dropped = sum.Cancelled+r.Cancelled, sum.Dropped+r.Dropped
+		for _, r := range statuses {
+			switch settings := cfg.Route(r.Name); {
+			case settings != nil && !settings.FromAPI, r.InTrouble():
+				routes = append(routes, r)
+			case spare > 0:
+				routes, spare = append(routes, r), spare-1
+			default:
+				summed = true
+				sum.Waiting, sum.Delayed = sum.Waiting+r.Waiting, sum.Delayed+r.Delayed
+				sum.Delivered, sum.Expired = sum.Delivered+r.Delivered, sum.Expired+r.Expired
+				sum.Cancelled, sum.Dropped = sum.Cancelled+r.Cancelled, sum.Dropped+r.Dropped
+			}
 		}
 	}
 	if summed {
 		routes = append(routes, sum)
 	}
-	return routes
+	return routes, nil
+}
+
+// metricsOf returns what the metrics show of those of the routes that are listed.
+func (s *shard) metricsOf(now time.Time, names []string) []wire.RouteStatus {
+	s.at(now)
+	statuses := make([]wire.RouteStatus, 0, len(names))
+	for _, name := range names {
+		if r := s.routes.byName[name]; r != nil && r.Listed() {
+			statuses = append(statuses, r.Status())
+		} else if sleeping, ok := s.routes.sleeping[name]; ok && s.applied.Route(name) != nil {
+			statuses = append(statuses, sleeping.Metrics(name, s.applied.Route(name)))
+		}
+	}
+	return statuses
 }
 
 func collectRoute(out chan<- prometheus.Metric, shard string, r wire.RouteStatus) {

@@ -81,6 +81,7 @@ func (s *shard) look(name string) *tracked {
 
 func (s *shard) routesPage(now time.Time, req protocol.RoutesRequest) (page protocol.RoutesPage) {
 	s.at(now)
+	s.applyEdit(req.Route)
 	var names []string
 	cfg, part := s.config(), strings.ToLower(req.Name)
 	wanted := func(name string) bool {

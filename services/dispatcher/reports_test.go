@@ -1,10 +1,12 @@
 package dispatcher
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"math"
 	"slices"
@@ -16,9 +18,11 @@ import (
 	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/internal/journal/journaltest"
 	"github.com/sluice/sluice/internal/outbox"
+	"github.com/sluice/sluice/internal/packcache"
 	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/services/dispatcher/internal/bodies"
 	"github.com/sluice/sluice/services/dispatcher/internal/connector"
 	"github.com/sluice/sluice/services/dispatcher/internal/history"
 	"github.com/sluice/sluice/services/dispatcher/internal/reporter"
@@ -33,6 +37,8 @@ type reports struct {
 	// crashAfter, if above 0, is how many more appends the reporter gets to make.
 	crashAfter int
 	crash      context.CancelFunc
+	// logged takes what the reporter logs. With nil, that fails the test.
+	logged io.Writer
 }
 
 func newReports(r *rig) *reports {
@@ -79,7 +85,7 @@ func (rs *reports) catchUp() {
 			rs.reader, err = reporter.Open(ctx, reporter.Config{
 				Tail: r.sim.Shard.Tail, Bodies: r.bodies, History: rs.history, Listener: rs, Now: func() time.Time { return r.sim.Now },
 				Notices: &outbox.Sender{Writer: "dispatcher", Main: []journal.Log{crashingLog{rs.noticeLog, rs}}},
-				Log:     slog.New(slog.NewTextHandler(failOnLog{r}, nil)),
+				Log:     slog.New(slog.NewTextHandler(cmp.Or[io.Writer](rs.logged, failOnLog{r}), nil)),
 			})
 		}
 		if err == nil {
@@ -310,4 +316,33 @@ func TestNoLogIsCutWhileTheReporterIsBehind(t *testing.T) {
 	equal(t, "endings", len(r.endings()), 1000)
 	main, _ := r.sim.Upstream.Extent(t.Context())
 	within(t, "packs left of the main log", main.Entries, 0, 1)
+}
+
+// logWithHole has lost one entry.
+type logWithHole struct {
+	*journaltest.Log
+	hole uint64
+}
+
+func (l logWithHole) Get(ctx context.Context, seq uint64) (journal.Entry, error) {
+	if seq == l.hole {
+		return journal.Entry{}, journal.ErrNotFound
+	}
+	return l.Log.Get(ctx, seq)
+}
+
+func TestAnUnreadableBodyCostsAReportOnlyItsOwnID(t *testing.T) {
+	r := newRig(t, routeWith("history: { payloads: true }, bundle: { max_messages: 3, wait: 1m }", "a"))
+	r.answer = func(*request) reply { return delivered.taking(time.Minute) }
+	r.send(1, plain)
+	r.send(1, plain)
+	second := r.sim.Upstream.Len()
+	r.send(1, plain)
+	r.run(time.Second)
+	var logged strings.Builder
+	r.bodies = bodies.New(packcache.New(1<<20), r.sim.Input, r.sim.Journal, logWithHole{r.sim.Upstream, second})
+	r.reports.reader, r.reports.logged = nil, &logged
+	r.run(time.Minute)
+	equal(t, "ids", strings.Join(r.entries(wire.HistoryFilter{})[0].IDs, " "), "m1 (unknown) m3")
+	equal(t, "errors logged", strings.Count(logged.String(), "cannot be read"), 1)
 }

@@ -102,6 +102,12 @@ func (rs *routeSet) prune(t *tracked) {
 	t.Route = nil
 }
 
+// names returns those of all routes, awake or asleep, in no order.
+func (rs *routeSet) names() []string {
+	names := make([]string, 0, len(rs.byName)+len(rs.sleeping))
+	return slices.AppendSeq(slices.AppendSeq(names, maps.Keys(rs.byName)), maps.Keys(rs.sleeping))
+}
+
 // listed returns, in order, the names of the routes of the config and of those that it lacks but which hold messages.
 func (rs *routeSet) listed(keep func(name string) bool) (names []string) {
 	for name := range rs.sleeping {

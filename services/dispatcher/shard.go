@@ -2,6 +2,7 @@ package dispatcher
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -23,6 +24,8 @@ const (
 	clockStep = 100 * time.Millisecond
 	// stepForgets bounds the ids that one Step forgets.
 	stepForgets = 4096
+	// stepEdits bounds the edited routes that one Step gives their new config.
+	stepEdits = 64
 )
 
 // shard is the dispatcher's [journal.Stage]. It decodes the input and calls the routes. Like them it does no I/O.
@@ -45,6 +48,8 @@ type shard struct {
 	applied    *config.Snapshot
 	sending    bool
 	wallOffset time.Duration
+	// edited are the routes that have yet to be given their config as it is in applied.
+	edited map[string]struct{}
 
 	failed  error
 	decoder record.Decoder
@@ -133,7 +138,7 @@ func (s *shard) configOf(name string) *config.Route {
 	return cfg
 }
 
-// configure follows any change to the config.
+// configure takes in any change to the config. The routes that it changes are given theirs by applyEdit, a few at each Step.
 func (s *shard) configure() {
 	current, before := s.config(), s.applied
 	if current == before {
@@ -141,18 +146,56 @@ func (s *shard) configure() {
 	}
 	s.applied = current
 	for name, cfg := range current.ChangedRoutes(before) {
-		switch {
-		case s.routes.byName[name] != nil && s.owns(name):
-			s.route(name).Configure(s.configOf(name))
-		case s.routes.has(name), cfg != nil && s.owns(name):
-			s.routes.prune(s.route(name)) // which starts it under the new config
+		if cfg != nil && s.owns(name) || s.routes.has(name) {
+			if s.edited == nil {
+				s.edited = map[string]struct{}{}
+			}
+			s.edited[name] = struct{}{}
 		}
 	}
-	for _, r := range s.routes.byName {
-		if r.SetCalendars(current.Calendar) {
+	if maps.Equal(current.Calendars(), before.Calendars()) {
+		return
+	}
+	for name, r := range s.routes.byName {
+		if _, edited := s.edited[name]; !edited && r.SetCalendars(current.Calendar) {
 			s.routes.touch(r)
 		}
 	}
+}
+
+// applyEdit gives a route its new config, if it has been edited. No call of any route may be under way.
+func (s *shard) applyEdit(name string) {
+	if _, edited := s.edited[name]; !edited {
+		return
+	}
+	delete(s.edited, name)
+	if len(s.edited) == 0 {
+		s.edited = nil // a map never shrinks
+	}
+	if r := s.routes.byName[name]; r != nil {
+		s.routes.touch(r).Configure(s.configOf(name))
+		r.SetCalendars(s.applied.Calendar)
+	} else {
+		s.routes.prune(s.route(name)) // which starts it under the new config
+	}
+}
+
+// applyEdits applies up to stepEdits.
+func (s *shard) applyEdits() {
+	left := stepEdits
+	for name := range s.edited {
+		s.applyEdit(name)
+		left--
+		if left == 0 {
+			return
+		}
+	}
+}
+
+// routeForInput returns a route for a message or a control, which must not find it under a config from before it was sent.
+func (s *shard) routeForInput(name string) *tracked {
+	s.applyEdit(name)
+	return s.route(name)
 }
 
 func (s *shard) Consume(now time.Time, b *journal.Batch) {
@@ -177,7 +220,7 @@ func (s *shard) consume(rec record.Record, at record.Location, next journal.Curs
 		if slices.ContainsFunc(s.bundle.Members, func(m record.Member) bool { return !s.journal.Upstream.Plausible(m.Body.Seq) }) {
 			return errImplausible
 		}
-		s.route(s.bundle.Route).Admit(&s.bundle, journal.Upstream, next)
+		s.routeForInput(s.bundle.Route).Admit(&s.bundle, journal.Upstream, next)
 	case rec.Kind() == record.KindControl:
 		// A control may take several commits. If it is cut short it is read again, and does what is left.
 		var control record.Control
@@ -185,14 +228,14 @@ func (s *shard) consume(rec record.Record, at record.Location, next journal.Curs
 			return err
 		}
 		s.results.begin(control.Token)
-		s.route(control.Route).Control(&control)
+		s.routeForInput(control.Route).Control(&control)
 		s.journal.Advance(next)
 	case format1.IsMessage(rec):
 		var m wire.Message
 		if _, err := format1.Message(rec, d, &m); err != nil {
 			return err
 		}
-		s.route(m.Route).Admit(&record.Bundle{To: m.To, Members: []record.Member{record.MemberOf(&m, at)}}, journal.Input, next)
+		s.routeForInput(m.Route).Admit(&record.Bundle{To: m.To, Members: []record.Member{record.MemberOf(&m, at)}}, journal.Input, next)
 	case rec.Kind() != record.KindMarker && !format1.IsBundleHead(rec):
 		return fmt.Errorf("%w: unknown kind %d", record.ErrCorrupt, rec.Kind())
 	}
@@ -204,6 +247,7 @@ var errImplausible = fmt.Errorf("%w: a body lies far past the end of its log", r
 func (s *shard) Step(now time.Time) (time.Time, error) {
 	at, leased := s.at(now), s.leased()
 	s.configure()
+	s.applyEdits()
 	wake := s.handOver.step(at)
 	// What was cancelled while the shard had no owner is read before anything is sent.
 	sending, offset := leased && s.journal.CaughtUp() && !s.handOver.halted, s.env.Tx.Wall.Sub(at)
@@ -215,7 +259,7 @@ func (s *shard) Step(now time.Time) (time.Time, error) {
 	}
 	wake = min(wake, s.routes.step(at, s.journal.Committed(), sending))
 	switch {
-	case s.env.IDs.Forget(s.env.Tx.Wall, stepForgets):
+	case s.env.IDs.Forget(s.env.Tx.Wall, stepForgets), len(s.edited) > 0:
 		wake = at
 	case !leased:
 		wake = min(wake, at.Add(lapsePause))

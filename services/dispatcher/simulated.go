@@ -94,5 +94,5 @@ func (s *simulatedShard) settled(ctx context.Context, none protocol.None) (proto
 func (s *simulatedShard) atRest(now time.Time) (protocol.None, bool) {
 	s.hangingUntil = slices.DeleteFunc(s.hangingUntil, func(until time.Time) bool { return !until.After(now) })
 	committed := s.shard.journal.Committed()
-	return protocol.None{}, s.shard.routes.settled(s.shard.at(now), committed, len(s.hangingUntil)) && s.shard.journal.Written() == committed
+	return protocol.None{}, len(s.shard.edited) == 0 && s.shard.routes.settled(s.shard.at(now), committed, len(s.hangingUntil)) && s.shard.journal.Written() == committed
 }

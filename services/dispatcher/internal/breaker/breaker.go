@@ -53,6 +53,7 @@ type Breaker struct {
 type run struct {
 	since          delayq.Instant
 	failures       int
+	refusals       int // how many of the failures were
 	long           bool
 	firstRecipient string
 	twoRecipients  bool
@@ -79,7 +80,7 @@ func (b *Breaker) State(now delayq.Instant) State {
 		return Down
 	case b.openedAt != 0:
 		return Open
-	case b.run.since != 0:
+	case b.run.failures > b.run.refusals, b.run.failures >= shortRun:
 		return Failing
 	}
 	return Closed
@@ -100,7 +101,7 @@ func (b *Breaker) Succeeded(now delayq.Instant) (outage time.Duration) {
 	return outage
 }
 
-// Failed records a first attempt that failed or was refused. Retries are no evidence, as their messages may be to blame.
+// Failed records a first attempt that failed. Retries are no evidence, as their messages may be to blame.
 //
 // perReply is how many requests the connector's rate lets out during one usual reply, or 0 if that is not known. A false alarm
 // wastes up to that many, as only an answer can end it, so the run must be at least as long.
@@ -114,6 +115,13 @@ func (b *Breaker) Failed(now delayq.Instant, recipient string, othersWait bool, 
 	r.twoRecipients = r.twoRecipients || recipient != r.firstRecipient
 	r.telling = r.twoRecipients || !othersWait
 	b.Advance(now)
+}
+
+// Refused is Failed for a request that the receiver refused for good. That is most likely the message's fault, so it
+// takes shortRun of them to make the state Failing.
+func (b *Breaker) Refused(now delayq.Instant, recipient string, othersWait bool, perReply int) {
+	b.run.refusals++
+	b.Failed(now, recipient, othersWait, perReply)
 }
 
 // Trip opens the breaker as of that instant, if it is not open.

@@ -35,6 +35,8 @@ type Limit struct {
 	set *Limits
 	// dropped means that a successor has its grants, which stand as they are.
 	dropped bool
+	// counted has, for each limit that it has inherited from, the time of the last send that it took over.
+	counted map[*Limit]delayq.Instant
 }
 
 func (l *Limit) long() bool { return l.Rate().Per > shortWindow }
@@ -127,13 +129,24 @@ func (ls *Limits) MoveQuota(now delayq.Instant, connector string, to []Quota) {
 	ls.DropQuotas(connector, nil)
 }
 
-// Inherit counts as its own what another limit has spent, which it replaces.
+// Inherit counts as its own what another limit has spent, which it replaces. It counts each send once, though several
+// connectors or routes make the same move, or an edit moves the rate back.
 func (l *Limit) Inherit(from *Limit) {
+	upTo := max(l.counted[from], from.counted[l])
 	for at, amount := range from.Spent() {
-		if l.Restore(at, amount); l.long() {
+		if at <= upTo {
+			continue
+		}
+		upTo = at
+		l.Restore(at, amount)
+		if l.long() {
 			l.set.spending.Spend(l.spentBy(at, amount))
 		}
 	}
+	if l.counted == nil {
+		l.counted = map[*Limit]delayq.Instant{}
+	}
+	l.counted[from] = upTo
 }
 
 // DropQuotas forgets a connector's quotas but those kept, which have inherited what they spent. One that came back would lack what was spent meanwhile.

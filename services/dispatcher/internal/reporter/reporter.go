@@ -15,6 +15,7 @@ import (
 	"errors"
 	"log/slog"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/internal/event"
@@ -178,24 +179,20 @@ func (r *Reader) loadBodies(ctx context.Context, route string, report *event.Rep
 	for i, m := range report.Messages {
 		refs[i], report.Messages[i] = bodies.Ref{Side: journal.Side(m.Side), Location: m.Body}, event.ReportedMessage{ID: unknownID}
 	}
-	var loaded []wire.Message
-	for {
-		loaded = loaded[:0]
-		err := r.Bodies.Load(ctx, route, refs, &r.decoder, func(m *wire.Message) { loaded = append(loaded, *m) })
-		if errors.Is(err, journal.ErrNotFound) || errors.Is(err, record.ErrCorrupt) {
-			// Either the store is damaged, or a later owner has passed this report on and has had the logs cut.
-			r.Log.Error("the messages of a report cannot be read", "commit", r.next.Commit, "error", err)
-		} else if err != nil && ctx.Err() == nil {
-			continue
-		}
-		break
-	}
-	if err := ctx.Err(); err != nil {
+	loaded := make([]*wire.Message, len(refs))
+	if err := r.loadReadable(ctx, route, refs, loaded); err != nil {
 		return err
 	}
-	for i := range loaded {
-		m := &loaded[i]
-		if report.Messages[i].ID, report.Messages[i].Tag = m.ID, m.Tag; report.Keep != event.KeepPayloads {
+	if slices.Contains(loaded, nil) {
+		// Either the store is damaged, or a later owner has passed this report on and has had the logs cut.
+		r.Log.Error("some messages of a report cannot be read", "route", route, "commit", r.next.Commit)
+	}
+	for i, m := range loaded {
+		if m == nil {
+			continue
+		}
+		report.Messages[i].ID, report.Messages[i].Tag = m.ID, m.Tag
+		if report.Keep != event.KeepPayloads {
 			continue
 		}
 		r.scratch.Reset(r.scratch.Encoded())
@@ -205,6 +202,28 @@ func (r *Reader) loadBodies(ctx context.Context, route string, report *event.Rep
 		}
 	}
 	return nil
+}
+
+// loadReadable puts each ref's message at its index in loaded, and leaves nil where a body is gone or damaged.
+func (r *Reader) loadReadable(ctx context.Context, route string, refs []bodies.Ref, loaded []*wire.Message) error {
+	messages := make([]wire.Message, 0, len(refs))
+	err := r.Bodies.Load(ctx, route, refs, &r.decoder, func(m *wire.Message) { messages = append(messages, *m) })
+	switch {
+	case err == nil:
+		for i := range messages {
+			loaded[i] = &messages[i]
+		}
+		return nil
+	case !errors.Is(err, journal.ErrNotFound) && !errors.Is(err, record.ErrCorrupt):
+		return err
+	case len(refs) == 1:
+		return nil
+	}
+	half := len(refs) / 2
+	if err := r.loadReadable(ctx, route, refs[:half], loaded[:half]); err != nil {
+		return err
+	}
+	return r.loadReadable(ctx, route, refs[half:], loaded[half:])
 }
 
 // unknownID stands for the id of a message whose body is lost.

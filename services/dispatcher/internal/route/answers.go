@@ -199,8 +199,14 @@ func (as *answers) excuse(a *Attempt) bool {
 func (as *answers) blame(a *Attempt, res Result, c *connectorState) verdict {
 	first := a.members[0]
 	p, b := as.index.progress(first), as.index.bundle(first)
-	if p.Attempts == 0 && (b == nil || !b.half) && (res.Kind == connector.Retry || res.Kind == connector.Dead) {
-		c.breaker.Failed(as.tx.Now, a.To, as.queue.OthersWait(a.recipient), a.pooled.Slots.PerReply())
+	if p.Attempts == 0 && (b == nil || !b.half) {
+		othersWait, perReply := as.queue.OthersWait(a.recipient), a.pooled.Slots.PerReply()
+		switch res.Kind {
+		case connector.Retry:
+			c.breaker.Failed(as.tx.Now, a.To, othersWait, perReply)
+		case connector.Dead:
+			c.breaker.Refused(as.tx.Now, a.To, othersWait, perReply)
+		}
 	}
 	if a.To != "" {
 		t := &as.queue.Recipient(a.recipient).State

@@ -132,15 +132,12 @@ func (p *pool) ratesOf(c *pooled) rates {
 // followMovedRates follows an edit that takes one rate from a connector and gives it another, as when a rate is moved
 // from the connector to its route. The new one starts with what the old has spent.
 func (p *pool) followMovedRates(before map[*pooled]rates) {
-	inherited := map[[2]*pacer.Limit]bool{}
 	for _, c := range p.All() {
 		was, is := before[c], p.ratesOf(c)
 		for _, from := range was {
 			for _, to := range is {
-				move := [...]*pacer.Limit{from, to}
-				if from != nil && to != nil && !slices.Contains(is[:], from) && !slices.Contains(was[:], to) && !inherited[move] {
+				if from != nil && to != nil && !slices.Contains(is[:], from) && !slices.Contains(was[:], to) {
 					to.Inherit(from)
-					inherited[move] = true
 					c.Changed()
 				}
 			}

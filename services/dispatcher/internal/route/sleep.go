@@ -3,8 +3,10 @@ package route
 import (
 	"slices"
 
+	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/event"
 	"github.com/sluice/sluice/pkg/delayq"
+	"github.com/sluice/sluice/pkg/wire"
 )
 
 // Sleeping is what is left of a route that has had nothing to do for [sleepAfter]: its facts. The rest takes twenty times
@@ -14,14 +16,19 @@ type Sleeping struct {
 	started delayq.Instant
 }
 
-// Totals are the route's counts.
-func (s Sleeping) Totals() event.Totals {
+// Metrics returns the part of [Route.Status] that the metrics show, without waking the route.
+func (s Sleeping) Metrics(name string, cfg *config.Route) wire.RouteStatus {
+	st := wire.RouteStatus{Name: name}
 	for _, stored := range s.facts {
-		if totals, ok := stored.fact.(*event.Totals); ok {
-			return *totals
+		if t, ok := stored.fact.(*event.Totals); ok {
+			st.Delivered, st.Expired, st.Cancelled, st.Dropped = t.Delivered, t.Expired, t.Cancelled, t.Dropped
 		}
 	}
-	return event.Totals{}
+	for i := range cfg.Connectors {
+		c := &cfg.Connectors[i]
+		st.Connectors = append(st.Connectors, wire.ConnectorStatus{Name: c.Name, State: wire.ConnectorUp, LimitPerSecond: c.EffectiveRate().PerSecond()})
+	}
+	return st
 }
 
 // sleepsAt returns when the route may sleep if nothing happens to it; Never if it has anything but facts that last.

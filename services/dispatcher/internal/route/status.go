@@ -27,9 +27,8 @@ func (r *Route) Status() wire.RouteStatus {
 		st.Connectors = append(st.Connectors, r.pool.status(c, standbysInUse))
 	}
 	if st.Waiting > 0 {
-		if st.Blocked = r.blocked(st); st.Blocked == "" {
-			st.DrainSeconds = r.drainTime(st).Seconds()
-		}
+		st.Blocked = r.blocked(st)
+		st.DrainSeconds = r.drainTime(st).Seconds()
 	}
 	return st
 }
@@ -66,8 +65,13 @@ func (r *Route) blocked(st wire.RouteStatus) string {
 	return ""
 }
 
-// drainTime estimates how long what is due will take, under the route's rates, quotas and window.
+// drainTime estimates how long what is due will take, under the route's rates, quotas and window. It returns 0 if
+// the backlog is not moving, or if all but a moment's worth of it waits for a send_at or a retry.
 func (r *Route) drainTime(st wire.RouteStatus) time.Duration {
+	someUp := slices.ContainsFunc(st.Connectors, func(c wire.ConnectorStatus) bool { return c.State == wire.ConnectorUp })
+	if st.Blocked != "" || st.Waiting == st.Delayed || !someUp && st.Rate == 0 {
+		return 0
+	}
 	most, _ := r.settings.cfg.BundleLimits()
 	messages, cost := float64(st.Waiting-st.Delayed), float64(r.index.cost(r.index.arrivals.Back(r.index.arrivalLink)))
 	requests := min(messages, max(messages/float64(most), float64(r.queue.Waiting())))
@@ -78,7 +82,11 @@ func (r *Route) drainTime(st wire.RouteStatus) time.Duration {
 	seconds := min(messages/perSecond, 100*365*24*3600)
 	now := record.TimeOf(r.tx.Wall)
 	sending := r.settings.window.calendar.Add(now, time.Duration(seconds*float64(time.Second))).Sub(now)
-	return max(sending, r.pool.QuotaWait(r.tx.Now, requests, int64(cost*messages/requests)))
+	estimate := max(sending, r.pool.QuotaWait(r.tx.Now, requests, int64(cost*messages/requests)))
+	if estimate < time.Second && st.Delayed > 0 {
+		return 0
+	}
+	return estimate
 }
 
 // MessageStatus tells the story of a waiting or dead message, less its name; nil if the route has no such message.
