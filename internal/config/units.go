@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/big"
@@ -37,12 +38,32 @@ var (
 	durationPattern = regexp.MustCompile(`^` + DurationSyntax + `$`)
 	sizePattern     = regexp.MustCompile(`^` + SizeSyntax + `$`)
 
+	// groupedPattern matches a number with separators between its thousands, and decimalComma one such as 0,5.
+	groupedPattern = regexp.MustCompile(`^[1-9][0-9]{0,2}(?:[.,'_ \x{a0}\x{202f}][0-9]{3})+$`)
+	decimalComma   = regexp.MustCompile(`^[0-9]+,[0-9]+$`)
+	// twoWayPattern matches a number whose point is a decimal point in some countries, and sets off thousands in others.
+	twoWayPattern = regexp.MustCompile(`^([1-9][0-9]{0,2})\.([0-9]{3})( ?[^0-9.]*)$`)
+
 	timeUnits = map[string]time.Duration{
 		"ns": time.Nanosecond, "us": time.Microsecond, "µs": time.Microsecond, "ms": time.Millisecond,
 		"s": time.Second, "m": time.Minute, "h": time.Hour, "d": day,
 	}
 	periodWords = map[string]string{"sec": "s", "second": "s", "min": "m", "minute": "m", "hour": "h", "day": "d"}
 )
+
+// checkOneWay refuses a number such as 20.000, with any unit after it. period follows both in the advice.
+func checkOneWay(amount, period string) error {
+	m := twoWayPattern.FindStringSubmatch(amount)
+	if m == nil {
+		return nil
+	}
+	whole, decimals, unit := m[1], m[2], m[3]+period
+	fraction := strings.TrimSuffix(strings.TrimRight(whole+"."+decimals, "0"), ".")
+	if fraction == whole+"."+decimals {
+		fraction += "0"
+	}
+	return fmt.Errorf("the point can be read in two ways: write %s%s or %s%s", whole+decimals, unit, fraction, unit)
+}
 
 // Duration is a length of time, written as in Go with d for 24 hours: 90s, 1h30m, 5d.
 type Duration time.Duration
@@ -100,9 +121,14 @@ func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (d *Duration) UnmarshalText(text []byte) (err error) {
-	*d, err = ParseDuration(string(text))
+	// 1.234s is how String writes a fraction, so it must be read as one. 3.600s is not.
+	if *d, err = ParseDuration(string(text)); err == nil && strings.HasSuffix(strings.TrimRightFunc(string(text), isNotDigit), "0") {
+		return checkOneWay(string(text), "")
+	}
 	return err
 }
+
+func isNotDigit(r rune) bool { return r < '0' || r > '9' }
 
 // Rate is a limit of N in any period of length Per. The zero Rate is no limit.
 // It converts to delayq.Rate.
@@ -112,14 +138,16 @@ type Rate struct {
 }
 
 // ParseRate reads 50/s, 1200/m or 100/10s. A fraction becomes a whole number
-// over a longer period: 0.5/s is 1/2s. Its errors do not repeat s.
+// over a longer period: 0.5/s is 1/2s.
 func ParseRate(s string) (Rate, error) {
 	count, period, found := strings.Cut(s, "/")
 	count, period = strings.TrimSpace(count), strings.TrimSpace(period)
-	if len(s) > maxUnitText || !numberPattern.MatchString(count) {
-		return Rate{}, errors.New("not a rate: write one like 50/s, 1200/m, 20000/d or 100/10s")
-	}
-	if !found {
+	switch {
+	case len(s) > maxUnitText:
+		return Rate{}, errNotARate
+	case !numberPattern.MatchString(count):
+		return Rate{}, explainCount(count, cmp.Or(period, "s"))
+	case !found:
 		return Rate{}, fmt.Errorf("a rate needs a period: write %[1]s/s, %[1]s/m, %[1]s/h or %[1]s/d", count)
 	}
 	if unit, ok := periodWords[period]; ok {
@@ -131,6 +159,10 @@ func ParseRate(s string) (Rate, error) {
 	per, err := ParseDuration(period)
 	if err != nil || per.Std() < minRatePer || per.Std() > maxRatePer {
 		return Rate{}, errors.New("a rate's period is s, m, h, d or a duration from 1ms to 366d, such as 10s")
+	}
+	// Three decimals make sense only for a pace by the second, such as 1.667/s.
+	if err := checkOneWay(count, "/"+Rate{1, per.Std()}.period()); err != nil && (per.Std() > time.Second || strings.HasSuffix(count, "0")) {
+		return Rate{}, err
 	}
 	n, _ := new(big.Rat).SetString(count)
 	if n.Sign() == 0 {
@@ -150,6 +182,19 @@ func ParseRate(s string) (Rate, error) {
 	return Rate{N: whole, Per: max(time.Duration(scaled.Int64()), minRatePer)}, nil
 }
 
+var errNotARate = errors.New("not a rate: write one like 50/s, 1200/m, 20000/d or 100/10s")
+
+// explainCount says how to write a rate whose count is not a plain number.
+func explainCount(count, period string) error {
+	switch {
+	case groupedPattern.MatchString(count):
+		return fmt.Errorf("a rate has no separators between thousands: write %s/%s", strings.Join(strings.FieldsFunc(count, isNotDigit), ""), period)
+	case decimalComma.MatchString(count):
+		return fmt.Errorf("a fraction has a point: write %s/%s", strings.Replace(count, ",", ".", 1), period)
+	}
+	return errNotARate
+}
+
 // IsZero reports whether r is no limit.
 func (r Rate) IsZero() bool { return r.N == 0 }
 
@@ -166,11 +211,16 @@ func (r Rate) String() string {
 	if r.IsZero() {
 		return ""
 	}
+	return strconv.FormatInt(r.N, 10) + "/" + r.period()
+}
+
+// period returns what follows the slash: m, or 10s.
+func (r Rate) period() string {
 	period := Duration(r.Per).String()
 	if timeUnits[period[1:]] == r.Per {
-		period = period[1:]
+		return period[1:]
 	}
-	return strconv.FormatInt(r.N, 10) + "/" + period
+	return period
 }
 
 // MarshalText implements encoding.TextMarshaler.
@@ -185,13 +235,13 @@ func (r *Rate) UnmarshalText(text []byte) (err error) {
 // Size is a number of bytes, written as 4096, 256KiB or 1MB.
 type Size int64
 
-// ParseSize reads a size of at most 1 PiB. Its errors do not repeat s.
+// ParseSize reads a size of at most 1 PiB.
 func ParseSize(s string) (Size, error) {
 	s = strings.TrimSpace(s)
 	// The pattern keeps out "1,5MB", whose comma the library would drop.
 	if len(s) <= maxUnitText && sizePattern.MatchString(s) {
 		if n, err := humanize.ParseBytes(s); err == nil && n <= humanize.PiByte {
-			return Size(n), nil
+			return Size(n), checkOneWay(s, "")
 		}
 	}
 	return 0, errors.New("not a size: write one like 4096, 256KiB, 1MB or 10GiB, up to 1PiB")

@@ -33,12 +33,21 @@ func TestUnits(t *testing.T) {
 	checkUnit(t, config.ParseRate, map[string]string{
 		"50/s": "50/s", "1200 / min": "1200/m", "100/10s": "100/10s", "20000/d": "20000/d", "5/60s": "5/m",
 		"0.5/s": "1/2s", "2.5/s": "2/800ms", "0.3/s": "1/3.333333334s", "1.0/h": "1/h",
-		"50": "!write 50/s", "0/s": "!above zero", "-1/s": "!not a rate", "1,000/s": "!not a rate", "1/0s": "!period", "1/w": "!period",
+		"50": "!write 50/s", "0/s": "!above zero", "-1/s": "!not a rate", "1/0s": "!period", "1/w": "!period",
+		"20.000/d": "!write 20000/d or 20/d", "1.500/s": "!write 1500/s or 1.5/s", "1.234/min": "!write 1234/m or 1.2340/m",
+		"1.125/s": "1/888.888889ms", "0.125/m": "1/8m", "1/1.234s": "1/1.234s",
+		"1,000/s": "!write 1000/s", "1.000.000/d": "!write 1000000/d", "20 000/d": "!write 20000/d", "0,5/s": "!write 0.5/s",
 		"0.0000001/d": "!at least", "99999999999999999999/s": "!at most",
 	})
 	checkUnit(t, config.ParseSize, map[string]string{
 		"4096": "4KiB", "256KiB": "256KiB", "1MB": "1000000B", "1.5 MiB": "1536KiB", "1,5MB": "!not a size", "-1": "!not a size", "9EiB": "!not a size",
+		"65.536": "!write 65536 or", "1.500 KB": "!write 1500 KB or 1.5 KB",
 	})
+	inConfig := func(s string) (d config.Duration, err error) {
+		err = d.UnmarshalText([]byte(s))
+		return d, err
+	}
+	checkUnit(t, inConfig, map[string]string{"86.400s": "!write 86400s or 86.4s", "1.234s": "1.234s", "0.500s": "500ms", "1.5s": "1.5s"})
 }
 
 func fuzzUnit[T interface {

@@ -21,9 +21,10 @@ import (
 const anchorPrefix = "x-"
 
 var (
-	envName       = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
-	shellVariable = regexp.MustCompile(`\$\{[A-Z_][A-Z0-9_]*(:?[-?][^}]*)?\}`)
-	booleans      = map[string]bool{"true": true, "yes": true, "on": true, "false": false, "no": false, "off": false}
+	envName         = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+	shellVariable   = regexp.MustCompile(`\$\{[A-Z_][A-Z0-9_]*(:?[-?][^}]*)?\}`)
+	digitsAndCommas = regexp.MustCompile(`^[0-9,]{1,20}$`)
+	booleans        = map[string]bool{"true": true, "yes": true, "on": true, "false": false, "no": false, "off": false}
 )
 
 // decoder fills the config's types from nodes, by their tags. It goes on past
@@ -191,6 +192,9 @@ func (d *decoder) list(n *document.Node, v reflect.Value, path string, r documen
 		}
 		members = []*document.Node{n}
 	}
+	if v.Type().Elem() == rateType {
+		members = rejoinNumbers(members)
+	}
 	if !d.count(len(members), path, r) {
 		return
 	}
@@ -198,6 +202,22 @@ func (d *decoder) list(n *document.Node, v reflect.Value, path string, r documen
 	for i, m := range members {
 		d.decode(m, v.Index(i), document.Item(path, i), r.OfMembers())
 	}
+}
+
+// rejoinNumbers puts [20,000/d], which YAML splits at its comma, together again, so that the error is about what was typed.
+func rejoinNumbers(members []*document.Node) (joined []*document.Node) {
+	for _, m := range members {
+		if len(joined) > 0 {
+			last := *joined[len(joined)-1]
+			if digitsAndCommas.MatchString(last.Text) && m.Line == last.Line && m.Column == last.Column+len(last.Text)+len(",") {
+				last.Text += "," + m.Text
+				joined[len(joined)-1] = &last
+				continue
+			}
+		}
+		joined = append(joined, m)
+	}
+	return joined
 }
 
 // standsAlone reports whether one value of type t may be written for a list of them.
@@ -318,5 +338,6 @@ func (d *decoder) checkBody(n *document.Node, path string) {
 var (
 	secretType = reflect.TypeFor[config.Secret]()
 	bodyType   = reflect.TypeFor[json.RawMessage]()
+	rateType   = reflect.TypeFor[config.Rate]()
 	stdoutType = reflect.TypeFor[config.Stdout]()
 )

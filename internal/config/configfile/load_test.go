@@ -20,6 +20,8 @@ func TestEachMistakeGetsOneClearProblem(t *testing.T) {
 	for _, c := range [][3]string{ // replace this, by that, and expect
 		{"    rate: 60/s", "    rte: 60/s", `f:4: routes.sms.rte: unknown key; did you mean "rate"?`},
 		{"rate: 60/s", "rate: 60", `f:4: routes.sms.rate: "60": a rate needs a period`},
+		{"policies:", "limits: { a: { quota: [5/s,1,000,000/d] } }\npolicies:", `quota[1]: "1,000,000/d": a rate has no separators between thousands: write 1000000/d`},
+		{"policies:", "limits: { a: { quota: [20, 100/d] } }\npolicies:", `"20": a rate needs a period`},
 		{"rate: 60/s", "rate:", `f:4: routes.sms.rate: has no value`},
 		{"rate: 60/s", "rate: 60/s\n    rate: 1/s", `f:5: routes.sms.rate: this key appears twice`},
 		{"    rate: 60/s", "\trate: 60/s", `f:4: this line is indented with a tab`},

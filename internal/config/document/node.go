@@ -20,8 +20,10 @@ var errTooDeep = fmt.Errorf("nested more than %d deep", maxDepth)
 type Node struct {
 	Shape Shape
 	Line  int
-	Key   string // its key in the mapping that holds it
-	Text  string // a scalar's text, exactly as written
+	// Column is where a YAML value starts on its line.
+	Column int
+	Key    string // its key in the mapping that holds it
+	Text   string // a scalar's text, exactly as written
 	// Bare marks a scalar that JSON writes without quotes: a number, true or false.
 	Bare bool
 	// Unquoted marks a YAML scalar written without quotes.

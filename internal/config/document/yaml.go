@@ -118,7 +118,7 @@ type expander struct {
 }
 
 func (e *expander) expand(y *yaml.Node, depth int) *Node {
-	n := &Node{Line: y.Line}
+	n := &Node{Line: y.Line, Column: y.Column}
 	for y.Kind == yaml.AliasNode {
 		y = y.Alias
 	}
