@@ -90,3 +90,15 @@ func timeReader(dates records.Dates, base time.Time) func(string) (time.Time, er
 		return t, err
 	}
 }
+
+// pastTime reads a date, or a duration that counts back from now. Empty text is the zero time.
+func pastTime(dates records.Dates, text string, now time.Time) (time.Time, error) {
+	if text == "" {
+		return time.Time{}, nil
+	}
+	if d, err := config.ParseDuration(text); err == nil {
+		return now.Add(-d.Std()).UTC(), nil
+	}
+	t, _, err := dates.Parse(text)
+	return t, err
+}

@@ -33,7 +33,7 @@ fails if a subscriber had no room for its copy, though the others have theirs.`,
 			if err := wire.CheckTopic(args[0]); err != nil {
 				return misuse("topic: %v", err)
 			}
-			if err := f.check(cmd, args); err != nil {
+			if err := cmp.Or(refuseEmpty(cmd, "tenant"), f.check(cmd, args)); err != nil {
 				return err
 			}
 			if f.address.Topic = args[0]; f.path != "" {

@@ -40,6 +40,9 @@ func routeListCommand(c *cli) *cobra.Command {
 		Example: "  sluice route list\n  sluice route list --tenant acme",
 		Args:    takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := refuseEmpty(cmd, "tenant"); err != nil {
+				return err
+			}
 			return printList(c.terminal, limit, listing[wire.RouteStatus]{
 				key: "routes", none: "No routes.", head: []string{"ROUTE", "TENANT", "WAITING", "DELIVERED", "DEAD"},
 				items: func(most int) iter.Seq2[wire.RouteStatus, error] {

@@ -67,6 +67,11 @@ same file again on purpose, name the occasion with --run, or give a different --
 }
 
 func sendOne(ctx context.Context, c *cli, m wire.Message, wait bool) error {
+	if wait && m.ID != "" { // else the earlier message's outcome would pass for this one's
+		if _, err := c.api.WithTimeout(glance).Messages.Status(ctx, m.Route, wire.Ref{To: m.To, ID: m.ID}); err == nil {
+			c.notef("%s was sent before, and is not sent again. What follows is about the earlier message.", m.ID)
+		}
+	}
 	sent, err := c.api.Send(ctx, m)
 	switch {
 	case err != nil:

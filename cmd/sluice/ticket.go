@@ -52,10 +52,8 @@ func actionCommand(c *cli, action wire.Action, short, exampleFlags string) *cobr
 			} else if strings.Contains(command.Policy, ",") {
 				command.Policy, command.Policies = "", strings.Split(strings.ReplaceAll(command.Policy, " ", ""), ",")
 			}
-			if at != "" {
-				if command.At, _, err = dates.Parse(at); err != nil {
-					return misuse("--at: %v", err)
-				}
+			if command.At, err = pastTime(dates, at, time.Now()); err != nil {
+				return misuse("--at: %v; or write how long ago, as in 2h", err)
 			}
 			if command.Until, err = timeFlag("until", until, dates, time.Now()); err != nil {
 				return err
@@ -81,7 +79,7 @@ func actionCommand(c *cli, action wire.Action, short, exampleFlags string) *cobr
 		flags.StringVar(&until, "until", "", "end it at this `time`, or this long from now, as in 2h")
 	default:
 	}
-	flags.StringVar(&at, "at", "", "the `time` at which it happened (default now)")
+	flags.StringVar(&at, "at", "", "the `time` at which it happened, or how long ago, as in 2h (default now)")
 	flags.StringVar(&command.By, "by", "", "`who` did it, for the ticket's history")
 	dateFlags(cmd, &dates)
 	return c.talks(cmd)
@@ -93,14 +91,14 @@ func submitCommand(ctx context.Context, c *cli, command wire.Command) error {
 		return unplaced(err)
 	}
 	for one := range command.Each {
-		if err := showCommanded(ctx, c, one); err != nil {
+		if err := showCommanded(ctx, c, one, len(command.Policies) > 1); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func showCommanded(ctx context.Context, c *cli, command *wire.Command) error {
+func showCommanded(ctx context.Context, c *cli, command *wire.Command, namePolicy bool) error {
 	accepted := wire.Accepted{IDs: []string{command.Key}}
 	t, err := c.api.WithTimeout(glance).Tickets.Get(ctx, command.Policy, command.Key)
 	switch {
@@ -114,6 +112,9 @@ func showCommanded(ctx context.Context, c *cli, command *wire.Command) error {
 		return result(c.terminal, accepted, func() { c.linef("Accepted: %s %s.", command.Action, command.Key) })
 	}
 	return result(c.terminal, t, func() {
+		if namePolicy {
+			fmt.Fprint(c.out, command.Policy+": ")
+		}
 		switch {
 		case command.Action == wire.ActionMove && t.Policy == command.ToPolicy:
 			c.linef("%s is %s under %s, having used %s.", t.Key, t.State, t.Policy, clockTime(t.ElapsedSeconds))

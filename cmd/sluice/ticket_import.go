@@ -49,7 +49,7 @@ run does. Tickets that are overdue get their level with no notices, unless --not
 				policies = policyNames(ctx, c.api.WithTimeout(glance))
 			}
 			tickets.Quiet = tickets.Quiet && !notify
-			tickets.Check = func(command *wire.Command) error {
+			tickets.Check = func(_ int, command *wire.Command) error {
 				if err := checkPolicies(command, policies); policies != nil && err != nil {
 					return err
 				}

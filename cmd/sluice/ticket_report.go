@@ -79,20 +79,13 @@ Given a file of commands, as for "sluice ticket import", it reports on that unde
 	return c.talks(cmd)
 }
 
-// pastTime reads a date, or a duration that counts back from now. Empty text is the zero time.
-func pastTime(dates records.Dates, text string, now time.Time) (time.Time, error) {
-	if text == "" {
-		return time.Time{}, nil
-	}
-	if d, err := config.ParseDuration(text); err == nil {
-		return now.Add(-d.Std()).UTC(), nil
-	}
-	t, _, err := dates.Parse(text)
-	return t, err
-}
-
 func reportOnFile(ctx context.Context, c *cli, configFile, path string, file fileFlags, request wire.SLARequest) (report wire.SLAReport, err error) {
-	err = withCommands(ctx, c, configFile, path, file, request.Policy, func(cfg *config.Config, commands iter.Seq2[wire.Command, error]) error {
+	dates := commandDates{}
+	tickets := records.Tickets{Policy: request.Policy, Check: dates.add}
+	if field, isData := strings.CutPrefix(request.By, "data."); isData {
+		tickets.DataField = field
+	}
+	err = withCommands(ctx, c, configFile, path, file, tickets, func(cfg *config.Config, commands iter.Seq2[wire.Command, error]) error {
 		if request.Policy != "" && cfg.Policies[request.Policy] == nil {
 			return unknownName("policy", request.Policy, slices.Sorted(maps.Keys(cfg.Policies)))
 		}
@@ -103,6 +96,9 @@ func reportOnFile(ctx context.Context, c *cli, configFile, path string, file fil
 		}
 		return err
 	})
+	if early := dates.beforeOpen(); err == nil && len(early) > 0 {
+		c.notef("In %s a command is dated before the open, and counts for nothing; a ticket with no later resolve is left out. %s", counted(len(early), "ticket"), early[0])
+	}
 	return report, err
 }
 

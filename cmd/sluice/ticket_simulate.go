@@ -17,7 +17,8 @@ import (
 
 func ticketSimulateCommand(c *cli) *cobra.Command {
 	var file fileFlags
-	var configFile, policy string
+	var tickets records.Tickets
+	var configFile string
 	cmd := &cobra.Command{
 		Use:   "simulate COMMANDS",
 		Short: "Try a policy on a file of ticket commands, with no server",
@@ -28,7 +29,7 @@ last level, and print each due event as a JSON line. The file is as for "sluice 
 		Args: takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
-			return withCommands(ctx, c, configFile, args[0], file, policy, func(cfg *config.Config, commands iter.Seq2[wire.Command, error]) error {
+			return withCommands(ctx, c, configFile, args[0], file, tickets, func(cfg *config.Config, commands iter.Seq2[wire.Command, error]) error {
 				return escalator.Simulate(cfg, commands, func(event wire.DueEvent) error {
 					return cmp.Or(ctx.Err(), writeJSON(c.out, event))
 				})
@@ -36,13 +37,13 @@ last level, and print each due event as a JSON line. The file is as for "sluice 
 		},
 	}
 	configFlag(cmd, &configFile)
-	cmd.Flags().StringVar(&policy, "policy", "", "the `policy` of commands that name none")
+	cmd.Flags().StringVar(&tickets.Policy, "policy", "", "the `policy` of commands that name none")
 	file.add(cmd)
 	return c.prints(cmd)
 }
 
-// withCommands calls run with a config and a file's commands. policy is that of a command that names none.
-func withCommands(ctx context.Context, c *cli, configFile, path string, file fileFlags, policy string,
+// withCommands calls run with a config and a file's commands. It also checks that the config has their policies.
+func withCommands(ctx context.Context, c *cli, configFile, path string, file fileFlags, tickets records.Tickets,
 	run func(*config.Config, iter.Seq2[wire.Command, error]) error) error {
 	cfg, err := loadConfig(configPath(configFile, nil))
 	if err != nil {
@@ -54,7 +55,13 @@ func withCommands(ctx context.Context, c *cli, configFile, path string, file fil
 	}
 	defer done()
 	known := slices.Sorted(maps.Keys(cfg.Policies))
-	tickets := records.Tickets{Policy: policy, Check: func(command *wire.Command) error { return checkPolicies(command, known) }}
+	check := tickets.Check
+	tickets.Check = func(line int, command *wire.Command) error {
+		if err := checkPolicies(command, known); err != nil || check == nil {
+			return err
+		}
+		return check(line, command)
+	}
 	err = run(cfg, tickets.Commands(src))
 	return cmp.Or(context.Cause(ctx), err)
 }

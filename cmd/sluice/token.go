@@ -110,6 +110,9 @@ func auditCommand(c *cli) *cobra.Command {
 		Example: "  sluice audit\n  sluice audit --tenant acme\n  sluice audit --by growth --route sms --json",
 		Args:    takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := refuseEmpty(cmd, "by", "tenant", "route"); err != nil {
+				return err
+			}
 			return printList(c.terminal, limit, listing[wire.AuditEntry]{
 				key: "entries", none: "The audit log has no such entries.", head: []string{"AT", "TOKEN", "CALL", "DETAIL"},
 				items: func(most int) iter.Seq2[wire.AuditEntry, error] {

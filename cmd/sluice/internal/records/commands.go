@@ -26,8 +26,10 @@ type Tickets struct {
 	Policy string
 	// Quiet is the quiet of an open that does not say.
 	Quiet bool
+	// DataField, if set, names a field of data. A CSV's column takes its spelling, whatever the header's own.
+	DataField string
 	// Check, if set, may refuse a valid command.
-	Check func(*wire.Command) error
+	Check func(line int, c *wire.Command) error
 }
 
 // Commands yields the source's commands, and ends at the first error.
@@ -59,8 +61,11 @@ func (t Tickets) Spool(src *Source) (*Spool, error) {
 }
 
 func (t Tickets) each(src *Source, take func(line int, c wire.Command, object []byte) error) error {
-	first := true
-	for r, err := range src.read(layout{required: []string{"key"}, spellings: commandFields}) {
+	first, spellings := true, commandFields
+	if t.DataField != "" {
+		spellings = slices.Concat(commandFields, []string{t.DataField, "data." + t.DataField})
+	}
+	for r, err := range src.read(layout{required: []string{"key"}, spellings: spellings}) {
 		if err != nil {
 			return err
 		}
@@ -76,7 +81,7 @@ func (t Tickets) each(src *Source, take func(line int, c wire.Command, object []
 			c, err = wire.ParseCommand(object)
 		}
 		if err == nil && t.Check != nil {
-			err = t.Check(&c)
+			err = t.Check(r.line, &c)
 		}
 		if err != nil {
 			return &Error{src.Name, r.line, err}
@@ -182,7 +187,7 @@ func (b *commandBuilder) add(key, value gjson.Result) (err error) {
 			raw = string(list)
 		}
 	case name == "key":
-		err = checkNotRounded("the value", text)
+		err = checkIdentifier("the value", text)
 	case (name == "at" || name == "until") && text != "":
 		var at time.Time
 		at, err = b.src.time(text)

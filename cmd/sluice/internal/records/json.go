@@ -8,6 +8,8 @@ import (
 	"io"
 	"unicode/utf8"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/pkg/wire"
 )
@@ -39,7 +41,22 @@ func newJSONReader(src *Source, in *bufio.Reader, start []byte) *jsonReader {
 	if bytes.HasPrefix(start, []byte("[")) && (!more || wire.CheckJSON(first) != nil) {
 		v.expect = arrayStart
 	}
+	noteWrappedList(src, start)
 	return v
+}
+
+// noteWrappedList tells of a file such as {"data": [{...}, {...}]}. It may be one payload, or an API's wrapper around many.
+func noteWrappedList(src *Source, text []byte) {
+	if !bytes.HasPrefix(text, []byte("{")) || !gjson.ValidBytes(text) {
+		return
+	}
+	for key, value := range gjson.ParseBytes(text).ForEach {
+		if value.IsArray() && value.Get("0").IsObject() {
+			src.notef(`the whole file is one object, and so one record; if the records are the %d in %.60[2]q, take them out first, as with: jq '.%.60[2]q'`,
+				value.Get("#").Int(), key.Str)
+			return
+		}
+	}
 }
 
 func (v *jsonReader) next() (*record, error) {

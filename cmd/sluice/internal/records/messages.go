@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"hash"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -125,9 +124,15 @@ func (m *Mailing) fill(spool *Spool, src *Source) (Repeats, error) {
 	}
 
 	var line []byte
+	toldOfFormula := false
 	for r, err := range src.read(layout{required: named, spellings: slices.Concat(m.Reads, named)}) {
 		if err != nil {
 			return Repeats{}, err
+		}
+		if spool.Count == 0 {
+			if err := m.checkNoColumnMeant(r); err != nil {
+				return Repeats{}, &Error{File: src.Name, Err: err}
+			}
 		}
 		msg := m.Message
 		msg.Payload = r.json
@@ -150,6 +155,10 @@ func (m *Mailing) fill(spool *Spool, src *Source) (Repeats, error) {
 				return Repeats{}, &Error{src.Name, r.line, err}
 			}
 		}
+		if i := slices.IndexFunc(r.cells, isFormulaError); i >= 0 && !toldOfFormula {
+			toldOfFormula = true
+			src.notef("line %d has the formula error %.40q in %.60s; such cells go into payloads as they are", r.line, r.cells[i], r.columns[i])
+		}
 		if msg.ID == "" {
 			digest.add(r)
 		} else if err := ids.add(r.line, msg.Tenant+" "+msg.To, msg.ID); err != nil {
@@ -162,6 +171,19 @@ func (m *Mailing) fill(spool *Spool, src *Source) (Repeats, error) {
 		spool.idPrefix = "file-" + hex.EncodeToString(digest.Sum(nil)[:10]) + "-"
 	}
 	return ids.find()
+}
+
+// checkNoColumnMeant refuses a recipient, id or tenant that is the same for all, and is the name of one of the record's fields.
+func (m *Mailing) checkNoColumnMeant(r *record) error {
+	shared := map[Field]string{To: m.Message.To, ID: m.Message.ID, Tenant: m.Message.Tenant}
+	for _, field := range []Field{To, ID, Tenant} {
+		if name := strings.Trim(shared[field], "{}.$ "); name != "" && r.get(name).Exists() {
+			return fmt.Errorf(`--%[1]s %[2]q would be the same for every record, but the records have a field of that name; `+
+				`for its values write --%[1]s '{{.%[3]s}}', or for that very text --%[1]s '{{%[2]q}}'`,
+				field, shared[field], strings.NewReplacer(" ", "_", "-", "_").Replace(name))
+		}
+	}
+	return nil
 }
 
 // checkRequired refuses a record that could only become a dead letter, whose id would then make the corrected one a repeat.
@@ -217,14 +239,14 @@ func (f *fieldTemplate) fill(m *wire.Message, r *record, src *Source) error {
 	for i, name := range f.names {
 		value := r.get(name)
 		text := value.Str
-		if text == "" && value.Raw != `""` {
+		if value.Type != gjson.String && value.Type != gjson.Null {
 			text = value.Raw
 		}
 		if f.field == To && r.columns != nil && strings.ContainsFunc(text, isHiddenMark) && !strings.ContainsFunc(text, isRightToLeft) {
 			return fmt.Errorf("%s is %+.40q, with a character that cannot be seen; type it again", name, text)
 		}
 		if identifies {
-			if err := checkNotRounded(name, text); err != nil {
+			if err := checkIdentifier(name, text); err != nil {
 				return err
 			}
 		}
@@ -246,7 +268,7 @@ func (f *fieldTemplate) fill(m *wire.Message, r *record, src *Source) error {
 	case f.field == Tenant && text == wire.AllTenants:
 		return errors.New("a record cannot name every tenant; for that, give --tenant '*'")
 	case identifies:
-		if err := checkNotRounded("the value", text); err != nil {
+		if err := checkIdentifier("the value", text); err != nil {
 			return err
 		}
 	}
@@ -258,18 +280,4 @@ func (f *fieldTemplate) fill(m *wire.Message, r *record, src *Source) error {
 func (f *fieldTemplate) hasFallback() bool {
 	_, err := f.template.Render(render.Fields())
 	return err == nil
-}
-
-var (
-	exponent   = regexp.MustCompile(`^[-+]?\d([.,]\d+[eE]\+?|[eE]\+)\d+$`)
-	wholeFloat = regexp.MustCompile(`^\d{7,}\.0+$`)
-)
-
-// checkNotRounded refuses a phone number or key that a spreadsheet has taken for a quantity.
-func checkNotRounded(name, text string) error {
-	if strings.ContainsAny(text, ".eE") && (exponent.MatchString(text) || wholeFloat.MatchString(text)) {
-		return fmt.Errorf("%s is %.40q: it was saved as a number, and may have lost digits; "+
-			"format the column as text, fill it again from the original, and save it", name, text)
-	}
-	return nil
 }
