@@ -78,7 +78,8 @@ func (r *runs[K]) extend(k K) int {
 	if hash := maphash.Comparable(r.seed, k); r.length == 0 || hash != r.hash {
 		r.end()
 		r.hash = hash
-		if r.average = r.recent[hash]; r.average == 0 {
+		r.average = r.recent[hash]
+		if r.average == 0 {
 			r.average = cmp.Or(r.older[hash], firstAverage)
 		}
 	}

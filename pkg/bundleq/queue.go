@@ -129,7 +129,8 @@ func (q *Queue[K, V]) Take() iter.Seq[Bundle[K, V]] {
 
 func (q *Queue[K, V]) takeNext() Bundle[K, V] {
 	b := q.closed[q.taken]
-	if q.taken++; q.taken > len(q.closed)/2 {
+	q.taken++
+	if q.taken > len(q.closed)/2 {
 		q.closed, q.taken = slices.Delete(q.closed, 0, q.taken), 0
 	}
 	if q.filling[b.key] == b {

@@ -92,7 +92,8 @@ func countDown(traffic []string, ruleOf func(to string) Rule) (closings []closin
 			averages[traffic[i-1]] += (float32(min(length, 64)) - averages[traffic[i-1]]) / 8
 			length = 0
 		}
-		if length++; averages[to] == 0 {
+		length++
+		if averages[to] == 0 {
 			averages[to] = 2
 		}
 		rule := ruleOf(to)
@@ -191,7 +192,8 @@ func TestEachValueLeavesOnceAndInOrderWhateverTheCallerDoes(t *testing.T) {
 					t.Fatalf("seed %d: took %v, where %v wait", seed, b, waiting[b.Key])
 				}
 				waiting[b.Key] = waiting[b.Key][n:]
-				if most--; most == 0 {
+				most--
+				if most == 0 {
 					break
 				}
 			}

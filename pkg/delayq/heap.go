@@ -27,10 +27,10 @@ const (
 // costs 20 bytes beyond its own size. The zero Heap is empty and ready to use.
 type Heap[T any] struct {
 	nodes []node
-	// values and places are indexed by handle-1. The place of a live handle is
-	// its index in nodes; that of a free one is the next free handle.
+	// values and indexes are indexed by handle-1. For a live handle, indexes has
+	// its index in nodes; for a free one, the next free handle.
 	values   []T
-	places   []uint32
+	indexes  []uint32
 	free     Handle
 	arrivals uint32
 }
@@ -52,11 +52,11 @@ func (h *Heap[T]) Len() int { return len(h.nodes) }
 func (h *Heap[T]) Push(v T, at Instant) Handle {
 	handle := h.free
 	if handle != 0 {
-		h.free = Handle(h.places[handle-1])
+		h.free = Handle(h.indexes[handle-1])
 		h.values[handle-1] = v
 	} else {
 		h.values = append(h.values, v)
-		h.places = append(h.places, 0)
+		h.indexes = append(h.indexes, 0)
 		handle = Handle(len(h.values))
 	}
 	n := node{at, h.arrive(), handle}
@@ -69,7 +69,7 @@ func (h *Heap[T]) Push(v T, at Instant) Handle {
 func (h *Heap[T]) Move(handle Handle, at Instant) {
 	n := node{at, h.arrive(), handle}
 	if i, ok := h.find(handle); ok {
-		h.settle(i, n)
+		h.fix(i, n)
 	}
 }
 
@@ -115,10 +115,10 @@ func (h *Heap[T]) Pop(now Instant) (v T, ok bool) {
 }
 
 func (h *Heap[T]) find(handle Handle) (index int, ok bool) {
-	if handle == 0 || int(handle) > len(h.places) {
+	if handle == 0 || int(handle) > len(h.indexes) {
 		return 0, false
 	}
-	i := int(h.places[handle-1])
+	i := int(h.indexes[handle-1])
 	return i, i < len(h.nodes) && h.nodes[i].handle == handle
 }
 
@@ -143,13 +143,13 @@ func (h *Heap[T]) removeAt(i int) {
 	handle := h.nodes[i].handle
 	var zero T
 	h.values[handle-1] = zero
-	h.places[handle-1], h.free = uint32(h.free), handle
+	h.indexes[handle-1], h.free = uint32(h.free), handle
 
 	end := len(h.nodes) - 1
 	last := h.nodes[end]
 	h.nodes = h.nodes[:end]
 	if i < end {
-		h.settle(i, last)
+		h.fix(i, last)
 	}
 	if room := cap(h.nodes); room > keptRoom && end < room/shrinkAt {
 		h.shrink()
@@ -166,23 +166,23 @@ func (h *Heap[T]) shrink() {
 	}
 	if int(top) <= len(h.values)/2 {
 		h.values = append([]T(nil), h.values[:top]...)
-		h.places = append([]uint32(nil), h.places[:top]...)
+		h.indexes = append([]uint32(nil), h.indexes[:top]...)
 	}
 	h.free = 0
-	for handle := Handle(len(h.places)); handle > 0; handle-- {
+	for handle := Handle(len(h.indexes)); handle > 0; handle-- {
 		if _, live := h.find(handle); !live {
-			h.places[handle-1], h.free = uint32(h.free), handle
+			h.indexes[handle-1], h.free = uint32(h.free), handle
 		}
 	}
 }
 
 func (h *Heap[T]) put(i int, n node) {
 	h.nodes[i] = n
-	h.places[n.handle-1] = uint32(i)
+	h.indexes[n.handle-1] = uint32(i)
 }
 
-// settle puts n where it belongs, starting from the vacant index i.
-func (h *Heap[T]) settle(i int, n node) {
+// fix puts n where it belongs, starting from the vacant index i.
+func (h *Heap[T]) fix(i int, n node) {
 	if i > 0 && n.before(h.nodes[(i-1)/arity]) {
 		h.up(i, n)
 	} else {

@@ -146,7 +146,8 @@ func (l *Limit) Refund(cost int64) {
 // An amount may stand for several sends, of which the last was at the given
 // instant. One above N is a debt, as a send of that cost would be.
 func (l *Limit) Restore(at Instant, amount int64) {
-	if amount = bounded(amount); amount > 0 {
+	amount = bounded(amount)
+	if amount > 0 {
 		l.record(at, amount)
 		l.paceFrom(at, amount)
 	}

@@ -107,7 +107,8 @@ func TestNoWindowIsEverOver(t *testing.T) {
 			sum, last := int64(0), first
 			for _, f := range written {
 				if f.at >= first.at && f.at.Sub(first.at) < window {
-					if sum += f.cost; f.order > last.order {
+					sum += f.cost
+					if f.order > last.order {
 						last = f
 					}
 				}

@@ -47,7 +47,8 @@ func TestQueueGivesEachValueToOneTakerOnTime(t *testing.T) {
 			takers.Go(func() {
 				defer cancel()
 				for key, due, err := q.Take(ctx); err == nil; key, due, err = q.Take(ctx) {
-					if taken[key]++; !time.Now().Equal(due) {
+					taken[key]++
+					if !time.Now().Equal(due) {
 						t.Errorf("value %d came %v late", key, time.Since(due))
 					}
 				}

@@ -33,7 +33,8 @@ func (r Rate) limits() bool { return r.N > 0 && r.Per > 0 }
 func (r Rate) span(cost int64, carry uint64) (d time.Duration, rest uint64) {
 	hi, lo := bits.Mul64(uint64(cost), uint64(r.Per))
 	lo, over := bits.Add64(lo, carry, 0)
-	if hi += over; hi >= uint64(r.N) {
+	hi += over
+	if hi >= uint64(r.N) {
 		return math.MaxInt64, 0
 	}
 	whole, rest := bits.Div64(hi, lo, uint64(r.N))

@@ -21,7 +21,7 @@ type waiter struct {
 	mu sync.Mutex
 	// Guarded by mu, like the state of the Queue or Pool.
 	asleep bool
-	alarm  Instant       // when the sleeping taker will wake by itself
+	wakeAt Instant       // when the sleeping taker will wake by itself
 	skew   time.Duration // how far the wall clock has stepped since epoch
 }
 
@@ -46,9 +46,9 @@ func (w *waiter) instant(t time.Time) Instant {
 	return at.Add(-w.skew)
 }
 
-// notify wakes the sleeping taker if next is before its alarm. The caller holds mu.
+// notify wakes the sleeping taker if next is before wakeAt. The caller holds mu.
 func (w *waiter) notify(next Instant) {
-	if w.asleep && next < w.alarm {
+	if w.asleep && next < w.wakeAt {
 		w.asleep = false
 		select {
 		case w.wake <- struct{}{}:
@@ -69,7 +69,7 @@ func (w *waiter) await(ctx context.Context, try func(now Instant) (next Instant,
 	for ctx.Err() == nil {
 		w.mu.Lock()
 		next, ok := try(w.now())
-		w.asleep, w.alarm = !ok, next
+		w.asleep, w.wakeAt = !ok, next
 		w.mu.Unlock()
 		if ok {
 			return nil
@@ -80,7 +80,7 @@ func (w *waiter) await(ctx context.Context, try func(now Instant) (next Instant,
 }
 
 func (w *waiter) sleep(ctx context.Context, until Instant) {
-	var alarm <-chan time.Time
+	var timeout <-chan time.Time
 	if until != Never {
 		if d := until.Sub(w.now()); w.timer == nil {
 			w.timer = time.NewTimer(d)
@@ -88,10 +88,10 @@ func (w *waiter) sleep(ctx context.Context, until Instant) {
 			w.timer.Reset(d)
 		}
 		defer w.timer.Stop()
-		alarm = w.timer.C
+		timeout = w.timer.C
 	}
 	select {
-	case <-alarm:
+	case <-timeout:
 	case <-w.wake:
 	case <-ctx.Done():
 	}

@@ -70,7 +70,8 @@ func exportShard(ctx context.Context, src *transfer.Source, shard int) error {
 				b.Reject(fmt.Errorf("the record at offset %d: %w", offset, err))
 				continue
 			}
-			if src.Write(transfer.Input, rec); isMessage {
+			src.Write(transfer.Input, rec)
+			if isMessage {
 				src.Count("waiting message", 1)
 			}
 		}
@@ -83,7 +84,8 @@ func exportEvent(src *transfer.Source, ev *record.TopicEvent, passedOn func(to d
 	var left []record.Copy
 	for i, c := range ev.Copies {
 		if !passedOn(destination{c.Route, ev.To}, i) {
-			if left = append(left, c); !c.Skipped {
+			left = append(left, c)
+			if !c.Skipped {
 				src.Count("waiting message", 1)
 			}
 		}

@@ -85,11 +85,13 @@ func checkLog(t *testing.T, accepted []record.Record, log []item) {
 	for _, it := range log {
 		for i, rec := range it.records {
 			index, ok := indexOf[string(rec)]
-			if delete(indexOf, string(rec)); !ok {
+			delete(indexOf, string(rec))
+			if !ok {
 				t.Fatalf("%v has a record that was changed or repeated", it)
 			}
 			if rec.Kind() == record.KindControl {
-				if afterControl = index + 1; index != written {
+				afterControl = index + 1
+				if index != written {
 					t.Fatalf("the control accepted after %d records follows %d", index, written)
 				}
 			} else {

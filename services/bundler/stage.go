@@ -32,7 +32,7 @@ type destination struct{ route, to string }
 type message struct {
 	member []byte // encoded
 	origin journal.Cursor
-	copy   int // its place among the copies of an event
+	copy   int // its index among the copies of an event
 	// size bounds what it adds to a commit, however it is bundled, and input is its part of its record.
 	size, input int
 }

@@ -239,7 +239,8 @@ func TestMarkerMovesTheCursorPastItsPack(t *testing.T) {
 	r.commit()
 	r.feed("marker") // with nothing to bundle
 	r.commit()
-	if r.restart(); r.machine.NextInput() != 6 {
+	r.restart()
+	if r.machine.NextInput() != 6 {
 		t.Errorf("the stored cursor is at pack %d, want 6", r.machine.NextInput())
 	}
 }
@@ -263,7 +264,8 @@ func TestNoBundleStaysOpenPastItsAge(t *testing.T) {
 func TestDrainWritesWhatIsOpen(t *testing.T) {
 	r := newRig(t, config.Bundle{})
 	r.feed("A")
-	if r.machine.Yield(noon); r.machine.Drained(noon) {
+	r.machine.Yield(noon)
+	if r.machine.Drained(noon) {
 		t.Error("drained before the commit")
 	}
 	r.wantCommit("[A[1]]")

@@ -193,7 +193,8 @@ func TestDeadDestinationsDoNotHoldUpOthers(t *testing.T) {
 		late := 0
 		for range 600 {
 			id := r.send(1, to("well"))[0]
-			if r.run(100 * time.Millisecond); r.message("r", "well", id).State != wire.MessageDelivered {
+			r.run(100 * time.Millisecond)
+			if r.message("r", "well", id).State != wire.MessageDelivered {
 				late++
 			}
 		}

@@ -76,8 +76,8 @@ func Run(ctx context.Context, env *service.Env, o Options) error {
 	return run(ctx, env, o, func(*service.Shard, *shard, *reporter.Reporter) connector.Options { return network })
 }
 
-// run has receivers say, as each tenure begins, where its connectors send.
-func run(ctx context.Context, env *service.Env, o Options, receivers func(*service.Shard, *shard, *reporter.Reporter) connector.Options) error {
+// run is Run with the connectors' options left to connectorOptions, which is called each time that a shard is taken over.
+func run(ctx context.Context, env *service.Env, o Options, connectorOptions func(*service.Shard, *shard, *reporter.Reporter) connector.Options) error {
 	b, metrics := env.Broker, newMetrics(env.Metrics)
 	storeShares, requests := env.Store(), int(min(int64(sockets.Requests()), env.Memory.Requests/socketBytes))
 	remember := o.rememberLimits(b.Shards, min(storeShares.RememberedIDs, env.Memory.RememberedIDs))
@@ -87,35 +87,35 @@ func run(ctx context.Context, env *service.Env, o Options, receivers func(*servi
 	transport.Lend(requests)
 	defer transport.Lend(-requests)
 
-	return env.Own(ctx, role, func(ctx context.Context, tenure *service.Shard) error {
+	return env.Own(ctx, role, func(ctx context.Context, owned *service.Shard) error {
 		var workers sync.WaitGroup
 		defer workers.Wait()
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 
-		index := tenure.Index
+		index := owned.Index
 		store := bodies.New(b.Packs, b.Log(protocol.LogBundles, index), b.Log(protocol.LogProgress, index), b.Log(protocol.LogMain, index))
-		s := &shard{index: index, shards: b.Shards, remember: remember, config: env.Config.Current, leased: tenure.Lease.Valid}
+		s := &shard{index: index, shards: b.Shards, remember: remember, config: env.Config.Current, leased: owned.Lease.Valid}
 		out := &sender{
-			ctx: ctx, workers: &workers, idle: make(chan *route.Attempt), shard: s, tenure: tenure, sockets: freeSockets, clock: env.Clock, bodies: store,
+			ctx: ctx, workers: &workers, idle: make(chan *route.Attempt), shard: s, owned: owned, sockets: freeSockets, clock: env.Clock, bodies: store,
 		}
 		s.env = route.Env{Budget: budget, Random: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())), Launch: out.launch}
 		s.env.AnswerRoom, s.memory = answerBytes, env.Memory
-		s.answer(tenure.Queries, store)
+		s.answer(owned.Queries, store)
 
 		past := history.New(b.Log(protocol.LogHistory, index), history.Limits{For: o.KeepHistory, Bytes: storeShares.History / int64(b.Shards)})
 		reports := reporter.New(reporter.Config{
-			Tail: tenure.Tail, Bodies: store, History: past, Notices: noticeSender(b.MainLogs(), index), Listener: newAnnouncer(b, metrics, tenure.Log), Log: tenure.Log,
+			Tail: owned.Tail, Bodies: store, History: past, Notices: noticeSender(b.MainLogs(), index), Listener: newAnnouncer(b, metrics, owned.Log), Log: owned.Log,
 		}, env.Clock, env.Health.Watch("history", "writing the history, on_end and on_health of shard "+strconv.Itoa(index)))
-		(&historyQueries{s, tenure.Queries, store, past, reports}).register()
-		transports := receivers(tenure, s, reports)
+		(&historyQueries{s, owned.Queries, store, past, reports}).register()
+		transports := connectorOptions(owned, s, reports)
 		s.env.Connect = func(route string, r *config.Route, c *config.Connector) connector.Connector {
 			return newConnector(route, r, c, transports, b.Conn)
 		}
 		defer reports.Start(ctx)()
 
-		defer metrics.watch(s, tenure.Queries)()
+		defer metrics.watch(s, owned.Queries)()
 		defer s.close()
-		return tenure.Run(ctx, func(j *journal.Journal) journal.Stage { return s.open(j, env.Clock.Now()) })
+		return owned.Run(ctx, func(j *journal.Journal) journal.Stage { return s.open(j, env.Clock.Now()) })
 	})
 }

@@ -79,8 +79,8 @@ func (e *exporter) run(ctx context.Context) error {
 			e.src.Write(partName, transfer.Encode(kindRoute, func(c record.Codec) { c.Text(&name) }))
 		}
 	}
-	// The cleaner states a message anew when it meets its body, which never lies after its home. So one that is
-	// stated anew at its home has lost its body.
+	// The cleaner states a message anew when it meets its body, which never lies after its latest full record. So one that is
+	// stated anew only when that record is met has lost its body.
 	for _, side := range []journal.Side{journal.Upstream, journal.Input, journal.Own} {
 		if err := x.Restate(ctx, side, e.take); err != nil {
 			return err

@@ -123,7 +123,8 @@ func (l *historyLoader) store(ctx context.Context) error {
 func loadHistory(ctx context.Context, t *transfer.Target, records iter.Seq[record.Record]) (err error) {
 	shards := make([]*historyLoader, t.Broker.Shards)
 	for i := range shards {
-		if shards[i], err = newHistoryLoader(ctx, t, i); err != nil {
+		shards[i], err = newHistoryLoader(ctx, t, i)
+		if err != nil {
 			return err
 		}
 	}

@@ -29,17 +29,20 @@ func (e *exporter) exportUnread(ctx context.Context, x *transfer.Shard) error {
 			var err error
 			switch d := e.decoder.Reset(rec.Body()); {
 			case rec.Kind() == record.KindBundle:
-				if err = bundle.Decode(d); err == nil {
+				err = bundle.Decode(d)
+				if err == nil {
 					if err := e.exportBundle(ctx, main, &bundle); err != nil {
 						return err
 					}
 				}
 			case rec.Kind() == record.KindControl:
-				if err = new(record.Control).Decode(d); err == nil {
+				err = new(record.Control).Decode(d)
+				if err == nil {
 					e.src.Write(transfer.Input, rec)
 				}
 			case format1.IsMessage(rec):
-				if _, err = format1.Message(rec, d, new(wire.Message)); err == nil {
+				_, err = format1.Message(rec, d, new(wire.Message))
+				if err == nil {
 					e.writeInput(rec)
 				}
 			case rec.Kind() != record.KindMarker && !format1.IsBundleHead(rec):
@@ -60,7 +63,8 @@ func (e *exporter) writeInput(message record.Record) {
 
 // writeCopy adds one copy of an event to the input. It takes a body of its own, as it must keep its place in its route's order.
 func (e *exporter) writeCopy(ev *record.TopicEvent, c record.Copy) {
-	if e.src.Write(transfer.Input, ev.With(c)); !c.Skipped {
+	e.src.Write(transfer.Input, ev.With(c))
+	if !c.Skipped {
 		e.src.Count("waiting message", 1)
 	}
 }

@@ -10,11 +10,11 @@ import (
 const (
 	// quickReply is how long a hand-over waits for the requests in flight before it takes their routes for slow.
 	quickReply = 250 * time.Millisecond
-	// lastCall is how far into a hand-over a request may still be staged.
-	lastCall = journal.DrainTimeout - 4*quickReply
+	// stagingDeadline is how far into a hand-over a request may still be staged.
+	stagingDeadline = journal.DrainTimeout - 4*quickReply
 )
 
-// handOver brings a shard to rest with no request in doubt. All routes halt. If a request is still out
+// handOver stops a shard so that no request is left without its answer. All routes halt. If a request is still out
 // after quickReply, the routes whose replies are quick go on until the slow ones have theirs, and halt again.
 type handOver struct {
 	routes        *routeSet // nil until it has begun
@@ -26,7 +26,7 @@ type handOver struct {
 
 func (h *handOver) begin(now delayq.Instant, routes *routeSet) {
 	if h.routes == nil {
-		h.routes, h.deadline = routes, now.Add(lastCall)
+		h.routes, h.deadline = routes, now.Add(stagingDeadline)
 		h.halt(now)
 	}
 }
@@ -34,19 +34,19 @@ func (h *handOver) begin(now delayq.Instant, routes *routeSet) {
 func (h *handOver) halt(now delayq.Instant) {
 	h.halted, h.resumeAt, h.awaitedRoutes = true, now.Add(quickReply), h.routes.sorted()
 	for _, t := range h.awaitedRoutes {
-		h.routes.touch(t).Revoke()
+		h.routes.touch(t).RevokeAll()
 	}
 }
 
 // awaiting reports whether a request is out on a route that is waited for.
 func (h *handOver) awaiting() bool {
-	for len(h.awaitedRoutes) > 0 && (h.awaitedRoutes[0].Route == nil || h.awaitedRoutes[0].Unsettled() == 0) {
+	for len(h.awaitedRoutes) > 0 && (h.awaitedRoutes[0].Route == nil || h.awaitedRoutes[0].Outstanding() == 0) {
 		h.awaitedRoutes = h.awaitedRoutes[1:]
 	}
 	return len(h.awaitedRoutes) > 0
 }
 
-// done reports whether the shard may be handed over. Attempts that were taken back may have yet to finish, but can never be written.
+// done reports whether the shard may be handed over. Attempts that were revoked may have yet to finish, but can never be written.
 func (h *handOver) done() bool { return h.halted && !h.awaiting() }
 
 // step halts or resumes, and returns when it may next have to.
@@ -68,10 +68,10 @@ func (h *handOver) step(now delayq.Instant) delayq.Instant {
 	}
 	h.halted, h.awaitedRoutes = false, nil
 	for _, t := range h.routes.sorted() {
-		if t.Unsettled() > 0 {
+		if t.Outstanding() > 0 {
 			h.awaitedRoutes = append(h.awaitedRoutes, t)
 		}
-		t.slow = t.slow || t.Unsettled() > 0 || t.LastReply() > quickReply
+		t.slow = t.slow || t.Outstanding() > 0 || t.LastReply() > quickReply
 	}
 	return h.deadline
 }

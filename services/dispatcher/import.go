@@ -30,7 +30,8 @@ type loader struct {
 
 func load(ctx context.Context, t *transfer.Target, records iter.Seq[record.Record]) (err error) {
 	l := &loader{target: t, successors: map[int]bool{}}
-	if l.journals, err = t.Journals(ctx, role); err != nil {
+	l.journals, err = t.Journals(ctx, role)
+	if err != nil {
 		return err
 	}
 	for _, j := range l.journals {

@@ -80,7 +80,8 @@ func TestACostAboveTheRateGoesAloneAndIsPaidOff(t *testing.T) {
 		r := newRig(t, routeWith("", "a, rate: 1/s, counts: cost"))
 		r.send(1, wire.Message{Route: "r", Cost: 3})
 		r.send(1, plain)
-		if r.run(100 * time.Millisecond); crash {
+		r.run(100 * time.Millisecond)
+		if crash {
 			r.sim.Crash()
 		}
 		r.run(5 * time.Second)
@@ -285,7 +286,8 @@ func TestARenamedConnectorKeepsWhatItHasSpent(t *testing.T) {
 		r := newRig(t, routeWith("", "old, quota: [10/d]"))
 		r.send(20, plain)
 		r.run(time.Minute)
-		if r.configure(routeWith("", "new, quota: [10/d]")); crash {
+		r.configure(routeWith("", "new, quota: [10/d]"))
+		if crash {
 			r.sim.Crash()
 		}
 		r.run(time.Hour)

@@ -33,13 +33,15 @@ type listing struct {
 // step adds to the page what one turn on the loop finds.
 func (l listing) step(s *shard, now time.Time, req protocol.MessagesRequest) listing {
 	r := s.routes.byName[req.Route]
-	if l.Next = nil; r == nil {
+	l.Next = nil
+	if r == nil {
 		return l
 	}
 	s.at(now)
 	l.Next = r.List(req, func(status *wire.MessageStatus, body bodies.Ref) bool {
 		l.size += 400 + listedSize(body.Size) + len(status.Reason) + failureSize(status.LastFailure)
-		if l.full = len(l.bodies) == pageSize(req.Limit) || l.size > 2*maxPageBytes && len(l.bodies) > 0; !l.full {
+		l.full = len(l.bodies) == pageSize(req.Limit) || l.size > 2*maxPageBytes && len(l.bodies) > 0
+		if !l.full {
 			l.Messages, l.bodies = append(l.Messages, *status), append(l.bodies, body)
 		}
 		return !l.full

@@ -52,7 +52,7 @@ func pageSize(asked int) int {
 	return min(asked, maxPage)
 }
 
-// message tells a message's story, less its name; nil if it is unknown.
+// message returns a message's status, without its route, recipient and id; nil if it is unknown.
 func (s *shard) message(now time.Time, route string, key event.Key) *wire.MessageStatus {
 	s.at(now)
 	if r := s.routes.byName[route]; r != nil {
@@ -71,8 +71,8 @@ func (s *shard) message(now time.Time, route string, key event.Key) *wire.Messag
 	return status
 }
 
-// look returns a route, awake, for a call that only reads it.
-func (s *shard) look(name string) *tracked {
+// routeForRead returns a route, awake, for a call that only reads it.
+func (s *shard) routeForRead(name string) *tracked {
 	if r := s.routes.byName[name]; r != nil {
 		return r
 	}
@@ -92,17 +92,18 @@ func (s *shard) routesPage(now time.Time, req protocol.RoutesRequest) (page prot
 		names = s.routes.listed(func(name string) bool {
 			return name > req.After && wanted(name) && cfg.InScope(req.Scope, name) && (part == "" || strings.Contains(strings.ToLower(name), part))
 		})
-	} else if s.routes.has(req.Route) && wanted(req.Route) && s.look(req.Route).Listed() {
+	} else if s.routes.has(req.Route) && wanted(req.Route) && s.routeForRead(req.Route).Listed() {
 		names = append(names, req.Route)
 	}
 	size := 0
 	for _, name := range names {
-		r := s.look(name)
+		r := s.routeForRead(name)
 		status := r.Status()
 		if req.Trouble && !status.InTrouble() {
 			continue
 		}
-		if page.More = len(page.Routes) == pageSize(req.Limit) || size > maxPageBytes; page.More {
+		page.More = len(page.Routes) == pageSize(req.Limit) || size > maxPageBytes
+		if page.More {
 			break
 		}
 		status.Shard, status.Tenant = s.index, cfg.TenantOf(r.Name())

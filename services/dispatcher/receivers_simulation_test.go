@@ -58,7 +58,8 @@ func (r *rig) checkSchedule(delays ...time.Duration) {
 		case q.at < before.answered+delays[spent[id]-1]:
 			r.Fatalf("%s failed at %v, and attempt %d came at %v", id, before.answered, spent[id]+1, q.at)
 		}
-		if last[id] = q; q.outcome == connector.Retry {
+		last[id] = q
+		if q.outcome == connector.Retry {
 			spent[id]++
 		}
 	}

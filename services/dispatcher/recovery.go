@@ -63,7 +63,7 @@ func (s *shard) restore(seq uint64, stored time.Time, rec record.Record) error {
 	return nil
 }
 
-// Relocate writes again, as they stand now, the things whose body or home lies in an old entry.
+// Relocate writes again, as they stand now, the things whose body or latest full record lies in an old entry.
 func (s *shard) Relocate(now time.Time, side journal.Side, seq uint64, records iter.Seq2[int, record.Record]) error {
 	s.at(now)
 	var m wire.Message
@@ -99,7 +99,8 @@ func (s *shard) moveEvent(at bodies.Ref, rec record.Record) {
 		r := s.routes.byName[c.Route]
 		return r != nil && r.HasBodyAt(event.KeyOf(c.Route, ev.To, ev.ID), at)
 	}
-	if ev.Copies = slices.DeleteFunc(ev.Copies, func(c record.Copy) bool { return !holds(c) }); len(ev.Copies) == 0 {
+	ev.Copies = slices.DeleteFunc(ev.Copies, func(c record.Copy) bool { return !holds(c) })
+	if len(ev.Copies) == 0 {
 		return
 	}
 	var e record.Encoder

@@ -54,7 +54,8 @@ type crashingLog struct {
 
 func (l crashingLog) Append(ctx context.Context, data []byte, after uint64) (uint64, error) {
 	seq, err := l.Log.Append(ctx, data, after)
-	if l.reports.crashAfter--; l.reports.crashAfter == 0 {
+	l.reports.crashAfter--
+	if l.reports.crashAfter == 0 {
 		l.reports.crash()
 		return 0, ctx.Err()
 	}
@@ -89,7 +90,8 @@ func (rs *reports) catchUp() {
 			})
 		}
 		if err == nil {
-			if _, err = rs.reader.CatchUp(ctx, r.sim.Shard.Tail.Last()); err == nil && ctx.Err() == nil {
+			_, err = rs.reader.CatchUp(ctx, r.sim.Shard.Tail.Last())
+			if err == nil && ctx.Err() == nil {
 				return
 			}
 		}
@@ -126,7 +128,8 @@ func (r *rig) notices() (messages []wire.Message) {
 			if err := record.DecodeMessage(record.NewDecoder(rec.Body()), &m); err != nil || number > next {
 				r.Fatalf("notice %d came where %d was due: %v", number, next, err)
 			}
-			if number++; number > next {
+			number++
+			if number > next {
 				messages, next = append(messages, m), number
 			}
 		}

@@ -24,7 +24,8 @@ func (rs *results) begin(token string) {
 }
 
 func (rs *results) finish(token string, result protocol.ControlResult) {
-	if delete(rs.underWay, token); token == "" {
+	delete(rs.underWay, token)
+	if token == "" {
 		return
 	}
 	if rs.newer == nil || len(rs.newer) >= maxResults/2 {

@@ -148,7 +148,8 @@ func (s strictShard) Step(now time.Time) (time.Time, error) {
 		return wake, err
 	}
 	flights, written := len(s.rig.flights), s.journal.Written()
-	if wake, err = s.shard.Step(now); len(s.rig.flights) != flights || s.journal.Written() != written {
+	wake, err = s.shard.Step(now)
+	if len(s.rig.flights) != flights || s.journal.Written() != written {
 		s.rig.Fatalf("at %v, a Step that nobody asked for had work to do", s.rig.elapsed())
 	}
 	return wake, err
@@ -177,7 +178,8 @@ func (r *rig) accept(messages ...wire.Message) {
 			r.nextID++
 			m.ID = fmt.Sprint("m", r.nextID)
 		}
-		if m.AcceptedAt = r.sim.Now; m.Payload == nil {
+		m.AcceptedAt = r.sim.Now
+		if m.Payload == nil {
 			m.Payload = []byte(`"hello"`)
 		}
 		offset := main.Len()
@@ -293,7 +295,8 @@ func (r *rig) advance(f *simFlight) bool {
 	case a.Pass(now):
 		f.result.Ready, f.result.Wrote, f.next = cmp.Or(f.result.Ready, now), now, r.sim.Now.Add(f.reply.after)
 		f.request.at, f.request.answered, f.request.outcome = r.elapsed(), r.elapsed()+f.reply.after, f.reply.Kind
-		if r.seen = append(r.seen, f.request); a.Limited {
+		r.seen = append(r.seen, f.request)
+		if a.Limited {
 			r.shard.routeOf(r.sim.Now, a).Wrote(a, now)
 		}
 		return false

@@ -77,7 +77,8 @@ func (rs *routeSet) step(now delayq.Instant, committed uint64, send bool) delayq
 	rs.touchDue(&rs.byCommit, delayq.Instant(committed), func(t *tracked) delayq.Handle { return t.commit })
 	for rs.touched.Len() > 0 {
 		t := rs.touched.Pop()
-		if t.touched = false; t.Route == nil {
+		t.touched = false
+		if t.Route == nil {
 			continue
 		}
 		due := t.Step(send && !t.slow)
@@ -143,8 +144,8 @@ func (rs *routeSet) next(now delayq.Instant, committed uint64) delayq.Instant {
 	return rs.byTime.Next()
 }
 
-// settled reports whether no request is under way but for that many which hang, and none can start before the clock moves.
-func (rs *routeSet) settled(now delayq.Instant, committed uint64, hanging int) bool {
+// quiescent reports whether no request is under way but for that many which hang, and none can start before the clock moves.
+func (rs *routeSet) quiescent(now delayq.Instant, committed uint64, hanging int) bool {
 	launched := 0
 	for _, t := range rs.byName {
 		launched += t.Launched()

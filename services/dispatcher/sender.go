@@ -26,14 +26,14 @@ const maxIdleWorkers = 256
 
 // sender makes a shard's attempts, each on a goroutine: load, render, connect, gate, write, and report.
 type sender struct {
-	ctx     context.Context // the tenure's
+	ctx     context.Context // ends when the shard is given up
 	workers *sync.WaitGroup
 	idle    chan *route.Attempt
 	idlers  atomic.Int32
 	sockets chan struct{} // the process's, with room for each socket that requests may have
 
 	shard  *shard
-	tenure *service.Shard
+	owned  *service.Shard
 	clock  clock.Clock
 	bodies *bodies.Shard
 }
@@ -88,7 +88,7 @@ func (s *sender) send(a *route.Attempt, decoder *record.Decoder) {
 	case errors.Is(err, journal.ErrNotFound), errors.Is(err, record.ErrCorrupt):
 		f.lost = err
 	}
-	s.tenure.Owner.Post(f.finish)
+	s.owned.Owner.Post(f.finish)
 }
 
 func (f *flight) load(decoder *record.Decoder) error {
@@ -115,13 +115,14 @@ func (f *flight) now() delayq.Instant { return f.shard.timeline.instant(f.clock.
 
 func (f *flight) Pass(ctx context.Context) error {
 	now := f.now()
-	if f.result.Ready = now; now < f.attempt.At {
+	f.result.Ready = now
+	if now < f.attempt.At {
 		if err := clock.Sleep(ctx, f.clock, f.shard.timeline.time(f.attempt.At)); err != nil {
 			return err
 		}
 		now = f.now()
 	}
-	if !f.tenure.Lease.Valid() || !f.attempt.Pass(now) {
+	if !f.owned.Lease.Valid() || !f.attempt.Pass(now) {
 		return errGateShut
 	}
 	return nil
@@ -129,8 +130,9 @@ func (f *flight) Pass(ctx context.Context) error {
 
 func (f *flight) Wrote() {
 	at := f.now()
-	if f.result.Wrote = at; f.attempt.Limited {
-		f.tenure.Owner.Post(func(now time.Time) { f.shard.routeOf(now, f.attempt).Wrote(f.attempt, at) })
+	f.result.Wrote = at
+	if f.attempt.Limited {
+		f.owned.Owner.Post(func(now time.Time) { f.shard.routeOf(now, f.attempt).Wrote(f.attempt, at) })
 	}
 }
 

@@ -129,7 +129,8 @@ func TestRateLimitHeadersAreHeededBeforeAnythingIsRefused(t *testing.T) {
 		used := map[time.Duration]int64{}
 		r.answer = func(q *request) reply {
 			a, reset := delivered.taking(50*time.Millisecond), window-q.at%window
-			if used[q.at/window]++; used[q.at/window] > allowed {
+			used[q.at/window]++
+			if used[q.at/window] > allowed {
 				a = throttled(reset)
 			}
 			a.Recipient, a.Allowance = perRecipient, connector.Allowance{Known: true, Remaining: max(allowed-used[q.at/window], 0), Reset: reset}

@@ -18,7 +18,7 @@ import (
 // StandIn takes the place of every receiver. If it returns nil, the request counts as delivered. Calls may overlap.
 type StandIn func(wire.Request) *StandInAnswer
 
-// StandInAnswer is judged as a receiver's would be. Its header's names are in canonical form.
+// StandInAnswer is classified as a receiver's would be. Its header's names are in canonical form.
 type StandInAnswer struct {
 	Status int
 	Header http.Header
@@ -29,17 +29,17 @@ type StandInAnswer struct {
 
 // RunSimulated is [Run] on a clock that its caller moves, with every request a dry run. It also answers [protocol.QueryDispatcherSettled].
 func RunSimulated(ctx context.Context, env *service.Env, o Options, standIn StandIn) error {
-	return run(ctx, env, o, func(tenure *service.Shard, s *shard, reports *reporter.Reporter) connector.Options {
-		simulated := &simulatedShard{tenure: tenure, shard: s, reporter: reports, clock: env.Clock, standIn: standIn, stopping: ctx.Done()}
+	return run(ctx, env, o, func(owned *service.Shard, s *shard, reports *reporter.Reporter) connector.Options {
+		simulated := &simulatedShard{owned: owned, shard: s, reporter: reports, clock: env.Clock, standIn: standIn, stopping: ctx.Done()}
 		s.timeline.injected = true
-		query.Handle(tenure.Queries, protocol.QueryDispatcherSettled, simulated.settled)
+		query.Handle(owned.Queries, protocol.QueryDispatcherSettled, simulated.awaitQuiescence)
 		return connector.Options{Now: env.Clock.Now, Namespace: env.Broker.Namespace, DryRun: simulated.answer}
 	})
 }
 
-// simulatedShard has a stand-in answer one tenure's requests, and knows when only the clock can move that tenure on.
+// simulatedShard has a stand-in answer one shard's requests, and knows when that shard has nothing to do until the clock moves.
 type simulatedShard struct {
-	tenure   *service.Shard
+	owned    *service.Shard
 	shard    *shard
 	reporter *reporter.Reporter
 	clock    clock.Clock
@@ -68,7 +68,7 @@ func (s *simulatedShard) hang(ctx context.Context, until time.Time) bool {
 	timer := s.clock.NewTimer()
 	timer.Set(until)
 	defer timer.Set(time.Time{})
-	s.tenure.Owner.Post(func(time.Time) { s.hangingUntil = append(s.hangingUntil, until) })
+	s.owned.Owner.Post(func(time.Time) { s.hangingUntil = append(s.hangingUntil, until) })
 	select {
 	case <-timer.C():
 		return true
@@ -78,11 +78,11 @@ func (s *simulatedShard) hang(ctx context.Context, until time.Time) bool {
 	return false
 }
 
-// settled returns once nothing is left to do before the clock moves. What has ended may lead to notices, and those to more work.
-func (s *simulatedShard) settled(ctx context.Context, none protocol.None) (protocol.None, error) {
+// awaitQuiescence returns once nothing is left to do before the clock moves. What has ended may lead to notices, and those to more work.
+func (s *simulatedShard) awaitQuiescence(ctx context.Context, none protocol.None) (protocol.None, error) {
 	for {
 		before := s.reporter.Progress()
-		if _, err := query.OnLoop(ctx, s.tenure.Queries, true, s.atRest); err != nil {
+		if _, err := query.OnLoop(ctx, s.owned.Queries, true, s.isQuiescent); err != nil {
 			return none, err
 		}
 		if after, err := s.reporter.Sync(ctx); err != nil || after.Notices == before.Notices {
@@ -91,8 +91,8 @@ func (s *simulatedShard) settled(ctx context.Context, none protocol.None) (proto
 	}
 }
 
-func (s *simulatedShard) atRest(now time.Time) (protocol.None, bool) {
+func (s *simulatedShard) isQuiescent(now time.Time) (protocol.None, bool) {
 	s.hangingUntil = slices.DeleteFunc(s.hangingUntil, func(until time.Time) bool { return !until.After(now) })
 	committed := s.shard.journal.Committed()
-	return protocol.None{}, len(s.shard.edited) == 0 && s.shard.routes.settled(s.shard.at(now), committed, len(s.hangingUntil)) && s.shard.journal.Written() == committed
+	return protocol.None{}, len(s.shard.edited) == 0 && s.shard.routes.quiescent(s.shard.at(now), committed, len(s.hangingUntil)) && s.shard.journal.Written() == committed
 }

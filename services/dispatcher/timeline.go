@@ -38,7 +38,8 @@ func (t *timeline) passed(stored time.Time) {
 	if t.injected || t.lastStored.IsZero() {
 		since = record.Instant(t.opened).Sub(t.last.Wall)
 	}
-	if t.start = firstInstant; t.last.Now != 0 {
+	t.start = firstInstant
+	if t.last.Now != 0 {
 		t.start = t.last.Now.Add(max(since, 0))
 	}
 }

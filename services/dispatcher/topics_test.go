@@ -16,7 +16,8 @@ import (
 // publish plays ingest and the bundler for one event.
 func (r *rig) publish(m wire.Message, copies ...record.Copy) {
 	var main, forwarded record.Encoder
-	if m.Route, m.Topic, m.AcceptedAt = "", "news", r.sim.Now; m.Payload == nil {
+	m.Route, m.Topic, m.AcceptedAt = "", "news", r.sim.Now
+	if m.Payload == nil {
 		m.Payload = []byte(`"hello"`)
 	}
 	ev := record.TopicEvent{Message: m, Copies: copies}

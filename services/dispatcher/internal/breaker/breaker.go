@@ -26,7 +26,7 @@ const (
 	pauseShare    = 10
 	shortestPause = 10 * time.Millisecond
 	longestPause  = 15 * time.Second
-	// briefPause bounds the pause once a promising message has come, and is the least with another connector at hand.
+	// briefPause bounds the pause after NoteNewMessage, and is the least with another connector at hand.
 	briefPause = time.Second
 )
 
@@ -53,19 +53,19 @@ type Breaker struct {
 type run struct {
 	since          delayq.Instant
 	failures       int
-	refusals       int // how many of the failures were
+	refusals       int // how many of the failures were refusals
 	long           bool
 	firstRecipient string
 	twoRecipients  bool
-	// telling means that the run cannot be put down to one recipient among several.
-	telling bool
+	// conclusive means that the run cannot be put down to one recipient among several.
+	conclusive bool
 }
 
 type probes struct {
 	count, inFlight int
 	lastAt          delayq.Instant // when the last one started, or ended if none is in flight
 	toFailing       bool           // the last one went to a recipient that had failed before
-	promising       bool           // since the last probe of the newest, a message has come for a recipient that has not failed
+	hasNewMessage   bool           // since the last probe of the newest, a message has come for a recipient that has not failed
 }
 
 // Reset closes the breaker, and has it forget all but the probes in flight. It comes before any other call.
@@ -101,7 +101,7 @@ func (b *Breaker) Succeeded(now delayq.Instant) (outage time.Duration) {
 	return outage
 }
 
-// Failed records a first attempt that failed. Retries are no evidence, as their messages may be to blame.
+// Failed records a first attempt that failed. Retries are no evidence, as their messages may be the cause.
 //
 // perReply is how many requests the connector's rate lets out during one usual reply, or 0 if that is not known. A false alarm
 // wastes up to that many, as only an answer can end it, so the run must be at least as long.
@@ -113,7 +113,7 @@ func (b *Breaker) Failed(now delayq.Instant, recipient string, othersWait bool, 
 	r.failures++
 	r.long = r.failures >= max(longRun, perReply)
 	r.twoRecipients = r.twoRecipients || recipient != r.firstRecipient
-	r.telling = r.twoRecipients || !othersWait
+	r.conclusive = r.twoRecipients || !othersWait
 	b.Advance(now)
 }
 
@@ -143,7 +143,7 @@ func (b *Breaker) Advance(now delayq.Instant) {
 
 func (b *Breaker) opensAt() delayq.Instant {
 	switch {
-	case !b.run.telling || b.run.failures < shortRun:
+	case !b.run.conclusive || b.run.failures < shortRun:
 		return delayq.Never
 	case !b.run.long:
 		return b.lastSuccess.Add(shortRunAge)
@@ -162,8 +162,8 @@ func (b *Breaker) NextChange(now delayq.Instant) delayq.Instant {
 	return delayq.Never
 }
 
-// Promise notes a new message for a recipient that has not failed. It would make a good probe, so it need not wait long.
-func (b *Breaker) Promise() { b.probes.promising = b.IsOpen() }
+// NoteNewMessage notes a new message for a recipient that has not failed. It would make a good probe, so it need not wait long.
+func (b *Breaker) NoteNewMessage() { b.probes.hasNewMessage = b.IsOpen() }
 
 // ProbeAt returns when an open breaker allows the next probe. With an alternative, another connector has the traffic meanwhile.
 func (b *Breaker) ProbeAt(alternative bool) delayq.Instant {
@@ -172,13 +172,13 @@ func (b *Breaker) ProbeAt(alternative bool) delayq.Instant {
 	switch {
 	case p.count == 0:
 		return b.openedAt
-	case p.inFlight > 0 && (!p.promising || alternative):
+	case p.inFlight > 0 && (!p.hasNewMessage || alternative):
 		return delayq.Never
 	case p.inFlight > 0 && !p.toFailing:
 		pause = briefPause // by when it may be taken to hang
 	case alternative:
 		pause = max(pause, briefPause)
-	case p.promising:
+	case p.hasNewMessage:
 		pause = min(pause, briefPause)
 	}
 	return p.lastAt.Add(pause)
@@ -191,12 +191,13 @@ func (b *Breaker) ProbesNewest() bool { return b.probes.count%2 == 0 }
 // ProbeStarted records a probe, which ProbeEnded must follow.
 func (b *Breaker) ProbeStarted(now delayq.Instant, toFailing bool) {
 	p := &b.probes
-	*p = probes{count: p.count + 1, inFlight: p.inFlight + 1, lastAt: now, toFailing: toFailing, promising: p.promising && !b.ProbesNewest()}
+	*p = probes{count: p.count + 1, inFlight: p.inFlight + 1, lastAt: now, toFailing: toFailing, hasNewMessage: p.hasNewMessage && !b.ProbesNewest()}
 }
 
 // ProbeEnded records that a probe is over, however it went.
 func (b *Breaker) ProbeEnded(now delayq.Instant) {
-	if b.probes.inFlight--; b.probes.inFlight == 0 {
+	b.probes.inFlight--
+	if b.probes.inFlight == 0 {
 		b.probes.lastAt = now
 	}
 }

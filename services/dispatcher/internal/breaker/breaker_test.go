@@ -26,7 +26,7 @@ func play(script string) (*Breaker, delayq.Instant) {
 		case word == "fault":
 			b.Trip(now)
 		case word == "promise":
-			b.Promise()
+			b.NoteNewMessage()
 		case strings.HasPrefix(word, "probe"):
 			b.ProbeStarted(now, word == "probe-failing")
 		case word == "ended":
@@ -41,7 +41,8 @@ func play(script string) (*Breaker, delayq.Instant) {
 func TestASlowReceiverUnderARateNeedsALongerRun(t *testing.T) {
 	b, now := play("")
 	for failures := 1; failures <= 40; failures++ {
-		if b.Failed(now, "a", false, 40); b.IsOpen() != (failures == 40) {
+		b.Failed(now, "a", false, 40)
+		if b.IsOpen() != (failures == 40) {
 			t.Fatalf("after %d failures, open is %v", failures, b.IsOpen())
 		}
 	}

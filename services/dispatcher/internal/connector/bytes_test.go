@@ -25,7 +25,8 @@ func TestEveryKindSendsBytesOrSaysThatItCannot(t *testing.T) {
 			ct.Expect(t, c, raw, connector.Delivered)
 			ct.Contains(t, f.bodies.Last(), `"payload_base64":"CKwC","content_type":"application/protobuf"}`)
 		default:
-			if ct.Expect(t, c, raw, connector.Delivered); f.bodies.Last() != "\x08\xac\x02" {
+			ct.Expect(t, c, raw, connector.Delivered)
+			if f.bodies.Last() != "\x08\xac\x02" {
 				t.Errorf("sent %q", f.bodies.Last())
 			}
 		}

@@ -1,7 +1,7 @@
 // Package connector is the contract between the dispatcher and its connectors, which turn one request into
 // one outcome.
 //
-// A connector renders, connects, writes and judges the answer. Rates, retries, health and splitting belong to
+// A connector renders, connects, writes and classifies the answer. Rates, retries, health and splitting belong to
 // the caller: one Send puts at most one request on the wire.
 //
 // Each kind is a package: httpout, slackout, smtpout, natsout and stdout. They share body (what a request

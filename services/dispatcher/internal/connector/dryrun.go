@@ -9,7 +9,7 @@ import (
 )
 
 // DryRun is given a request that has passed its gate, with its secrets masked, and returns the answer that the connector
-// is to judge. With nil the request counts as delivered, whatever the connector's rules. It may take as long as timeout.
+// is to classify. With nil the request counts as delivered, whatever the connector's rules. It may take as long as timeout.
 type DryRun func(ctx context.Context, r wire.Request, timeout time.Duration) *Answer
 
 // Observe returns a dry run that shows each request to see, and has it count as delivered.
@@ -32,14 +32,14 @@ func (s *Spec) Describe(r *Request) *wire.Request {
 	return described
 }
 
-// SendDry passes the gate, gives the request to the dry run, and has judge say what its answer means.
-func (s *Spec) SendDry(ctx context.Context, g Gate, described *wire.Request, judge func(Answer) Outcome) Outcome {
+// SendDry passes the gate, gives the request to the dry run, and has classify say what its answer means.
+func (s *Spec) SendDry(ctx context.Context, g Gate, described *wire.Request, classify func(Answer) Outcome) Outcome {
 	if err := Pass(ctx, g); err != nil {
 		return Failure(NotSent, err, NoSecrets)
 	}
 	g.Wrote()
 	if a := s.DryRun(ctx, *described, s.Config.Timeout()); a != nil {
-		return judge(*a)
+		return classify(*a)
 	}
 	return Outcome{Kind: Delivered}
 }

@@ -37,7 +37,7 @@ const (
 	Delivered Kind = iota + 1
 	// Throttled means that the receiver asks the connector to hold off. No attempt is spent.
 	Throttled
-	// Dead means that the request can never succeed as it is. Of several messages, one may be to blame.
+	// Dead means that the request can never succeed as it is. Of several messages, one may be the cause.
 	Dead
 	// Retry means that the request failed, or that its answer was lost.
 	Retry
@@ -50,7 +50,7 @@ const (
 	Oversize
 	// NotSent means that the gate refused, or the context ended before it. Nothing was written.
 	NotSent
-	// Disable means that the endpoint is gone for good. No message is to blame, and the connector is not to be used again.
+	// Disable means that the endpoint is gone for good. No message is at fault, and the connector is not to be used again.
 	Disable
 )
 

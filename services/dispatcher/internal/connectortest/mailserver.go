@@ -116,7 +116,8 @@ func (s *mailSession) AuthMechanisms() []string {
 func (s *mailSession) Auth(mechanism string) (sasl.Server, error) {
 	s.server.Logins.Add(1)
 	check := func(_, user, password string) error {
-		if s.loggedIn = user == "app" && password == s.server.Password; !s.loggedIn {
+		s.loggedIn = user == "app" && password == s.server.Password
+		if !s.loggedIn {
 			return &smtp.SMTPError{Code: 535, Message: "bad password " + password}
 		}
 		return nil
@@ -134,7 +135,8 @@ func (s *mailSession) Auth(mechanism string) (sasl.Server, error) {
 type tokenServer struct{ *mailSession }
 
 func (s tokenServer) Next(response []byte) (challenge []byte, done bool, err error) {
-	if s.loggedIn = string(response) == "user=app\x01auth=Bearer "+s.server.Token+"\x01\x01"; !s.loggedIn {
+	s.loggedIn = string(response) == "user=app\x01auth=Bearer "+s.server.Token+"\x01\x01"
+	if !s.loggedIn {
 		return nil, true, &smtp.SMTPError{Code: 535, Message: fmt.Sprintf("bad token %q %s", response, base64.StdEncoding.EncodeToString(response))}
 	}
 	return nil, true, nil
@@ -171,7 +173,8 @@ func (s *mailSession) Mail(from string, options *smtp.MailOptions) error {
 	if s.server.Password+s.server.Token != "" && !s.loggedIn {
 		return &smtp.SMTPError{Code: 530, Message: "log in first"}
 	}
-	if s.mails++; s.server.PerConn > 0 && s.mails > s.server.PerConn {
+	s.mails++
+	if s.server.PerConn > 0 && s.mails > s.server.PerConn {
 		return &smtp.SMTPError{Code: 421, Message: "enough for one connection"}
 	}
 	s.From, s.UTF8, s.Helo = from, options.UTF8, s.conn.Hostname()

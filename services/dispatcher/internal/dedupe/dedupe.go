@@ -33,8 +33,8 @@ type Ending struct {
 	At       delayq.Instant // to the millisecond
 	Attempts int
 	Failure  *event.Failure
-	// Home is the commit that holds it.
-	Home uint64
+	// RecordSeq is the commit that has its latest record.
+	RecordSeq uint64
 }
 
 // Is reports whether this is the ending that the event tells of, rather than another of the same id.
@@ -46,18 +46,18 @@ func (e Ending) Is(ended *event.Ended) bool {
 type Index struct {
 	limits Limits
 	// hold is told of the bytes that are needed of each commit, or with a negative number no longer are.
-	hold    func(home uint64, bytes int)
+	hold    func(recordSeq uint64, bytes int)
 	windows map[string]*window // none is empty
 	oldest  delayq.Heap[*window]
 	largest delayq.Heap[*window] // by minus the length
-	newest  uint64               // the latest home
+	newest  uint64               // the highest RecordSeq
 
 	count          int
 	bytes, counted int64 // counted is what Used has been told
 }
 
 // New returns an empty index.
-func New(limits Limits, hold func(home uint64, bytes int)) *Index {
+func New(limits Limits, hold func(recordSeq uint64, bytes int)) *Index {
 	return &Index{limits: limits, hold: hold, windows: map[string]*window{}}
 }
 
@@ -89,7 +89,7 @@ func (x *Index) Held(route string, key event.Key) (Ending, bool) {
 	return Ending{}, false
 }
 
-// Remember adds the ids of messages that ended together, or moves them to a new home.
+// Remember adds the ids of messages that ended together, or notes that they have been written again.
 func (x *Index) Remember(route string, keys []event.Key, ending Ending) {
 	w := x.windows[route]
 	if w == nil {
@@ -97,7 +97,7 @@ func (x *Index) Remember(route string, keys []event.Key, ending Ending) {
 		w.oldest, w.largest = x.oldest.Push(w, 0), x.largest.Push(w, 0)
 		x.windows[w.route] = w
 	}
-	x.newest = max(x.newest, ending.Home)
+	x.newest = max(x.newest, ending.RecordSeq)
 	if f := ending.Failure; f != nil { // its strings must pin no pack, and a receiver in trouble gives one answer a million times
 		f.Connector, f.Answer = unique.Make(f.Connector).Value(), unique.Make(f.Answer).Value()
 	}
@@ -114,7 +114,7 @@ func (x *Index) account(w *window, e Ending, n int) {
 	const storedSize = 40 // about, of an ending that stands alone in its event
 	x.count += n
 	x.bytes += int64(n * (BytesPerID + 4*e.Failure.Size()))
-	x.hold(e.Home, n*(storedSize+len(w.route)+e.Failure.Size()))
+	x.hold(e.RecordSeq, n*(storedSize+len(w.route)+e.Failure.Size()))
 }
 
 func (x *Index) rank(w *window) {
@@ -131,7 +131,8 @@ func (x *Index) rank(w *window) {
 // Shed bounds recovery, which also meets ids that had been forgotten, or were remembered with more memory. It lets
 // the process go to twice its limit first, as it must put them in order.
 func (x *Index) Shed(now delayq.Instant) {
-	if x.publish(); x.limits.Used.Load() > 2*x.limits.Bytes && x.bytes > x.limits.Share+x.limits.Share/2 {
+	x.publish()
+	if x.limits.Used.Load() > 2*x.limits.Bytes && x.bytes > x.limits.Share+x.limits.Share/2 {
 		x.Start()
 		x.Forget(now, math.MaxInt)
 	}

@@ -26,9 +26,10 @@ func newFixture(l Limits) *fixture {
 	if l.Used == nil {
 		l.Used, l.Share = new(atomic.Int64), math.MaxInt64
 	}
-	f.Index = New(l, func(home uint64, bytes int) {
-		if f.held[home] += bytes; f.held[home] == 0 {
-			delete(f.held, home)
+	f.Index = New(l, func(recordSeq uint64, bytes int) {
+		f.held[recordSeq] += bytes
+		if f.held[recordSeq] == 0 {
+			delete(f.held, recordSeq)
 		}
 	})
 	return f
@@ -37,7 +38,7 @@ func newFixture(l Limits) *fixture {
 // end has ids from first up to last end, each at its own second.
 func (f *fixture) end(route string, first, last int) {
 	for n := first; n < last; n++ {
-		f.Remember(route, []event.Key{key(route, n)}, Ending{State: event.Delivered, At: second(n), Home: uint64(n)})
+		f.Remember(route, []event.Key{key(route, n)}, Ending{State: event.Delivered, At: second(n), RecordSeq: uint64(n)})
 	}
 }
 
@@ -73,9 +74,9 @@ func TestOldIdsGoFirstWhateverOrderTheyWereRecoveredIn(t *testing.T) {
 
 func TestAnIdMovesToANewHomeOrEndsAgain(t *testing.T) {
 	f := newFixture(Limits{For: time.Hour, Count: 2})
-	moved := Ending{State: event.Delivered, At: second(2), Home: 1<<32 + 1}
-	again := Ending{State: event.Cancelled, At: second(9), Attempts: 3, Home: 1<<32 + 2, Failure: &event.Failure{Status: 500}}
-	f.Remember("r", []event.Key{key("r", 1), key("r", 2)}, Ending{State: event.Delivered, At: second(2), Home: 1<<32 - 1})
+	moved := Ending{State: event.Delivered, At: second(2), RecordSeq: 1<<32 + 1}
+	again := Ending{State: event.Cancelled, At: second(9), Attempts: 3, RecordSeq: 1<<32 + 2, Failure: &event.Failure{Status: 500}}
+	f.Remember("r", []event.Key{key("r", 1), key("r", 2)}, Ending{State: event.Delivered, At: second(2), RecordSeq: 1<<32 - 1})
 	f.Remember("r", []event.Key{key("r", 2)}, moved)
 	f.Remember("r", []event.Key{key("r", 1)}, again)
 	for n, want := range map[int]Ending{1: again, 2: moved} {
@@ -129,7 +130,8 @@ func TestRecoveryKeepsTheNewestWithinTwiceTheLimit(t *testing.T) {
 	for n := range 20 * most {
 		f.end("r", n, n+1)
 		f.end("r", n/2, n/2+1) // as the cleaner writes old ones again
-		if f.Shed(second(n)); f.count > 2*most {
+		f.Shed(second(n))
+		if f.count > 2*most {
 			t.Fatalf("it holds %d", f.count)
 		}
 	}

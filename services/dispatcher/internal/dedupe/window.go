@@ -31,8 +31,8 @@ func (k shortKey) hash() uint32 { return slab.HashOfDigest(k[:]) }
 
 // entry takes 24 bytes.
 type entry struct {
-	key  shortKey
-	home uint32 // the low half
+	key       shortKey
+	recordSeq uint32 // the low half
 	// packed is, from the top, 48 bits of Unix milliseconds, 8 of attempts and 8 of state. It is 0 once superseded.
 	packed uint64
 }
@@ -41,10 +41,10 @@ func (e *entry) at() delayq.Instant {
 	return delayq.Instant(e.packed>>16) * delayq.Instant(time.Millisecond)
 }
 
-func (w *window) ending(e *entry, newestHome uint64) Ending {
+func (w *window) ending(e *entry, newestSeq uint64) Ending {
 	return Ending{
 		State: event.State(e.packed), Attempts: int(uint8(e.packed >> 8)), At: e.at(), Failure: w.failures[e.key],
-		Home: newestHome - uint64(uint32(newestHome)-e.home),
+		RecordSeq: newestSeq - uint64(uint32(newestSeq)-e.recordSeq),
 	}
 }
 
@@ -66,7 +66,7 @@ func (w *window) find(key event.Key) *entry {
 // put remembers an ending, and first hands over the entry of any that it replaces.
 func (w *window) put(key event.Key, ending Ending, replaced func(*entry)) {
 	millis := uint64(max(ending.At, 0)) / uint64(time.Millisecond)
-	next := entry{shortKey(key[:]), uint32(ending.Home), millis<<16 | uint64(min(ending.Attempts, math.MaxUint8))<<8 | uint64(ending.State)}
+	next := entry{shortKey(key[:]), uint32(ending.RecordSeq), millis<<16 | uint64(min(ending.Attempts, math.MaxUint8))<<8 | uint64(ending.State)}
 	switch position, e := w.locate(next.key); {
 	case e == nil:
 		w.push(next)
@@ -100,7 +100,8 @@ func (w *window) dropFront() { w.remove(w.first, w.front()) }
 
 func (w *window) remove(position uint32, e *entry) {
 	w.index.Remove(e.key.hash(), position)
-	if delete(w.failures, e.key); len(w.failures) == 0 {
+	delete(w.failures, e.key)
+	if len(w.failures) == 0 {
 		w.failures = nil // a map never shrinks
 	}
 	e.packed = 0

@@ -44,7 +44,8 @@ type countingLog struct {
 }
 
 func (l *countingLog) Get(ctx context.Context, seq uint64) (journal.Entry, error) {
-	if l.fetched.Add(1); seq == l.lost {
+	l.fetched.Add(1)
+	if seq == l.lost {
 		return journal.Entry{}, journal.ErrNotFound
 	}
 	return l.Log.Get(ctx, seq)
@@ -96,7 +97,8 @@ func (f *fixture) search(filter wire.HistoryFilter, limit int) (ids []string, pa
 		page, err := f.log.Search(f.Context(), protocol.HistoryRequest{HistoryFilter: filter, Before: before, Limit: limit}, func(string) string { return "" })
 		f.must(err)
 		for _, e := range page.Entries {
-			if ids = append(ids, e.WebhookID); e.At.After(reached) {
+			ids = append(ids, e.WebhookID)
+			if e.At.After(reached) {
 				f.Fatalf("an entry of %v follows a page that reached %v", e.At, reached)
 			}
 		}
@@ -143,8 +145,10 @@ func TestSimulationSearchesFindWhatANaiveOneDoes(t *testing.T) {
 		limits := Limits{For: []time.Duration{time.Hour, 10 * time.Minute}[seed%2], Bytes: 200 << 10}
 		f := newFixture(t, seed, limits)
 		for range 100 {
-			if f.write(f.rand.IntN(40)); f.rand.IntN(10) == 0 {
-				if f.reopen(); f.writer.Position().Commit != uint64(len(f.written)) {
+			f.write(f.rand.IntN(40))
+			if f.rand.IntN(10) == 0 {
+				f.reopen()
+				if f.writer.Position().Commit != uint64(len(f.written)) {
 					t.Fatalf("the position is %+v after %d entries", f.writer.Position(), len(f.written))
 				}
 			}
@@ -175,7 +179,8 @@ func TestOldEntriesGoThoughNothingIsAdded(t *testing.T) {
 	f.write(10)
 	f.write(10)
 	for wakes := 0; f.writer.TrimAt() != math.MaxInt64; wakes++ {
-		if f.now = record.TimeOf(f.writer.TrimAt()); wakes > 2 {
+		f.now = record.TimeOf(f.writer.TrimAt())
+		if wakes > 2 {
 			t.Fatal("trimming never ends")
 		}
 		f.must(f.writer.Trim(f.Context(), f.now))
@@ -192,7 +197,8 @@ func TestALongRunOfPacksStaysWithinTheLimit(t *testing.T) {
 	for range 200 {
 		f.write(20)
 		extent, err := f.store.Extent(f.Context())
-		if f.must(err); extent.Bytes > limit {
+		f.must(err)
+		if extent.Bytes > limit {
 			t.Fatalf("the log holds %d bytes", extent.Bytes)
 		}
 	}

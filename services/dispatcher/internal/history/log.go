@@ -97,8 +97,8 @@ func (l *Log) firstWhere(ctx context.Context, c *contents, passes func(*pack) bo
 	return found, nil
 }
 
-// survey finds a log's last pack and its segments. It leaves the index empty.
-func (l *Log) survey(ctx context.Context) (*contents, error) {
+// readLayout finds a log's last pack and its segments. It leaves the index empty.
+func (l *Log) readLayout(ctx context.Context) (*contents, error) {
 	x, err := journal.Measure(ctx, l.log)
 	if err != nil {
 		return nil, err
@@ -112,7 +112,8 @@ func (l *Log) survey(ctx context.Context) (*contents, error) {
 		p.records = nil
 		return p, err
 	}
-	if c.last, err = lastBefore(x.Last + 1); err != nil {
+	c.last, err = lastBefore(x.Last + 1)
+	if err != nil {
 		return nil, err
 	}
 	if c.last.seq != 0 && c.last.page != pages {

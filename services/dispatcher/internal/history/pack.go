@@ -73,7 +73,8 @@ func decodePack(e journal.Entry) pack {
 	stored, err := record.DecodePack(e.Data)
 	p := pack{seq: e.Seq, records: stored.Records, size: int64(len(e.Data) + packOverhead), hasRecords: len(stored.Records) > 0}
 	d := record.NewDecoder(stored.Head)
-	if p.fields(record.Reading(d)); err != nil || d.Err() != nil || p.segment == 0 || p.segment > e.Seq {
+	p.fields(record.Reading(d))
+	if err != nil || d.Err() != nil || p.segment == 0 || p.segment > e.Seq {
 		return pack{}
 	}
 	return p

@@ -68,7 +68,8 @@ func (s *scan) readPack(seq uint64, p pack, visit func(Place, record.Record) boo
 	}
 	for _, offset := range slices.Backward(offsets) {
 		rec, _ := p.records.At(offset)
-		if s.before = placeOf(seq, offset); !visit(s.before, rec) {
+		s.before = placeOf(seq, offset)
+		if !visit(s.before, rec) {
 			return false
 		}
 	}
@@ -94,7 +95,8 @@ func (s *scan) candidates(ctx context.Context, g segment) (found candidates, err
 				return found, err
 			}
 			rec, ok := p.records.At(0)
-			if found.cost += max(p.size, minFetchCost); !ok || p.page != k.page()+1 {
+			found.cost += max(p.size, minFetchCost)
+			if !ok || p.page != k.page()+1 {
 				continue // with its page lost, any pack may have the key
 			}
 			postings = rec.Body()

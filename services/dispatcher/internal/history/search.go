@@ -37,7 +37,8 @@ func (r *reader) read(rec record.Record) recordType {
 		return isPayload
 	}
 	route, ok, err := r.report.Decode(rec, &r.decoder)
-	if r.route = route; ok && err == nil {
+	r.route = route
+	if ok && err == nil {
 		return isReport
 	}
 	return isOther
@@ -66,7 +67,8 @@ func (l *Log) Search(ctx context.Context, req protocol.HistoryRequest, tenantOf 
 		if r.read(rec) != isReport {
 			return true
 		}
-		if s.reached = r.report.At; !matches(&req, r.route, &r.report) || !req.Scope.Has(r.route, tenantOf(r.route)) {
+		s.reached = r.report.At
+		if !matches(&req, r.route, &r.report) || !req.Scope.Has(r.route, tenantOf(r.route)) {
 			return true
 		}
 		entry := entryOf(r.route, &r.report)
@@ -99,7 +101,8 @@ func entryOf(route string, r *event.Report) wire.HistoryEntry {
 		e.DurationMS = new(float64(r.Took.Microseconds()) / 1000)
 	}
 	for _, m := range r.Messages {
-		if e.IDs = append(e.IDs, strings.Clone(m.ID)); m.Tag != "" {
+		e.IDs = append(e.IDs, strings.Clone(m.ID))
+		if m.Tag != "" {
 			e.Tags = append(e.Tags, strings.Clone(m.Tag))
 		}
 	}

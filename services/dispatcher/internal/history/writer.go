@@ -37,7 +37,7 @@ type Writer struct {
 
 // OpenWriter reads where the log stands, and makes it searchable. After an error from a writer, open another.
 func (l *Log) OpenWriter(ctx context.Context) (*Writer, error) {
-	c, err := l.survey(ctx)
+	c, err := l.readLayout(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -142,7 +142,8 @@ func (w *Writer) append(ctx context.Context, h head, records record.Records) err
 		return err
 	}
 	p.records = nil
-	if c.last = p; c.first.seq == 0 {
+	c.last = p
+	if c.first.seq == 0 {
 		c.first = p
 	}
 	return nil

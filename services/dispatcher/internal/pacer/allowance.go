@@ -33,7 +33,8 @@ func (a *Allowance) Ramping() bool { return a.ramp > 0 }
 // Succeeded widens a slow start, which ends at most. A request from before it says nothing of what the receiver takes now.
 func (a *Allowance) Succeeded(wrote delayq.Instant, most int) {
 	if a.ramp > 0 && wrote >= a.rampFrom {
-		if a.ramp++; a.ramp >= most {
+		a.ramp++
+		if a.ramp >= most {
 			a.ramp, a.rampFrom = 0, 0
 		}
 	}
@@ -46,7 +47,8 @@ func (a *Allowance) Update(r Reading) {
 	case r.Until == 0 && r.Answered >= a.last.Until:
 		a.last = Reading{}
 	case r.Until != 0 && (r.Answered >= a.last.Until || r.Remaining <= a.last.Remaining || r.Wrote > a.last.Answered):
-		if a.last = r; r.Remaining > 0 && r.Wrote >= a.rampFrom {
+		a.last = r
+		if r.Remaining > 0 && r.Wrote >= a.rampFrom {
 			a.ramp, a.rampFrom = 0, 0 // there is no need to find out
 		}
 	}

@@ -12,7 +12,7 @@ type Connector[C any] struct {
 	Value   C
 	Standby bool
 	Limiter
-	// Shared is the limit that it shares with other routes' connectors, or nil. Who goes next under that is for the caller to settle.
+	// Shared is the limit that it shares with other routes' connectors, or nil. Who goes next under that is for the caller to decide.
 	Shared *Limiter
 
 	suspended bool
@@ -20,9 +20,10 @@ type Connector[C any] struct {
 	member    *delayq.Member[*Connector[C]]
 }
 
-// rank keeps the connector's place in the rotation.
+// rank brings the connector's position in the rotation up to date.
 func (c *Connector[C]) rank() {
-	if c.rotation.Hold(c.member, c.heldUntil); c.available() {
+	c.rotation.Hold(c.member, c.heldUntil)
+	if c.available() {
 		c.rotation.Resume(c.member)
 	} else {
 		c.rotation.Suspend(c.member)
@@ -60,7 +61,7 @@ func (c *Connector[C]) shared() *Limiter {
 	return c.Shared
 }
 
-// The rest take both its own limits and the shared ones into account.
+// The methods below take both its own limits and the shared ones into account.
 
 // HeldUntil is when the last hold ends, or ended.
 func (c *Connector[C]) HeldUntil() delayq.Instant { return max(c.heldUntil, c.shared().heldUntil) }

@@ -33,7 +33,7 @@ func (q Quota) keptFrom(urgent bool) int64 {
 	return q.Reserved
 }
 
-// Need describes a request that is to be placed.
+// Need describes a request for which a connector is to be picked.
 type Need struct {
 	Cost int64
 	// Urgent lets it use the reserve of a quota, and a standby while the other connectors are on hold.
@@ -162,15 +162,16 @@ func (l *Limiter) Succeeded(wrote delayq.Instant, took time.Duration) {
 	l.Changed()
 }
 
-// Told takes what an answer said of the receiver's own limit.
-func (l *Limiter) Told(r Reading) {
+// UpdateAllowance takes what an answer said of the receiver's own limit.
+func (l *Limiter) UpdateAllowance(r Reading) {
 	l.Slots.Allowance.Update(r)
 	l.Changed()
 }
 
 // Release gives up a request's slot.
 func (l *Limiter) Release(wasOverdue bool) {
-	if l.Slots.inFlight--; wasOverdue {
+	l.Slots.inFlight--
+	if wasOverdue {
 		l.Slots.overdue--
 	}
 	l.Changed()

@@ -77,7 +77,8 @@ func (ls *Limits) Get(now delayq.Instant, key event.Limit, rate delayq.Rate) *Li
 		ls.limits = map[event.Limit]*Limit{}
 	}
 	l = ls.restore(now, key, rate)
-	if ls.limits[key] = l; key.Scope == event.DestinationRate {
+	ls.limits[key] = l
+	if key.Scope == event.DestinationRate {
 		ls.destinations.Push(l, now.Add(rate.Window()))
 	}
 	return l
@@ -188,7 +189,8 @@ func (ls *Limits) prolong(l *Limit) *event.Spending {
 // setRate keeps what a limit remembers, and sees that it is stored for as long as the new window needs.
 func (ls *Limits) setRate(l *Limit, rate delayq.Rate) {
 	before, wasLong := l.Rate(), l.long()
-	if l.SetRate(rate); !l.long() || rate.Per <= before.Per || wasLong && ls.prolong(l) != nil {
+	l.SetRate(rate)
+	if !l.long() || rate.Per <= before.Per || wasLong && ls.prolong(l) != nil {
 		return
 	}
 	for at, amount := range l.Spent() {
@@ -226,7 +228,10 @@ func (ls *Limits) Forget(now delayq.Instant, rate delayq.Rate, most int) delayq.
 		}
 		if idle := l.IdleAt(); idle > now {
 			ls.destinations.Push(l, min(idle, now.Add(l.Rate().Window())))
-		} else if delete(ls.limits, l.key); len(ls.limits) == 0 {
+			continue
+		}
+		delete(ls.limits, l.key)
+		if len(ls.limits) == 0 {
 			ls.limits = nil // a map never shrinks
 		}
 	}
@@ -264,7 +269,8 @@ func (c Charge) Settle(wrote delayq.Instant) {
 		change = c.limit.spentBy(wrote, c.amount)
 	}
 	// With no grant, the window was made a long one while the reservation was open.
-	if change.From = c.grant; !c.limit.dropped && (c.Granted() || wrote != 0 && c.limit.long()) {
+	change.From = c.grant
+	if !c.limit.dropped && (c.Granted() || wrote != 0 && c.limit.long()) {
 		c.limit.set.spending.Spend(change)
 	}
 }

@@ -119,7 +119,8 @@ func TestSlots(t *testing.T) {
 		{"a success widens a slow start", Slots{base: 8, Allowance: Allowance{ramp: 1, rampFrom: now}}, time.Second, 2},
 		{"but not one from before it", Slots{base: 8, Allowance: Allowance{ramp: 1, rampFrom: now + 1}}, time.Second, 1},
 	} {
-		if c.slots.succeeded(now, c.reply); c.slots.Vacant() != c.want {
+		c.slots.succeeded(now, c.reply)
+		if c.slots.Vacant() != c.want {
 			t.Errorf("%s: %d are vacant, want %d", c.name, c.slots.Vacant(), c.want)
 		}
 	}
@@ -168,7 +169,8 @@ func TestADestinationsLimitIsKeptForAWindowThatAnEditLengthened(t *testing.T) {
 	if wait := ls.Get(now.Add(time.Minute), key, hourly).Next(1).Sub(now); wait < time.Hour {
 		t.Errorf("the next may go after %v", wait)
 	}
-	if ls.Forget(now.Add(2*time.Hour), hourly, 10); len(ls.limits) != 0 {
+	ls.Forget(now.Add(2*time.Hour), hourly, 10)
+	if len(ls.limits) != 0 {
 		t.Error("it is never forgotten")
 	}
 }
@@ -187,7 +189,8 @@ func TestAllowance(t *testing.T) {
 		{"until the reset", Reading{Wrote: 21, Answered: 100}, math.MaxInt},
 	} {
 		a := Allowance{last: last}
-		if a.Update(c.next); a.Limit() != c.want {
+		a.Update(c.next)
+		if a.Limit() != c.want {
 			t.Errorf("%s: got %d", c.name, a.Limit())
 		}
 	}

@@ -19,7 +19,7 @@ type Pool[C any] struct {
 // All returns the connectors in the order in which they were added.
 func (p *Pool[C]) All() []*Connector[C] { return p.connectors }
 
-// Clear takes every connector out. Their requests in flight may still be settled and released.
+// Clear takes every connector out. Their requests in flight may still finish and be released.
 func (p *Pool[C]) Clear() {
 	for _, c := range p.connectors {
 		c.rotation.Remove(c.member)
@@ -30,7 +30,8 @@ func (p *Pool[C]) Clear() {
 // Add puts in a connector that is new, or that Clear took out.
 func (p *Pool[C]) Add(c *Connector[C], s Settings) {
 	c.Configure(s)
-	if c.rotation, c.Changed = &p.regular, c.rank; c.Standby {
+	c.rotation, c.Changed = &p.regular, c.rank
+	if c.Standby {
 		c.rotation = &p.standbys
 	}
 	var limits []*delayq.Limit
@@ -131,7 +132,8 @@ func (p *Pool[C]) Load(now delayq.Instant) (load Load) {
 		if !c.suspended && c.Standby == standbys {
 			load.Vacant += c.Slots.Vacant()
 			load.Ceiling += c.Slots.ceiling()
-			if load.MayHang += c.Slots.overdue; c.Slots.Ramping() {
+			load.MayHang += c.Slots.overdue
+			if c.Slots.Ramping() {
 				load.Ramping, load.MayHang = true, load.MayHang+c.Slots.inFlight-c.Slots.overdue
 			}
 		}

@@ -66,7 +66,8 @@ func (s *Slots) OverdueAfter() time.Duration { return max(overdueFactor*s.reply,
 func (s *Slots) Quick() bool { return s.reply > 0 && s.reply < leastOverdue && s.overdue == 0 }
 
 func (s *Slots) succeeded(wrote delayq.Instant, took time.Duration) {
-	if took = max(took, 1); s.reply == 0 {
+	took = max(took, 1)
+	if s.reply == 0 {
 		s.reply = took
 	}
 	s.reply += (took - s.reply) / 8

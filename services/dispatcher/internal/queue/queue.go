@@ -32,15 +32,15 @@ type line struct {
 	link      slab.Link
 	recipient slab.ID
 	priority  uint8
-	standing  standing
+	state     lineState
 }
 
-// standing is where a line is.
-type standing uint8
+// lineState is where a line is.
+type lineState uint8
 
 const (
-	away   standing = iota // until its recipient is woken
-	inLane                 // of its priority
+	deferred lineState = iota // until its recipient is woken
+	inLane                    // of its priority
 	parked
 )
 
@@ -107,7 +107,8 @@ func (q *Queue[S]) Push(id slab.ID, priority int, end End) {
 		}
 	}
 	entries.Insert(q.entryLink, id, before)
-	if r.queued++; r.queued == 1 {
+	r.queued++
+	if r.queued == 1 {
 		q.recipientsWithQueued++
 	}
 	q.Wake(e.Recipient)
@@ -117,26 +118,29 @@ func (q *Queue[S]) Push(id slab.ID, priority int, end End) {
 func (q *Queue[S]) Remove(id slab.ID) {
 	e := q.entry(id)
 	l, r := q.lines.At(e.line), q.Recipient(e.Recipient)
-	if l.entries.Remove(q.entryLink, id); l.entries.Len() == 0 {
-		q.move(e.line, away)
+	l.entries.Remove(q.entryLink, id)
+	if l.entries.Len() == 0 {
+		q.move(e.line, deferred)
 		r.lines[l.priority-1] = 0
 		q.lines.Free(e.line)
 	}
 	e.line = 0
-	if r.queued--; r.queued == 0 {
+	r.queued--
+	if r.queued == 0 {
 		q.recipientsWithQueued--
 	}
 	q.Wake(e.Recipient)
 }
 
-// move puts a line at the back of its lane or of the parked lines, or with away in neither.
-func (q *Queue[S]) move(id slab.ID, to standing) {
+// move puts a line at the back of its lane or of the parked lines, or with deferred in neither.
+func (q *Queue[S]) move(id slab.ID, to lineState) {
 	l := q.lines.At(id)
 	lists := [...]*slab.List{inLane: &q.lanes[l.priority], parked: &q.parked}
-	if l.standing != away {
-		lists[l.standing].Remove(q.lineLink, id)
+	if l.state != deferred {
+		lists[l.state].Remove(q.lineLink, id)
 	}
-	if l.standing = to; to != away {
+	l.state = to
+	if to != deferred {
 		lists[to].PushBack(q.lineLink, id)
 	}
 }

@@ -140,7 +140,8 @@ func TestARecipientIsForgottenOnceNothingNeedsIt(t *testing.T) {
 		word  string
 		known bool
 	}{{"a1", true}, {".", true}, {"hold:a:5", true}, {"done:a", true}, {"at:5", false}} {
-		if p.do(step.word); (p.Find("a") != 0) != step.known {
+		p.do(step.word)
+		if (p.Find("a") != 0) != step.known {
 			t.Errorf("after %s: known is not %v", step.word, step.known)
 		}
 	}

@@ -65,7 +65,8 @@ func (q *Queue[S]) Intern(name string) slab.ID {
 // Refer adds n references to a recipient, or takes them away.
 func (q *Queue[S]) Refer(id slab.ID, n int32) {
 	r := q.Recipient(id)
-	if r.refs += n; r.refs == 0 && !r.held {
+	r.refs += n
+	if r.refs == 0 && !r.held {
 		q.timers.Remove(r.timer)
 		q.byName.Remove(slab.HashOfText(q.Name(id)), uint32(id))
 		q.nameBytes -= r.NameLen()
@@ -96,7 +97,7 @@ func (q *Queue[S]) Hold(id slab.ID, until delayq.Instant) {
 	r.held = true
 	for _, l := range r.lines {
 		if l != 0 {
-			q.move(l, away)
+			q.move(l, deferred)
 		}
 	}
 }
@@ -121,7 +122,7 @@ func (q *Queue[S]) setTimer(id slab.ID, at delayq.Instant) {
 func (q *Queue[S]) Wake(id slab.ID) {
 	r := q.Recipient(id)
 	for _, l := range r.lines {
-		if l != 0 && !r.held && q.lines.At(l).standing == away {
+		if l != 0 && !r.held && q.lines.At(l).state == deferred {
 			q.move(l, inLane)
 		}
 	}

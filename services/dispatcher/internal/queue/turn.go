@@ -41,7 +41,7 @@ func (q *Queue[S]) find(lowest int, pick func() slab.ID) (Turn, bool) {
 		if !blocked {
 			return t, true
 		}
-		q.move(id, away)
+		q.move(id, deferred)
 	}
 	return Turn{}, false
 }
@@ -68,7 +68,8 @@ func (q *Queue[S]) nextPriority(lowest int) int {
 		return most
 	}
 	for priority := q.laneTurns.last; ; {
-		if priority = priority%least + 1; priority > most && q.lanes[priority].Len() > 0 {
+		priority = priority%least + 1
+		if priority > most && q.lanes[priority].Len() > 0 {
 			return priority
 		}
 	}
@@ -92,7 +93,7 @@ func (q *Queue[S]) Start(t Turn) {
 
 // Defer passes a turn over until that instant, or until its recipient is woken.
 func (q *Queue[S]) Defer(t Turn, until delayq.Instant) {
-	q.move(t.line, away)
+	q.move(t.line, deferred)
 	if until < q.timers.At(q.Recipient(t.Recipient).timer) {
 		q.setTimer(t.Recipient, until)
 	}
@@ -126,7 +127,8 @@ func (q *Queue[S]) Probe(lowest int, p Probe[S]) (Turn, bool) {
 	t, ok := q.find(lowest, func() slab.ID { return q.probeLine(lowest, p) })
 	if ok && !q.Ordered {
 		entries := &q.lines.At(t.line).entries
-		if t.Entry = entries.Back(q.entryLink); !p.Newest {
+		t.Entry = entries.Back(q.entryLink)
+		if !p.Newest {
 			t.Entry = entries.Draw(q.entryLink, p.Random)
 		}
 	}
@@ -150,7 +152,8 @@ func (q *Queue[S]) probeLine(lowest int, p Probe[S]) (best slab.ID) {
 		if best == 0 || bestFailing && !failing || p.Newest && failing == bestFailing && serial > bestSerial {
 			best, bestFailing, bestSerial = id, failing, serial
 		}
-		if id = lane.Prev(q.lineLink, id); id == 0 {
+		id = lane.Prev(q.lineLink, id)
+		if id == 0 {
 			id = lane.Back(q.lineLink)
 		}
 	}

@@ -23,10 +23,10 @@ const (
 
 // Reporter is the loop that runs a [Reader].
 type Reporter struct {
-	config Config
-	clock  clock.Clock
-	work   *health.Work
-	hurry  chan struct{}
+	config  Config
+	clock   clock.Clock
+	work    *health.Work
+	syncNow chan struct{}
 
 	mu       sync.Mutex
 	progress Progress
@@ -42,7 +42,7 @@ type Progress struct {
 // New returns a reporter that has yet to Start. It sets c.Now. work is told of passes that fail.
 func New(c Config, clock clock.Clock, work *health.Work) *Reporter {
 	c.Now = clock.Now
-	return &Reporter{config: c, clock: clock, work: work, hurry: make(chan struct{}, 1), changed: make(chan struct{})}
+	return &Reporter{config: c, clock: clock, work: work, syncNow: make(chan struct{}, 1), changed: make(chan struct{})}
 }
 
 // Start has the journal followed until ctx ends, or stop is called. stop returns once what is committed has been passed on.
@@ -78,9 +78,9 @@ func (r *Reporter) follow(ctx context.Context, stopped <-chan struct{}) error {
 	if err != nil {
 		return err
 	}
-	trim, rest := r.clock.NewTimer(), time.NewTimer(0)
+	trim, pause := r.clock.NewTimer(), time.NewTimer(0)
 	defer trim.Set(time.Time{})
-	defer rest.Stop()
+	defer pause.Stop()
 	for last := false; ; {
 		published := reader.notices.published
 		stored, err := reader.CatchUp(ctx, r.config.Tail.Last())
@@ -93,15 +93,15 @@ func (r *Reporter) follow(ctx context.Context, stopped <-chan struct{}) error {
 		r.advance(reader.read.Seq, reader.notices.published-published)
 		trim.Set(record.TimeOf(reader.writer.TrimAt()))
 
-		grown, rested := r.config.Tail.Grown(), (<-chan time.Time)(nil)
+		grown, pauseOver := r.config.Tail.Grown(), (<-chan time.Time)(nil)
 		if stored {
-			rest.Reset(storeEvery)
-			grown, rested = nil, rest.C
+			pause.Reset(storeEvery)
+			grown, pauseOver = nil, pause.C
 		}
 		select {
 		case <-grown:
-		case <-rested:
-		case <-r.hurry:
+		case <-pauseOver:
+		case <-r.syncNow:
 		case <-trim.C():
 		case <-stopped:
 			last = true
@@ -140,7 +140,7 @@ func (r *Reporter) Sync(ctx context.Context) (Progress, error) {
 		}
 		if r.config.Tail.Last() > 0 {
 			select {
-			case r.hurry <- struct{}{}:
+			case r.syncNow <- struct{}{}:
 			default:
 			}
 		}

@@ -15,18 +15,18 @@ func (js *jobs) covers(j *job, id slab.ID) bool {
 	m, p := js.index.at(id), js.index.progress(id)
 	switch j.Action {
 	case event.Cancel:
-		return m.place != dead && !p.Cancelling && js.selects(j, id, m.accepted)
+		return m.phase != dead && !p.Cancelling && js.selects(j, id, m.accepted)
 	case event.Replay, event.Drop:
-		return m.place == dead && p.DiedAt <= j.At && js.selects(j, id, p.DiedAt)
+		return m.phase == dead && p.DiedAt <= j.At && js.selects(j, id, p.DiedAt)
 	case event.Retry:
-		return m.place != sending && p.RetryAt > js.tx.Wall && p.failed && p.failedAt <= j.At && p.failedAt >= j.FailedSince &&
+		return m.phase != sending && p.RetryAt > js.tx.Wall && p.failed && p.failedAt <= j.At && p.failedAt >= j.FailedSince &&
 			(j.Connector == "" || j.Connector == js.index.text(p.connector)) && js.selects(j, id, m.accepted)
 	case event.GiveUp:
 		youngest := id
 		if b := js.index.bundle(id); b != nil && !b.neverReceived { // which is repeated whole
 			youngest = b.members[len(b.members)-1]
 		}
-		return m.place != dead && m.place != sending && js.selects(j, id, js.index.arrived(youngest))
+		return m.phase != dead && m.phase != sending && js.selects(j, id, js.index.arrived(youngest))
 	}
 	return false
 }
@@ -60,7 +60,7 @@ func (js *jobs) carryOut(j *job, id slab.ID, chosen func(slab.ID) bool) {
 // cancel ends messages at once where it can. Those that may have arrived are marked, and end when their request does.
 func (js *jobs) cancel(j *job, members []slab.ID, chosen func(slab.ID) bool) {
 	first := members[0]
-	if js.index.bundle(first) == nil && js.index.at(first).place != sending {
+	if js.index.bundle(first) == nil && js.index.at(first).phase != sending {
 		js.backlog.end(members, event.Cancelled, "")
 		j.result.Affected++
 		return
@@ -94,7 +94,7 @@ func (js *jobs) replay(j *job, id slab.ID) {
 		state.Serial, state.SendAt = js.index.serial+1, max(js.tx.Wall, state.SendAt)
 	})
 	p := js.index.editProgress(id)
-	p.excused, p.throttled = 0, throttledParty{}
+	p.lastConnectorFault, p.throttled = 0, recipientThrottling{}
 	js.pool.newMessageFor(js.state.recipientOf(id))
 	js.backlog.place([]slab.ID{id}, queue.Back)
 }

@@ -44,7 +44,7 @@ func (r *Route) Admit(b *record.Bundle, side journal.Side, next journal.Cursor) 
 func (b *backlog) dropResent(bundle *record.Bundle) {
 	for i := range bundle.Members {
 		if m := &bundle.Members[i]; m.Resend {
-			if id := b.index.find(event.KeyOf(b.state.name, bundle.To, m.ID)); id != 0 && b.index.at(id).place == dead && b.index.at(id).accepted != record.Instant(m.AcceptedAt) {
+			if id := b.index.find(event.KeyOf(b.state.name, bundle.To, m.ID)); id != 0 && b.index.at(id).phase == dead && b.index.at(id).accepted != record.Instant(m.AcceptedAt) {
 				b.end([]slab.ID{id}, event.Dropped, "it was sent again")
 			}
 		}
@@ -64,7 +64,7 @@ func (b *backlog) admission(to string, members []record.Member, side journal.Sid
 	for i, key := range keys {
 		m := &members[i]
 		if id := b.index.find(key); id != 0 {
-			// One that lies in the same place is no repeat: the last owner stopped part way through this bundle.
+			// One with the same body location is no repeat: the last owner stopped part way through this bundle.
 			if body := b.index.at(id).body(); body.Side != side || body.Location != m.Body {
 				e.Repeats++
 			}

@@ -45,10 +45,10 @@ type answers struct {
 	deliveredLastHour series.Counter
 }
 
-// take settles an attempt, and decides what becomes of its messages.
+// take completes an attempt, and decides what becomes of its messages.
 func (as *answers) take(a *Attempt, res Result) {
 	members := a.members
-	as.flights.settle(a, res.Wrote)
+	as.flights.complete(a, res.Wrote)
 	switch p := as.index.progress(members[0]); res.Kind {
 	case connector.NotSent:
 		as.backlog.place(members, queue.Front)
@@ -66,7 +66,7 @@ func (as *answers) take(a *Attempt, res Result) {
 		as.notDelivered(a, res)
 	}
 	if res.Wrote != 0 && res.Kind != connector.Throttled && a.current() {
-		as.heedAllowance(a, res)
+		as.followRateLimitHeaders(a, res)
 	}
 }
 
@@ -77,14 +77,14 @@ func (a *Attempt) current() bool { return a.settings == a.pooled.Value.settings 
 func (as *answers) succeeded(a *Attempt, res Result) {
 	now, c := as.tx.Now, a.pooled
 	as.outage.succeeded()
-	as.turns.tests = 0
-	as.state.troubles.succeeded(as.queue.Recipient(a.recipient), res.Wrote, c.Slots.Limit())
+	as.turns.accountHolds = 0
+	as.state.backoffs.succeeded(as.queue.Recipient(a.recipient), res.Wrote, c.Slots.Limit())
 	if !a.current() {
 		return
 	}
 	state := &c.Value
 	state.lastGood = max(state.lastGood, a.number)
-	if now >= c.HeldUntil() && !state.disabled { // else it was in flight when that began
+	if now >= c.HeldUntil() && !state.disabled { // a request from before a hold or a disabling does not clear it
 		state.throttling, state.lastFailure = throttling{}, nil
 	}
 	for l := range a.limiters {
@@ -100,26 +100,26 @@ func (as *answers) succeeded(a *Attempt, res Result) {
 	}
 }
 
-// verdict is what a request that did not succeed means for its messages.
-type verdict struct {
+// decision is what a request that did not succeed means for its messages.
+type decision struct {
 	outcome wire.Outcome
-	// spent says that an attempt was, and final, if set, why there is to be no other.
+	// spent means that the request counts as one of their attempts. final, if set, is why there is to be no retry.
 	spent bool
 	final string
 	wait  time.Duration
-	// yields means that somebody else is to go first.
+	// yields means that they caused a hold of the connector, so another recipient goes first when it ends.
 	yields bool
 }
 
 func (as *answers) notDelivered(a *Attempt, res Result) {
 	failure := &event.Failure{At: as.tx.Wall, Connector: a.ConnectorName, Status: res.Status, Answer: res.Detail}
-	v, members := as.judge(a, res, failure), a.members
+	v, members := as.applyFailureRules(a, res, failure), a.members
 	p, failure := as.index.progress(members[0]), as.state.keptFailure(failure, len(members))
 	next := &event.Attempted{Keys: as.index.keysOf(members), Attempts: p.Attempts, FailedBy: as.index.text(p.failedBy), Failure: failure}
 	if b := as.index.bundle(members[0]); b != nil && res.Kind == connector.Retry && res.Wrote != 0 {
 		b.neverReceived = false
 	}
-	// Each half of a bundle has its last attempt again, so that only the message that is to blame dies.
+	// Each half of a bundle has its last attempt again, so that only the message that causes the failure dies.
 	halve := v.final != "" && len(members) > 1
 	if v.spent && !halve {
 		next.Attempts, next.FailedBy = p.Attempts+1, withName(next.FailedBy, a.ConnectorName)
@@ -146,7 +146,7 @@ func (as *answers) notDelivered(a *Attempt, res Result) {
 		as.backlog.split(members, true, members[:len(members)/2], members[len(members)/2:])
 	case v.final != "":
 		end(event.Dead, v.final)
-	case v.yields && !as.settings.isParty(a.To) && !as.backlog.hasUnwanted(members):
+	case v.yields && !as.settings.holdsRecipient(a.To) && !as.backlog.hasUnwanted(members):
 		wait(v.outcome)
 		as.backlog.setAside(members, delayed, delayq.Never)
 	default:
@@ -155,11 +155,11 @@ func (as *answers) notDelivered(a *Attempt, res Result) {
 	}
 }
 
-// judge applies the failure rules to the connector and the recipient, and returns what follows for the messages.
-func (as *answers) judge(a *Attempt, res Result, failure *event.Failure) verdict {
+// applyFailureRules updates the connector and the recipient after a failure, and returns what follows for the messages.
+func (as *answers) applyFailureRules(a *Attempt, res Result, failure *event.Failure) decision {
 	written, c := res.Wrote != 0, &a.pooled.Value
 	if res.Kind == connector.Dead && !written {
-		return verdict{outcome: wire.OutcomeDead, final: "it cannot be sent: " + res.Detail}
+		return decision{outcome: wire.OutcomeDead, final: "it cannot be sent: " + res.Detail}
 	}
 	as.outage.failed(failure)
 	if a.current() {
@@ -174,29 +174,30 @@ func (as *answers) judge(a *Attempt, res Result, failure *event.Failure) verdict
 	switch {
 	case res.Kind == connector.Disable:
 		c.disabled = true
-	case res.Kind == connector.Throttled && (res.Status < http.StatusInternalServerError || as.excuse(a)):
+	case res.Kind == connector.Throttled && (res.Status < http.StatusInternalServerError || as.attributeToConnector(a)):
 		return as.throttled(a, res)
-	case !written, res.Kind == connector.Fault && as.excuse(a):
-		if c.breaker.Trip(as.tx.Now); written && a.To != "" {
+	case !written, res.Kind == connector.Fault && as.attributeToConnector(a):
+		c.breaker.Trip(as.tx.Now)
+		if written && a.To != "" {
 			as.queue.Recipient(a.recipient).State.failed = true // so that probes try another
 		}
 	default:
-		return as.blame(a, res, c)
+		return as.spendAttempt(a, res, c)
 	}
-	return verdict{outcome: wire.OutcomeRetry}
+	return decision{outcome: wire.OutcomeRetry}
 }
 
-// excuse reports whether an answer that points at the connector is to be believed. It is not if the same message drew
-// one before, and the connector has succeeded since: then the message is the likelier cause.
-func (as *answers) excuse(a *Attempt) bool {
+// attributeToConnector notes an answer that points at the connector, and reports whether to believe it. It is not believed if
+// the same message got one before, and the connector has succeeded since: then the message is the likelier cause.
+func (as *answers) attributeToConnector(a *Attempt) bool {
 	p := as.index.editProgress(a.members[0])
-	last := p.excused
-	p.excused = as.flights.begun
+	last := p.lastConnectorFault
+	p.lastConnectorFault = as.flights.begun
 	return !a.pooled.Value.succeededSince(last)
 }
 
-// blame follows a request that spends an attempt.
-func (as *answers) blame(a *Attempt, res Result, c *connectorState) verdict {
+// spendAttempt handles a failure that counts against the message: it tells the breaker, and chooses a retry or a dead letter.
+func (as *answers) spendAttempt(a *Attempt, res Result, c *connectorState) decision {
 	first := a.members[0]
 	p, b := as.index.progress(first), as.index.bundle(first)
 	if p.Attempts == 0 && (b == nil || !b.half) {
@@ -214,15 +215,15 @@ func (as *answers) blame(a *Attempt, res Result, c *connectorState) verdict {
 	}
 	switch {
 	case res.Kind == connector.Dead:
-		return verdict{outcome: wire.OutcomeDead, spent: true, final: "the receiver refused it"}
+		return decision{outcome: wire.OutcomeDead, spent: true, final: "the receiver refused it"}
 	case p.Attempts >= len(as.settings.delays):
-		return verdict{outcome: wire.OutcomeDead, spent: true, final: fmt.Sprintf("attempt %d failed, and it was the last", p.Attempts+1)}
+		return decision{outcome: wire.OutcomeDead, spent: true, final: fmt.Sprintf("attempt %d failed, and it was the last", p.Attempts+1)}
 	case as.skipsDelay(a, as.index.text(p.failedBy)):
-		return verdict{outcome: wire.OutcomeRetry, spent: true}
+		return decision{outcome: wire.OutcomeRetry, spent: true}
 	}
 	delay := as.settings.delays[p.Attempts]
 	delay += time.Duration(as.state.env.Random.Int64N(int64(delay/jitterShare) + 1))
-	return verdict{outcome: wire.OutcomeRetry, spent: true, wait: max(delay, res.Hold)}
+	return decision{outcome: wire.OutcomeRetry, spent: true, wait: max(delay, res.Hold)}
 }
 
 // skipsDelay reports whether an urgent message goes again at once, by a connector that has not failed it. It does once for each.

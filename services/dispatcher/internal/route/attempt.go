@@ -15,7 +15,7 @@ import (
 // Its exported fields never change, and with Pass and Revoked are all that its sender may use.
 //
 // It is staged, waits for its time and its commit, is launched, passes its gate, is written, and finishes. It is
-// settled, which decides what becomes of its messages, when it finishes or is taken back. Its slot is freed once that is
+// completed, which decides what becomes of its messages, when it finishes or is revoked. Its slot is freed once that is
 // committed too, which bounds what a crash can repeat.
 type Attempt struct {
 	Route, To, WebhookID, ConnectorName string
@@ -37,7 +37,7 @@ type Attempt struct {
 	settings  uint64       // the connector's, when it was staged
 	members   []slab.ID
 	charges   []pacer.Charge
-	amount    int64 // in the connector's limits; 0 once they are settled
+	amount    int64 // in the connector's limits; 0 once it is stamped or refunded
 	weight    int64 // in the budget
 
 	// commit is what it waits for: to be launched, and later for its slot to be freed.
@@ -45,9 +45,9 @@ type Attempt struct {
 	staged delayq.Instant
 	timer  delayq.Handle // for its launch, and then for being overdue
 
-	probe, overdue              bool
-	launched, settled, released bool
-	oneBody                     [1]bodies.Ref
+	probe, overdue                bool
+	launched, completed, released bool
+	oneBody                       [1]bodies.Ref
 }
 
 // limiters yields its connector's, and that of any limit that it shares.
@@ -62,7 +62,7 @@ func (a *Attempt) inSlowStart() bool {
 	return a.pooled.Slots.Ramping() || a.shared != nil && a.shared.Slots.Ramping()
 }
 
-// The states of an attempt's gate. It leaves the first once, so a request is either written or taken back.
+// The states of an attempt's gate. It leaves the first once, so a request is either written or revoked.
 const (
 	gateOpen = iota
 	gatePassed
@@ -74,10 +74,10 @@ func (a *Attempt) Pass(now delayq.Instant) bool {
 	return now < a.deadline && a.gate.CompareAndSwap(gateOpen, gatePassed)
 }
 
-// Revoked reports whether the attempt has been taken back. Any goroutine may call it.
+// Revoked reports whether the attempt has been revoked. Any goroutine may call it.
 func (a *Attempt) Revoked() bool { return a.gate.Load() == gateRevoked }
 
 // Moved reports whether Bodies is out of date.
 func (a *Attempt) Moved() bool {
-	return a.settled || !slices.EqualFunc(a.members, a.Bodies, func(id slab.ID, body bodies.Ref) bool { return a.index.at(id).body() == body })
+	return a.completed || !slices.EqualFunc(a.members, a.Bodies, func(id slab.ID, body bodies.Ref) bool { return a.index.at(id).body() == body })
 }

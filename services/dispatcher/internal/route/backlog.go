@@ -25,27 +25,27 @@ type backlog struct {
 	timers delayq.Heap[slab.ID] // by the wall clock
 }
 
-// move changes a message's place, and takes it out of the queue.
-func (b *backlog) move(id slab.ID, to place) {
+// move changes a message's phase, and takes it out of the queue.
+func (b *backlog) move(id slab.ID, to phase) {
 	if b.index.at(id).Queued() {
 		b.state.recipientOf(id).State.bytes -= uint32(b.state.bundledSize(id))
 		b.queue.Remove(id)
 	}
-	b.index.setPlace(id, to)
+	b.index.setPhase(id, to)
 }
 
-// placeFrom places the messages from this one on, in order of arrival, that have no place.
+// placeFrom places the messages from this one on, in order of arrival, that are unplaced.
 func (b *backlog) placeFrom(id slab.ID) {
 	w := b.index.startWalk("")
 	defer b.index.endWalk(w)
 	for w.next = id; w.next != 0; {
-		if id := b.index.step(w); b.index.at(id).place == unplaced {
+		if id := b.index.step(w); b.index.at(id).phase == unplaced {
 			b.place(b.index.travelsWith(id), queue.Back)
 		}
 	}
 }
 
-// place puts members where they belong. They may end, or have their bundle dissolved, instead.
+// place puts members where they belong. They may end, or have their bundle taken apart, instead.
 func (b *backlog) place(members []slab.ID, end queue.End) {
 	x, first := b.index, members[0]
 	need, maxCost := b.index.needOf(members), b.settings.rules.maxCost
@@ -55,12 +55,12 @@ func (b *backlog) place(members []slab.ID, end queue.End) {
 	tooCostly := maxCost > 0 && need.Cost > maxCost
 	switch p := x.progress(first); {
 	case b.hasUnwanted(members), tooCostly && len(members) > 1:
-		b.dissolve(members)
+		b.unbundle(members)
 	case tooCostly:
 		b.end(members, event.Dead, fmt.Sprintf("its cost of %d is more than any connector's quota", x.cost(first)))
-	case b.yetToJoin(first) && (x.extra(first).SendAt > b.tx.Wall || b.settings.rules.ordered): // under order its timer gives it its turn
+	case b.yetToJoin(first) && (x.extra(first).SendAt > b.tx.Wall || b.settings.rules.ordered): // on an ordered route, the timer also gives it its serial
 		b.setAside(members, scheduled, x.extra(first).SendAt)
-	case p.RetryAt > b.tx.Wall && !b.settings.rules.ordered: // under order it holds the rest back
+	case p.RetryAt > b.tx.Wall && !b.settings.rules.ordered: // on an ordered route it stays queued, so that later ones wait
 		b.setAside(members, delayed, p.RetryAt)
 	default:
 		b.enqueue(members, end)
@@ -70,11 +70,11 @@ func (b *backlog) place(members []slab.ID, end queue.End) {
 // yetToJoin reports whether a message has a send_at, and nothing shows that it has ever been due.
 func (b *backlog) yetToJoin(id slab.ID) bool {
 	m, p := b.index.at(id), b.index.progress(id)
-	return b.index.extra(id).SendAt > m.accepted && !p.Joined && !p.failed && m.bundle == 0 && m.place <= scheduled
+	return b.index.extra(id).SendAt > m.accepted && !p.Joined && !p.failed && m.bundle == 0 && m.phase <= scheduled
 }
 
 // setAside keeps members out of the queue until then.
-func (b *backlog) setAside(members []slab.ID, to place, until delayq.Instant) {
+func (b *backlog) setAside(members []slab.ID, to phase, until delayq.Instant) {
 	for _, id := range members {
 		b.move(id, to)
 		if expiry := b.expiry(id); expiry > b.tx.Wall {
@@ -132,8 +132,8 @@ func (b *backlog) hasUnwanted(members []slab.ID) bool {
 	return !slices.ContainsFunc(members, b.wanted)
 }
 
-// dissolve ends the members that are not wanted, and places each of the others alone.
-func (b *backlog) dissolve(members []slab.ID) {
+// unbundle ends the members that are not wanted, and places each of the others alone.
+func (b *backlog) unbundle(members []slab.ID) {
 	b.state.bind(members, 0)
 	for _, id := range slices.Backward(members) {
 		switch {
@@ -160,14 +160,15 @@ func (b *backlog) endAs(members []slab.ID, e *event.Ended, q *request) {
 		b.setTimer(id, delayq.Never)
 	}
 	reason := wire.Clip(e.Reason, maxReason)
-	if e.Keys, e.Reason = b.index.keysOf(members), b.state.keptReason(reason, len(members)); q != nil {
+	e.Keys, e.Reason = b.index.keysOf(members), b.state.keptReason(reason, len(members))
+	if q != nil {
 		b.state.emit(e, b.reports.ofRequest(*q, e.Attempts, reason))
 	} else {
 		b.state.emit(e, b.reports.ofMessages(members, nil, e.State.Outcome(), e.Attempts, reason))
 	}
 }
 
-// split dissolves a bundle that the receiver did not take, and queues its leading parts as new ones, and any rest loose.
+// split takes apart a bundle that the receiver did not take, and queues its leading parts as new ones, and the other members singly.
 func (b *backlog) split(members []slab.ID, halves bool, parts ...[]slab.ID) {
 	b.state.bind(members, 0)
 	for _, id := range slices.Backward(members[len(slices.Concat(parts...)):]) {
@@ -180,7 +181,7 @@ func (b *backlog) split(members []slab.ID, halves bool, parts ...[]slab.ID) {
 	}
 }
 
-// postpone has members wait, without holding up more than order demands.
+// postpone has members wait. Their recipient's other messages wait too only if the route is ordered.
 func (b *backlog) postpone(t queue.Turn, members []slab.ID, until delayq.Instant) {
 	if b.settings.rules.ordered {
 		b.queue.Defer(t, until)

@@ -35,7 +35,7 @@ func (b *bundling) mayJoin(id slab.ID) bool {
 	return b.settings.cfg.Bundle != nil && b.index.at(id).bundle == 0 && b.index.progress(id).Attempts == 0
 }
 
-// readyAt returns when a recipient's next bundle has waited long enough for company.
+// readyAt returns when a recipient's next bundle has waited long enough to fill.
 func (b *bundling) readyAt(t queue.Turn, to *recipient) (at delayq.Instant) {
 	messages, bytes := b.settings.cfg.BundleLimits()
 	if !b.mayJoin(t.Entry) || to.Queued() >= messages || int(to.State.bytes) >= bytes || to.HasUrgent() {
@@ -68,7 +68,7 @@ func (b *bundling) assemble(t queue.Turn, lowest int, room int64) []slab.ID {
 	for room -= x.cost(first); len(members) < most && to.Queued() > 0; {
 		id, priority := b.queue.Head(t.Recipient)
 		bytes, room = bytes-b.state.bundledSize(id), room-x.cost(id)
-		// What waited for company, or for a slot, takes along whatever has come since.
+		// What waited to fill, or for a slot, takes along whatever has come since.
 		merge = merge || x.at(id).Serial <= b.waited
 		if x.at(id).startsBundle && !merge && x.at(id).Serial > x.at(first).Serial ||
 			priority > lowest || bytes < 0 || room < 0 || !b.mayJoin(id) || !b.backlog.wanted(id) || b.jobs.cover(id) {

@@ -8,10 +8,11 @@ import (
 
 // This file is what the journal's cleaner needs of a route.
 
-// Restate is for the cleaner. Whatever has its home in this old event, of that commit, is stated anew as it now stands.
+// Restate is for the cleaner. If this event, of that old commit, is still the latest full record of something, that is
+// written again as it now stands.
 func (r *Route) Restate(commit uint64, e event.Event) {
 	restate := func(key event.Key) {
-		if id := r.index.find(key); id != 0 && r.index.at(id).home == commit {
+		if id := r.index.find(key); id != 0 && r.index.at(id).recordSeq == commit {
 			r.state.update(id, func(*event.Message) {})
 		}
 	}
@@ -26,7 +27,7 @@ func (r *Route) Restate(commit uint64, e event.Event) {
 		moved := *e
 		moved.Keys, moved.Restated = nil, true
 		for _, key := range e.Keys {
-			if ending, ok := r.state.env.IDs.Held(r.state.name, key); ok && ending.Home == commit && ending.Is(e) {
+			if ending, ok := r.state.env.IDs.Held(r.state.name, key); ok && ending.RecordSeq == commit && ending.Is(e) {
 				moved.Keys = append(moved.Keys, key)
 			}
 		}
@@ -34,7 +35,7 @@ func (r *Route) Restate(commit uint64, e event.Event) {
 			r.state.emit(&moved)
 		}
 	case event.Fact:
-		if stored := r.state.facts.byName[e.Name()]; stored != nil && stored.home == commit {
+		if stored := r.state.facts.byName[e.Name()]; stored != nil && stored.recordSeq == commit {
 			r.state.emit(stored.fact)
 		}
 	}

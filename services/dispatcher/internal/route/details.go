@@ -38,10 +38,10 @@ type progress struct {
 	status            int32
 	connector, answer slab.Text
 
-	// excused is how many attempts its route had begun when it last drew a fault that was put down to the connector.
-	excused uint64
-	// throttled is for a message with no recipient, which stands for itself.
-	throttled throttledParty
+	// lastConnectorFault is how many attempts its route had begun when it last got an answer that pointed at the connector.
+	lastConnectorFault uint64
+	// throttled is used if the message has no recipient, as it is then held alone.
+	throttled recipientThrottling
 }
 
 var (
@@ -95,7 +95,7 @@ func (d *details) setOptions(m *message, to *event.Options) {
 	d.texts.Set(&e.origin, to.Origin)
 }
 
-// stored is the part of a message's progress that is.
+// stored returns the part of a message's progress that is kept in the journal.
 func (d *details) stored(m *message) event.Progress {
 	p := d.progressOf(m)
 	return event.Progress{
@@ -115,7 +115,7 @@ func (d *details) setProgress(m *message, to *event.Progress) {
 	d.setFailure(p, to.Failure)
 }
 
-// failure returns a copy of the last, or nil.
+// failure returns a copy of the last failure, or nil.
 func (d *details) failure(p *progress) *event.Failure {
 	if !p.failed {
 		return nil
@@ -125,7 +125,8 @@ func (d *details) failure(p *progress) *event.Failure {
 
 func (d *details) setFailure(p *progress, to *event.Failure) {
 	var f event.Failure
-	if p.failed = to != nil; p.failed {
+	p.failed = to != nil
+	if p.failed {
 		f = *to
 	}
 	p.failedAt, p.status = f.At, int32(f.Status)

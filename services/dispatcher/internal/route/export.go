@@ -10,9 +10,9 @@ import (
 
 // This file is what an export and an import need of routes.
 
-// Shard says which of n shards holds the route of that name, which may be the host of a shared limit.
+// Shard says which of n shards holds the route of that name, which may be a limit route.
 func Shard(cfg *config.Snapshot, name string, n int) int {
-	if limit, isHost := strings.CutPrefix(name, hostPrefix); isHost {
+	if limit, isLimitRoute := strings.CutPrefix(name, limitRoutePrefix); isLimitRoute {
 		return cfg.LimitShard(limit, n)
 	}
 	return cfg.Shard(name, n)

@@ -6,7 +6,7 @@ import (
 	"github.com/sluice/sluice/pkg/delayq"
 )
 
-// facts holds a route's current facts, and keeps the home of each from being cut until it is replaced or expires.
+// facts holds a route's current facts, and keeps the latest record of each from being cut until it is replaced or expires.
 type facts struct {
 	space  *journal.Space
 	byName map[event.Name]*storedFact
@@ -15,10 +15,10 @@ type facts struct {
 
 type storedFact struct {
 	// fact is kept up to date by the events that change it, so the cleaner writes it again as it is.
-	fact  event.Fact
-	home  uint64
-	size  int
-	timer delayq.Handle
+	fact      event.Fact
+	recordSeq uint64
+	size      int
+	timer     delayq.Handle
 }
 
 // factOf returns the current fact of that name, or nil.
@@ -39,7 +39,7 @@ func factsOf[F event.Fact](fs *facts) (all []F) {
 	return all
 }
 
-func (fs *facts) put(f event.Fact, home uint64, size int) {
+func (fs *facts) put(f event.Fact, recordSeq uint64, size int) {
 	if old := fs.byName[f.Name()]; old != nil {
 		fs.expiry.Remove(old.timer)
 		fs.drop(old)
@@ -50,15 +50,16 @@ func (fs *facts) put(f event.Fact, home uint64, size int) {
 	if fs.byName == nil {
 		fs.byName = map[event.Name]*storedFact{}
 	}
-	stored := &storedFact{fact: f, home: home, size: size}
+	stored := &storedFact{fact: f, recordSeq: recordSeq, size: size}
 	stored.timer = fs.expiry.Push(stored, f.Expires())
 	fs.byName[f.Name()] = stored
-	fs.space.Hold(home, size)
+	fs.space.Hold(recordSeq, size)
 }
 
 func (fs *facts) drop(stored *storedFact) {
-	fs.space.Release(stored.home, stored.size)
-	if delete(fs.byName, stored.fact.Name()); len(fs.byName) == 0 {
+	fs.space.Release(stored.recordSeq, stored.size)
+	delete(fs.byName, stored.fact.Name())
+	if len(fs.byName) == 0 {
 		fs.byName = nil
 	}
 }

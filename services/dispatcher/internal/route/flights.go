@@ -24,31 +24,31 @@ type flights struct {
 	state    *state
 	backlog  *backlog
 
-	begun     uint64
-	count     int
-	weight    int64
-	unsettled map[slab.ID]*Attempt // by first member
-	timers    delayq.Heap[*Attempt]
-	awaiting  slab.Deque[*Attempt] // a commit
-	launched  int
+	begun       uint64
+	count       int
+	weight      int64
+	outstanding map[slab.ID]*Attempt // by first member
+	timers      delayq.Heap[*Attempt]
+	awaiting    slab.Deque[*Attempt] // a commit
+	launched    int
 
-	// readying is how long attempts have lately taken from being staged to reaching the gate, and lastReply how long the last waited for its answer.
-	readying, lastReply time.Duration
-	lastFinished        delayq.Instant
+	// prepareTime is how long attempts have lately taken from being staged to reaching the gate, and lastReply how long the last waited for its answer.
+	prepareTime, lastReply time.Duration
+	lastFinished           delayq.Instant
 }
 
 // unanswered is how long requests have been out with none coming back.
 func (f *flights) unanswered(now delayq.Instant) time.Duration {
 	oldest := now
-	for _, a := range f.unsettled {
+	for _, a := range f.outstanding {
 		oldest = min(oldest, a.At)
 	}
 	return now.Sub(max(oldest, f.lastFinished))
 }
 
-// lead is how long before its time a request is staged, so that committing, loading, rendering and
+// leadTime is how long before its time a request is staged, so that committing, loading, rendering and
 // dialling cost none of the allowance. It is no longer, so that messages are chosen as late as can be.
-func (f *flights) lead() time.Duration { return min(2*f.readying, maxLead) }
+func (f *flights) leadTime() time.Duration { return min(2*f.prepareTime, maxLeadTime) }
 
 func (f *flights) awaitedCommit() delayq.Instant {
 	if f.awaiting.Len() == 0 {
@@ -57,8 +57,8 @@ func (f *flights) awaitedCommit() delayq.Instant {
 	return delayq.Instant((*f.awaiting.At(0)).commit)
 }
 
-// board puts an attempt's members in flight.
-func (f *flights) board(a *Attempt) {
+// register adds a new attempt, and marks its members as being sent.
+func (f *flights) register(a *Attempt) {
 	first := a.members[0]
 	b, bytes := f.index.bundle(first), int64(0)
 	m := f.index.at(first)
@@ -67,7 +67,8 @@ func (f *flights) board(a *Attempt) {
 	if b != nil && b.neverReceived {
 		a.commit = f.tx.journal.Written()
 	}
-	if a.Bodies = a.oneBody[:0]; len(a.members) > 1 {
+	a.Bodies = a.oneBody[:0]
+	if len(a.members) > 1 {
 		a.Bodies = make([]bodies.Ref, 0, len(a.members))
 	}
 	for _, id := range a.members {
@@ -80,15 +81,16 @@ func (f *flights) board(a *Attempt) {
 	}
 	a.weight = f.state.env.Budget.weight(bytes)
 	f.state.env.Budget.add(a.weight)
-	if f.unsettled == nil {
-		f.unsettled = map[slab.ID]*Attempt{}
+	if f.outstanding == nil {
+		f.outstanding = map[slab.ID]*Attempt{}
 	}
-	f.unsettled[first], f.count, f.weight = a, f.count+1, f.weight+a.weight
+	f.outstanding[first], f.count, f.weight = a, f.count+1, f.weight+a.weight
 }
 
 func (f *flights) charge(a *Attempt, limit *pacer.Limit, amount int64) {
 	charge := limit.Charge(amount, a.deadline)
-	if a.charges, a.Limited = append(a.charges, charge), true; charge.Granted() {
+	a.charges, a.Limited = append(a.charges, charge), true
+	if charge.Granted() {
 		a.commit = f.tx.journal.Written()
 	}
 }
@@ -117,7 +119,8 @@ func (f *flights) step(severalRecipients bool) {
 		f.proceed(f.awaiting.Pop())
 	}
 	for a, ok := f.timers.Pop(f.tx.Now); ok; a, ok = f.timers.Pop(f.tx.Now) {
-		switch a.timer = 0; {
+		a.timer = 0
+		switch {
 		case !a.launched:
 			a.staged = f.tx.Now
 			f.proceed(a)
@@ -139,10 +142,11 @@ func (f *flights) proceed(a *Attempt) {
 		f.awaiting.Push(a)
 	case a.released:
 		f.free(a)
-	case a.settled:
+	case a.completed:
 		f.release(a)
 	default:
-		if a.launched = true; !a.overdue {
+		a.launched = true
+		if !a.overdue {
 			setTimer(&f.timers, &a.timer, a, max(a.At, f.tx.Now).Add(a.pooled.Slots.OverdueAfter()))
 		}
 		f.launched++
@@ -156,7 +160,7 @@ func (f *flights) markOverdue(a *Attempt) {
 		l.Overdue()
 	}
 	if a.To != "" {
-		f.state.troubles.edit(f.queue.Recipient(a.recipient)).overdue++
+		f.state.backoffs.edit(f.queue.Recipient(a.recipient)).overdue++
 	}
 }
 
@@ -165,17 +169,17 @@ func (f *flights) finished(a *Attempt, res *Result) {
 	f.launched--
 	f.lastFinished = f.tx.Now
 	if res.Ready != 0 {
-		f.readying += (min(res.Ready.Sub(a.staged), maxLead) - f.readying) / 8
+		f.prepareTime += (min(res.Ready.Sub(a.staged), maxLeadTime) - f.prepareTime) / 8
 	}
 	if res.Wrote != 0 {
 		f.lastReply = f.tx.Now.Sub(res.Wrote)
 	}
 }
 
-// settle closes an attempt that was written at that instant, or with 0 never. The caller then decides what becomes of its members.
-func (f *flights) settle(a *Attempt, wrote delayq.Instant) {
-	a.settled = true
-	delete(f.unsettled, a.members[0])
+// complete ends an attempt that was written at that instant, or with 0 never. The caller then decides what becomes of its members.
+func (f *flights) complete(a *Attempt, wrote delayq.Instant) {
+	a.completed = true
+	delete(f.outstanding, a.members[0])
 	setTimer(&f.timers, &a.timer, a, delayq.Never)
 	f.wrote(a, wrote)
 	f.endProbe(a)
@@ -188,7 +192,7 @@ func (f *flights) endProbe(a *Attempt) {
 	}
 }
 
-// release has a settled attempt's slot freed once all that has been written so far is committed.
+// release has a completed attempt's slot freed once all that has been written so far is committed.
 func (f *flights) release(a *Attempt) {
 	a.released, a.commit = true, f.tx.journal.Written()
 	if slots := &a.pooled.Slots; f.settings.rules.ordered || slots.Vacant() < slots.InFlight() || a.shared != nil && a.shared.Slots.Vacant() < a.shared.Slots.InFlight() {
@@ -204,18 +208,18 @@ func (f *flights) free(a *Attempt) {
 		l.Release(a.overdue)
 	}
 	if a.overdue && a.To != "" {
-		f.state.troubles.edit(f.queue.Recipient(a.recipient)).overdue--
+		f.state.backoffs.edit(f.queue.Recipient(a.recipient)).overdue--
 	}
 	f.queue.Finished(a.recipient)
 }
 
-// takeBack settles an attempt as not sent, unless it has passed its gate.
-func (f *flights) takeBack(a *Attempt) bool {
+// revoke completes an attempt as not sent, unless it has passed its gate.
+func (f *flights) revoke(a *Attempt) bool {
 	if !a.gate.CompareAndSwap(gateOpen, gateRevoked) {
 		return false
 	}
 	waitedForItsTime := a.timer != 0 && !a.launched
-	f.settle(a, 0)
+	f.complete(a, 0)
 	f.backlog.place(a.members, queue.Front)
 	if waitedForItsTime {
 		f.release(a)
@@ -223,18 +227,18 @@ func (f *flights) takeBack(a *Attempt) bool {
 	return true
 }
 
-// revokeAll takes back the attempts that have not passed their gates.
+// revokeAll revokes the attempts that have not passed their gates.
 func (f *flights) revokeAll() { f.revokeIf(func(*Attempt) bool { return true }) }
 
 func (f *flights) revokeOn(c *pooled) { f.revokeIf(func(a *Attempt) bool { return a.pooled == c }) }
 
 func (f *flights) revokeIf(chosen func(*Attempt) bool) {
-	open := slices.DeleteFunc(slices.Collect(maps.Values(f.unsettled)), func(a *Attempt) bool {
+	open := slices.DeleteFunc(slices.Collect(maps.Values(f.outstanding)), func(a *Attempt) bool {
 		return !chosen(a) || a.gate.Load() != gateOpen
 	})
 	slices.SortFunc(open, func(a, b *Attempt) int { return cmp.Compare(b.number, a.number) }) // each goes to the front
 	for _, a := range open {
-		f.takeBack(a)
+		f.revoke(a)
 	}
 }
 
@@ -243,9 +247,9 @@ func (f *flights) endUnwanted(members []slab.ID) bool {
 	switch {
 	case !f.backlog.hasUnwanted(members):
 		return false
-	case f.index.at(members[0]).place == sending:
-		return f.takeBack(f.unsettled[members[0]])
+	case f.index.at(members[0]).phase == sending:
+		return f.revoke(f.outstanding[members[0]])
 	}
-	f.backlog.dissolve(members)
+	f.backlog.unbundle(members)
 	return true
 }

@@ -20,9 +20,9 @@ func (p *pool) syncHealth(c *pooled) {
 	if c.Suspend(state.disabled || state.breaker.IsOpen()) {
 		p.flights.revokeOn(c)
 	}
-	p.unwell = slices.DeleteFunc(p.unwell, func(other *pooled) bool { return other == c })
+	p.unhealthy = slices.DeleteFunc(p.unhealthy, func(other *pooled) bool { return other == c })
 	if state.disabled || condition != breaker.Closed {
-		p.unwell = append(p.unwell, c)
+		p.unhealthy = append(p.unhealthy, c)
 	}
 
 	health := event.Health{Connector: c.Name, Settings: state.settings, Target: state.target, Disabled: state.disabled}
@@ -38,7 +38,8 @@ func (p *pool) syncHealth(c *pooled) {
 	if health.State() != stored.State() {
 		reports = append(reports, p.healthReport(c, health.State()))
 	}
-	if state.quotaReportedUntil = health.QuotaReportedUntil; p.newlyOutOfQuota(c) {
+	state.quotaReportedUntil = health.QuotaReportedUntil
+	if p.newlyOutOfQuota(c) {
 		health.QuotaReportedUntil = p.tx.Now.Add(quotaReportEvery)
 		if at := c.QuotaAt(pacer.Plain); at != delayq.Never {
 			health.QuotaReportedUntil = max(health.QuotaReportedUntil, at)
@@ -85,7 +86,7 @@ func (p *pool) watchQuotas() {
 // watchHealth follows the changes that time makes to breakers, and returns when it will next make one.
 func (p *pool) watchHealth() delayq.Instant {
 	next := delayq.Never
-	for _, c := range slices.Clone(p.unwell) {
+	for _, c := range slices.Clone(p.unhealthy) {
 		c.Value.breaker.Advance(p.tx.Now)
 		p.syncHealth(c)
 		next = min(next, c.Value.breaker.NextChange(p.tx.Now))
@@ -95,7 +96,7 @@ func (p *pool) watchHealth() delayq.Instant {
 
 // enable undoes the disabling of connectors, and returns how many there were.
 func (p *pool) enable() (enabled int) {
-	for _, c := range slices.Clone(p.unwell) {
+	for _, c := range slices.Clone(p.unhealthy) {
 		if c.Value.disabled {
 			c.Value.disabled, c.Value.lastFailure = false, nil
 			c.Value.breaker.Reset(p.tx.Now)
@@ -109,19 +110,21 @@ func (p *pool) enable() (enabled int) {
 
 // newMessageFor tells open breakers of a message that would make a good probe.
 func (p *pool) newMessageFor(to *recipient) {
-	for _, c := range p.unwell {
+	for _, c := range p.unhealthy {
 		if !failing(to) {
-			c.Value.breaker.Promise()
+			c.Value.breaker.NoteNewMessage()
 		}
 	}
 }
 
 // hold stops an attempt's connector, and any limit that it shares, until then.
 func (p *pool) hold(a *Attempt, until delayq.Instant) {
-	if a.pooled.Hold(until); a.pooled.Value.settings != 0 {
+	a.pooled.Hold(until)
+	if a.pooled.Value.settings != 0 {
 		p.syncHealth(a.pooled)
 	}
-	if p.flights.revokeOn(a.pooled); a.shared != nil {
+	p.flights.revokeOn(a.pooled)
+	if a.shared != nil {
 		a.shared.hold(until)
 	}
 }
@@ -137,7 +140,8 @@ func (p *pool) status(c *pooled, standbysInUse bool) wire.ConnectorStatus {
 			st.Quotas = append(st.Quotas, wire.QuotaStatus{Limit: config.Rate(q.Rate()).String(), Left: q.Room(now), Reserved: q.Reserved, Shared: shared, CountsCost: l.CountsCost})
 		}
 	}
-	if describe(&c.Limiter, ""); c.Shared != nil {
+	describe(&c.Limiter, "")
+	if c.Shared != nil {
 		describe(c.Shared, state.cfg.Limit)
 		if shared := state.shared.cfg.Rate; rate.IsZero() || !shared.IsZero() && shared.PerSecond() < rate.PerSecond() {
 			st.Limit, st.LimitPerSecond, st.CountsCost = shared.String(), shared.PerSecond(), c.Shared.CountsCost

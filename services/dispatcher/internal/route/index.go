@@ -20,7 +20,7 @@ type index struct {
 	messages slab.Slab[message]
 	details  details
 	keys     slab.Index
-	counts   [places]int64
+	counts   [phaseCount]int64
 	serial   uint64 // the highest given out
 
 	arrivals slab.List
@@ -64,7 +64,7 @@ func (x *index) editProgress(id slab.ID) *progress { return x.details.editProgre
 func (x *index) text(t slab.Text) string { return x.details.texts.Get(t) }
 func (x *index) tag(id slab.ID) string   { return x.text(x.extra(id).tag) }
 
-// failure returns a copy of a message's last, or nil.
+// failure returns a copy of a message's last failure, or nil.
 func (x *index) failure(id slab.ID) *event.Failure { return x.details.failure(x.progress(id)) }
 
 // arrived is when a message could first have left.
@@ -112,7 +112,7 @@ func (x *index) add(recipient slab.ID, state *event.Message) slab.ID {
 // update gives a message a new state. If its serial changes it must not be queued.
 func (x *index) update(id slab.ID, state *event.Message) {
 	if m := x.at(id); m.Serial != state.Serial {
-		x.setPlace(id, unplaced)
+		x.setPhase(id, unplaced)
 		x.unlink(id)
 		m.Serial = state.Serial
 		x.link(id)
@@ -132,9 +132,9 @@ func (x *index) set(id slab.ID, state *event.Message) {
 		if x.counts[dead] == 0 || state.DiedAt < x.firstDeath {
 			x.firstDeath = state.DiedAt
 		}
-		x.setPlace(id, dead)
-	} else if m.place == dead {
-		x.setPlace(id, unplaced)
+		x.setPhase(id, dead)
+	} else if m.phase == dead {
+		x.setPhase(id, unplaced)
 	}
 }
 
@@ -152,7 +152,7 @@ func (x *index) state(id slab.ID) event.Message {
 // remove takes out a message that is not queued.
 func (x *index) remove(id slab.ID) {
 	m := x.at(id)
-	x.setPlace(id, unplaced)
+	x.setPhase(id, unplaced)
 	x.counts[unplaced]--
 	x.bind(id, 0)
 	x.unlink(id)
@@ -161,20 +161,20 @@ func (x *index) remove(id slab.ID) {
 	x.messages.Free(id)
 }
 
-func (x *index) setPlace(id slab.ID, to place) {
+func (x *index) setPhase(id slab.ID, to phase) {
 	m := x.at(id)
 	switch {
-	case m.place == dead && to != dead:
+	case m.phase == dead && to != dead:
 		x.dead.Delete(numbered{m.Serial, id})
-	case m.place != dead && to == dead:
+	case m.phase != dead && to == dead:
 		if x.dead == nil {
 			x.dead = btree.NewG(32, func(a, b numbered) bool { return a.serial < b.serial })
 		}
 		x.dead.ReplaceOrInsert(numbered{m.Serial, id})
 	}
-	x.counts[m.place]--
+	x.counts[m.phase]--
 	x.counts[to]++
-	m.place = to
+	m.phase = to
 }
 
 // deadAfter hands over the dead letters whose serials follow after, in order, until yield returns false.
@@ -209,7 +209,8 @@ func (x *index) unlink(id slab.ID) {
 	}
 	x.arrivals.Remove(x.arrivalLink, id)
 	if tag := x.tag(id); tag != "" {
-		if x.tags[tag].Remove(x.tagLink, id); x.tags[tag].Len() == 0 {
+		x.tags[tag].Remove(x.tagLink, id)
+		if x.tags[tag].Len() == 0 {
 			delete(x.tags, tag)
 			x.tagBytes -= len(tag)
 		}
@@ -241,7 +242,7 @@ func (x *index) sortBySerial(ids []slab.ID) {
 	slices.SortFunc(ids, func(a, b slab.ID) int { return cmp.Compare(x.at(a).Serial, x.at(b).Serial) })
 }
 
-// walk is a place in the order of arrival that stays valid while messages come and go.
+// walk is a position in the order of arrival that stays valid while messages come and go.
 type walk struct {
 	tag  string  // "" for all messages
 	next slab.ID // 0 at the end
@@ -306,10 +307,12 @@ func (x *index) bind(id slab.ID, number uint64) {
 			old.members = slices.DeleteFunc(slices.Clone(old.members), func(other slab.ID) bool { return other == id })
 		}
 	}
-	if m.bundle = 0; number == 0 {
+	m.bundle = 0
+	if number == 0 {
 		return
 	}
-	if m.bundle = x.numbers[number]; m.bundle == 0 {
+	m.bundle = x.numbers[number]
+	if m.bundle == 0 {
 		if x.numbers == nil {
 			x.numbers = map[uint64]slab.ID{}
 		}

@@ -34,7 +34,8 @@ func TestAMessageComesOutOfTheIndexAsItWentIn(t *testing.T) {
 	if got := x.state(id); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v", got)
 	}
-	if x.remove(id); x.details.extras.Len()+x.details.progresses.Len()+x.details.texts.Len() != 0 {
+	x.remove(id)
+	if x.details.extras.Len()+x.details.progresses.Len()+x.details.texts.Len() != 0 {
 		t.Errorf("it has left %+v", x.details)
 	}
 	if size := unsafe.Sizeof(message{}); size > 96 {

@@ -21,7 +21,7 @@ type job struct {
 	result protocol.ControlResult
 }
 
-// jobs are those under way, oldest first. A message is put through all of them in turn before it is sent, settled or
+// jobs are those under way, oldest first. A message is put through all of them in turn before it is sent, completed or
 // given a new serial, and when any of them comes to it. So each acts as if it had been done at once.
 type jobs struct {
 	tx       *Tx
@@ -45,7 +45,7 @@ func (js *jobs) newJob(e event.Job, token string) *job {
 	js.number++
 	e.Number, e.Through, e.At = js.number, js.index.serial, js.tx.Wall
 	if e.Action == event.Retry {
-		for _, c := range js.pool.unwell {
+		for _, c := range js.pool.unhealthy {
 			c.Value.breaker.ProbeNow()
 		}
 	}
@@ -80,7 +80,8 @@ func (js *jobs) applyTo(refs []wire.Ref, action event.Action) protocol.ControlRe
 func (js *jobs) begin(e event.Job, token string) {
 	j := js.newJob(e, token)
 	js.pending = append(js.pending, j)
-	if js.runJob(j, stepJob); j.Done {
+	js.runJob(j, stepJob)
+	if j.Done {
 		return
 	}
 	if j != js.pending[0] {
@@ -112,7 +113,8 @@ func (js *jobs) run(most int) {
 func (js *jobs) runJob(j *job, most int) (left int) {
 	x := js.index
 	if j.walk == nil {
-		if j.walk = x.startWalk(j.Tag); j.To != "" && js.state.queue.Find(j.To) == 0 {
+		j.walk = x.startWalk(j.Tag)
+		if j.To != "" && js.state.queue.Find(j.To) == 0 {
 			j.walk.next = 0
 		}
 	}
@@ -123,7 +125,7 @@ func (js *jobs) runJob(j *job, most int) (left int) {
 		}
 		switch id := x.step(j.walk); {
 		case j.Action == event.Requeue:
-			if members, place := x.travelsWith(id), x.at(id).place; id == members[0] && place != sending && place != dead {
+			if members, phase := x.travelsWith(id), x.at(id).phase; id == members[0] && phase != sending && phase != dead {
 				js.backlog.place(members, queue.Back)
 			}
 		case j.To == "" || js.state.isFor(id, j.To): // an earlier job may yet bring it under this one
@@ -134,7 +136,8 @@ func (js *jobs) runJob(j *job, most int) (left int) {
 	}
 	x.endWalk(j.walk)
 	js.pending = slices.DeleteFunc(js.pending, func(other *job) bool { return other == j })
-	if j.Done = true; factOf[*event.Job](&js.state.facts, j.Name()) != nil {
+	j.Done = true
+	if factOf[*event.Job](&js.state.facts, j.Name()) != nil {
 		js.state.emit(&j.Job)
 	}
 	js.state.env.Done(j.token, j.result)

@@ -17,10 +17,11 @@ func (r *Route) List(req protocol.MessagesRequest, take func(*wire.MessageStatus
 	}
 	look := func(id slab.ID) bool {
 		m := x.at(id)
-		wanted := m.Serial > at.Serial && (m.place == dead) == req.Dead &&
+		wanted := m.Serial > at.Serial && (m.phase == dead) == req.Dead &&
 			(req.Tag == "" || req.Tag == x.tag(id)) && (req.To == "" || r.state.isFor(id, req.To)) &&
 			(req.ID == "" || m.key == event.KeyOf(r.state.name, r.state.to(id), req.ID))
-		if left--; left < 0 || wanted && !take(r.MessageStatus(m.key), m.body()) {
+		left--
+		if left < 0 || wanted && !take(r.MessageStatus(m.key), m.body()) {
 			next = &at
 			return false
 		}

@@ -14,9 +14,9 @@ import (
 // 96 bytes and has no pointers.
 type message struct {
 	queue.Entry
-	key      event.Key
-	accepted delayq.Instant
-	home     uint64 // the commit that last stated it whole
+	key       event.Key
+	accepted  delayq.Instant
+	recordSeq uint64 // the commit that has its latest full record
 
 	bodySeq              uint64
 	bodyOffset, bodySize int32
@@ -27,7 +27,7 @@ type message struct {
 
 	bodySide journal.Side
 	priority uint8
-	place    place
+	phase    phase
 	// startsBundle marks the first message of what the bundler closed.
 	startsBundle bool
 }
@@ -36,17 +36,17 @@ func (m *message) body() bodies.Ref {
 	return bodies.Ref{Side: m.bodySide, Location: record.Location{Seq: m.bodySeq, Offset: int(m.bodyOffset), Size: int(m.bodySize)}}
 }
 
-// place is where a message is. The members of a bundle share one.
-type place uint8
+// phase is what a message is waiting for. The members of a bundle share one.
+type phase uint8
 
 const (
-	unplaced  place = iota // just admitted, recovered or replayed
+	unplaced  phase = iota // just admitted, recovered or replayed
 	scheduled              // its timer is set for its send_at
 	queued                 // it, or the first member of its bundle, is in the queue
 	delayed                // for a retry, a hold of its own, or another connector
 	sending                // in an attempt
 	dead
-	places
+	phaseCount
 )
 
 // bundle binds the messages of one request, so that it is repeated whole and under the same id.

@@ -34,7 +34,8 @@ func (o *outage) tick(now delayq.Instant, free bool, limit time.Duration) (giveU
 	if o.runningSince != 0 {
 		o.elapsed += now.Sub(o.runningSince)
 	}
-	if o.runningSince = 0; free && o.failing {
+	o.runningSince = 0
+	if free && o.failing {
 		o.runningSince = now
 	}
 	if o.failure != nil && free && o.elapsed >= o.due(limit) {
@@ -60,7 +61,7 @@ func (r *Route) watchOutage(sending bool) delayq.Instant {
 	if x.waiting() == x.counts[scheduled] {
 		o.succeeded() // with nothing to send, nothing is failing
 	} else if disabled {
-		o.failed(r.pool.unwell[0].Value.lastFailure)
+		o.failed(r.pool.unhealthy[0].Value.lastFailure)
 	}
 	free := o.failing && sending && r.settings.window.lowest(r.tx.Wall) == wire.PriorityLow && (disabled || !r.pool.OutOfQuota(now))
 	if failure := o.tick(now, free, limit); failure != nil {

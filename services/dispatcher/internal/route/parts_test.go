@@ -71,19 +71,19 @@ func TestTheBacklogPlacesAMessageAndSetsItsTimer(t *testing.T) {
 	for name, c := range map[string]struct {
 		settings string
 		message  record.Member
-		place    place
+		phase    phase
 		timer    time.Time
 	}{
-		"plain":                      {place: queued},
-		"under a ttl":                {settings: "ttl: 1h", place: queued, timer: hour},
+		"plain":                      {phase: queued},
+		"under a ttl":                {settings: "ttl: 1h", phase: queued, timer: hour},
 		"with its own expiry":        {"ttl: 1h", record.Member{ExpiresAt: minute}, queued, minute},
 		"for later":                  {"ttl: 1h", record.Member{SendAt: minute}, scheduled, minute},
 		"that could not be accepted": {"ttl: 1h", record.Member{Fault: "bad"}, dead, time.Time{}},
 	} {
 		f := newFixture(t, c.settings)
 		m := f.index.at(f.admit("ann", 1, c.message))
-		if timer := record.TimeOf(f.backlog.timers.Next()); m.place != c.place || m.Queued() != (c.place == queued) || !timer.Equal(c.timer) {
-			t.Errorf("%s: its place is %d, and its timer %v", name, m.place, timer)
+		if timer := record.TimeOf(f.backlog.timers.Next()); m.phase != c.phase || m.Queued() != (c.phase == queued) || !timer.Equal(c.timer) {
+			t.Errorf("%s: its place is %d, and its timer %v", name, m.phase, timer)
 		}
 	}
 }
@@ -147,8 +147,8 @@ func TestFlightsTakeBackWhatHasNotPassedItsGate(t *testing.T) {
 	f.launched[0].Pass(f.tx.Now)
 	f.flights.revokeAll()
 	turn, _ := f.queue.Next(wire.PriorityLow)
-	if f.Unsettled() != 1 || f.launched[1].Pass(f.tx.Now) || f.index.counts[queued] != 5 || turn.Entry != f.launched[1].members[0] {
-		t.Errorf("%d are unsettled, and the places are %v", f.Unsettled(), f.index.counts)
+	if f.Outstanding() != 1 || f.launched[1].Pass(f.tx.Now) || f.index.counts[queued] != 5 || turn.Entry != f.launched[1].members[0] {
+		t.Errorf("%d are unsettled, and the places are %v", f.Outstanding(), f.index.counts)
 	}
 }
 
@@ -156,7 +156,7 @@ func TestWhatEachAnswerMeansForItsMessage(t *testing.T) {
 	for _, c := range []struct {
 		kind     connector.Kind
 		written  bool
-		place    place
+		phase    phase
 		attempts int
 	}{
 		{connector.Retry, true, delayed, 1},
@@ -176,8 +176,8 @@ func TestWhatEachAnswerMeansForItsMessage(t *testing.T) {
 		}
 		f.pass(time.Millisecond)
 		f.answers.take(f.launched[0], res)
-		if place, attempts := f.index.at(id).place, f.index.progress(id).Attempts; place != c.place || attempts != c.attempts {
-			t.Errorf("%+v: its place is %d, after %d attempts", c, place, attempts)
+		if phase, attempts := f.index.at(id).phase, f.index.progress(id).Attempts; phase != c.phase || attempts != c.attempts {
+			t.Errorf("%+v: its place is %d, after %d attempts", c, phase, attempts)
 		}
 	}
 }

@@ -54,14 +54,14 @@ type pool struct {
 	flights  *flights
 
 	pacer.Pool[connectorState]
-	// unwell are the connectors that are disabled, or whose breakers are not closed.
-	unwell []*pooled
+	// unhealthy are the connectors that are disabled, or whose breakers are not closed.
+	unhealthy []*pooled
 	// withQuotas are those that have one, or share one.
 	withQuotas []*pooled
 
-	limits *pacer.Limits
-	rate   *pacer.Limit // over all connectors, or nil
-	hosted *sharedLimit // if the route is only there to keep that
+	limits    *pacer.Limits
+	rate      *pacer.Limit // over all connectors, or nil
+	keptLimit *sharedLimit // set only in a limit route
 }
 
 func (p *pool) closeTransports() {
@@ -71,7 +71,7 @@ func (p *pool) closeTransports() {
 }
 
 func (p *pool) allDisabled() bool {
-	return len(p.unwell) > 0 && !slices.ContainsFunc(p.All(), func(c *pooled) bool { return !c.Value.disabled })
+	return len(p.unhealthy) > 0 && !slices.ContainsFunc(p.All(), func(c *pooled) bool { return !c.Value.disabled })
 }
 
 // configure makes the pool equal the config. A connector keeps its hold and what it has spent, even under a new name,
@@ -81,13 +81,14 @@ func (p *pool) configure() {
 	ratesBefore := map[*pooled]rates{}
 	for _, c := range p.All() {
 		ratesBefore[c] = p.ratesOf(c)
-		if before[c.Name] = c; c.Value.shared != nil {
+		before[c.Name] = c
+		if c.Value.shared != nil {
 			c.Value.shared.leave(p.state.name)
 		}
 	}
 	p.closeTransports()
 	p.Clear()
-	p.unwell, p.withQuotas = nil, nil
+	p.unhealthy, p.withQuotas = nil, nil
 	if p.settings.cfg != nil {
 		for _, h := range factsOf[*event.Health](&p.state.facts) {
 			stored[h.Connector] = h
@@ -145,7 +146,7 @@ func (p *pool) followMovedRates(before map[*pooled]rates) {
 	}
 }
 
-// takeOverFrom gives a new connector the limits of a departed one that sent to the same place, and returns that one's name.
+// takeOverFrom gives a new connector the limits of a departed one that sent to the same target, and returns that one's name.
 func (p *pool) takeOverFrom(cfg *config.Connector, departed map[string]*event.Health) string {
 	for _, name := range slices.Sorted(maps.Keys(departed)) {
 		if departed[name].Target == cfg.TargetFingerprint() {
@@ -163,7 +164,8 @@ func (p *pool) addConnector(c *pooled, cfg *config.Connector, stored *event.Heal
 	c.Standby, c.Shared, state.shared = cfg.Standby, nil, nil
 	if cfg.Limit != "" {
 		state.shared = p.join(cfg.Limit)
-		if c.Shared = &state.shared.Limiter; len(cfg.Quota) == 0 && len(c.Shared.Quotas) > 0 {
+		c.Shared = &state.shared.Limiter
+		if len(cfg.Quota) == 0 && len(c.Shared.Quotas) > 0 {
 			p.limits.MoveQuota(now, c.Name, c.Shared.Quotas)
 		}
 	}
@@ -172,7 +174,8 @@ func (p *pool) addConnector(c *pooled, cfg *config.Connector, stored *event.Heal
 		p.withQuotas = append(p.withQuotas, c)
 	}
 	state.sent.expect(cfg.EffectiveRate().PerSecond())
-	if state.target = 0; c.Rate != nil || len(c.Quotas) > 0 {
+	state.target = 0
+	if c.Rate != nil || len(c.Quotas) > 0 {
 		state.target = cfg.TargetFingerprint()
 	}
 	if settings := cfg.Fingerprint(); settings != state.settings {
@@ -243,7 +246,7 @@ func (p *pool) destinationRate(recipient slab.ID) *pacer.Limit {
 // otherConnector returns one that can take a request soon and is not in failedBy, and when; or nil.
 func (p *pool) otherConnector(need pacer.Need, failedBy string) (*pooled, delayq.Instant) {
 	need.Avoid = strings.Split(failedBy, ",")
-	return p.PickAny(p.tx.Now.Add(maxDetour), need)
+	return p.PickAny(p.tx.Now.Add(maxFailoverWait), need)
 }
 
 // allowance is about how many requests a second the route's rates allow, to that many recipients; infinite if they do not bind.

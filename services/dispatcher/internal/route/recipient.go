@@ -13,66 +13,66 @@ type recipient = queue.Recipient[recipientState]
 type recipientState struct {
 	// bytes is the size of its queued messages, as bundled. It may wrap round, but only once they are far more than fill a bundle.
 	bytes   uint32
-	trouble slab.ID // since its last success; 0 for none
-	// failed says that a request has, since then, and hung that the last one was overdue first. They stand apart from
-	// trouble, as in an outage they hold for every recipient.
+	backoff slab.ID // since its last success; 0 for none
+	// failed means that a request has failed since its last success, and hung that the last such request was overdue first.
+	// They are not part of backoff, as in an outage every recipient has them.
 	failed, hung bool
 }
 
 func failing(to *recipient) bool { return to.State.failed }
 
-// trouble is not kept for messages with no `to`, which have nothing in common.
-type trouble struct {
-	overdue   int // counts its requests that are
-	throttled throttledParty
+// backoff is what slows down the requests to one recipient. It is not kept for messages with no `to`, which have nothing in common.
+type backoff struct {
+	overdue   int // how many of its requests are overdue
+	throttled recipientThrottling
 	// allowance outlasts a success, as does overdue.
 	allowance pacer.Allowance
 }
 
-// troubles holds those of a route's recipients.
-type troubles struct{ all slab.Slab[trouble] }
+// backoffs holds those of a route's recipients.
+type backoffs struct{ all slab.Slab[backoff] }
 
-// noTrouble is returned for a recipient that has none, and never changes.
-var noTrouble trouble
+// noBackoff is returned for a recipient that has none, and never changes.
+var noBackoff backoff
 
-func (ts *troubles) of(to *recipient) *trouble {
-	if to.State.trouble == 0 {
-		return &noTrouble
+func (ts *backoffs) of(to *recipient) *backoff {
+	if to.State.backoff == 0 {
+		return &noBackoff
 	}
-	return ts.all.At(to.State.trouble)
+	return ts.all.At(to.State.backoff)
 }
 
 // edit is for a caller that changes it.
-func (ts *troubles) edit(to *recipient) *trouble {
-	if to.State.trouble == 0 {
-		to.State.trouble, _ = ts.all.New()
+func (ts *backoffs) edit(to *recipient) *backoff {
+	if to.State.backoff == 0 {
+		to.State.backoff, _ = ts.all.New()
 	}
 	return ts.of(to)
 }
 
-func (ts *troubles) forget(to *recipientState) {
-	if to.trouble != 0 {
-		ts.all.Free(to.trouble)
-		to.trouble = 0
+func (ts *backoffs) forget(to *recipientState) {
+	if to.backoff != 0 {
+		ts.all.Free(to.backoff)
+		to.backoff = 0
 	}
 }
 
 // succeeded follows a delivery of a request that was written at that instant, by a connector with that many slots.
-func (ts *troubles) succeeded(to *recipient, wrote delayq.Instant, slots int) {
+func (ts *backoffs) succeeded(to *recipient, wrote delayq.Instant, slots int) {
 	to.State.failed, to.State.hung = false, false
-	if to.State.trouble == 0 {
+	if to.State.backoff == 0 {
 		return
 	}
 	t := ts.of(to)
 	t.allowance.Succeeded(wrote, slots)
-	t.throttled = throttledParty{}
-	if *t == noTrouble {
+	t.throttled = recipientThrottling{}
+	if *t == noBackoff {
 		ts.forget(&to.State)
 	}
 }
 
-func (ts *troubles) failingOrThrottled(to *recipient) bool {
+func (ts *backoffs) failingOrThrottled(to *recipient) bool {
 	return failing(to) || ts.of(to).throttled.last != 0
 }
 
-func (ts *troubles) hanging(to *recipient) bool { return to.State.hung || ts.of(to).overdue > 0 }
+func (ts *backoffs) hanging(to *recipient) bool { return to.State.hung || ts.of(to).overdue > 0 }

@@ -11,7 +11,7 @@ import (
 
 // reports makes the reports of a route's requests and endings, and says in each who is to read it.
 //
-// Who that is outlasts the config, for what becomes of a removed route's backlog. It outlasts the backlog too, for as long as
+// The readers are stored, so that a removed route's backlog is still reported. They outlast the backlog too, for as long as
 // ids are remembered, since messages that were accepted before the removal may still be on their way.
 type reports struct {
 	tx    *Tx
@@ -86,10 +86,12 @@ func (rs *reports) ofRequest(q request, attempts int, reason string) *event.Repo
 	report := rs.ofMessages(a.members, res.IDs, q.outcome, attempts, reason)
 	report.Connector, report.WebhookID, report.Status, report.Captured = a.ConnectorName, a.WebhookID, res.Status, res.Captured
 	report.Waited = rs.tx.Wall.Sub(rs.index.arrived(a.members[0]))
-	if report.Answer = res.Detail; rs.index.tag(a.members[0]) == wire.TestTag { // whoever asked for the test reads its answer in history
+	report.Answer = res.Detail
+	if rs.index.tag(a.members[0]) == wire.TestTag { // whoever asked for the test reads its answer in history
 		report.Keep = max(report.Keep, event.KeepEntry)
 	}
-	if report.Written = res.Wrote != 0; report.Written {
+	report.Written = res.Wrote != 0
+	if report.Written {
 		report.Took = rs.tx.Now.Sub(res.Wrote)
 	}
 	return report
@@ -103,7 +105,8 @@ func (rs *reports) ofMessages(members []slab.ID, ids []string, outcome wire.Outc
 		m := event.ReportedMessage{ID: id, Tag: rs.index.tag(members[i])}
 		report.Messages, size = append(report.Messages, m), size+len(m.ID)+len(m.Tag)
 	}
-	if rs.addReaders(report, len(members)); len(report.Messages) < len(members) || size > maxMentionBytes || report.Keep == event.KeepPayloads {
+	rs.addReaders(report, len(members))
+	if len(report.Messages) < len(members) || size > maxMentionBytes || report.Keep == event.KeepPayloads {
 		report.Messages = report.Messages[:0]
 		for _, id := range members {
 			body := rs.index.at(id).body()
@@ -116,7 +119,8 @@ func (rs *reports) ofMessages(members []slab.ID, ids []string, outcome wire.Outc
 // addReaders says in a report about that many messages what history keeps of it, and whether on_end is told.
 func (rs *reports) addReaders(report *event.Report, messages int) {
 	_, ended := report.Outcome.Ending()
-	if report.Keep = rs.readers.Keep; !ended { // a payload is kept once, as its message ends
+	report.Keep = rs.readers.Keep
+	if !ended { // a payload is kept once, as its message ends
 		report.Keep = min(report.Keep, event.KeepEntry)
 	}
 	if rs.readers.Tells(report.Outcome) {

@@ -90,7 +90,7 @@ type Route struct {
 
 	waitingLastHour series.Peak
 	removedAt       delayq.Instant // when a route that the config lacks was found empty
-	busyUntil       delayq.Instant // before which it does not sleep
+	awakeUntil      delayq.Instant // before which it does not sleep
 }
 
 // New returns a route that is ready for [Route.Apply], and then for [Route.Start].
@@ -98,7 +98,7 @@ func New(name string, env *Env) *Route {
 	r := &Route{tx: env.Tx}
 	tx, x, settings, st := env.Tx, &r.index, &r.settings, &r.state
 	q := queue.New[recipientState](func(id slab.ID) *queue.Entry { return &x.at(id).Entry })
-	r.queue, q.Forget = q, st.troubles.forget
+	r.queue, q.Forget = q, st.backoffs.forget
 	r.state = state{name: strings.Clone(name), env: env, tx: tx, index: x, queue: q, totals: new(event.Totals), facts: facts{space: &tx.journal.Own}}
 	r.reports = reports{tx: tx, index: x, state: st}
 	r.backlog = backlog{tx: tx, settings: settings, index: x, queue: q, state: st, reports: &r.reports}
@@ -145,7 +145,8 @@ func (r *Route) Start(cfg *config.Route) {
 func (r *Route) Configure(cfg *config.Route) {
 	before := r.settings.rules
 	r.flights.revokeAll()
-	if r.configure(cfg); r.settings.rules != before {
+	r.configure(cfg)
+	if r.settings.rules != before {
 		r.jobs.begin(event.Job{Action: event.Requeue}, "")
 	}
 }
@@ -153,7 +154,8 @@ func (r *Route) Configure(cfg *config.Route) {
 func (r *Route) configure(cfg *config.Route) {
 	s := &r.settings
 	s.cfg, s.window, r.removedAt = cfg, window{}, 0
-	if r.pool.configure(); cfg == nil {
+	r.pool.configure()
+	if cfg == nil {
 		return // the rules stand for the backlog
 	}
 	r.reports.configure(cfg)
@@ -179,17 +181,17 @@ func (r *Route) Wrote(a *Attempt, at delayq.Instant) { r.flights.wrote(a, at) }
 // Finish takes the result of a launched attempt.
 func (r *Route) Finish(a *Attempt, res Result) {
 	r.flights.finished(a, &res)
-	for i := 0; i < len(a.members) && !a.settled && len(r.jobs.pending) > 0; i++ {
-		r.jobs.apply(a.members[i]) // which may take back one that was never written
+	for i := 0; i < len(a.members) && !a.completed && len(r.jobs.pending) > 0; i++ {
+		r.jobs.apply(a.members[i]) // which may revoke one that was never written
 	}
-	if !a.settled {
+	if !a.completed {
 		r.answers.take(a, res)
 	}
 	r.flights.release(a)
 }
 
-// Revoke takes back the attempts that have not passed their gates.
-func (r *Route) Revoke() { r.flights.revokeAll() }
+// RevokeAll revokes the attempts that have not passed their gates.
+func (r *Route) RevokeAll() { r.flights.revokeAll() }
 
 // Due says when a route must next be stepped, if nothing else happens to it: at a steady time, or once a commit is on
 // disk, whichever is first. Each may be Never.
@@ -198,7 +200,7 @@ type Due struct{ At, Commit delayq.Instant }
 // Step does a bounded part of what is due. With send false it stages nothing.
 func (r *Route) Step(send bool) Due {
 	now := r.tx.Now
-	r.flights.step(r.turns.several)
+	r.flights.step(r.turns.severalRecipients)
 	r.fireTimers()
 	r.queue.Advance(now, stepTimers)
 	at := r.pool.watchHealth()
@@ -210,7 +212,7 @@ func (r *Route) Step(send bool) Due {
 		at = min(at, r.jobs.dropOldDead())
 	}
 	send = send && r.settings.cfg != nil && !r.state.totals.Paused && !r.jobs.requeueing()
-	at = min(at, r.watchOutage(send), r.scheduler.send(send), r.pool.hosted.step(), r.retire())
+	at = min(at, r.watchOutage(send), r.scheduler.send(send), r.pool.keptLimit.step(), r.retire())
 	r.pool.watchQuotas()
 	r.waitingLastHour.Set(r.state.age(), r.index.waiting())
 
@@ -231,11 +233,12 @@ func (r *Route) Step(send bool) Due {
 
 // retire forgets the counts and connectors of a route that the config lacks, once it is empty. It returns when to look again.
 func (r *Route) retire() delayq.Instant {
-	if r.Listed() || r.flights.count > 0 || r.pool.hosted.inUse() {
+	if r.Listed() || r.flights.count > 0 || r.pool.keptLimit.inUse() {
 		r.removedAt = 0
 		return delayq.Never
 	}
-	if r.removedAt = cmp.Or(r.removedAt, r.tx.Now); r.tx.Now < r.removedAt.Add(removedLinger) {
+	r.removedAt = cmp.Or(r.removedAt, r.tx.Now)
+	if r.tx.Now < r.removedAt.Add(removedLinger) {
 		return r.removedAt.Add(removedLinger)
 	}
 	if r.state.hasTotals() {
@@ -274,20 +277,20 @@ func (r *Route) fireTimers() {
 		m, members := r.index.at(id), r.index.travelsWith(id)
 		m.timer = 0
 		switch {
-		case r.flights.endUnwanted(members), m.place == scheduled && r.jobs.apply(id): // a new serial would take it past them
-		case m.place == scheduled && r.index.extra(id).SendAt <= r.tx.Wall:
+		case r.flights.endUnwanted(members), m.phase == scheduled && r.jobs.apply(id): // a new serial would take it past them
+		case m.phase == scheduled && r.index.extra(id).SendAt <= r.tx.Wall:
 			if r.settings.rules.ordered {
 				r.state.update(id, func(state *event.Message) { state.Serial, state.Joined = r.index.serial+1, true })
 			}
 			r.backlog.enqueue(members, queue.Back)
-		case m.place == scheduled, m.place == delayed && id == members[0]:
+		case m.phase == scheduled, m.phase == delayed && id == members[0]:
 			r.backlog.place(members, queue.Front)
 		}
 	}
 }
 
-// Unsettled is the number of requests that may yet be written, or await their answers.
-func (r *Route) Unsettled() int { return len(r.flights.unsettled) }
+// Outstanding is the number of requests that may yet be written, or await their answers.
+func (r *Route) Outstanding() int { return len(r.flights.outstanding) }
 
 // Launched is the number of requests that are with a sender.
 func (r *Route) Launched() int { return r.flights.launched }

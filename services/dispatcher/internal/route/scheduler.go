@@ -36,7 +36,8 @@ func (s *scheduler) send(allowed bool) delayq.Instant {
 		lowest := s.settings.window.lowest(s.tx.Wall)
 		s.turns.passedOver, next = 0, s.tx.Now
 		for n := 0; next <= s.tx.Now; n++ {
-			if next = s.sendOne(lowest); n == stepRequests || s.turns.passedOver >= stepTurns {
+			next = s.sendOne(lowest)
+			if n == stepRequests || s.turns.passedOver >= stepTurns {
 				return s.tx.Now
 			}
 		}
@@ -50,14 +51,16 @@ func (s *scheduler) send(allowed bool) delayq.Instant {
 
 func (s *scheduler) sendOne(lowest int) delayq.Instant {
 	next := delayq.Never
-	for _, c := range s.pool.unwell {
+	for _, c := range s.pool.unhealthy {
 		if c.Value.breaker.IsOpen() && !c.Value.disabled {
-			if next = min(next, s.probe(c, lowest)); next <= s.tx.Now {
+			next = min(next, s.probe(c, lowest))
+			if next <= s.tx.Now {
 				return next
 			}
 		}
 	}
-	if next = min(next, s.sendInTurn(lowest)); next > s.tx.Now && s.pool.FavoursUrgent() && lowest > wire.PriorityUrgent {
+	next = min(next, s.sendInTurn(lowest))
+	if next > s.tx.Now && s.pool.FavoursUrgent() && lowest > wire.PriorityUrgent {
 		// The turn may be that of a less urgent message, which cannot use a standby or a reserve as an urgent one can.
 		limited := s.limited
 		next = min(next, s.sendInTurn(wire.PriorityUrgent))
@@ -68,7 +71,7 @@ func (s *scheduler) sendOne(lowest int) delayq.Instant {
 
 // sendInTurn stages the request whose turn it is.
 func (s *scheduler) sendInTurn(lowest int) delayq.Instant {
-	now, lead := s.tx.Now, s.flights.lead()
+	now, leadTime := s.tx.Now, s.flights.leadTime()
 	t, ok := s.turns.next(func() (queue.Turn, bool) { return s.turns.inTurn(lowest) })
 	if !ok {
 		s.limited = false
@@ -83,16 +86,16 @@ func (s *scheduler) sendInTurn(lowest int) delayq.Instant {
 	if s.applyPending(members) {
 		return now
 	}
-	if at := s.pool.routeRateAt(); at > now.Add(lead) {
+	if at := s.pool.routeRateAt(); at > now.Add(leadTime) {
 		s.limited = true
-		return at.Add(-lead)
+		return at.Add(-leadTime)
 	}
-	if next, ok := s.detour(t, members, lowest); ok {
+	if next, ok := s.failOver(t, members, lowest); ok {
 		return next
 	}
 	need := s.index.needOf(members)
-	c, at := s.pool.Pick(now, now.Add(lead), need)
-	for ; at <= now.Add(lead); c, at = s.pool.Pick(now, now.Add(lead), need) {
+	c, at := s.pool.Pick(now, now.Add(leadTime), need)
+	for ; at <= now.Add(leadTime); c, at = s.pool.Pick(now, now.Add(leadTime), need) {
 		if next := s.stage(t, c, at, lowest); next != awaitsPermit {
 			return next
 		}
@@ -100,14 +103,15 @@ func (s *scheduler) sendInTurn(lowest int) delayq.Instant {
 	}
 	s.limited = true
 	// What is too costly for a connector that is ready must not keep it idle.
-	if other, ready := s.pool.Pick(now, now.Add(lead), pacer.Plain); need.Avoid == nil && ready <= now.Add(lead) && other.MaxCost(need.Urgent) < need.Cost {
-		s.backlog.postpone(t, members, min(at.Add(-lead), now.Add(maxDetour)))
+	if other, ready := s.pool.Pick(now, now.Add(leadTime), pacer.Plain); need.Avoid == nil && ready <= now.Add(leadTime) && other.MaxCost(need.Urgent) < need.Cost {
+		s.backlog.postpone(t, members, min(at.Add(-leadTime), now.Add(maxFailoverWait)))
 		return now
 	}
-	return at.Add(-lead)
+	return at.Add(-leadTime)
 }
 
-// endYieldingAt is for when nobody else has anything to send. Until a connector is ready, at that instant, somebody may come.
+// endYieldingAt is called when only those who are yielding have anything to send. They go on waiting until a connector is ready,
+// at that instant, as another recipient's message may arrive by then.
 func (s *scheduler) endYieldingAt(at delayq.Instant) delayq.Instant {
 	if at <= s.tx.Now {
 		s.turns.endYielding()
@@ -116,8 +120,8 @@ func (s *scheduler) endYieldingAt(at delayq.Instant) delayq.Instant {
 	return at
 }
 
-// applyPending applies what jobs, cancels, expiry and edits have in store for members whose turn has come. It reports whether any
-// had anything, after which they may be gone.
+// applyPending applies any job, cancel, expiry or edit that is still due to members whose turn has come. It reports whether there
+// was one, after which they may be gone.
 func (s *scheduler) applyPending(members []slab.ID) bool {
 	for _, id := range members {
 		if s.jobs.apply(id) {
@@ -125,31 +129,32 @@ func (s *scheduler) applyPending(members []slab.ID) bool {
 		}
 	}
 	if b := s.index.bundle(members[0]); b != nil && b.neverReceived && s.settings.cfg.Bundle == nil {
-		s.backlog.dissolve(members)
+		s.backlog.unbundle(members)
 		return true
 	}
 	return s.flights.endUnwanted(members)
 }
 
-// detour has a retry go by a connector that has not failed it, if one can take it soon. It reports whether it has dealt with the turn.
-func (s *scheduler) detour(t queue.Turn, members []slab.ID, lowest int) (next delayq.Instant, ok bool) {
-	now, lead, p := s.tx.Now, s.flights.lead(), s.index.progress(members[0])
+// failOver has a retry go by a connector that has not failed it, if one can take it soon. It reports whether it has dealt with the turn.
+func (s *scheduler) failOver(t queue.Turn, members []slab.ID, lowest int) (next delayq.Instant, ok bool) {
+	now, leadTime, p := s.tx.Now, s.flights.leadTime(), s.index.progress(members[0])
 	if p.failedBy == 0 || len(s.pool.All()) == 1 {
 		return 0, false
 	}
 	c, at := s.pool.otherConnector(s.index.needOf(members), s.index.text(p.failedBy))
-	patience := s.tx.steady(max(p.RetryAt, p.failedAt)).Add(maxDetour)
+	waitUntil := s.tx.steady(max(p.RetryAt, p.failedAt)).Add(maxFailoverWait)
 	switch {
 	case c == nil:
 		return 0, false
-	case at <= now.Add(lead) || s.pool.rate == nil && c.Shared == nil:
-		if next = s.stage(t, c, at, lowest); next == awaitsPermit {
-			return patience, now < patience
+	case at <= now.Add(leadTime) || s.pool.rate == nil && c.Shared == nil:
+		next = s.stage(t, c, at, lowest)
+		if next == awaitsPermit {
+			return waitUntil, now < waitUntil
 		}
 		return next, next == now
-	case at <= patience:
+	case at <= waitUntil:
 		// A request takes up room in a limit from when it is staged, so under one that others use it waits aside.
-		s.backlog.postpone(t, members, at.Add(-lead))
+		s.backlog.postpone(t, members, at.Add(-leadTime))
 		return now, true
 	}
 	return 0, false
@@ -174,7 +179,7 @@ func (s *scheduler) probe(c *pooled, lowest int) delayq.Instant {
 		return now
 	}
 	if failedBy := s.index.text(s.index.progress(members[0]).failedBy); withName(failedBy, c.Name) == failedBy {
-		if next, ok := s.detour(t, members, lowest); ok {
+		if next, ok := s.failOver(t, members, lowest); ok {
 			return next
 		}
 	}
@@ -202,7 +207,7 @@ func (s *scheduler) stage(t queue.Turn, c *pooled, at delayq.Instant, lowest int
 	members, shared := s.index.travelsWith(t.Entry), c.Value.shared
 	need, sharedAt := s.index.needOf(members), delayq.Instant(0)
 	if shared != nil {
-		sharedAt = min(shared.Next(need), now.Add(f.lead())) // it permits nothing that is further off
+		sharedAt = min(shared.Next(need), now.Add(f.leadTime())) // it permits nothing that is further off
 	}
 	at = max(at, routeAt, destinationAt, sharedAt)
 	if shuts := s.tx.steady(s.settings.window.shutsFor(s.index.priorityOf(members))); at >= shuts {
@@ -222,10 +227,11 @@ func (s *scheduler) stage(t queue.Turn, c *pooled, at delayq.Instant, lowest int
 		recipient: t.Recipient, pooled: c, shared: shared, settings: c.Value.settings, probe: c.Value.breaker.IsOpen(),
 		members: s.bundling.assemble(t, lowest, c.Room(at)),
 	}
-	f.board(a)
+	f.register(a)
 	cost := s.index.cost(a.members...)
 	a.amount = c.Amount(cost)
-	if c.Start(at, cost, s.limited); shared != nil {
+	c.Start(at, cost, s.limited)
+	if shared != nil {
 		shared.Start(at, cost, shared.limited)
 	}
 	for l := range a.limiters {
@@ -238,18 +244,18 @@ func (s *scheduler) stage(t queue.Turn, c *pooled, at delayq.Instant, lowest int
 		f.charge(a, s.pool.rate, 1)
 	}
 	if destinationRate != nil {
-		destinationRate.Reserve(at, 1, destinationAt >= now.Add(-maxLead))
+		destinationRate.Reserve(at, 1, destinationAt >= now.Add(-maxLeadTime))
 		f.charge(a, destinationRate, 1)
 	}
 
 	if a.probe {
 		c.Value.breaker.ProbeStarted(now, failing(to))
 	}
-	if s.turns.several && s.state.troubles.hanging(to) && !c.Slots.Ramping() {
+	if s.turns.severalRecipients && s.state.backoffs.hanging(to) && !c.Slots.Ramping() {
 		f.markOverdue(a) // as its last one was
 	}
 	s.turns.endYielding()
-	if start := at.Add(-f.lead()); start > now {
+	if start := at.Add(-f.leadTime()); start > now {
 		setTimer(&f.timers, &a.timer, a, start)
 	} else {
 		f.proceed(a)

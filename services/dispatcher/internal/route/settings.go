@@ -15,7 +15,7 @@ type settings struct {
 	window window
 }
 
-// rules are the settings on which a waiting message's place depends.
+// rules are the settings that decide where a waiting message belongs. An edit of one has the backlog requeued.
 type rules struct {
 	ordered bool
 	// These are the most that any connector's quotas allow, for priority 1 and for the rest; 0 for no bound.
@@ -36,5 +36,5 @@ func rulesOf(cfg *config.Route, connectors *pacer.Pool[connectorState]) rules {
 	return r
 }
 
-// isParty reports whether a throttle concerns a message's whole recipient. With no `to` and no order, it concerns the message alone.
-func (s *settings) isParty(to string) bool { return to != "" || s.rules.ordered }
+// holdsRecipient reports whether a throttled message holds up its whole recipient. With no `to` and no order, it waits alone.
+func (s *settings) holdsRecipient(to string) bool { return to != "" || s.rules.ordered }

@@ -14,16 +14,16 @@ import (
 	"github.com/sluice/sluice/services/dispatcher/internal/slab"
 )
 
-// sharedLimit is a named limit, and the queue in which routes wait for it. It is kept by a route of its own, its host, which
-// has no messages: that stores what it has spent and its hold, and steps it.
+// sharedLimit is a named limit, and the queue in which routes wait for it. It is kept by a route of its own, the limit
+// route, which has no messages: that stores what it has spent and its hold, and steps it.
 //
 // A route that could send but for the limit makes a claim. When the limit allows a request, the claim whose turn it is
 // gets a permit, and its route is stepped. So priority holds across routes, and equal priorities take turns.
 type sharedLimit struct {
 	pacer.Limiter
-	host  *pool
-	cfg   *config.Limit
-	users map[string]*flights
+	limitRoute *pool
+	cfg        *config.Limit
+	users      map[string]*flights
 
 	waiting   *queue.Queue[struct{}] // whose recipients are the routes
 	claims    slab.Slab[claim]
@@ -43,24 +43,24 @@ type claim struct {
 	outOfQuota bool
 }
 
-// hostPrefix starts the name of a limit's host. No route of the config can have it, and it sorts first, so hosts start first.
-const hostPrefix = "#"
+// limitRoutePrefix starts the name of a limit route. No route of the config can have it, and it sorts first, so these start first.
+const limitRoutePrefix = "#"
 
 // join has the route share a limit until [sharedLimit.leave], and applies any edit of that limit.
 func (p *pool) join(name string) *sharedLimit {
-	host := &p.state.env.Route(hostPrefix + name).pool
-	if host.hosted == nil {
-		s := &sharedLimit{host: host, users: map[string]*flights{}, claimOf: map[*pooled]slab.ID{}}
+	limitRoute := &p.state.env.Route(limitRoutePrefix + name).pool
+	if limitRoute.keptLimit == nil {
+		s := &sharedLimit{limitRoute: limitRoute, users: map[string]*flights{}, claimOf: map[*pooled]slab.ID{}}
 		s.waiting = queue.New[struct{}](func(id slab.ID) *queue.Entry { return &s.claims.At(id).Entry })
 		s.Changed = s.wake
-		if h := factOf[*event.Health](&host.state.facts, new(event.Health).Name()); h != nil {
+		if h := factOf[*event.Health](&limitRoute.state.facts, new(event.Health).Name()); h != nil {
 			s.Hold(h.HeldUntil)
 		}
-		host.hosted = s
+		limitRoute.keptLimit = s
 	}
-	s := host.hosted
+	s := limitRoute.keptLimit
 	if cfg := p.state.env.Limit(name); cfg != s.cfg {
-		settings := host.limitsOf("", cfg)
+		settings := limitRoute.limitsOf("", cfg)
 		settings.Slots, settings.Fixed = cmp.Or(cfg.MaxInFlight, unboundedSlots), cfg.MaxInFlight != 0
 		s.cfg = cfg
 		s.Configure(settings)
@@ -74,9 +74,9 @@ func (s *sharedLimit) leave(route string) {
 	s.wake()
 }
 
-func (s *sharedLimit) wake() { s.host.state.wake() }
+func (s *sharedLimit) wake() { s.limitRoute.state.wake() }
 
-// inUse reports whether the host must stay; false for nil.
+// inUse reports whether the limit route must stay; false for nil.
 func (s *sharedLimit) inUse() bool { return s != nil && (len(s.users) > 0 || s.Slots.InFlight() > 0) }
 
 // readyAt is when the limit allows a request.
@@ -89,7 +89,7 @@ func (s *sharedLimit) readyAt(need pacer.Need) delayq.Instant {
 
 // acquire reports whether a connector may stage a request now. If not, its route is stepped when it may.
 func (s *sharedLimit) acquire(route *flights, c *pooled, need pacer.Need, priority int) bool {
-	if s.permitted == c && s.readyAt(need) <= s.host.tx.Now.Add(route.lead()) {
+	if s.permitted == c && s.readyAt(need) <= s.limitRoute.tx.Now.Add(route.leadTime()) {
 		s.permitted = nil
 		return true
 	}
@@ -103,7 +103,8 @@ func (s *sharedLimit) acquire(route *flights, c *pooled, need pacer.Need, priori
 	if claim.Queued() && claim.priority != priority {
 		s.waiting.Remove(id)
 	}
-	if claim.route, claim.connector, claim.need, claim.priority = route, c, need, priority; !claim.Queued() {
+	claim.route, claim.connector, claim.need, claim.priority = route, c, need, priority
+	if !claim.Queued() {
 		s.waiting.Push(id, priority, queue.Back)
 	}
 	s.waiting.Wake(claim.Recipient)
@@ -116,7 +117,7 @@ func (s *sharedLimit) step() delayq.Instant {
 	if s == nil {
 		return delayq.Never
 	}
-	now := s.host.tx.Now
+	now := s.limitRoute.tx.Now
 	s.permitted = nil
 	s.waiting.Advance(now, stepTimers)
 	for {
@@ -130,13 +131,14 @@ func (s *sharedLimit) step() delayq.Instant {
 			if at == delayq.Never {
 				at = now.Add(recheckEvery)
 			}
-			if s.waiting.Defer(t, at); !claim.outOfQuota {
+			s.waiting.Defer(t, at)
+			if !claim.outOfQuota {
 				s.claims.At(t.Entry).outOfQuota = true
 				claim.route.state.wake()
 			}
 			continue
 		}
-		if at := s.readyAt(claim.need).Add(-claim.route.lead()); at > now {
+		if at := s.readyAt(claim.need).Add(-claim.route.leadTime()); at > now {
 			s.limited = true
 			return min(at, s.waiting.NextAdvance())
 		}
@@ -158,7 +160,7 @@ func (s *sharedLimit) step() delayq.Instant {
 // hold stops every route that shares the limit until then.
 func (s *sharedLimit) hold(until delayq.Instant) {
 	s.Hold(until)
-	s.host.state.emit(&event.Health{HeldUntil: s.OwnHold()})
+	s.limitRoute.state.emit(&event.Health{HeldUntil: s.OwnHold()})
 	for _, name := range slices.Sorted(maps.Keys(s.users)) {
 		s.users[name].state.wake()
 		s.users[name].revokeIf(func(a *Attempt) bool { return a.shared == s })

@@ -21,7 +21,8 @@ func (s *SharedBodies) hold(body bodies.Ref, sign int) (only bool) {
 	key := (body.Seq<<24+uint64(body.Offset))<<2 | uint64(body.Side) // a pack is far smaller than 1<<24
 	before := s.holders[key]
 	after := before + int32(sign)
-	if s.holders[key] = after; after == 0 {
+	s.holders[key] = after
+	if after == 0 {
 		delete(s.holders, key)
 	}
 	if before == 0 || after == 0 {

@@ -35,12 +35,12 @@ func (s Sleeping) Metrics(name string, cfg *config.Route) wire.RouteStatus {
 func (r *Route) sleepsAt() delayq.Instant {
 	switch shares := func(c *pooled) bool { return c.Value.shared != nil }; {
 	case r.index.messages.Len() > 0, r.flights.count > 0, len(r.jobs.pending) > 0:
-		r.busyUntil = delayq.Never
-	case r.busyUntil == delayq.Never:
-		r.busyUntil = r.tx.Now.Add(sleepAfter)
-		return r.busyUntil
+		r.awakeUntil = delayq.Never
+	case r.awakeUntil == delayq.Never:
+		r.awakeUntil = r.tx.Now.Add(sleepAfter)
+		return r.awakeUntil
 	case r.settings.cfg != nil && r.Idle() && r.state.facts.expiry.Next() == delayq.Never && !slices.ContainsFunc(r.pool.All(), shares):
-		return r.busyUntil
+		return r.awakeUntil
 	}
 	return delayq.Never
 }
@@ -63,8 +63,8 @@ func (s Sleeping) Wake(name string, env *Env) *Route {
 	r := New(name, env)
 	r.state.started = s.started
 	for _, stored := range s.facts {
-		r.state.facts.space.Release(stored.home, stored.size) // which applying it holds again
-		r.Apply(stored.home, stored.fact, stored.size)
+		r.state.facts.space.Release(stored.recordSeq, stored.size) // which applying it holds again
+		r.Apply(stored.recordSeq, stored.fact, stored.size)
 	}
 	return r
 }

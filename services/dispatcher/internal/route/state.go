@@ -23,7 +23,7 @@ type state struct {
 	facts    facts
 	totals   *event.Totals
 	usage    usage
-	troubles troubles // which are not stored
+	backoffs backoffs // not stored
 	started  delayq.Instant
 }
 
@@ -49,7 +49,7 @@ func (s *state) emit(e event.Event, reports ...event.Event) {
 }
 
 // apply is the only function that changes what is stored of a route. The event lies in that commit, and takes size bytes.
-// An event about something unknown changes nothing: during recovery, that thing's home is still to come.
+// An event about something unknown changes nothing: during recovery, that thing's full record is still to come.
 func (s *state) apply(commit uint64, e event.Event, size int) {
 	x := s.index
 	switch e := e.(type) {
@@ -68,7 +68,7 @@ func (s *state) apply(commit uint64, e event.Event, size int) {
 		} else {
 			s.account(id, -1)
 			x.update(id, &e.Message)
-			x.at(id).home = commit
+			x.at(id).recordSeq = commit
 			s.account(id, +1)
 		}
 	case *event.Bound:
@@ -115,7 +115,7 @@ func (s *state) add(commit uint64, to string, state *event.Message) {
 	}
 	s.queue.Refer(recipient, +1)
 	id := s.index.add(recipient, state)
-	s.index.at(id).home = commit
+	s.index.at(id).recordSeq = commit
 	s.account(id, +1)
 }
 
@@ -125,7 +125,7 @@ func (s *state) applyEnded(commit uint64, e *event.Ended) {
 		if e.Restated {
 			return // this is a later message under the same id
 		}
-		x.setPlace(id, unplaced)
+		x.setPhase(id, unplaced)
 		s.account(id, -1)
 		if e.State != event.Dead {
 			recipient := x.at(id).Recipient
@@ -142,7 +142,7 @@ func (s *state) applyEnded(commit uint64, e *event.Ended) {
 	if e.State == event.Dead {
 		return
 	}
-	s.env.IDs.Remember(s.name, e.Keys, dedupe.Ending{State: e.State, At: e.At, Attempts: e.Attempts, Failure: e.Failure, Home: commit})
+	s.env.IDs.Remember(s.name, e.Keys, dedupe.Ending{State: e.State, At: e.At, Attempts: e.Attempts, Failure: e.Failure, RecordSeq: commit})
 	if t := s.totals; !e.Restated {
 		*[...]*int64{event.Delivered: &t.Delivered, event.Expired: &t.Expired, event.Cancelled: &t.Cancelled, event.Dropped: &t.Dropped}[e.State] += int64(len(e.Keys))
 	}
@@ -153,11 +153,11 @@ func (s *state) storedSize(id slab.ID) int {
 	return event.MessageSize + len(s.name) + s.recipientOf(id).NameLen() + s.index.details.storedSize(s.index.at(id))
 }
 
-// account counts a message's home and body as needed, or with -1 as no longer.
+// account counts a message's full record and body as needed, or with -1 as no longer.
 func (s *state) account(id slab.ID, sign int) {
 	m, size := s.index.at(id), s.storedSize(id)
 	s.count(id, int64(sign))
-	s.tx.journal.Own.Hold(m.home, sign*size)
+	s.tx.journal.Own.Hold(m.recordSeq, sign*size)
 	if s.index.extra(id).ListSize == 0 || s.env.Shared.hold(m.body(), sign) {
 		s.tx.journal.Space(m.bodySide).Hold(m.bodySeq, sign*int(m.bodySize))
 	}
@@ -190,7 +190,7 @@ func (s *state) isFor(id slab.ID, to string) bool {
 	return s.queue.IsNamed(s.index.at(id).Recipient, to)
 }
 
-// bind makes a bundle of messages, which are in order of arrival; or with 0 dissolves theirs, if they have one.
+// bind makes a bundle of messages, which are in order of arrival; or with 0 takes theirs apart, if they have one.
 func (s *state) bind(members []slab.ID, number uint64) *bundle {
 	if number != 0 || s.index.bundle(members[0]) != nil {
 		s.emit(&event.Bound{Bundle: number, Keys: s.index.keysOf(members)})

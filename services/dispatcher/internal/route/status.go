@@ -37,7 +37,7 @@ func (r *Route) Status() wire.RouteStatus {
 // It is far cheaper than [Route.Status].
 func (r *Route) Idle() bool {
 	held := func(c *pooled) bool { return c.HeldUntil() > r.tx.Now || c.QuotaAt(pacer.Plain) > r.tx.Now }
-	return r.index.messages.Len() == 0 && len(r.pool.unwell) == 0 && !slices.ContainsFunc(r.pool.All(), held)
+	return r.index.messages.Len() == 0 && len(r.pool.unhealthy) == 0 && !slices.ContainsFunc(r.pool.All(), held)
 }
 
 func (r *Route) blocked(st wire.RouteStatus) string {
@@ -89,7 +89,7 @@ func (r *Route) drainTime(st wire.RouteStatus) time.Duration {
 	return estimate
 }
 
-// MessageStatus tells the story of a waiting or dead message, less its name; nil if the route has no such message.
+// MessageStatus describes a waiting or dead message, without its route, recipient and id; nil if the route has no such message.
 func (r *Route) MessageStatus(key event.Key) *wire.MessageStatus {
 	id := r.index.find(key)
 	if id == 0 {
@@ -100,8 +100,8 @@ func (r *Route) MessageStatus(key event.Key) *wire.MessageStatus {
 		State: wire.MessageDead, Attempts: p.Attempts, Priority: int(m.priority), Tag: r.index.tag(id), Reason: r.index.text(p.reason),
 		AcceptedAt: record.TimeOf(m.accepted), ExpiresAt: record.TimeOf(e.ExpiresAt), EndedAt: record.TimeOf(p.DiedAt), LastFailure: r.index.failure(id).Public(),
 	}
-	if m.place != dead {
-		st.State, st.InFlight, st.ExpiresAt = wire.MessageWaiting, m.place == sending, record.TimeOf(r.backlog.expiry(id))
+	if m.phase != dead {
+		st.State, st.InFlight, st.ExpiresAt = wire.MessageWaiting, m.phase == sending, record.TimeOf(r.backlog.expiry(id))
 		held := r.tx.Wall.Add(r.queue.HeldUntil(m.Recipient).Sub(r.tx.Now))
 		if next := max(p.RetryAt, e.SendAt, held); next > r.tx.Wall {
 			st.NextAttemptAt = record.TimeOf(next)

@@ -26,20 +26,22 @@ func TestThrottling(t *testing.T) {
 	} {
 		var connector throttling
 		var got []string
-		parties, answer := map[string]*throttledParty{}, throttle{ofRecipient: c.ofRecipient}
+		recipients, answer := map[string]*recipientThrottling{}, throttle{ofRecipient: c.ofRecipient}
 		for word := range strings.FieldsSeq(c.script) {
-			if answer.begun++; word == "." {
+			answer.begun++
+			if word == "." {
 				connector, answer.lastGood = throttling{}, answer.begun
 				continue
 			}
-			if answer.told = 0; word == strings.ToUpper(word) {
-				answer.told = 30 * time.Second
+			answer.retryAfter = 0
+			if word == strings.ToUpper(word) {
+				answer.retryAfter = 30 * time.Second
 			}
-			if parties[word] == nil {
-				parties[word] = new(throttledParty)
+			if recipients[word] == nil {
+				recipients[word] = new(recipientThrottling)
 			}
-			forConnector, forParty := connector.judge(parties[word], answer)
-			got = append(got, fmt.Sprint(forConnector.Seconds(), "/", forParty.Seconds()))
+			forConnector, forRecipient := connector.record(recipients[word], answer)
+			got = append(got, fmt.Sprint(forConnector.Seconds(), "/", forRecipient.Seconds()))
 		}
 		if got := strings.Join(got, " "); got != c.want {
 			t.Errorf("%q, of the recipient %v: got %s, want %s", c.script, c.ofRecipient, got, c.want)

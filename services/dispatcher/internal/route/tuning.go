@@ -27,12 +27,12 @@ const (
 
 // Staging a request.
 const (
-	// maxLead bounds how long before its time a request is staged.
-	maxLead = 50 * time.Millisecond
+	// maxLeadTime bounds how long before its time a request is staged.
+	maxLeadTime = 50 * time.Millisecond
 	// gateSlack is how long, beyond its connector's time-out, a request may take to reach the wire.
 	gateSlack = 5 * time.Second
-	// maxDetour is how long a retry may wait for a connector that has not failed it.
-	maxDetour = 5 * time.Second
+	// maxFailoverWait is how long a retry may wait for a connector that has not failed it.
+	maxFailoverWait = 5 * time.Second
 	// recheckEvery is how often a route looks again at what changes without waking it: the process's budget,
 	// and whether a late request now keeps others waiting.
 	recheckEvery = 200 * time.Millisecond

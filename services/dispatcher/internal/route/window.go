@@ -20,7 +20,8 @@ type window struct {
 func (w *window) lowest(wall delayq.Instant) int {
 	if wall < w.from || wall >= w.until {
 		open, until := w.calendar.Open(record.TimeOf(wall))
-		if w.shut, w.from, w.until = !open, wall, record.Instant(until); until.IsZero() {
+		w.shut, w.from, w.until = !open, wall, record.Instant(until)
+		if until.IsZero() {
 			w.until = delayq.Never
 		}
 	}

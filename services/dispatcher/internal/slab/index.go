@@ -64,7 +64,8 @@ func (x *Index) Add(hash, value uint32) {
 func (x *Index) Remove(hash, value uint32) {
 	x.table(hash).remove(hash, value)
 	if x.split != nil {
-		if x.split.used--; x.split.used == 0 {
+		x.split.used--
+		if x.split.used == 0 {
 			x.split = nil
 		}
 	}

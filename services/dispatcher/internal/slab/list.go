@@ -1,6 +1,6 @@
 package slab
 
-// Link is a value's place in one [List]. The value holds it.
+// Link is a value's position in one [List]. The value holds it.
 type Link struct{ next, prev ID }
 
 // Links finds the link that a list uses in each of its values.
@@ -47,7 +47,8 @@ func (l *List) PushBack(at Links, id ID) { l.Insert(at, id, 0) }
 
 // Insert adds id ahead of before, or at the end if that is 0.
 func (l *List) Insert(at Links, id, before ID) {
-	if l.len++; l.front == 0 {
+	l.len++
+	if l.front == 0 {
 		l.front, *at(id) = id, Link{id, id}
 		return
 	}
@@ -67,7 +68,8 @@ func (l *List) Insert(at Links, id, before ID) {
 func (l *List) Remove(at Links, id ID) {
 	link := *at(id)
 	at(link.prev).next, at(link.next).prev = link.next, link.prev
-	if l.len--; l.len == 0 {
+	l.len--
+	if l.len == 0 {
 		l.front = 0
 	} else if l.front == id {
 		l.front = link.next

@@ -39,7 +39,8 @@ func (s *Slab[T]) New() (ID, *T) {
 		c.values = new([chunkSize]T)
 	}
 	i := bits.TrailingZeros16(^c.used)
-	if c.used |= 1 << i; c.used == full {
+	c.used |= 1 << i
+	if c.used == full {
 		s.notFull = s.notFull[:len(s.notFull)-1]
 	}
 	s.len++
@@ -58,10 +59,12 @@ func (s *Slab[T]) Free(id ID) {
 	if c.used == full {
 		s.notFull = append(s.notFull, n)
 	}
-	if c.used &^= 1 << ((id - 1) % chunkSize); c.used == 0 {
+	c.used &^= 1 << ((id - 1) % chunkSize)
+	if c.used == 0 {
 		c.values = nil
 	}
-	if s.len--; s.len == 0 && len(s.chunks) > 1 {
+	s.len--
+	if s.len == 0 && len(s.chunks) > 1 {
 		*s = Slab[T]{}
 	}
 }

@@ -53,7 +53,8 @@ func TestSlabListAndIndexAgreeWithASlice(t *testing.T) {
 		for id := list.Back(links); id != 0; id = list.Prev(links, id) {
 			backward = append(backward, id)
 		}
-		if slices.Reverse(backward); !slices.Equal(forward, twin) || !slices.Equal(backward, twin) || nodes.Len() != len(twin) {
+		slices.Reverse(backward)
+		if !slices.Equal(forward, twin) || !slices.Equal(backward, twin) || nodes.Len() != len(twin) {
 			t.Fatalf("step %d: the list is %v, want %v", step, forward, twin)
 		}
 	}
@@ -79,7 +80,8 @@ func TestALargeIndexFindsEveryValueAsItGrowsAndEmpties(t *testing.T) {
 		}
 		index.Remove(hash(value), value)
 	}
-	if check(n); index.split != nil {
+	check(n)
+	if index.split != nil {
 		t.Error("an empty index keeps its tables")
 	}
 }

@@ -17,7 +17,8 @@ const minSlots = 4
 func (t *table) start(hash uint32) int { return int(uint64(hash) * uint64(len(t.slots)) >> 32) }
 
 func (t *table) after(i int) int {
-	if i++; i == len(t.slots) {
+	i++
+	if i == len(t.slots) {
 		return 0
 	}
 	return i
@@ -44,7 +45,8 @@ func (t *table) find(hash uint32, is func(value uint32) bool) (uint32, bool) {
 }
 
 func (t *table) add(hash, value uint32) {
-	if t.used++; 4*t.used > 3*len(t.slots) {
+	t.used++
+	if 4*t.used > 3*len(t.slots) {
 		t.resize()
 	}
 	t.put(slot{hash | 1, value})
@@ -63,7 +65,8 @@ func (t *table) remove(hash, value uint32) {
 		}
 	}
 	t.slots[hole] = slot{}
-	if t.used--; 16*t.used < len(t.slots) && len(t.slots) > 16*minSlots {
+	t.used--
+	if 16*t.used < len(t.slots) && len(t.slots) > 16*minSlots {
 		t.resize()
 	}
 }

@@ -40,12 +40,14 @@ func (ts *Texts) Set(t *Text, s string) {
 	}
 	if *t != 0 {
 		counted := ts.texts.At(ID(*t))
-		if counted.uses--; counted.uses == 0 {
+		counted.uses--
+		if counted.uses == 0 {
 			ts.index.Remove(HashOfText(old), uint32(*t))
 			ts.texts.Free(ID(*t))
 		}
 	}
-	if *t = 0; s != "" {
+	*t = 0
+	if s != "" {
 		*t = ts.use(s)
 	}
 }

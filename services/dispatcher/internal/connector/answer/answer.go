@@ -1,4 +1,4 @@
-// Package answer judges a receiver's answer: by the connector's rules, and else by its status and headers.
+// Package answer classifies a receiver's answer: by the connector's rules, and else by its status and headers.
 // It does no I/O.
 package answer
 
@@ -41,31 +41,31 @@ func StatusKind(a connector.Answer, addressed bool) connector.Kind {
 	return connector.Retry
 }
 
-// Judge applies one connector's settings to its answers. The zero value has no rules.
-type Judge struct {
+// Classifier applies one connector's settings to its answers. The zero value has no rules.
+type Classifier struct {
 	rules           []Rule
 	recipientLimits bool
 }
 
-// NewJudge compiles the rules. urlNamesRecipient decides whose limits answers report, unless throttles does.
-func NewJudge(outcomes []config.Outcome, throttles config.Throttles, urlNamesRecipient bool) (Judge, error) {
-	j := Judge{recipientLimits: throttles == config.ThrottlesRecipient || throttles == "" && urlNamesRecipient}
+// NewClassifier compiles the rules. urlNamesRecipient decides whose limits answers report, unless throttles does.
+func NewClassifier(outcomes []config.Outcome, throttles config.Throttles, urlNamesRecipient bool) (Classifier, error) {
+	c := Classifier{recipientLimits: throttles == config.ThrottlesRecipient || throttles == "" && urlNamesRecipient}
 	for i, o := range outcomes {
 		rule, err := compile(o)
 		if err != nil {
-			return Judge{}, fmt.Errorf("outcomes[%d]: %w", i, err)
+			return Classifier{}, fmt.Errorf("outcomes[%d]: %w", i, err)
 		}
-		j.rules = append(j.rules, rule)
+		c.rules = append(c.rules, rule)
 	}
-	return j, nil
+	return c, nil
 }
 
 // Decide returns the outcome, all but its Detail, and the rule that gave its Kind. With no rule, the Kind is byDefault.
-func (j *Judge) Decide(a connector.Answer, byDefault connector.Kind, now time.Time) (out connector.Outcome, rule *Rule) {
+func (c *Classifier) Decide(a connector.Answer, byDefault connector.Kind, now time.Time) (out connector.Outcome, rule *Rule) {
 	out = connector.Outcome{Kind: byDefault, Status: a.Status}
-	for i := range j.rules {
-		if j.rules[i].matches(a) {
-			rule = &j.rules[i]
+	for i := range c.rules {
+		if c.rules[i].matches(a) {
+			rule = &c.rules[i]
 			out.Kind, out.Hold = rule.then, rule.hold
 			break
 		}
@@ -80,14 +80,14 @@ func (j *Judge) Decide(a connector.Answer, byDefault connector.Kind, now time.Ti
 		}
 		out.Hold = max(out.Hold, wait)
 	}
-	out.Recipient = j.recipientLimits && (out.Kind == connector.Throttled || out.Allowance.Known)
+	out.Recipient = c.recipientLimits && (out.Kind == connector.Throttled || out.Allowance.Known)
 	return out, rule
 }
 
 // NeedsRest reports whether a rule needs more of an answer than has been read: its body, or a header that is nil.
-func (j *Judge) NeedsRest(a connector.Answer) bool {
-	for i := range j.rules {
-		switch r := &j.rules[i]; {
+func (c *Classifier) NeedsRest(a connector.Answer) bool {
+	for i := range c.rules {
+		switch r := &c.rules[i]; {
 		case r.timeout || r.Status != 0 && r.Status != a.Status:
 		case a.Header == nil && len(r.header) > 0:
 			return true

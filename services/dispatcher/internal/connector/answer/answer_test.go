@@ -23,7 +23,7 @@ func header(lines string) http.Header {
 	return h
 }
 
-func decide(j Judge, a connector.Answer) connector.Outcome {
+func decide(j Classifier, a connector.Answer) connector.Outcome {
 	out, _ := j.Decide(a, StatusKind(a, false), now)
 	return out
 }
@@ -49,7 +49,7 @@ func TestAllowance(t *testing.T) {
 		`RateLimit: junk`:                                                                            "",
 	} {
 		got := ""
-		if left := decide(Judge{}, connector.Answer{Status: 200, Header: header(lines)}).Allowance; left.Known {
+		if left := decide(Classifier{}, connector.Answer{Status: 200, Header: header(lines)}).Allowance; left.Known {
 			got = fmt.Sprint(left.Remaining, " in ", left.Reset)
 		}
 		if got != want {
@@ -77,14 +77,14 @@ func TestRateLimitHeadersThrottle(t *testing.T) {
 		{200, spent + "|Retry-After: 3", connector.Delivered, 0},
 		{404, "Retry-After: 3", connector.Retry, 0},
 	} {
-		if out := decide(Judge{}, connector.Answer{Status: tc.status, Header: header(tc.lines)}); out.Kind != tc.kind || out.Hold != tc.hold {
+		if out := decide(Classifier{}, connector.Answer{Status: tc.status, Header: header(tc.lines)}); out.Kind != tc.kind || out.Hold != tc.hold {
 			t.Errorf("%d with %s: %+v", tc.status, tc.lines, out)
 		}
 	}
 }
 
 func TestRulesMatchHeadersAndTimeOuts(t *testing.T) {
-	j, err := NewJudge([]config.Outcome{
+	j, err := NewClassifier([]config.Outcome{
 		{Timeout: true, Then: config.ThenDead},
 		{Status: 400, Header: map[string]string{"x-error": "^sender$", "X-Also": ""}, Then: config.ThenConnector},
 		{Header: map[string]string{"X-Gone": ""}, BodyMatches: "^$", Then: config.ThenDisable},

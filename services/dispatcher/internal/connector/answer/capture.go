@@ -28,7 +28,8 @@ func NewCapture(sources map[string]string) (Capture, error) {
 	c := Capture{names: slices.Sorted(maps.Keys(sources)), templates: map[string]*render.Template{}}
 	for name, source := range sources {
 		var err error
-		if c.templates[name], err = render.Text(source); err != nil {
+		c.templates[name], err = render.Text(source)
+		if err != nil {
 			return Capture{}, fmt.Errorf("capture.%s: %w", name, err)
 		}
 	}

@@ -32,7 +32,8 @@ var kinds = map[config.Then]connector.Kind{
 func compile(o config.Outcome) (r Rule, err error) {
 	r = Rule{Status: o.Status, header: map[string]*regexp.Regexp{}, timeout: o.Timeout, then: kinds[o.Then], hold: o.Hold.Std()}
 	for name, pattern := range o.Header {
-		if r.header[http.CanonicalHeaderKey(name)], err = regexp.Compile(pattern); err != nil {
+		r.header[http.CanonicalHeaderKey(name)], err = regexp.Compile(pattern)
+		if err != nil {
 			return r, err
 		}
 	}

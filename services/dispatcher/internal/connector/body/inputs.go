@@ -39,7 +39,8 @@ func (in *Inputs) Data(scratch *[]byte, r *connector.Request, messages []connect
 		return render.Data{}, nil
 	}
 	if in.payload || in.Lists {
-		if messages, err = AsJSON(messages); err != nil {
+		messages, err = AsJSON(messages)
+		if err != nil {
 			return render.Data{}, err
 		}
 	}

@@ -48,7 +48,8 @@ func (r *Reloader[T]) read() error {
 	values := make(Values, len(r.Secrets))
 	for _, secret := range r.Secrets {
 		var err error
-		if values[secret], err = secret.Resolve(); err != nil {
+		values[secret], err = secret.Resolve()
+		if err != nil {
 			return err
 		}
 	}

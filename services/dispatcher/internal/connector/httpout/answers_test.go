@@ -41,7 +41,8 @@ func TestOutcomeTable(t *testing.T) {
 	} {
 		for _, status := range statuses {
 			out := ct.Expect(t, c, ct.Request("", `{"header":{"Location":"/elsewhere"},"status":`+strconv.Itoa(status)+`}`), want)
-			if sent++; out.Status != status || (out.Detail == "") != (want == connector.Delivered) {
+			sent++
+			if out.Status != status || (out.Detail == "") != (want == connector.Delivered) {
 				t.Errorf("%d: %+v", status, out)
 			}
 		}
@@ -302,7 +303,8 @@ func TestARuleForTimeOutsMatchesOnlyARequestThatLeftWhole(t *testing.T) {
 		done := make(chan struct{})
 		deaf := ct.ServeRaw(t, func(net.Conn) { <-done })
 		out := open("http://"+deaf).Send(t.Context(), ct.Request("", strings.Repeat("1", 16<<20)), &ct.Gate{})
-		if close(done); out.Kind != connector.Retry {
+		close(done)
+		if out.Kind != connector.Retry {
 			t.Errorf("http2 %t: %+v", http2, out)
 		}
 	}

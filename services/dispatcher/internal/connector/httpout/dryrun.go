@@ -17,7 +17,7 @@ import (
 	"github.com/sluice/sluice/services/dispatcher/internal/connector/httpout/http1"
 )
 
-// newDryEndpoint returns an endpoint that renders and judges, but has no connections and no credentials.
+// newDryEndpoint returns an endpoint that renders and classifies, but has no connections and no credentials.
 func (c *httpConnector) newDryEndpoint() (*endpoint, error) {
 	template, err := c.compileMasked()
 	if err != nil {

@@ -41,7 +41,7 @@ type endpoint struct {
 	template    *requestTemplate
 	signingKeys signingKeys
 	tokens      *credentials.Tokens // nil without oauth2
-	judge       answer.Judge
+	classifier  answer.Classifier
 	capture     answer.Capture
 	secrets     redact.Redactor
 }
@@ -49,7 +49,8 @@ type endpoint struct {
 // endpointFor returns an endpoint that has all that needs no secret.
 func (c *httpConnector) endpointFor(template *requestTemplate) (e *endpoint, err error) {
 	h, e := c.service.Config, &endpoint{template: template}
-	if e.judge, err = answer.NewJudge(h.Outcomes, c.spec.Config.Throttles, template.url.template.Uses("to")); err != nil {
+	e.classifier, err = answer.NewClassifier(h.Outcomes, c.spec.Config.Throttles, template.url.template.Uses("to"))
+	if err != nil {
 		return nil, err
 	}
 	e.capture, err = answer.NewCapture(h.Capture)
@@ -66,7 +67,8 @@ func (c *httpConnector) newEndpoint(values credentials.Values) (*endpoint, error
 	if err != nil {
 		return nil, err
 	}
-	if e.signingKeys, err = newSigningKeys(h, values); err != nil {
+	e.signingKeys, err = newSigningKeys(h, values)
+	if err != nil {
 		return nil, err
 	}
 	settings, err := credentials.LoadTLS(h.TLS)

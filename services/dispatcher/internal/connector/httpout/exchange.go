@@ -24,7 +24,7 @@ const maxAnswerBody = 64 << 10
 
 var answerBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
-// exchange is what lasts from writing a request to judging its answer.
+// exchange is what lasts from writing a request to classifying its answer.
 type exchange struct {
 	*endpoint
 	spec    *connector.Spec
@@ -42,14 +42,16 @@ func (x *exchange) write(ctx context.Context, r *connector.Request, g connector.
 	}
 	var err error
 	if x.tokens != nil {
-		if x.token, err = x.tokens.Get(ctx, x.spec.Deadline()); err != nil {
+		x.token, err = x.tokens.Get(ctx, x.spec.Deadline())
+		if err != nil {
 			return x.spec.FailedBeforeGate(ctx, connector.Fault, err, x.secrets), false
 		}
 		x.secrets = x.token.Secrets
 		// Whatever token_type says: endpoints put all sorts there, and no other scheme takes a bare token.
 		req.Fields = http1.AppendField(req.Fields, "Authorization", "Bearer "+x.token.Value)
 	}
-	if x.conn, err = x.Connect(ctx, x.spec.Deadline()); err != nil {
+	x.conn, err = x.Connect(ctx, x.spec.Deadline())
+	if err != nil {
 		return x.spec.FailedBeforeGate(ctx, connector.Retry, err, x.secrets), false
 	}
 	now := x.spec.Now()
@@ -63,7 +65,7 @@ func (x *exchange) write(ctx context.Context, r *connector.Request, g connector.
 	return connector.Outcome{}, true
 }
 
-// read waits for the answer, releases the connection, and judges the answer.
+// read waits for the answer, releases the connection, and classifies the answer.
 func (x *exchange) read(ctx context.Context, webhookID string) connector.Outcome {
 	resp, err := x.conn.ReadHead() //nolint:bodyclose // Release does it
 	if err != nil {
@@ -74,7 +76,7 @@ func (x *exchange) read(ctx context.Context, webhookID string) connector.Outcome
 	defer answerBuffers.Put(buf)
 	buf.Reset()
 	a := connector.Answer{Status: resp.StatusCode, Header: resp.Header}
-	needed := x.judge.NeedsRest(a)
+	needed := x.classifier.NeedsRest(a)
 	if resp.Body != http.NoBody {
 		if !needed && !x.capture.Uses("answer") {
 			x.conn.ShortenWait()
@@ -84,7 +86,7 @@ func (x *exchange) read(ctx context.Context, webhookID string) connector.Outcome
 	x.conn.Release(err == nil && buf.Len() < maxAnswerBody)
 	a.Body = buf.Bytes()
 
-	out, rule := x.judge.Decide(a, answer.StatusKind(a, x.template.addressed()), x.spec.Now())
+	out, rule := x.classifier.Decide(a, answer.StatusKind(a, x.template.addressed()), x.spec.Now())
 	out.Detail, out.Captured = x.detail(a, out.Kind, rule != nil), x.capture.Take(a, x.secrets)
 	if err != nil && needed && (rule == nil || rule.Body == nil) {
 		// What is missing may be just what a rule looks for.
@@ -98,14 +100,14 @@ func (x *exchange) read(ctx context.Context, webhookID string) connector.Outcome
 	return out
 }
 
-// unanswered is the outcome of a request that passed the gate, and got no answer that can be judged.
+// unanswered is the outcome of a request that passed the gate, and got no answer that can be classified.
 func (x *exchange) unanswered(ctx context.Context, err error) connector.Outcome {
 	out := connector.Outcome{Kind: connector.Retry}
 	switch {
 	case errors.Is(err, errNotProcessed):
 		out.Kind = connector.Again
 	case connector.IsTimeout(err) && ctx.Err() == nil && !errors.Is(err, http1.ErrNotWritten):
-		out, _ = x.judge.Decide(connector.Answer{TimedOut: true}, connector.Retry, x.spec.Now())
+		out, _ = x.classifier.Decide(connector.Answer{TimedOut: true}, connector.Retry, x.spec.Now())
 	}
 	out.Detail = connector.Failure(out.Kind, x.spec.Explain(ctx, err), x.secrets).Detail
 	return out
@@ -131,7 +133,8 @@ func readBody(buf *bytes.Buffer, resp *http.Response) (err error) {
 	// Other values are ignored, as some servers put a character set there.
 	switch coding := strings.ToLower(resp.Header.Get("Content-Encoding")); coding {
 	case "gzip", "x-gzip":
-		if r, err = gzip.NewReader(r); err != nil {
+		r, err = gzip.NewReader(r)
+		if err != nil {
 			return err
 		}
 	case "br", "compress", "deflate", "zstd":

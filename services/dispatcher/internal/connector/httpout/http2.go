@@ -88,7 +88,8 @@ func (c *http2Client) dial(ctx context.Context, network, address string) (net.Co
 func (c *http2Client) Connect(ctx context.Context, deadline time.Time) (conn, error) {
 	s := &http2Stream{client: c}
 	s.ctx, s.cancel = context.WithDeadline(ctx, deadline)
-	if s.conn, s.reused = c.reuse(); s.conn != nil {
+	s.conn, s.reused = c.reuse()
+	if s.conn != nil {
 		return s, nil
 	}
 	opened, err := c.opener.NewClientConn(s.ctx, "http", transport.Address(c.origin))
@@ -115,7 +116,8 @@ func (c *http2Client) reuse() (_ *http2Conn, answered bool) {
 			open.Close()
 			continue
 		}
-		if open.streams = 1; c.multiplex && open.answered {
+		open.streams = 1
+		if c.multiplex && open.answered {
 			c.shared = append(c.shared, open)
 		}
 		return open, open.answered

@@ -98,7 +98,8 @@ func TestUnderALimitEachHTTP2RequestHasItsOwnConnection(t *testing.T) {
 		for range inFlight {
 			wg.Go(func() { c.Send(t.Context(), ct.Request("", `1`), &ct.Gate{}) })
 		}
-		if wg.Wait(); len(r.All()) != 1+inFlight || r.Conns.Load() != tc.conns {
+		wg.Wait()
+		if len(r.All()) != 1+inFlight || r.Conns.Load() != tc.conns {
 			t.Errorf("%s: %d requests on %d connections", name, len(r.All()), r.Conns.Load())
 		}
 	}
@@ -114,7 +115,8 @@ func serveFrames(conn net.Conn, accepted int, refuse func(f *http2.Framer, strea
 		if data, ok := frame.(*http2.DataFrame); !ok || !data.StreamEnded() {
 			continue
 		}
-		if accepted--; accepted < 0 {
+		accepted--
+		if accepted < 0 {
 			err = refuse(f, frame.Header().StreamID)
 			continue
 		}

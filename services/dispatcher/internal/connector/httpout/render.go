@@ -32,7 +32,8 @@ func (t *requestTemplate) render(req *requestBuffer, r *connector.Request, messa
 	if err != nil {
 		return err
 	}
-	if req.Method, err = t.method.render(data); err != nil {
+	req.Method, err = t.method.render(data)
+	if err != nil {
 		return fmt.Errorf("method: %w", err)
 	}
 	single := t.single(req.Method)
@@ -40,11 +41,13 @@ func (t *requestTemplate) render(req *requestBuffer, r *connector.Request, messa
 		return body.ErrSingle
 	}
 	req.Fields, req.Body = append(req.Fields[:0], t.fixed...), req.Body[:0]
-	if req.Target, err = t.url.render(data); err != nil {
+	req.Target, err = t.url.render(data)
+	if err != nil {
 		return fmt.Errorf("url: %w", err)
 	}
 	for _, h := range t.headers {
-		if req.Fields, err = h.value.Append(append(append(req.Fields, h.name...), ": "...), data); err != nil {
+		req.Fields, err = h.value.Append(append(append(req.Fields, h.name...), ": "...), data)
+		if err != nil {
 			return fmt.Errorf("headers.%s: %w", h.name, err)
 		}
 		req.Fields = append(req.Fields, "\r\n"...)

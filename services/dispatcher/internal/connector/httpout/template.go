@@ -40,11 +40,13 @@ type headerTemplate struct {
 func compile(service Service, values credentials.Values) (t *requestTemplate, err error) {
 	h := service.Config
 	t = &requestTemplate{forwards: service.Forwards, own: map[string]bool{}}
-	if t.method, err = parseMethod(h.EffectiveMethod()); err != nil {
+	t.method, err = parseMethod(h.EffectiveMethod())
+	if err != nil {
 		return nil, fmt.Errorf("method: %w", err)
 	}
 	t.inputs.Note(&t.method.template.Reads)
-	if t.url, err = parseURL(values[h.URL]); err != nil {
+	t.url, err = parseURL(values[h.URL])
+	if err != nil {
 		return nil, fmt.Errorf("url: %w", err)
 	}
 	t.inputs.Note(&t.url.template.Reads)

@@ -25,7 +25,8 @@ type urlTemplate struct {
 
 // parseURL reads a URL template. No error quotes it.
 func parseURL(src string) (u urlTemplate, err error) {
-	if u.origin, err = render.Origin(src); err != nil {
+	u.origin, err = render.Origin(src)
+	if err != nil {
 		return u, err
 	}
 	name, err := transport.ASCIIDomain(u.origin.Hostname())

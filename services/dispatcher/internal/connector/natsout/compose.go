@@ -28,7 +28,8 @@ func newComposer(s *connector.Spec) (c composer, err error) {
 	if !config.IsTemplate(s.Config.NATS.Subject) {
 		return c, nil
 	}
-	if c.template, err = render.Subject(s.Config.NATS.Subject); err != nil {
+	c.template, err = render.Subject(s.Config.NATS.Subject)
+	if err != nil {
 		return c, fmt.Errorf("subject: %w", err)
 	}
 	c.inputs.Note(&c.template.Reads)

@@ -42,7 +42,8 @@ func TestAValueStaysOneTokenOfASubject(t *testing.T) {
 		return ct.Open(t, on(nc), ct.Bundled(0), config.Connector{NATS: &config.NATS{Subject: subject}}, connector.Options{Namespace: "ours"})
 	}
 	for to, want := range map[string]string{"ann@a.b": "out.ann@a%2Eb", "> *\r\nPUB x": "out.%3E%20%2A%0D%0APUB%20x", "ü%2E": "out.ü%252E"} {
-		if ct.Expect(t, open("out.{{.to}}"), ct.Request(to, "1", "2"), connector.Delivered); got.Last() != want {
+		ct.Expect(t, open("out.{{.to}}"), ct.Request(to, "1", "2"), connector.Delivered)
+		if got.Last() != want {
 			t.Errorf("%q went to %q", to, got.Last())
 		}
 	}

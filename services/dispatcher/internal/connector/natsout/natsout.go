@@ -1,4 +1,4 @@
-// Package natsout is the nats connector: it sends each request on Sluice's own NATS connection, and judges the reply.
+// Package natsout is the nats connector: it sends each request on Sluice's own NATS connection, and classifies the reply.
 package natsout
 
 import (
@@ -24,12 +24,12 @@ import (
 const errCodeMessageTooLarge = 10054
 
 type natsConnector struct {
-	spec     *connector.Spec
-	conn     *nats.Conn
-	composer composer
-	judge    answer.Judge
-	capture  answer.Capture
-	invalid  error // why the config cannot be used; a checked one always can
+	spec       *connector.Spec
+	conn       *nats.Conn
+	composer   composer
+	classifier answer.Classifier
+	capture    answer.Capture
+	invalid    error // why the config cannot be used; a checked one always can
 	// unreachable is the outcome where nobody listens on the subject, or it may not be used. If messages
 	// choose the subject, that says nothing about the connector.
 	unreachable connector.Kind
@@ -38,13 +38,14 @@ type natsConnector struct {
 // New returns the connector of a config's nats section, whose requests go on conn. A dry run needs none.
 func New(s *connector.Spec, conn *nats.Conn) connector.Connector {
 	c := &natsConnector{spec: s, conn: conn, unreachable: connector.Fault}
-	if c.composer, c.invalid = newComposer(s); c.composer.template != nil {
+	c.composer, c.invalid = newComposer(s)
+	if c.composer.template != nil {
 		c.unreachable = connector.Retry
 	}
 	if c.invalid == nil {
 		c.capture, c.invalid = answer.NewCapture(s.Config.NATS.Capture)
 	}
-	c.judge, _ = answer.NewJudge(nil, s.Config.Throttles, c.composer.inputs.To) // only a rule can fail
+	c.classifier, _ = answer.NewClassifier(nil, s.Config.Throttles, c.composer.inputs.To) // only a rule can fail
 	return c
 }
 
@@ -61,7 +62,8 @@ func (c *natsConnector) Send(ctx context.Context, r *connector.Request, g connec
 	}
 	var msg *nats.Msg
 	if out, ok := body.Fit(c.spec, r, func(messages []connector.Message) (_ int, err error) {
-		if msg, err = c.composer.compose(r, messages); err != nil {
+		msg, err = c.composer.compose(r, messages)
+		if err != nil {
 			return 0, err
 		}
 		if size := msg.Size() - len(msg.Subject); dry == nil && int64(size) > c.conn.MaxPayload() {
@@ -73,7 +75,7 @@ func (c *natsConnector) Send(ctx context.Context, r *connector.Request, g connec
 	}
 	if dry != nil {
 		dry.Method, dry.URL, dry.Header, dry.Body = "REQUEST", "nats:"+msg.Subject, canonical(msg.Header), string(msg.Data)
-		return c.spec.SendDry(ctx, g, dry, func(a connector.Answer) connector.Outcome { return c.judgeDry(ctx, a, msg) })
+		return c.spec.SendDry(ctx, g, dry, func(a connector.Answer) connector.Outcome { return c.classifyDry(ctx, a, msg) })
 	}
 	return c.request(ctx, g, msg)
 }
@@ -112,7 +114,7 @@ func (c *natsConnector) request(ctx context.Context, g connector.Gate, msg *nats
 	defer cancel()
 	select {
 	case reply := <-replies:
-		return c.judgeReply(reply, msg)
+		return c.classifyReply(reply, msg)
 	case <-limited.Done():
 	}
 	// The server drops a publish that the account may not make, and tells only the connection.
@@ -123,8 +125,8 @@ func (c *natsConnector) request(ctx context.Context, g connector.Gate, msg *nats
 	return connector.Failure(connector.Retry, c.spec.Explain(ctx, limited.Err()), connector.NoSecrets)
 }
 
-// judgeDry takes a dry run's answer for a reply, and a status that is no success for a service's error code.
-func (c *natsConnector) judgeDry(ctx context.Context, a connector.Answer, request *nats.Msg) connector.Outcome {
+// classifyDry takes a dry run's answer for a reply, and a status that is no success for a service's error code.
+func (c *natsConnector) classifyDry(ctx context.Context, a connector.Answer, request *nats.Msg) connector.Outcome {
 	if a.TimedOut {
 		return connector.Failure(connector.Retry, c.spec.Explain(ctx, context.DeadlineExceeded), connector.NoSecrets)
 	}
@@ -134,11 +136,11 @@ func (c *natsConnector) judgeDry(ctx context.Context, a connector.Answer, reques
 		reply.Header.Set(micro.ErrorCodeHeader, strconv.Itoa(a.Status))
 		reply.Header.Set(micro.ErrorHeader, string(a.Body))
 	}
-	return c.judgeReply(reply, request)
+	return c.classifyReply(reply, request)
 }
 
-// judgeReply takes any reply for success, but for those by which NATS's own conventions report a failure.
-func (c *natsConnector) judgeReply(reply, request *nats.Msg) connector.Outcome {
+// classifyReply takes any reply for success, but for those by which NATS's own conventions report a failure.
+func (c *natsConnector) classifyReply(reply, request *nats.Msg) connector.Outcome {
 	if len(reply.Data) == 0 && reply.Header.Get("Status") == "503" {
 		return connector.Failure(c.unreachable, nats.ErrNoResponders, connector.NoSecrets)
 	}
@@ -148,7 +150,8 @@ func (c *natsConnector) judgeReply(reply, request *nats.Msg) connector.Outcome {
 	switch refusal := gjson.GetBytes(reply.Data, "error"); {
 	case text != "" || code != "": // a service's error
 		kind, a.Body = connector.Retry, []byte(text)
-		if a.Status, _ = strconv.Atoi(code); a.Status >= http.StatusBadRequest {
+		a.Status, _ = strconv.Atoi(code)
+		if a.Status >= http.StatusBadRequest {
 			kind = answer.StatusKind(a, c.composer.template != nil || request.Header.Get(wire.HeaderTo) != "")
 		}
 	case refusal.Get("code").Type == gjson.Number && refusal.Get("description").Exists():
@@ -158,12 +161,12 @@ func (c *natsConnector) judgeReply(reply, request *nats.Msg) connector.Outcome {
 	if kind == connector.Retry && a.Header["Retry-After"] != nil {
 		kind = connector.Throttled
 	}
-	out, _ := c.judge.Decide(a, kind, c.spec.Now())
+	out, _ := c.classifier.Decide(a, kind, c.spec.Now())
 	out.Detail, out.Captured = connector.NoSecrets.Line(a.Body, connector.MaxDetail), c.capture.Take(a, connector.NoSecrets)
 	return out
 }
 
-// refusalKind judges a reply in the form of a JetStream error.
+// refusalKind classifies a reply in the form of a JetStream error.
 func refusalKind(errCode gjson.Result) connector.Kind {
 	switch {
 	case !errCode.Exists(): // some other responder's

@@ -52,7 +52,8 @@ func appendPost(dst []byte, _ string, messages []connector.Message) ([]byte, err
 		if body.IsBlank(text) {
 			return dst, body.ErrNoText
 		}
-		if length += 1 + utf8.RuneCountInString(text); length > limit {
+		length += 1 + utf8.RuneCountInString(text)
+		if length > limit {
 			return dst, body.TooLargeError(fmt.Sprintf("the text has %d characters once escaped, and Slack shows at most %d", length, limit))
 		}
 		lines = append(lines, text)

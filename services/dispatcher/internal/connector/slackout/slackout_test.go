@@ -44,7 +44,8 @@ func TestSlackDigestIsSplitAndKeepsEveryItem(t *testing.T) {
 	ct.Drain(t, c, payloads)
 	for _, post := range r.All() {
 		text := gjson.Get(post.Text, "text").Str
-		if got = append(got, text); utf8.RuneCountInString(text) > 4000 {
+		got = append(got, text)
+		if utf8.RuneCountInString(text) > 4000 {
 			t.Errorf("a post of %d characters", utf8.RuneCountInString(text))
 		}
 	}

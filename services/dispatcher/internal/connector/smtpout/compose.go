@@ -47,10 +47,12 @@ func newComposer(settings *config.SMTP) (*composer, error) {
 // compose returns the mail for one message, or the digest of several. It shares no memory with them.
 func (c *composer) compose(r *connector.Request, messages []connector.Message, now time.Time) (_ *email, err error) {
 	e := &email{from: c.from, id: r.WebhookID, date: now}
-	if e.to, err = parseRecipient(r.To); err != nil {
+	e.to, err = parseRecipient(r.To)
+	if err != nil {
 		return nil, err
 	}
-	if messages, err = body.AsJSON(messages); err != nil {
+	messages, err = body.AsJSON(messages)
+	if err != nil {
 		return nil, err
 	}
 	contents := make([]content, len(messages))
@@ -63,10 +65,12 @@ func (c *composer) compose(r *connector.Request, messages []connector.Message, n
 		if len(messages) > 1 && hasExtras(fields) {
 			return nil, body.TooLargeError("a mail with copies, headers or attachments goes alone")
 		}
-		if e.extras, err = readExtras(fields); err != nil {
+		e.extras, err = readExtras(fields)
+		if err != nil {
 			return nil, err
 		}
-		if contents[i], err = c.content(r.To, m, fields); err != nil {
+		contents[i], err = c.content(r.To, m, fields)
+		if err != nil {
 			return nil, err
 		}
 	}

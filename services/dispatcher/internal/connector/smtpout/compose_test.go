@@ -85,7 +85,8 @@ func TestARefusedCopySendsToNoOne(t *testing.T) {
 	for address, want := range map[string]connector.Kind{"rcpt-550@example.org": connector.Dead, "rcpt-450@example.org": connector.Retry} {
 		ct.Contains(t, ct.Expect(t, c, ct.Request(ct.Recipient, `{"text":"x","cc":"`+address+`"}`), want).Detail, address)
 	}
-	if ct.Expect(t, c, ct.Hello(), connector.Delivered); len(server.All()) != 1 || len(server.Last().To) != 1 {
+	ct.Expect(t, c, ct.Hello(), connector.Delivered)
+	if len(server.All()) != 1 || len(server.Last().To) != 1 {
 		t.Errorf("%+v", server.All())
 	}
 }

@@ -61,7 +61,8 @@ func readExtras(fields map[string]gjson.Result) (x extras, err error) {
 		if err != nil || isEmpty(fields[name]) {
 			return
 		}
-		if err = parse(fields[name]); err != nil {
+		err = parse(fields[name])
+		if err != nil {
 			err = fmt.Errorf(".payload.%s: %w", name, err)
 		}
 	}
@@ -87,7 +88,8 @@ func readAddresses(into *[]*mail.Address, field gjson.Result, room int) error {
 			return fmt.Errorf("too many addresses: a mail takes %d beside its recipient", maxAddresses)
 		}
 		for _, addr := range list {
-			if addr, err = normalize(addr); err != nil {
+			addr, err = normalize(addr)
+			if err != nil {
 				return err
 			}
 			*into = append(*into, addr)
@@ -152,7 +154,8 @@ func readAttachment(item gjson.Result) (a attachment, err error) {
 	if !item.IsObject() || a.filename == "" || encoded.Type != gjson.String {
 		return a, errors.New("must be an object with filename and content_base64")
 	}
-	if a.data, err = base64.RawStdEncoding.DecodeString(strings.TrimRight(encoded.Str, "=\r\n")); err != nil {
+	a.data, err = base64.RawStdEncoding.DecodeString(strings.TrimRight(encoded.Str, "=\r\n"))
+	if err != nil {
 		return a, fmt.Errorf("content_base64: %w", err)
 	}
 	given := cmp.Or(item.Get("content_type").String(), mime.TypeByExtension(filepath.Ext(a.filename)), "application/octet-stream")
@@ -160,7 +163,8 @@ func readAttachment(item gjson.Result) (a attachment, err error) {
 	if err != nil || !strings.Contains(mediaType, "/") || strings.HasPrefix(mediaType, "multipart/") {
 		return a, fmt.Errorf("content_type %.100q is not the type of a file, such as application/pdf", given)
 	}
-	if a.contentType = mime.FormatMediaType(mediaType, params); max(len(a.filename), len(a.contentType)) > maxName {
+	a.contentType = mime.FormatMediaType(mediaType, params)
+	if max(len(a.filename), len(a.contentType)) > maxName {
 		return a, fmt.Errorf("filename and content_type are at most %d bytes each", maxName)
 	}
 	return a, nil

@@ -28,7 +28,8 @@ func (r *relay) greet(s *session) (err error) {
 		}
 		stream = secure
 	}
-	if s.client, err = smtp.NewClient(stream, r.tls.ServerName); err != nil {
+	s.client, err = smtp.NewClient(stream, r.tls.ServerName)
+	if err != nil {
 		return fmt.Errorf("greeting: %w", err)
 	}
 	host, _ := os.Hostname()

@@ -35,7 +35,8 @@ func newRelay(s *connector.Spec, values credentials.Values) (_ *relay, err error
 		return nil, err
 	}
 	r.tls = settings.Clone()
-	if r.tls.ServerName, _, err = net.SplitHostPort(c.Address); err != nil {
+	r.tls.ServerName, _, err = net.SplitHostPort(c.Address)
+	if err != nil {
 		return nil, fmt.Errorf("smtp.address: %w", err)
 	}
 	if r.password != "" {
@@ -75,7 +76,8 @@ func (r *relay) connect(ctx context.Context) (*session, error) {
 			return s, nil
 		}
 		wait := replyOf(stepConnect, err).tooManyConnections() && r.limit.lower()
-		if r.limit.release(); !wait {
+		r.limit.release()
+		if !wait {
 			return s, err
 		}
 	}
@@ -102,8 +104,10 @@ func (r *relay) reuseOrOpen(ctx context.Context, deadline time.Time) (*session, 
 	}
 	s.start(tcp)
 	s.bind(ctx, deadline)
-	if err = r.greet(s); err == nil && r.user != "" {
-		if err = r.login(ctx, deadline, s); err != nil {
+	err = r.greet(s)
+	if err == nil && r.user != "" {
+		err = r.login(ctx, deadline, s)
+		if err != nil {
 			err = &setupError{"login", err}
 		}
 	}

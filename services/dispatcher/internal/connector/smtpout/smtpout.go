@@ -16,18 +16,19 @@ import (
 )
 
 type smtpConnector struct {
-	spec     *connector.Spec
-	composer *composer
-	judge    answer.Judge
-	invalid  error // why the config cannot be used; a checked one always can
-	relay    credentials.Reloader[*relay]
+	spec       *connector.Spec
+	composer   *composer
+	classifier answer.Classifier
+	invalid    error // why the config cannot be used; a checked one always can
+	relay      credentials.Reloader[*relay]
 }
 
 // New returns the connector of a config's smtp section.
 func New(s *connector.Spec) connector.Connector {
 	c, settings := &smtpConnector{spec: s}, s.Config.SMTP
-	if c.composer, c.invalid = newComposer(settings); c.invalid == nil {
-		c.judge, c.invalid = answer.NewJudge(settings.Outcomes, s.Config.Throttles, false)
+	c.composer, c.invalid = newComposer(settings)
+	if c.invalid == nil {
+		c.classifier, c.invalid = answer.NewClassifier(settings.Outcomes, s.Config.Throttles, false)
 	}
 	c.relay.Secrets, c.relay.Files = []config.Secret{settings.User, settings.Password}, settings.TLS
 	if settings.OAuth2 != nil {
@@ -48,7 +49,8 @@ func (c *smtpConnector) Send(ctx context.Context, r *connector.Request, g connec
 	var e *email
 	var data []byte
 	if out, ok := body.Fit(c.spec, r, func(messages []connector.Message) (size int, err error) {
-		if e, err = c.composer.compose(r, messages, c.spec.Now()); err == nil {
+		e, err = c.composer.compose(r, messages, c.spec.Now())
+		if err == nil {
 			data, err = e.encode()
 		}
 		return len(data), err
@@ -103,7 +105,7 @@ func (c *smtpConnector) notConnected(ctx context.Context, err error, secrets red
 	return out
 }
 
-// outcome judges the last reply of a transaction; reused says that its session had carried another.
+// outcome classifies the last reply of a transaction; reused says that its session had carried another.
 func (c *smtpConnector) outcome(ctx context.Context, r reply, reused bool, secrets redact.Redactor) connector.Outcome {
 	out, kind := connector.Outcome{Kind: connector.Retry}, r.kind()
 	timedOut := connector.IsTimeout(r.err) && ctx.Err() == nil
@@ -112,9 +114,9 @@ func (c *smtpConnector) outcome(ctx context.Context, r reply, reused bool, secre
 		// The relay takes no more on this session, and has seen nothing of the mail.
 		out = connector.Outcome{Kind: connector.Again, Status: r.code}
 	case r.code != 0:
-		out, _ = c.judge.Decide(connector.Answer{Status: r.code, Body: []byte(r.text)}, kind, c.spec.Now())
+		out, _ = c.classifier.Decide(connector.Answer{Status: r.code, Body: []byte(r.text)}, kind, c.spec.Now())
 	case timedOut && r.step == stepEnd:
-		out, _ = c.judge.Decide(connector.Answer{TimedOut: true}, connector.Retry, c.spec.Now())
+		out, _ = c.classifier.Decide(connector.Answer{TimedOut: true}, connector.Retry, c.spec.Now())
 	}
 	detail := r.text
 	if r.err != nil {

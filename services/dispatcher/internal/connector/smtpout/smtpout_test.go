@@ -164,7 +164,8 @@ func TestSMTPUTF8IsDeclaredOnlyWhereAnAddressNeedsIt(t *testing.T) {
 	server := ct.StartMail(t, &ct.MailServer{UTF8: true})
 	c := openSMTP(t, server.Config())
 	for payload, want := range map[string]bool{`{"subject":"Grüße","text":"ü","cc":"Ö <o@example.org>"}`: false, `{"text":"x","cc":"ö@example.org"}`: true} {
-		if ct.Expect(t, c, ct.Request(ct.Recipient, payload), connector.Delivered); server.Last().UTF8 != want {
+		ct.Expect(t, c, ct.Request(ct.Recipient, payload), connector.Delivered)
+		if server.Last().UTF8 != want {
 			t.Errorf("%s: SMTPUTF8 is not %t", payload, want)
 		}
 	}
@@ -188,7 +189,8 @@ func TestEHLOGivesAFullNameOrAnAddress(t *testing.T) {
 	server := ct.StartMail(t, &ct.MailServer{})
 	settings := server.Config()
 	settings.Helo = "out.example.com"
-	if ct.Expect(t, openSMTP(t, settings), ct.Hello(), connector.Delivered); server.Last().Helo != settings.Helo {
+	ct.Expect(t, openSMTP(t, settings), ct.Hello(), connector.Delivered)
+	if server.Last().Helo != settings.Helo {
 		t.Error(server.Last().Helo)
 	}
 }

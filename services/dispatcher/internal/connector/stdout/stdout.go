@@ -33,7 +33,7 @@ func (c *stdoutConnector) Send(ctx context.Context, r *connector.Request, g conn
 	}
 	if dry != nil {
 		dry.Method, dry.URL, dry.Body = "PRINT", "stdout:", string(line)
-		return c.spec.SendDry(ctx, g, dry, judgeDry)
+		return c.spec.SendDry(ctx, g, dry, classifyDry)
 	}
 	if err := connector.Pass(ctx, g); err != nil {
 		return connector.Failure(connector.NotSent, err, connector.NoSecrets)
@@ -48,8 +48,8 @@ func (c *stdoutConnector) Send(ctx context.Context, r *connector.Request, g conn
 	return connector.Outcome{Kind: connector.Delivered}
 }
 
-// judgeDry takes a dry run's failure for the only one that this connector has: its output cannot be written.
-func judgeDry(a connector.Answer) connector.Outcome {
+// classifyDry takes a dry run's failure for the only one that this connector has: its output cannot be written.
+func classifyDry(a connector.Answer) connector.Outcome {
 	if a.Succeeded() {
 		return connector.Outcome{Kind: connector.Delivered}
 	}

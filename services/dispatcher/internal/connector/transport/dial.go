@@ -55,12 +55,14 @@ func (d Dialer) DialContext(ctx context.Context, network, address string) (net.C
 		return nil, err
 	}
 	var addrs []netip.Addr
-	if addrs, err = d.Guard.Resolve(ctx, host); err != nil {
+	addrs, err = d.Guard.Resolve(ctx, host)
+	if err != nil {
 		return nil, err
 	}
 	var conn net.Conn
 	for _, addr := range addrs {
-		if conn, err = d.tunnel(ctx, net.JoinHostPort(addr.String(), port)); err == nil {
+		conn, err = d.tunnel(ctx, net.JoinHostPort(addr.String(), port))
+		if err == nil {
 			break
 		}
 	}

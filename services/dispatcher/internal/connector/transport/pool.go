@@ -58,7 +58,8 @@ type idleConn[C io.Closer] struct {
 func (p *Pool[C]) Take() (conn C, ok bool) {
 	var surplus io.Closer
 	allIdle.Lock()
-	if ok = len(p.conns) > 0; ok {
+	ok = len(p.conns) > 0
+	if ok {
 		conn = p.remove(len(p.conns) - 1).conn
 	} else {
 		surplus = dropSurplus()

@@ -82,7 +82,8 @@ func TestIdleConnectionsGrowOld(t *testing.T) {
 			t.Fatal("an unused pool keeps a connection or a timer")
 		}
 		pool.Close()
-		if pool.Put(&late); !late.closed.Load() {
+		pool.Put(&late)
+		if !late.closed.Load() {
 			t.Fatal("a closed pool kept a connection")
 		}
 	})
@@ -95,7 +96,8 @@ func TestStillIdleWithoutADescriptor(t *testing.T) {
 	if !s.StillIdle() {
 		t.Error("an open connection is not idle")
 	}
-	if far.Close(); s.StillIdle() {
+	far.Close()
+	if s.StillIdle() {
 		t.Error("a closed connection is idle")
 	}
 }
@@ -110,7 +112,8 @@ func TestASocketThatWasLentIsGivenBackBeforeADial(t *testing.T) {
 	}
 	kept := !conns[0].closed.Load()
 	Lend(-1)
-	if empty.Take(); !kept || !conns[0].closed.Load() || conns[1].closed.Load() {
+	empty.Take()
+	if !kept || !conns[0].closed.Load() || conns[1].closed.Load() {
 		t.Error("the oldest, and only it, should have been closed, and only at the end")
 	}
 }
