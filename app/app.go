@@ -148,8 +148,8 @@ func (a *App) openBroker() (err error) {
 	host, _ := os.Hostname() // it only helps an operator tell replicas apart
 	a.env.Replica = host + "-" + strings.ToLower(rand.Text()[:6])
 	if o.NATS == "" {
-		a.server, err = broker.Embed(broker.EmbedOptions{
-			Dir: o.Data, Listen: o.NATSListen, Namespace: o.Namespace, Token: o.Token, SendToken: o.SendToken, TLS: a.tls, NoFsync: a.platform.noFsync, Log: o.Log,
+		a.server, err = a.platform.embed(broker.EmbedOptions{
+			Dir: o.Data, Listen: o.NATSListen, Namespace: o.Namespace, Token: o.Token, SendToken: o.SendToken, TLS: a.tls, Log: o.Log,
 		})
 		if err != nil {
 			return err

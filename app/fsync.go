@@ -10,13 +10,10 @@ import (
 func (a *App) checkFsync() error {
 	o := &a.options
 	if a.server != nil {
-		a.fsync = broker.FsyncConfirmed
-		if a.platform.noFsync {
-			a.fsync = broker.FsyncOff
-		}
+		a.fsync = a.server.Fsync()
 		return nil
 	}
-	finding, why, err := a.env.Broker.CheckFsync(a.ctx, o.probe())
+	finding, why, err := broker.NewServers(a.env.Broker, o.monitoring()).CheckFsync(a.ctx)
 	a.fsync = finding
 	switch {
 	case err != nil || finding == broker.FsyncConfirmed:

@@ -47,11 +47,11 @@ func (a *App) shareProblems() error {
 // watchForDamage looks for damage before anything is written, and from then on. A process that takes work in also
 // reports services that nobody runs.
 func (a *App) watchForDamage() error {
-	guard, err := broker.NewDamageDetector(a.ctx, a.env.Broker)
+	detector, err := broker.NewDamageDetector(a.ctx, a.env.Broker)
 	if err != nil {
 		return err
 	}
-	a.background(guard.Run)
+	a.background(detector.Run)
 	if a.options.runs(wire.Ingest) {
 		for _, s := range []wire.Service{wire.Bundler, wire.Dispatcher, wire.Escalator} {
 			a.services.Go(func() { a.env.WatchOwners(a.ctx, s) })

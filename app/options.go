@@ -144,16 +144,16 @@ func (o *Options) target() broker.Target {
 	return t
 }
 
-// probe is where the servers of that NATS can be asked about themselves.
-func (o *Options) probe() broker.Monitoring {
-	probe := broker.Monitoring{Monitors: o.NATSMonitor}
+// monitoring is where the servers of that NATS can be asked about themselves.
+func (o *Options) monitoring() broker.Monitoring {
+	monitoring := broker.Monitoring{Monitors: o.NATSMonitor}
 	switch {
 	case strings.Contains(o.NATSSystem, "://"):
-		probe.System = &broker.Target{URL: o.NATSSystem, Options: o.tls()}
+		monitoring.System = &broker.Target{URL: o.NATSSystem, Options: o.tls()}
 	case o.NATSSystem != "":
-		probe.System = &broker.Target{URL: o.NATS, Options: append(o.tls(), nats.UserCredentials(o.NATSSystem))}
+		monitoring.System = &broker.Target{URL: o.NATS, Options: append(o.tls(), nats.UserCredentials(o.NATSSystem))}
 	}
-	return probe
+	return monitoring
 }
 
 func (o *Options) tls() (options []nats.Option) {

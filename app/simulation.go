@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/sluice/sluice/internal/broker"
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/query"
@@ -21,7 +22,7 @@ type Simulation struct {
 }
 
 func (s Simulation) platform() platform {
-	return platform{clock: s.Clock, noFsync: true, runDispatcher: func(ctx context.Context, env *service.Env, o dispatcher.Options) error {
+	return platform{clock: s.Clock, embed: broker.EmbedWithoutFsync, runDispatcher: func(ctx context.Context, env *service.Env, o dispatcher.Options) error {
 		return dispatcher.RunSimulated(ctx, env, o, s.StandIn)
 	}}
 }

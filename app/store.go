@@ -26,7 +26,7 @@ const (
 // sizeStore decides how much the streams may hold, and how to find out what room is left for them. The limits of an
 // account and a server bound it in any case, as one that is full refuses even leases.
 func (a *App) sizeStore() error {
-	used, limit, err := a.env.Broker.Account(a.ctx)
+	used, limit, err := a.env.Broker.StoreUsage(a.ctx)
 	if err != nil {
 		return err
 	}
@@ -49,7 +49,7 @@ func (a *App) sizeJoinedStore(accountLimit int64) error {
 	b := a.env.Broker
 	var space atomic.Pointer[broker.Space]
 	measure := func(ctx context.Context) error {
-		found, err := b.Space(ctx, a.options.probe())
+		found, err := broker.NewServers(b, a.options.monitoring()).Space(ctx)
 		if err == nil {
 			space.Store(&found)
 		}
@@ -64,7 +64,7 @@ func (a *App) sizeJoinedStore(accountLimit int64) error {
 		a.env.Log.Warn("NATS allows less than --max-store", "limit", humanize.IBytes(uint64(a.env.MaxStore)))
 	}
 	a.freeDisk = func() (int64, error) {
-		if b.Full() {
+		if b.Account.Full() {
 			return 0, nil
 		}
 		return space.Load().Free, nil

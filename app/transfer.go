@@ -84,7 +84,7 @@ func (p platform) importStore(ctx context.Context, o Options, f *transfer.File, 
 		t.Broker = a.env.Broker
 		host, _ := os.Hostname() // it only helps an operator find the process
 		// Another import would otherwise take this one for dead, and start over.
-		if err := cmp.Or(t.Broker.AnnounceFormat(fmt.Sprintf("%d on %s", os.Getpid(), host)), a.checkFsync()); err != nil {
+		if err := cmp.Or(t.Broker.Deployment.AnnounceFormat(fmt.Sprintf("%d on %s", os.Getpid(), host)), a.checkFsync()); err != nil {
 			return err
 		}
 		if err := a.checkRoom(f.Size()); err != nil {
@@ -112,7 +112,7 @@ func (a *App) checkRoom(fileSize int64) error {
 func (p platform) withStore(ctx context.Context, o Options, open func(context.Context, broker.Options) (*broker.Broker, error), work func(*App) error) (err error) {
 	a, target := &App{options: o, platform: p, ctx: ctx}, o.target()
 	if o.NATS == "" {
-		if a.server, err = broker.Embed(broker.EmbedOptions{Dir: o.Data, Namespace: o.Namespace, NoFsync: p.noFsync, Log: o.Log}); err != nil {
+		if a.server, err = p.embed(broker.EmbedOptions{Dir: o.Data, Namespace: o.Namespace, Log: o.Log}); err != nil {
 			return err
 		}
 		defer a.server.Close()
@@ -135,7 +135,7 @@ func (a *App) awaitStopped() error {
 		holders, err := watch.Alive(a.ctx)
 		running := strings.Join(holders, ", ")
 		if err == nil && running == "" {
-			running, err = b.OlderProcess(a.ctx, record.FormatVersion+1) // ingest may hold no lease
+			running, err = b.Deployment.OlderProcess(a.ctx, record.FormatVersion+1) // ingest may hold no lease
 		}
 		if err != nil || running == "" {
 			return err

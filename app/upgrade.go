@@ -23,16 +23,17 @@ const (
 // writes nothing and accepts nothing, so it can be replaced by the old release again.
 func (a *App) upgradeStore() error {
 	b := a.env.Broker
-	if err := b.AnnounceFormat(a.env.Replica); err != nil {
+	if err := b.Deployment.AnnounceFormat(a.env.Replica); err != nil {
 		return err
 	}
-	from := b.Format()
+	from := b.Deployment.Format()
 	watch := lease.Watch{Conn: b.Leases.Conn, Bucket: b.State, Namespace: b.Namespace, Shards: b.Shards, Replica: a.env.Replica, Timing: a.env.Leases}
-	for logged := (time.Time{}); b.Format() < record.FormatVersion; {
+	for logged := (time.Time{}); b.Deployment.Format() < record.FormatVersion; {
 		var older string
 		err := b.Await(a.ctx, func() (err error) {
-			if older, err = a.olderProcesses(a.ctx, &watch); older == "" && err == nil {
-				err = b.RaiseFormat(a.ctx)
+			older, err = a.olderProcesses(a.ctx, &watch)
+			if older == "" && err == nil {
+				err = b.Deployment.RaiseFormat(a.ctx)
 			}
 			return err
 		})
@@ -40,7 +41,7 @@ func (a *App) upgradeStore() error {
 			return err
 		}
 		if older == "" {
-			a.env.Log.Info("upgraded the store", "from_format", from, "to_format", b.Format())
+			a.env.Log.Info("upgraded the store", "from_format", from, "to_format", b.Deployment.Format())
 			break
 		}
 		reason := fmt.Errorf("waiting to upgrade the store from format %d to %d: stop every process of the older release; still running: %s",
@@ -61,7 +62,7 @@ func (a *App) upgradeStore() error {
 // olderProcesses describes those that may still be running, or returns "".
 func (a *App) olderProcesses(ctx context.Context, watch *lease.Watch) (string, error) {
 	b := a.env.Broker
-	if err := b.ReadFormat(ctx); err != nil || b.Format() == record.FormatVersion {
+	if err := b.Deployment.ReadFormat(ctx); err != nil || b.Deployment.Format() == record.FormatVersion {
 		return "", err // another process has raised it, and the leases may be that one's
 	}
 	// Leases also show a process that has yet to reconnect to a NATS that has just started.
@@ -69,5 +70,5 @@ func (a *App) olderProcesses(ctx context.Context, watch *lease.Watch) (string, e
 	if err != nil || len(holders) > 0 {
 		return strings.Join(holders, ", "), err
 	}
-	return b.OlderProcess(ctx, record.FormatVersion)
+	return b.Deployment.OlderProcess(ctx, record.FormatVersion)
 }

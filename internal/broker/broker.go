@@ -1,4 +1,4 @@
-// Package broker is Sluice's hold on NATS: it embeds a server or joins one, makes the streams and
+// Package broker embeds a NATS server or joins one, makes the streams and
 // buckets of a namespace, and presents each stream as a log.
 package broker
 
@@ -45,8 +45,8 @@ type Options struct {
 	// Health is told of calls to the logs that keep failing. If it is nil the broker runs a monitor of its own.
 	Health *health.Monitor
 
-	importKey []byte      // see [OpenForImport]
-	standIn   *deployment // see [OpenExisting]
+	importKey  []byte           // see [OpenForImport]
+	substitute *deploymentEntry // see [OpenExisting]
 }
 
 // Broker is an open deployment.
@@ -72,22 +72,16 @@ type Broker struct {
 	Packs *packcache.Cache
 	// Health is the monitor that the logs report to.
 	Health *health.Monitor
+	// Deployment has the format version, and Account the limits on the streams.
+	Deployment *Deployment
+	Account    *Account
 
 	embedded      *Embedded
 	logs          map[protocol.Log][]*Stream
 	due           *Stream
 	config, state *bucket
-	replicas      int
-	limits        tier // as at the start
-	// serverLimit is what [Broker.reservable] found, or 0.
-	serverLimit int64
-	full        fullness
-	doubt       replicaDoubt
-	format      uint64
-	log         *slog.Logger
-
-	importKey []byte
-	standIn   *deployment
+	leaderReads   leaderReads
+	log           *slog.Logger
 
 	stopWatching context.CancelFunc
 	watchers     sync.WaitGroup
@@ -97,13 +91,14 @@ type Broker struct {
 func Open(ctx context.Context, o Options) (_ *Broker, err error) {
 	watching, stop := context.WithCancel(context.WithoutCancel(ctx))
 	b := &Broker{Namespace: o.Namespace, embedded: o.Target.embedded, log: o.Log, stopWatching: stop}
-	b.importKey, b.standIn, b.Packs = o.importKey, o.standIn, packcache.New(cmp.Or(o.CacheBytes, defaultCacheBytes))
+	b.Packs = packcache.New(cmp.Or(o.CacheBytes, defaultCacheBytes))
 	defer func() {
 		if err != nil {
 			b.Close()
 		}
 	}()
-	if b.Health = o.Health; b.Health == nil {
+	b.Health = o.Health
+	if b.Health == nil {
 		b.Health = health.New(o.Log)
 		b.watchers.Go(func() { b.Health.Run(watching) })
 	}
@@ -116,11 +111,13 @@ func Open(ctx context.Context, o Options) (_ *Broker, err error) {
 	if limit := b.Conn.MaxPayload(); limit < minPayload {
 		return nil, fmt.Errorf("this NATS takes messages of %d bytes at most: set its max_payload to 1MB or more", limit)
 	}
-	if err := b.Await(ctx, func() error { return b.provision(ctx, o) }); err != nil {
+	b.Deployment, b.Account = newDeployment(b.Leases, o), &Account{js: b.JS}
+	p := provisioner{broker: b, options: o}
+	if err := b.Await(ctx, func() error { return p.provision(ctx) }); err != nil {
 		return nil, err
 	}
 	for _, link := range []Connection{b.Connection, b.Leases} {
-		b.watchers.Go(func() { lookout{link, o, b.State.Bucket()}.watch(watching) })
+		b.watchers.Go(func() { partitionDetector{link, o, b.State.Bucket()}.watch(watching) })
 	}
 	return b, nil
 }
@@ -172,4 +169,23 @@ func (b *Broker) Close() {
 			link.Conn.Close()
 		}
 	}
+}
+
+// StoreUsage returns the bytes that the account's streams hold, and the most that they may, or 0 for no
+// limit. Both count each message once, however many replicas it has. Where logs have limits of their own
+// the most is the least of those, since all work may lie in one, and a full log cannot record that it has drained.
+func (b *Broker) StoreUsage(ctx context.Context) (used, limit int64, err error) {
+	err = b.Await(ctx, func() error {
+		tier, err := b.Account.tier(ctx)
+		used, limit = tier.used, tier.limit
+		return err
+	})
+	for kind, shards := range b.logs {
+		for _, s := range shards {
+			if kind != protocol.LogHistory {
+				limit = least(limit, s.stream.CachedInfo().Config.MaxBytes)
+			}
+		}
+	}
+	return used, limit, err
 }

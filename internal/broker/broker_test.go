@@ -141,7 +141,7 @@ func TestAccountsWithLimits(t *testing.T) {
 	for user, want := range map[string]int64{"capped": 64 << 20, "strict": 100 << 20, "narrow": 8 << 20} {
 		b, err := open(t, broker.Options{Target: as(user, s), Shards: 1})
 		must(t, err)
-		if _, limit, err := b.Account(t.Context()); err != nil || limit != want {
+		if _, limit, err := b.StoreUsage(t.Context()); err != nil || limit != want {
 			t.Errorf("%s may hold %d bytes, want %d: %v", user, limit, want, err)
 		}
 	}
@@ -174,7 +174,7 @@ func TestCheckFsync(t *testing.T) {
 	} {
 		b, err := open(t, broker.Options{Target: as("app", c.on), Shards: 1})
 		must(t, err)
-		if got, why, err := b.CheckFsync(t.Context(), c.probe); err != nil || got != c.want || (got == broker.FsyncConfirmed) != (why == "") {
+		if got, why, err := broker.NewServers(b, c.probe).CheckFsync(t.Context()); err != nil || got != c.want || (got == broker.FsyncConfirmed) != (why == "") {
 			t.Errorf("%s: found %s, want %s: %s", name, got, c.want, why)
 		}
 	}

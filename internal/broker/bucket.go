@@ -34,9 +34,9 @@ func (b *Broker) newBucket(ctx context.Context, kv jetstream.KeyValue, o Options
 	return &bucket{kv, b.newStream(s, o), "$KV." + kv.Bucket() + ".", b.Health.Watch(storePart, "following the bucket "+kv.Bucket())}, nil
 }
 
-// Get asks the leader while replicas are in doubt. The client's own call then tells an empty value from a deleted key.
+// Get asks the leader for a while after a direct get has gone unanswered. The client's own call then tells an empty value from a deleted key.
 func (k *bucket) Get(ctx context.Context, key string) (jetstream.KeyValueEntry, error) {
-	if k.stream.doubt.holds() {
+	if k.stream.leaderReads.required() {
 		switch e, err := k.stream.lastFromLeader(ctx, k.prefix+key); {
 		case errors.Is(err, journal.ErrNotFound):
 			return nil, jetstream.ErrKeyNotFound
@@ -47,7 +47,7 @@ func (k *bucket) Get(ctx context.Context, key string) (jetstream.KeyValueEntry, 
 		}
 	}
 	found, err := k.KeyValue.Get(ctx, key)
-	k.stream.doubt.note(err)
+	k.stream.leaderReads.note(err)
 	return found, err
 }
 
@@ -75,7 +75,7 @@ func (k *bucket) Watch(ctx context.Context, keys string, opts ...jetstream.Watch
 // verify returns [journal.ErrGap] if the bucket has lost its tail, or lists a key that it cannot produce.
 // No key may ever be removed from it.
 func (k *bucket) verify(ctx context.Context) error {
-	if err := k.stream.tail.check(journal.Anywhere); err != nil {
+	if err := k.stream.highWater.check(journal.Anywhere); err != nil {
 		return err
 	}
 	info, err := k.stream.stream.Info(ctx, jetstream.WithSubjectFilter(k.prefix+jetstream.AllKeys))
@@ -89,9 +89,10 @@ func (k *bucket) verify(ctx context.Context) error {
 		return err
 	}
 	// However it ends, what it has missed is fetched below.
-	_ = k.stream.consume(ctx, consumer, func() error { return errEnough }, func(msg *nats.Msg, _ *nats.MsgMetadata) error {
-		if delete(unseen, msg.Subject); len(unseen) == 0 {
-			return errEnough
+	_ = k.stream.consume(ctx, consumer, func() error { return errStopReading }, func(msg *nats.Msg, _ *nats.MsgMetadata) error {
+		delete(unseen, msg.Subject)
+		if len(unseen) == 0 {
+			return errStopReading
 		}
 		return nil
 	})
@@ -138,8 +139,9 @@ func (w *watcher) run(ctx context.Context, consumer *jetstream.ConsumerInfo) {
 			err = w.stream.consume(ctx, consumer, idle, func(msg *nats.Msg, meta *nats.MsgMetadata) error {
 				w.following.Moved()
 				w.next = meta.Sequence.Stream + 1
-				w.stream.tail.raise(meta.Sequence.Stream)
-				if w.give(ctx, entry{w.bucket, msg, meta}); meta.NumPending == 0 {
+				w.stream.highWater.raise(meta.Sequence.Stream)
+				w.give(ctx, entry{w.bucket, msg, meta})
+				if meta.NumPending == 0 {
 					w.markLoaded(ctx)
 				}
 				return nil

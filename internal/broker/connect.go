@@ -58,13 +58,13 @@ func (t Target) api() string {
 	return jetstream.DefaultAPIPrefix
 }
 
-// Connection is one connection.
+// Connection is a NATS connection with its JetStream context.
 type Connection struct {
 	Conn *nats.Conn
 	JS   jetstream.JetStream
 }
 
-// connect waits for the server to be there, but not for it to change its mind about who we are.
+// connect tries again while the server cannot be reached, but fails at once if it refuses the credentials or TLS.
 func connect(ctx context.Context, o Options, role string) (Connection, error) {
 	log := o.Log.With("connection", role)
 	options := []nats.Option{
@@ -90,7 +90,7 @@ func connect(ctx context.Context, o Options, role string) (Connection, error) {
 	err := await(ctx, log, "NATS", func() (err error) {
 		link.Conn, err = o.Target.dial(options...)
 		if err != nil && !unreachable(err) {
-			return refusal{fmt.Errorf("connecting to NATS: %w", err)}
+			return permanentError{fmt.Errorf("connecting to NATS: %w", err)}
 		}
 		return err
 	})
@@ -119,16 +119,16 @@ func unreachable(err error) bool {
 	return errors.Is(err, nats.ErrNoServers) || errors.Is(err, io.EOF) || errors.As(err, new(*net.DNSError))
 }
 
-// refusal is an error that waiting will not cure.
-type refusal struct{ error }
+// permanentError is an error that trying again will not fix.
+type permanentError struct{ error }
 
-func (r refusal) Unwrap() error { return r.error }
+func (r permanentError) Unwrap() error { return r.error }
 
-// await calls try until it succeeds or returns a refusal, saying now and then what it waits for.
+// await calls try until it succeeds or returns a [permanentError], saying now and then what it waits for.
 func await(ctx context.Context, log *slog.Logger, what string, try func() error) error {
 	for attempt := 0; ; attempt++ {
 		err := try()
-		if err == nil || errors.As(err, new(refusal)) {
+		if err == nil || errors.As(err, new(permanentError)) {
 			return err
 		}
 		if attempt%20 == 0 && ctx.Err() == nil {

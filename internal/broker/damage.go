@@ -24,7 +24,7 @@ const (
 	// rereadEvery is how soon a process learns of a loss that another has found.
 	rereadEvery = 2 * time.Second
 
-	damageCure = "Restore a backup, or keep what is left with `sluice export --salvage` and `sluice import`"
+	damageAdvice = "Restore a backup, or keep what is left with `sluice export --salvage` and `sluice import`"
 )
 
 // ExplainDamage adds, to what was found wrong with a log, what may be lost and what to do.
@@ -33,14 +33,14 @@ func ExplainDamage(log protocol.Log, found error) error {
 	if log == protocol.LogCommands || log == protocol.LogTickets {
 		atRisk = "Some of the shard's tickets, or commands for them, may be lost"
 	}
-	return fmt.Errorf("%w. %s. %s", found, atRisk, damageCure)
+	return fmt.Errorf("%w. %s. %s", found, atRisk, damageAdvice)
 }
 
 func explainConfigDamage(found error) error {
-	return fmt.Errorf("%w: %w. Routes, policies and edits of them may be lost. %s", ErrConfigDamaged, found, damageCure)
+	return fmt.Errorf("%w: %w. Routes, policies and edits of them may be lost. %s", ErrConfigDamaged, found, damageAdvice)
 }
 
-// mark is what is stored of a [tail].
+// mark is what is stored of a [highWaterMark].
 type mark struct {
 	Reached uint64 `json:"reached"`
 	Loss    loss   `json:"loss,omitzero"`
@@ -50,11 +50,11 @@ type mark struct {
 // Such a log takes no more writes, and is read only up to the loss.
 type DamageDetector struct {
 	broker  *Broker
-	streams []*guarded
+	streams []*checkedStream
 	stored  map[string]mark
 }
 
-type guarded struct {
+type checkedStream struct {
 	*Stream
 	kind protocol.Log // "" for the config
 	work *health.Work
@@ -64,8 +64,8 @@ type guarded struct {
 }
 
 // damage returns what is known to be wrong with the stream, for a person, or nil.
-func (s *guarded) damage() error {
-	found := s.tail.check(journal.Anywhere)
+func (s *checkedStream) damage() error {
+	found := s.highWater.check(journal.Anywhere)
 	// A cut that a crash interrupted may leave a hole, until the shard's next owner makes that cut again.
 	if found == nil && time.Since(s.holeSince) > health.StuckAfter {
 		found = s.hole
@@ -80,13 +80,13 @@ func (s *guarded) damage() error {
 	}
 }
 
-func (s *guarded) measure(ctx context.Context) error {
+func (s *checkedStream) measure(ctx context.Context) error {
 	if _, err := s.Extent(ctx); err != nil || s.kind == "" {
 		return err
 	}
 	hole := s.checkWhole()
 	switch {
-	case s.tail.expendable && hole != nil:
+	case s.highWater.expendable && hole != nil:
 		s.log.Error("a part of the history is lost", "error", hole)
 	case s.hole == nil:
 		s.hole, s.holeSince = hole, time.Now()
@@ -100,11 +100,11 @@ func (s *guarded) measure(ctx context.Context) error {
 var ErrConfigDamaged = errors.New("the config is damaged")
 
 // NewDamageDetector compares the logs with their marks. Call it before anything is written to them. It returns [ErrConfigDamaged],
-// beside a usable guard, if the config is: nothing can safely be sent by a part of that.
+// beside a usable detector, if the config is: it is not safe to send with only a part of the config.
 func NewDamageDetector(ctx context.Context, b *Broker) (*DamageDetector, error) {
-	g := &DamageDetector{broker: b}
+	d := &DamageDetector{broker: b}
 	add := func(s *Stream, log protocol.Log, name string) {
-		g.streams = append(g.streams, &guarded{Stream: s, kind: log, work: b.Health.WatchOutside(storePart, name)})
+		d.streams = append(d.streams, &checkedStream{Stream: s, kind: log, work: b.Health.WatchOutside(storePart, name)})
 	}
 	add(b.config.stream, "", "the config")
 	for _, log := range protocol.Logs() {
@@ -112,42 +112,43 @@ func NewDamageDetector(ctx context.Context, b *Broker) (*DamageDetector, error) 
 			add(s, log, fmt.Sprintf("the %s log of shard %d", log, shard))
 		}
 	}
-	return g, b.Await(ctx, func() error {
-		if _, err := g.load(ctx); err != nil {
+	return d, b.Await(ctx, func() error {
+		if _, err := d.load(ctx); err != nil {
 			return err
 		}
-		g.learnFromReaders(ctx)
-		for _, s := range g.streams {
+		d.learnFromReaders(ctx)
+		for _, s := range d.streams {
 			if err := s.measure(ctx); err != nil {
 				return err
 			}
 		}
 		err := b.config.verify(ctx)
 		if errors.Is(err, journal.ErrGap) {
-			return refusal{explainConfigDamage(err)}
+			return permanentError{explainConfigDamage(err)}
 		}
 		return err
 	})
 }
 
 // Losses returns what has been found wrong with the logs' tails, which no reader of them could notice.
-func (g *DamageDetector) Losses() (losses []error) {
-	for _, s := range g.streams {
-		if err := s.tail.check(journal.Anywhere); err != nil {
+func (d *DamageDetector) Losses() (losses []error) {
+	for _, s := range d.streams {
+		if err := s.highWater.check(journal.Anywhere); err != nil {
 			losses = append(losses, err)
 		}
 	}
 	return losses
 }
 
-// learnFromReaders takes the stages' cursors for marks too. They never lag behind what the stages have acted on.
-func (g *DamageDetector) learnFromReaders(ctx context.Context) {
+// learnFromReaders raises each input log's mark to its stage's cursor. A stored mark may lag behind what the stage has
+// acted on, and the cursor never does.
+func (d *DamageDetector) learnFromReaders(ctx context.Context) {
 	for input, own := range map[protocol.Log]protocol.Log{protocol.LogMain: protocol.LogBundles, protocol.LogBundles: protocol.LogProgress, protocol.LogCommands: protocol.LogTickets} {
-		for shard, s := range g.broker.logs[own] {
+		for shard, s := range d.broker.logs[own] {
 			// A journal that cannot be read is for its owner to report.
 			if last, err := s.Last(ctx); err == nil && last.Seq > 0 {
 				if progress, err := journal.ProgressOf(last); err == nil {
-					g.broker.Log(input, shard).tail.raise(progress.Input - 1)
+					d.broker.Log(input, shard).highWater.raise(progress.Input - 1)
 				}
 			}
 		}
@@ -155,33 +156,34 @@ func (g *DamageDetector) learnFromReaders(ctx context.Context) {
 }
 
 // Run reports damage and keeps the marks up to date until ctx ends, and stores them once more then.
-func (g *DamageDetector) Run(ctx context.Context) {
-	work := g.broker.Health.Watch(storePart, "marking how far the logs reach")
+func (d *DamageDetector) Run(ctx context.Context) {
+	work := d.broker.Health.Watch(storePart, "marking how far the logs reach")
 	defer work.Moved()
 	var read time.Time
-	for measured, ended := g.reconnects(), false; !ended; {
-		g.report()
+	for measured, ended := d.reconnects(), false; !ended; {
+		d.report()
 		ended = clock.Pause(ctx, markEvery) != nil
 		bounded, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
 		reread := time.Since(read) > rereadEvery
 		if reread && !ended {
 			// A server finds damage as it starts.
-			if read = time.Now(); g.remeasure(bounded, g.reconnects() != measured) == nil {
-				measured = g.reconnects()
+			read = time.Now()
+			if d.remeasure(bounded, d.reconnects() != measured) == nil {
+				measured = d.reconnects()
 			}
 		}
-		if reread || !maps.Equal(g.marks(), g.stored) {
-			work.Tried(explain(g.store(bounded)))
+		if reread || !maps.Equal(d.marks(), d.stored) {
+			work.Tried(explain(d.store(bounded)))
 		}
 		cancel()
 	}
 }
 
-func (g *DamageDetector) reconnects() uint64 { return g.broker.Conn.Stats().Reconnects }
+func (d *DamageDetector) reconnects() uint64 { return d.broker.Conn.Stats().Reconnects }
 
 // remeasure measures all logs, or those with a hole.
-func (g *DamageDetector) remeasure(ctx context.Context, all bool) error {
-	for _, s := range g.streams {
+func (d *DamageDetector) remeasure(ctx context.Context, all bool) error {
+	for _, s := range d.streams {
 		if all || s.hole != nil {
 			if err := s.measure(ctx); err != nil {
 				return err
@@ -191,8 +193,8 @@ func (g *DamageDetector) remeasure(ctx context.Context, all bool) error {
 	return nil
 }
 
-func (g *DamageDetector) report() {
-	for _, s := range g.streams {
+func (d *DamageDetector) report() {
+	for _, s := range d.streams {
 		if err := s.damage(); err != nil {
 			s.work.Stopped(health.Damaged, err)
 		} else {
@@ -202,15 +204,15 @@ func (g *DamageDetector) report() {
 }
 
 // marks is the stored marks, with what this process knows.
-func (g *DamageDetector) marks() map[string]mark {
+func (d *DamageDetector) marks() map[string]mark {
 	marks := map[string]mark{}
-	maps.Copy(marks, g.stored)
-	for _, s := range g.streams {
-		m := mark{Reached: s.tail.reached.Load()}
-		if l := s.tail.loss.Load(); l != nil {
+	maps.Copy(marks, d.stored)
+	for _, s := range d.streams {
+		m := mark{Reached: s.highWater.reached.Load()}
+		if l := s.highWater.loss.Load(); l != nil {
 			m.Loss = *l
 		}
-		if m != (mark{}) && !s.tail.expendable {
+		if m != (mark{}) && !s.highWater.expendable {
 			marks[s.name] = m
 		}
 	}
@@ -218,37 +220,39 @@ func (g *DamageDetector) marks() map[string]mark {
 }
 
 // load adds the stored marks to what this process knows.
-func (g *DamageDetector) load(ctx context.Context) (revision uint64, err error) {
+func (d *DamageDetector) load(ctx context.Context) (revision uint64, err error) {
 	stored := map[string]mark{}
-	switch entry, err := g.broker.State.Get(ctx, marksKey); {
+	switch entry, err := d.broker.State.Get(ctx, marksKey); {
 	case errors.Is(err, jetstream.ErrKeyNotFound):
 	case err != nil:
 		return 0, err
 	default:
-		if revision = entry.Revision(); json.Unmarshal(entry.Value(), &stored) != nil {
-			return 0, refusal{g.broker.foreignKey(marksKey)}
+		revision = entry.Revision()
+		if json.Unmarshal(entry.Value(), &stored) != nil {
+			return 0, permanentError{foreignKey(d.broker.State, marksKey)}
 		}
 	}
-	g.stored = stored
-	for _, s := range g.streams {
+	d.stored = stored
+	for _, s := range d.streams {
 		m := stored[s.name]
-		if s.tail.raise(m.Reached); m.Loss != (loss{}) {
-			s.tail.loss.Store(&m.Loss)
+		s.highWater.raise(m.Reached)
+		if m.Loss != (loss{}) {
+			s.highWater.loss.Store(&m.Loss)
 		}
 	}
 	return revision, nil
 }
 
-func (g *DamageDetector) store(ctx context.Context) error {
+func (d *DamageDetector) store(ctx context.Context) error {
 	for {
-		revision, err := g.load(ctx)
-		marks := g.marks()
-		if err != nil || maps.Equal(marks, g.stored) {
+		revision, err := d.load(ctx)
+		marks := d.marks()
+		if err != nil || maps.Equal(marks, d.stored) {
 			return err
 		}
 		data, _ := json.Marshal(marks) // it has only text and numbers
-		if _, err = g.broker.State.Update(ctx, marksKey, data, revision); err == nil {
-			g.stored = marks
+		if _, err = d.broker.State.Update(ctx, marksKey, data, revision); err == nil {
+			d.stored = marks
 		}
 		if !errors.Is(err, jetstream.ErrKeyRevisionMismatch) || clock.Pause(ctx, retryPause) != nil {
 			return err

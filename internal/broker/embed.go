@@ -33,9 +33,7 @@ type EmbedOptions struct {
 	Token, SendToken string
 	// TLS, if set, is required of clients in other processes.
 	TLS *tls.Config
-	// NoFsync is for a store that a test throws away.
-	NoFsync bool
-	Log     *slog.Logger
+	Log *slog.Logger
 }
 
 // Embedded is a NATS server with JetStream inside the process.
@@ -43,6 +41,7 @@ type Embedded struct {
 	server atomic.Pointer[server.Server] // replaced by a restart
 	lock   *flock.Flock
 	opts   EmbedOptions
+	fsync  Fsync
 }
 
 const (
@@ -52,14 +51,19 @@ const (
 )
 
 // Embed starts the server, and returns once it has recovered its store.
-func Embed(o EmbedOptions) (*Embedded, error) {
-	if _, err := o.serverOptions(); err != nil {
+func Embed(o EmbedOptions) (*Embedded, error) { return embed(o, FsyncConfirmed) }
+
+// EmbedWithoutFsync is [Embed] for a store that is thrown away, such as a simulation's.
+func EmbedWithoutFsync(o EmbedOptions) (*Embedded, error) { return embed(o, FsyncOff) }
+
+func embed(o EmbedOptions, fsync Fsync) (*Embedded, error) {
+	if _, err := o.serverOptions(fsync); err != nil {
 		return nil, err
 	}
 	if err := os.MkdirAll(o.Dir, 0o700); err != nil {
 		return nil, fmt.Errorf("making the data folder: %w", err)
 	}
-	e := &Embedded{lock: flock.New(filepath.Join(o.Dir, "lock")), opts: o}
+	e := &Embedded{lock: flock.New(filepath.Join(o.Dir, "lock")), opts: o, fsync: fsync}
 	switch locked, err := e.lock.TryLock(); {
 	case err != nil:
 		return nil, fmt.Errorf("locking the data folder: %w", err)
@@ -78,7 +82,7 @@ func Embed(o EmbedOptions) (*Embedded, error) {
 
 func (e *Embedded) start() error {
 	o := e.opts
-	opts, err := o.serverOptions()
+	opts, err := o.serverOptions(e.fsync)
 	if err != nil {
 		return err
 	}
@@ -126,14 +130,14 @@ func (e *Embedded) stop() error {
 	}
 }
 
-func (o EmbedOptions) serverOptions() (*server.Options, error) {
+func (o EmbedOptions) serverOptions(fsync Fsync) (*server.Options, error) {
 	opts := &server.Options{
 		ServerName: embeddedName, NoSigs: true, DontListen: o.Listen == "",
-		JetStream: true, StoreDir: o.Dir, SyncAlways: !o.NoFsync,
+		JetStream: true, StoreDir: o.Dir, SyncAlways: fsync == FsyncConfirmed,
 		// Ingest refuses before the disk fills. A full server would refuse leases and acks too.
 		JetStreamMaxStore: math.MaxInt64 / 2, JetStreamMaxMemory: 256 << 20,
 	}
-	if o.NoFsync {
+	if !opts.SyncAlways {
 		opts.ServerName += "-without-fsync"
 	}
 	if o.Listen == "" {
@@ -150,7 +154,8 @@ func (o EmbedOptions) serverOptions() (*server.Options, error) {
 		return nil, fmt.Errorf("--nats-listen %s reaches beyond this machine, so it needs --token", o.Listen)
 	}
 	opts.TLSConfig = o.TLS
-	if opts.Host = host; opts.Port == 0 {
+	opts.Host = host
+	if opts.Port == 0 {
 		opts.Port = server.RANDOM_PORT
 	}
 	return opts, nil
@@ -169,6 +174,9 @@ func (e *Embedded) Target() Target {
 
 // InProcessConn implements [nats.InProcessConnProvider].
 func (e *Embedded) InProcessConn() (net.Conn, error) { return e.server.Load().InProcessConn() }
+
+// Fsync says whether the server acknowledges a write only once it is on disk.
+func (e *Embedded) Fsync() Fsync { return e.fsync }
 
 // URL is where other processes connect.
 func (e *Embedded) URL() string { return e.server.Load().ClientURL() }

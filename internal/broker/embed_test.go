@@ -67,7 +67,7 @@ func TestABadListenAddressIsRefused(t *testing.T) {
 
 func TestTokensGuardTheEmbeddedServer(t *testing.T) {
 	t.Parallel()
-	server, err := embed(t, broker.EmbedOptions{Dir: t.TempDir(), Listen: "127.0.0.1:0", Token: "all", SendToken: "send", NoFsync: true})
+	server, err := embed(t, broker.EmbedOptions{Dir: t.TempDir(), Listen: "127.0.0.1:0", Token: "all", SendToken: "send"})
 	must(t, err)
 	b := brokertest.Join(t, server, 1)
 	for _, token := range []string{"", "wrong", "al"} {

@@ -27,28 +27,28 @@ const (
 const (
 	// embeddedName is the name of Sluice's own server, which always fsyncs.
 	embeddedName = "sluice-embedded"
-	// fsyncPatience is how long a server of a cluster has to answer, or to be seen to be down.
-	fsyncPatience = 2 * awayAfter
+	// fsyncCheckTimeout is how long a server of a cluster has to answer, or to be seen to be down.
+	fsyncCheckTimeout = 2 * followerDownAfter
 )
 
 // CheckFsync asks about every server that holds one of the deployment's streams, and says why it found as it did.
 // A server that is down is passed over, or no process could start until it was back.
-func (b *Broker) CheckFsync(ctx context.Context, p Monitoring) (finding Fsync, why string, err error) {
+func (s Servers) CheckFsync(ctx context.Context) (finding Fsync, why string, err error) {
 	for began := time.Now(); ; {
 		// The answer to a stream's creation need not name its server, and the one that we are connected to may be a mere leaf.
-		for _, s := range b.streams() {
-			if err := b.Await(ctx, func() error { return refresh(ctx, s) }); err != nil {
+		for _, stream := range s.broker.streams() {
+			if err := s.broker.Await(ctx, func() error { return refresh(ctx, stream) }); err != nil {
 				return FsyncUnconfirmed, "", err
 			}
 		}
-		holders := b.holders()
-		servers, troubles := b.askServers(ctx, p, holders)
-		finding, why = judgeFsync(holders, servers)
+		holders := s.holders()
+		servers, failures := s.ask(ctx, holders)
+		finding, why = fsyncOf(holders, servers)
 		if finding != FsyncUnconfirmed {
 			return finding, why, nil
 		}
-		if len(holders) < 2 || len(servers) == 0 || time.Since(began) > fsyncPatience {
-			return finding, strings.Join(append([]string{why}, troubles...), "; "), nil
+		if len(holders) < 2 || len(servers) == 0 || time.Since(began) > fsyncCheckTimeout {
+			return finding, strings.Join(append([]string{why}, failures...), "; "), nil
 		}
 		if err := clock.Pause(ctx, probeTimeout); err != nil {
 			return finding, why, err
@@ -65,7 +65,7 @@ func refresh(ctx context.Context, s jetstream.Stream) error {
 	return err
 }
 
-func judgeFsync(holders map[string]bool, servers map[string]server.JetStreamVarz) (finding Fsync, why string) {
+func fsyncOf(holders map[string]bool, servers map[string]server.JetStreamVarz) (finding Fsync, why string) {
 	if len(holders) == 0 {
 		return FsyncUnconfirmed, "NATS does not say which server holds the streams"
 	}

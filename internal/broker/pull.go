@@ -149,7 +149,8 @@ func (p *puller) receive(msg *nats.Msg) error {
 	p.openGot++
 	// The server ends a pull without a word when its bytes come out at exactly none.
 	p.open.Batch = max(p.open.Batch-1, 0)
-	if p.open.MaxBytes -= msg.Size(); p.open.MaxBytes == 0 {
+	p.open.MaxBytes -= msg.Size()
+	if p.open.MaxBytes == 0 {
 		p.open.Batch = 0
 	}
 	return nil

@@ -16,14 +16,14 @@ import (
 )
 
 const (
-	// consumerLinger is how long the server keeps the consumer of a reader that has died.
-	consumerLinger = 30 * time.Second
+	// consumerExpiry is how long the server keeps the consumer of a reader that has died.
+	consumerExpiry = 30 * time.Second
 )
 
 var (
-	errInterrupted = errors.New("a delivery went missing")
-	errWithheld    = errors.New("NATS holds the next entry, but does not deliver it")
-	errEnough      = errors.New("the reader has had enough")
+	errInterrupted  = errors.New("a delivery went missing")
+	errNotDelivered = errors.New("NATS holds the next entry, but does not deliver it")
+	errStopReading  = errors.New("the reader has stopped")
 )
 
 // reader is one call of [Stream.Read].
@@ -44,10 +44,11 @@ func (s *Stream) Read(ctx context.Context, from uint64, yield func(journal.Entry
 	defer r.work.Moved()
 	for {
 		consumer, err := s.newConsumer(ctx, r.next, "")
-		if r.measured = false; err == nil {
+		r.measured = false
+		if err == nil {
 			err = s.consume(ctx, consumer, func() error { return r.checkIdle(ctx) }, r.take)
 		}
-		if errors.Is(err, errEnough) {
+		if errors.Is(err, errStopReading) {
 			return nil
 		}
 		if errors.Is(err, journal.ErrGap) {
@@ -65,7 +66,7 @@ func (s *Stream) newConsumer(ctx context.Context, from uint64, subject string) (
 	return call(ctx, s, func(ctx context.Context) (*jetstream.ConsumerInfo, error) {
 		consumer, err := s.stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
 			DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: from, FilterSubject: subject,
-			AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: s.consumerReplicas, InactiveThreshold: consumerLinger,
+			AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: s.consumerReplicas, InactiveThreshold: consumerExpiry,
 		})
 		if err != nil {
 			return nil, err
@@ -101,7 +102,7 @@ func (s *Stream) consume(ctx context.Context, consumer *jetstream.ConsumerInfo, 
 
 // take hands over a delivery, if it is the entry that is due.
 func (r *reader) take(msg *nats.Msg, meta *nats.MsgMetadata) error {
-	if err := r.tail.check(r.next); err != nil {
+	if err := r.highWater.check(r.next); err != nil {
 		return err
 	}
 	switch {
@@ -117,7 +118,7 @@ func (r *reader) take(msg *nats.Msg, meta *nats.MsgMetadata) error {
 		r.packs.Offer(r.Stream, e)
 	}
 	if !r.yield(e) {
-		return errEnough
+		return errStopReading
 	}
 	return nil
 }
@@ -130,9 +131,9 @@ func (r *reader) checkIdle(ctx context.Context) error {
 		r.measured = err == nil
 	}
 	switch {
-	case r.tail.check(r.next) != nil:
-		return r.tail.check(r.next)
-	case r.tail.reached.Load() < r.next:
+	case r.highWater.check(r.next) != nil:
+		return r.highWater.check(r.next)
+	case r.highWater.reached.Load() < r.next:
 		r.work.Moved()
 		return nil
 	case r.overdue != r.next:
@@ -140,8 +141,9 @@ func (r *reader) checkIdle(ctx context.Context) error {
 		return nil
 	}
 	_, err := r.Get(ctx, r.next)
-	if r.overdue = 0; errors.Is(err, journal.ErrNotFound) {
+	r.overdue = 0
+	if errors.Is(err, journal.ErrNotFound) {
 		return fmt.Errorf("%w: %s cannot produce entry %d", journal.ErrGap, r.name, r.next)
 	}
-	return cmp.Or(err, errWithheld)
+	return cmp.Or(err, errNotDelivered)
 }

@@ -1,11 +1,13 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
+	"math"
 	"net"
 	"net/http"
 	"net/url"
@@ -30,19 +32,28 @@ type Monitoring struct {
 const (
 	probeTimeout     = time.Second
 	usualMonitorPort = "8222"
-	// awayAfter is how long a stream's leader has not heard from a follower that is down. They speak every second.
-	awayAfter = 3 * time.Second
+	// followerDownAfter is how long a stream's leader has not heard from a follower that is down. They speak every second.
+	followerDownAfter = 3 * time.Second
 )
 
+// Servers asks the NATS servers that hold a deployment's streams about themselves.
+type Servers struct {
+	broker     *Broker
+	monitoring Monitoring
+}
+
+// NewServers returns the servers of b's streams, to be asked where m says.
+func NewServers(b *Broker, m Monitoring) Servers { return Servers{b, m} }
+
 // holders names the servers that held the streams when they were last asked about, with whether each was up.
-func (b *Broker) holders() map[string]bool {
+func (s Servers) holders() map[string]bool {
 	up := map[string]bool{}
-	for _, s := range b.streams() {
-		if cluster := s.CachedInfo().Cluster; cluster != nil {
+	for _, stream := range s.broker.streams() {
+		if cluster := stream.CachedInfo().Cluster; cluster != nil {
 			up[cluster.Leader] = true
 			for _, peer := range cluster.Replicas {
 				heard := peer.Current || peer.Active > 0
-				up[peer.Name] = up[peer.Name] || heard && !peer.Offline && peer.Active < awayAfter
+				up[peer.Name] = up[peer.Name] || heard && !peer.Offline && peer.Active < followerDownAfter
 			}
 		}
 	}
@@ -50,8 +61,8 @@ func (b *Broker) holders() map[string]bool {
 	return up
 }
 
-// askServers returns what the servers say of their JetStream, by name, and what went wrong in asking.
-func (b *Broker) askServers(ctx context.Context, p Monitoring, holders map[string]bool) (servers map[string]server.JetStreamVarz, troubles []string) {
+// ask returns what the servers say of their JetStream, by name, and what went wrong in asking.
+func (s Servers) ask(ctx context.Context, holders map[string]bool) (servers map[string]server.JetStreamVarz, failures []string) {
 	servers = map[string]server.JetStreamVarz{}
 	var mu sync.Mutex
 	learn := func(v server.Varz, err error) {
@@ -60,30 +71,30 @@ func (b *Broker) askServers(ctx context.Context, p Monitoring, holders map[strin
 		// Of two servers that have been given one name, the one that does not fsync counts.
 		switch known := servers[v.Name].Config; {
 		case err != nil:
-			troubles = append(troubles, err.Error())
+			failures = append(failures, err.Error())
 		case v.JetStream.Config != nil && (known == nil || known.SyncAlways):
 			servers[v.Name] = v.JetStream
 		}
 	}
 	var asking sync.WaitGroup
-	for _, monitor := range b.monitors(p.Monitors) {
+	for _, monitor := range s.monitors() {
 		asking.Go(func() { learn(askMonitor(ctx, monitor)) })
 	}
 	asking.Wait()
-	if p.System != nil {
-		askSystem(*p.System, learn, func() bool {
+	if s.monitoring.System != nil {
+		askSystem(*s.monitoring.System, learn, func() bool {
 			return !slices.ContainsFunc(slices.Collect(maps.Keys(holders)), func(name string) bool { return servers[name].Config == nil })
 		})
 	}
-	return servers, troubles
+	return servers, failures
 }
 
-func (b *Broker) monitors(given []string) []string {
-	if len(given) > 0 {
+func (s Servers) monitors() []string {
+	if given := s.monitoring.Monitors; len(given) > 0 {
 		return given
 	}
 	var usual []string
-	for _, address := range b.Conn.Servers() {
+	for _, address := range s.broker.Conn.Servers() {
 		if u, err := url.Parse(address); err == nil && u.Port() == fmt.Sprint(nats.DefaultPort) {
 			usual = append(usual, "http://"+net.JoinHostPort(u.Hostname(), usualMonitorPort))
 		}
@@ -133,4 +144,34 @@ func askSystem(t Target, learn func(server.Varz, error), enough func() bool) {
 		}
 		learn(answer.Data, err)
 	}
+}
+
+// Space is how much NATS may store, counting one copy of each message.
+type Space struct {
+	// ServerLimit is the least max_file_store of the servers that hold the streams, or 0 if none is known.
+	ServerLimit int64
+	// Free is what those servers and the account have left, or [math.MaxInt64] if no limit is known.
+	Free int64
+}
+
+// Space asks the account, and the servers that can be reached.
+func (s Servers) Space(ctx context.Context) (Space, error) {
+	tier, err := s.broker.Account.tier(ctx)
+	if err != nil {
+		return Space{}, err
+	}
+	space := Space{Free: math.MaxInt64}
+	if tier.limit > 0 {
+		space.Free = tier.limit - tier.used
+	}
+	holders := s.holders()
+	servers, _ := s.ask(ctx, holders)
+	for name := range holders {
+		if js := servers[name]; js.Config != nil && js.Stats != nil {
+			space.ServerLimit = least(space.ServerLimit, js.Config.MaxStore)
+			space.Free = min(space.Free, js.Config.MaxStore-int64(js.Stats.Store))
+		}
+	}
+	space.ServerLimit = cmp.Or(space.ServerLimit, s.broker.Account.serverLimit)
+	return space, nil
 }

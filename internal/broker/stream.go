@@ -39,9 +39,9 @@ type Stream struct {
 
 	health                     *health.Monitor
 	writing, fetching, cutting *health.Work
-	tail                       *tail
-	full                       *fullness
-	doubt                      *replicaDoubt
+	highWater                  *highWaterMark
+	full                       *lastFullError
+	leaderReads                *leaderReads
 	consumerReplicas           int
 }
 
@@ -54,7 +54,7 @@ func (b *Broker) newStream(s jetstream.Stream, o Options) *Stream {
 		js: b.JS, stream: s, name: c.Name, subject: c.Subjects[0], api: o.Target.api(), log: o.Log.With("stream", c.Name),
 		health: b.Health, writing: b.Health.Watch(storePart, "writing to "+c.Name),
 		fetching: b.Health.Watch(storePart, "fetching from "+c.Name), cutting: b.Health.Watch(storePart, "cutting "+c.Name),
-		tail: &tail{stream: c.Name}, full: &b.full, doubt: &b.doubt, consumerReplicas: b.ConsumerReplicas(),
+		highWater: &highWaterMark{stream: c.Name}, full: &b.Account.full, leaderReads: &b.leaderReads, consumerReplicas: b.Account.ConsumerReplicas(),
 	}
 }
 
@@ -81,7 +81,7 @@ func watchedCall[T any](ctx context.Context, s *Stream, work *health.Work, do fu
 	return v, err
 }
 
-// explain puts in an operator's words the errors that say least.
+// explain replaces the client's vaguest errors with ones that an operator can act on.
 func explain(err error) error {
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
@@ -97,25 +97,26 @@ func explain(err error) error {
 // Append implements [journal.Log].
 func (s *Stream) Append(ctx context.Context, data []byte, after uint64) (uint64, error) {
 	return watchedCall(ctx, s, s.writing, func(ctx context.Context) (uint64, error) {
-		if err := s.tail.check(journal.Anywhere); err != nil {
+		if err := s.highWater.check(journal.Anywhere); err != nil {
 			return 0, err
 		}
 		var opts []jetstream.PublishOpt
 		if after != journal.Anywhere {
 			opts = append(opts, jetstream.WithExpectLastSequence(after))
 		}
-		reached := s.tail.reached.Load()
+		reached := s.highWater.reached.Load()
 		ack, err := s.js.Publish(ctx, s.subject, data, opts...)
-		if s.full.note(err); hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence) {
+		s.full.note(err)
+		if hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence) {
 			err = cmp.Or(s.checkLast(ctx, after), err)
 		}
 		if err != nil {
 			return 0, err
 		}
-		if err := s.tail.compare(reached, ack.Sequence-1); err != nil {
+		if err := s.highWater.compare(reached, ack.Sequence-1); err != nil {
 			return 0, err
 		}
-		s.tail.raise(ack.Sequence)
+		s.highWater.raise(ack.Sequence)
 		return ack.Sequence, nil
 	})
 }
@@ -149,14 +150,15 @@ func (s *Stream) checkWhole() error {
 // Get implements [journal.Log]. Any replica may answer, but only the leader is believed that there is no such entry.
 func (s *Stream) Get(ctx context.Context, seq uint64) (journal.Entry, error) {
 	return watchedCall(ctx, s, s.fetching, func(ctx context.Context) (journal.Entry, error) {
-		if s.tail.check(seq) != nil {
+		if s.highWater.check(seq) != nil {
 			return journal.Entry{}, journal.ErrNotFound // what lies there now is another entry
 		}
-		if s.doubt.holds() {
+		if s.leaderReads.required() {
 			return s.getFromLeader(ctx, seq)
 		}
 		msg, err := s.stream.GetMsg(ctx, seq)
-		if s.doubt.note(err); errors.Is(err, jetstream.ErrMsgNotFound) {
+		s.leaderReads.note(err)
+		if errors.Is(err, jetstream.ErrMsgNotFound) {
 			return s.getFromLeader(ctx, seq)
 		}
 		if err != nil {
@@ -205,14 +207,15 @@ func (s *Stream) askLeader(ctx context.Context, request []byte) (journal.Entry, 
 // Last implements [journal.Log].
 func (s *Stream) Last(ctx context.Context) (journal.Entry, error) {
 	return watchedCall(ctx, s, s.fetching, func(ctx context.Context) (journal.Entry, error) {
-		if s.doubt.holds() {
+		if s.leaderReads.required() {
 			if e, err := s.lastFromLeader(ctx, s.subject); !errors.Is(err, journal.ErrNotFound) {
 				return e, err
 			}
 			return s.noLast(ctx)
 		}
 		msg, err := s.stream.GetLastMsgForSubject(ctx, s.subject)
-		if s.doubt.note(err); errors.Is(err, jetstream.ErrMsgNotFound) {
+		s.leaderReads.note(err)
+		if errors.Is(err, jetstream.ErrMsgNotFound) {
 			return s.noLast(ctx)
 		}
 		if err != nil {
@@ -256,14 +259,14 @@ func (s *Stream) purge(ctx context.Context, before uint64) error {
 // Extent implements [journal.Log].
 func (s *Stream) Extent(ctx context.Context) (journal.Extent, error) {
 	return call(ctx, s, func(ctx context.Context) (journal.Extent, error) {
-		reached := s.tail.reached.Load()
+		reached := s.highWater.reached.Load()
 		info, err := s.stream.Info(ctx)
 		if err != nil {
 			return journal.Extent{}, err
 		}
 		if info.Config.Replicas == 1 { // with more, a deposed leader may have answered
-			_ = s.tail.compare(reached, info.State.LastSeq) // the calls that it concerns fail from now on
-			s.tail.raise(info.State.LastSeq)
+			_ = s.highWater.compare(reached, info.State.LastSeq) // the calls that it concerns fail from now on
+			s.highWater.raise(info.State.LastSeq)
 		}
 		return journal.Extent{Last: info.State.LastSeq, Entries: info.State.Msgs, Bytes: int64(info.State.Bytes)}, nil
 	})

@@ -201,17 +201,17 @@ func TestAProcessThatReadsOnlyThisFormatIsKnownToLaterReleases(t *testing.T) {
 	t.Parallel()
 	server := brokertest.Server(t)
 	old, later := brokertest.Join(t, server, 1), brokertest.Join(t, server, 1)
-	must(t, errors.Join(old.AnnounceFormat("host-1"), old.Leases.Conn.Flush()))
-	if found, err := later.OlderProcess(t.Context(), record.FormatVersion+1); found != "the process host-1" || err != nil {
+	must(t, errors.Join(old.Deployment.AnnounceFormat("host-1"), old.Leases.Conn.Flush()))
+	if found, err := later.Deployment.OlderProcess(t.Context(), record.FormatVersion+1); found != "the process host-1" || err != nil {
 		t.Errorf("found %q, %v", found, err)
 	}
-	if found, err := later.OlderProcess(t.Context(), record.FormatVersion); found != "" || err != nil {
+	if found, err := later.Deployment.OlderProcess(t.Context(), record.FormatVersion); found != "" || err != nil {
 		t.Errorf("for the format that it reads, found %q, %v", found, err)
 	}
 	old.Close()
 	for found := "?"; found != ""; {
 		var err error
-		found, err = later.OlderProcess(t.Context(), record.FormatVersion+1)
+		found, err = later.Deployment.OlderProcess(t.Context(), record.FormatVersion+1)
 		must(t, err)
 	}
 }

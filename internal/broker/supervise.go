@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	// checkEvery is how often the server is examined, and how often a disk that has failed it is tried.
+	// checkEvery is how often the server is checked, and how often a disk that has failed it is tried.
 	checkEvery = time.Second
-	// hungAfter is how long a server whose disk works may leave an examination unanswered.
+	// hungAfter is how long a server whose disk works may leave a check unanswered.
 	hungAfter = 30 * time.Second
 	// trialBytes is what the disk must take before the store is opened again.
 	trialBytes = 4 << 20
@@ -32,60 +32,61 @@ var errHung = errors.New("it has locked up")
 // A write that fails while a log is being cut deadlocks the server, which then cannot even be shut down. Supervise
 // reports that as [health.NeedsRestart], and returns.
 func (e *Embedded) Supervise(ctx context.Context, monitor *health.Monitor) {
-	h := supervisor{Embedded: e, work: monitor.Watch(storePart, "the embedded NATS")}
-	for clock.Pause(ctx, checkEvery) == nil && h.step() {
+	s := supervisor{Embedded: e, work: monitor.Watch(storePart, "the embedded NATS")}
+	for clock.Pause(ctx, checkEvery) == nil && s.step() {
 	}
 }
 
 type supervisor struct {
 	*Embedded
 	work *health.Work
-	// verdict is that of an examination which has not ended.
-	verdict    chan error
-	examined   time.Time
+	// result is that of a check that has not ended.
+	result     chan error
+	checkBegan time.Time
 	diskFailed bool
-	unopened   error // why the last restart failed
+	restartErr error // why the last restart failed
 }
 
-func (h *supervisor) step() (again bool) {
-	fault := h.unopened
+func (s *supervisor) step() (again bool) {
+	fault := s.restartErr
 	if fault == nil {
-		fault = h.examine()
+		fault = s.check()
 	}
 	if fault == nil {
-		h.diskFailed = false
-		h.work.Moved()
+		s.diskFailed = false
+		s.work.Moved()
 		return true
 	}
-	if err := h.tryDisk(); err != nil {
-		h.diskFailed = true
-		h.work.Stopped(health.Halted, fmt.Errorf("its disk takes no writes: %w. It recovers by itself once there is room", err))
+	if err := s.tryDisk(); err != nil {
+		s.diskFailed = true
+		s.work.Stopped(health.Halted, fmt.Errorf("its disk takes no writes: %w. It recovers by itself once there is room", err))
 		return true
 	}
 	if !errors.Is(fault, errHung) {
-		h.work.Stopped(health.Halted, fault)
-		h.opts.Log.Warn("restarting the embedded NATS", "reason", fault)
-		if h.unopened = h.restart(); !errors.Is(h.unopened, errHung) {
+		s.work.Stopped(health.Halted, fault)
+		s.opts.Log.Warn("restarting the embedded NATS", "reason", fault)
+		s.restartErr = s.restart()
+		if !errors.Is(s.restartErr, errHung) {
 			return true
 		}
-	} else if !h.diskFailed && time.Since(h.examined) < hungAfter {
-		h.work.Waiting(errors.New("it does not answer")) // its disk may only be slow
+	} else if !s.diskFailed && time.Since(s.checkBegan) < hungAfter {
+		s.work.Waiting(errors.New("it does not answer")) // its disk may only be slow
 		return true
 	}
-	h.work.Stopped(health.NeedsRestart, errHung)
+	s.work.Stopped(health.NeedsRestart, errHung)
 	return false
 }
 
-// examine is writeFault, or errHung while that does not return.
-func (h *supervisor) examine() error {
-	if h.verdict == nil {
-		verdict := make(chan error, 1)
-		go func() { verdict <- h.writeFault() }()
-		h.verdict, h.examined = verdict, time.Now()
+// check is writeFault, or errHung while that does not return.
+func (s *supervisor) check() error {
+	if s.result == nil {
+		result := make(chan error, 1)
+		go func() { result <- s.writeFault() }()
+		s.result, s.checkBegan = result, time.Now()
 	}
 	select {
-	case fault := <-h.verdict:
-		h.verdict = nil
+	case fault := <-s.result:
+		s.result = nil
 		return fault
 	case <-time.After(checkEvery):
 		return errHung

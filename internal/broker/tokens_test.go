@@ -12,7 +12,7 @@ import (
 
 func TestASenderNeitherReadsNorWritesThroughReplies(t *testing.T) {
 	t.Parallel()
-	server, err := embed(t, broker.EmbedOptions{Dir: t.TempDir(), Listen: "127.0.0.1:0", Token: "all", SendToken: "send", NoFsync: true})
+	server, err := embed(t, broker.EmbedOptions{Dir: t.TempDir(), Listen: "127.0.0.1:0", Token: "all", SendToken: "send"})
 	must(t, err)
 	sender, err := nats.Connect(server.URL(), nats.Token("send"), nats.Timeout(patience))
 	must(t, err)

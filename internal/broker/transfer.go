@@ -3,8 +3,6 @@ package broker
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -14,6 +12,7 @@ import (
 
 	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/record"
+	"github.com/sluice/sluice/pkg/wire"
 )
 
 // This file opens a deployment for an export or an import.
@@ -31,32 +30,16 @@ var (
 	errUnfinished = errors.New("an import into this store has not finished: let it finish, or run `sluice import` again")
 )
 
-func (b *Broker) newDeployment(shards int) deployment {
-	d := deployment{Version: record.FormatVersion, Shards: shards, Key: b.importKey, Importing: b.importKey != nil}
-	if !d.Importing {
-		d.Key = []byte(rand.Text())
-	}
-	return d
-}
-
-// whyClosed says why a process that is an import, or is not, cannot open a deployment of the other kind.
-func (d deployment) whyClosed() error {
-	if d.Importing {
-		return errUnfinished
-	}
-	return errNotEmpty
-}
-
 // OpenExisting is [Open], but makes no deployment where there is none. One that has lost its record is opened with
-// as many shards as it has main logs, and with a new key: see [Broker.LostKey].
+// as many shards as it has main logs, and with a new key: see [Deployment.LostKey].
 func OpenExisting(ctx context.Context, o Options) (*Broker, error) {
-	err := inspect(ctx, o, func(b *Broker, d *deployment) error {
+	err := inspect(ctx, o, func(in inspector, d *deploymentEntry) error {
 		if d != nil {
 			return nil
 		}
 		shards := 0
 		for shard := range MaxShards {
-			err := b.withStream(ctx, protocol.LogStream(b.Namespace, protocol.LogMain, shard), func(jetstream.Stream) error {
+			err := in.withStream(ctx, protocol.LogStream(in.namespace, protocol.LogMain, shard), func(jetstream.Stream) error {
 				shards = shard + 1
 				return nil
 			})
@@ -64,7 +47,8 @@ func OpenExisting(ctx context.Context, o Options) (*Broker, error) {
 				return err
 			}
 		}
-		if o.standIn = new(b.newDeployment(shards)); shards == 0 {
+		o.substitute = new(in.deployment.newEntry(shards))
+		if shards == 0 {
 			return errNoStore
 		}
 		return nil
@@ -75,21 +59,18 @@ func OpenExisting(ctx context.Context, o Options) (*Broker, error) {
 	return Open(ctx, o)
 }
 
-// LostKey reports whether Key only stands in for one that the store has lost.
-func (b *Broker) LostKey() bool { return b.standIn != nil }
-
-// OpenForImport makes a deployment with that key, which nothing else can open until [Broker.FinishImport].
+// OpenForImport makes a deployment with that key, which nothing else can open until [Deployment.FinishImport].
 // It refuses a namespace that has one already, unless that is what an import left unfinished.
 func OpenForImport(ctx context.Context, o Options, key []byte) (*Broker, error) {
 	o.importKey = key
-	err := inspect(ctx, o, func(b *Broker, d *deployment) error {
+	err := inspect(ctx, o, func(in inspector, d *deploymentEntry) error {
 		if d == nil {
-			return b.checkEmpty(ctx, cmp.Or(o.Shards, DefaultShards))
+			return in.checkEmpty(ctx, cmp.Or(o.Shards, DefaultShards))
 		}
-		if other, err := b.announced(ctx, record.FormatVersion); other != "" || err != nil {
+		if other, err := in.deployment.announced(ctx, record.FormatVersion); other != "" || err != nil {
 			return cmp.Or(err, fmt.Errorf("another import into this store is running: %s", other))
 		}
-		return b.discard(ctx, d.Shards, cmp.Or(o.Shards, DefaultShards))
+		return in.discard(ctx, d.Shards, cmp.Or(o.Shards, DefaultShards))
 	})
 	if err != nil {
 		return nil, err
@@ -97,20 +78,15 @@ func OpenForImport(ctx context.Context, o Options, key []byte) (*Broker, error) 
 	return Open(ctx, o)
 }
 
-// FinishImport opens the deployment to every process.
-func (b *Broker) FinishImport(ctx context.Context) error {
-	d, revision, err := b.readDeployment(ctx)
-	if err != nil {
-		return err
-	}
-	d.Importing = false
-	finished, _ := json.Marshal(d) // it has only numbers and bytes
-	_, err = b.State.Update(ctx, deploymentKey, finished, revision)
-	return err
+// inspector looks at a namespace before it is opened, and clears away what an unfinished import left there.
+type inspector struct {
+	js         jetstream.JetStream
+	namespace  wire.Namespace
+	deployment *Deployment
 }
 
 // inspect connects without making anything, and calls look with the deployment, or nil if there is none.
-func inspect(ctx context.Context, o Options, look func(*Broker, *deployment) error) error {
+func inspect(ctx context.Context, o Options, look func(inspector, *deploymentEntry) error) error {
 	reaching, cancel := context.WithTimeout(ctx, reachTimeout)
 	defer cancel()
 	link, err := connect(reaching, o, "inspect")
@@ -118,12 +94,12 @@ func inspect(ctx context.Context, o Options, look func(*Broker, *deployment) err
 		return err
 	}
 	defer link.Conn.Close()
-	b := &Broker{Connection: link, Leases: link, Namespace: o.Namespace, importKey: o.importKey, log: o.Log}
-	var found *deployment
-	err = b.Await(reaching, func() (err error) {
-		var d deployment
-		if b.State, err = b.JS.KeyValue(ctx, o.Namespace.Name("state")); err == nil {
-			d, _, err = b.readDeployment(ctx)
+	in := inspector{js: link.JS, namespace: o.Namespace, deployment: newDeployment(link, o)}
+	var found *deploymentEntry
+	err = await(reaching, o.Log, "JetStream", func() (err error) {
+		var d deploymentEntry
+		if in.deployment.state, err = in.js.KeyValue(ctx, o.Namespace.Name("state")); err == nil {
+			d, _, err = in.deployment.read(ctx)
 		}
 		if errors.Is(err, jetstream.ErrBucketNotFound) || errors.Is(err, jetstream.ErrKeyNotFound) {
 			return nil
@@ -134,12 +110,12 @@ func inspect(ctx context.Context, o Options, look func(*Broker, *deployment) err
 	if err != nil {
 		return err
 	}
-	return look(b, found)
+	return look(in, found)
 }
 
 // streamNames are those of a deployment with that many shards, less its buckets.
-func (b *Broker) streamNames(shards int) []string {
-	ns := b.Namespace
+func (in inspector) streamNames(shards int) []string {
+	ns := in.namespace
 	names := []string{ns.DueStream(), ns.Name("aside"), ns.Name("audit")}
 	for _, log := range protocol.Logs() {
 		for shard := range shards {
@@ -151,9 +127,9 @@ func (b *Broker) streamNames(shards int) []string {
 
 // checkEmpty refuses a namespace that has lost its deployment's key, but not its work. An import that began there
 // would fail, and the next would discard that work as its own.
-func (b *Broker) checkEmpty(ctx context.Context, shards int) error {
-	for _, name := range append(b.streamNames(shards), "KV_"+b.Namespace.Name("config")) {
-		err := b.withStream(ctx, name, func(s jetstream.Stream) error {
+func (in inspector) checkEmpty(ctx context.Context, shards int) error {
+	for _, name := range append(in.streamNames(shards), "KV_"+in.namespace.Name("config")) {
+		err := in.withStream(ctx, name, func(s jetstream.Stream) error {
 			if s.CachedInfo().State.Msgs > 0 {
 				return errNotEmpty
 			}
@@ -168,16 +144,16 @@ func (b *Broker) checkEmpty(ctx context.Context, shards int) error {
 
 // discard removes what an unfinished import of that many shards wrote. The mark that it is unfinished goes last.
 // Sluice need not have the right to delete a stream, so one that was never written is kept if it is wanted again.
-func (b *Broker) discard(ctx context.Context, shards, wanted int) error {
-	ns, needed := b.Namespace, b.streamNames(wanted)
-	for _, name := range b.streamNames(shards) {
-		err := b.withStream(ctx, name, func(s jetstream.Stream) error {
+func (in inspector) discard(ctx context.Context, shards, wanted int) error {
+	ns, needed := in.namespace, in.streamNames(wanted)
+	for _, name := range in.streamNames(shards) {
+		err := in.withStream(ctx, name, func(s jetstream.Stream) error {
 			if slices.Contains(needed, name) && s.CachedInfo().State.LastSeq == 0 {
 				return nil
 			}
 			ctx, cancel := context.WithTimeout(ctx, deleteTimeout)
 			defer cancel()
-			return b.JS.DeleteStream(ctx, name)
+			return in.js.DeleteStream(ctx, name)
 		})
 		if err != nil {
 			return fmt.Errorf("deleting the stream %s, which an unfinished import left: %w; "+
@@ -185,7 +161,7 @@ func (b *Broker) discard(ctx context.Context, shards, wanted int) error {
 		}
 	}
 	for _, bucket := range []string{ns.Name("config"), ns.Name("state")} {
-		if err := b.withStream(ctx, "KV_"+bucket, func(s jetstream.Stream) error { return s.Purge(ctx) }); err != nil {
+		if err := in.withStream(ctx, "KV_"+bucket, func(s jetstream.Stream) error { return s.Purge(ctx) }); err != nil {
 			return fmt.Errorf("emptying the bucket %s, which an unfinished import left: %w", bucket, err)
 		}
 	}
@@ -193,8 +169,8 @@ func (b *Broker) discard(ctx context.Context, shards, wanted int) error {
 }
 
 // withStream calls do if the stream exists.
-func (b *Broker) withStream(ctx context.Context, name string, do func(jetstream.Stream) error) error {
-	s, err := b.JS.Stream(ctx, name)
+func (in inspector) withStream(ctx context.Context, name string, do func(jetstream.Stream) error) error {
+	s, err := in.js.Stream(ctx, name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return nil
 	} else if err != nil {

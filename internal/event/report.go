@@ -101,7 +101,8 @@ func (e *Report) fields(c record.Codec) {
 	record.Number(c, &e.At)
 	outcome := slices.Index(outcomes, e.Outcome)
 	record.Number(c, &outcome)
-	if c.Check(outcome >= 0 && outcome < len(outcomes), "the outcome is unknown"); outcome >= 0 && outcome < len(outcomes) {
+	c.Check(outcome >= 0 && outcome < len(outcomes), "the outcome is unknown")
+	if outcome >= 0 && outcome < len(outcomes) {
 		e.Outcome = outcomes[outcome]
 	}
 	c.Text(&e.To)
@@ -111,7 +112,8 @@ func (e *Report) fields(c record.Codec) {
 	c.OptionalText(1, &e.Connector)
 	webhookIDFields(c, 2, &e.WebhookID)
 	record.OptionalNumber(c, 4, &e.Status)
-	if e.Written = c.Optional(5, e.Written); e.Written {
+	e.Written = c.Optional(5, e.Written)
+	if e.Written {
 		durationField(c, &e.Took, time.Microsecond)
 	}
 	if c.Optional(6, e.Waited > 0) {
@@ -137,7 +139,8 @@ var outcomes = []wire.Outcome{
 }
 
 func (m *ReportedMessage) fields(c record.Codec) {
-	if c.Text(&m.ID); m.ID == "" {
+	c.Text(&m.ID)
+	if m.ID == "" {
 		record.Number(c, &m.Side)
 		record.Number(c, &m.Body.Seq)
 		record.Number(c, &m.Body.Offset)

@@ -84,7 +84,8 @@ func (s *Spend) fields(c record.Codec) {
 // Apply makes the change. Amounts at the same instant are merged, so rounding the instants bounds a history.
 func (h *Spending) Apply(s *Spend) {
 	if i, found := h.search(s.From); found {
-		if h.Spent[i].Amount -= s.Amount; h.Spent[i].Amount <= 0 {
+		h.Spent[i].Amount -= s.Amount
+		if h.Spent[i].Amount <= 0 {
 			h.Spent = slices.Delete(h.Spent, i, i+1)
 		}
 	}

@@ -36,7 +36,8 @@ const messageNameSize = 20
 func webhookIDFields(c record.Codec, first uint8, id *string) {
 	var name [messageNameSize]byte
 	letters, single := strings.CutPrefix(*id, messagePrefix)
-	if single = single && len(letters) == idEncoding.EncodedLen(messageNameSize); single {
+	single = single && len(letters) == idEncoding.EncodedLen(messageNameSize)
+	if single {
 		n, err := idEncoding.Decode(name[:], []byte(letters))
 		single = err == nil && n == messageNameSize
 	}
@@ -44,7 +45,8 @@ func webhookIDFields(c record.Codec, first uint8, id *string) {
 		c.OptionalText(first, id)
 	}
 	if c.Optional(first+1, single) {
-		if c.Array(name[:]); !single {
+		c.Array(name[:])
+		if !single {
 			*id = formatID(messagePrefix, name[:])
 		}
 	}

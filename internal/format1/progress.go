@@ -65,7 +65,8 @@ type Recovery struct {
 
 // Event is like the function, but also finds the route of an [event.Bound]. It is "" if none of its messages is known.
 func (r *Recovery) Event(rec record.Record, d *record.Decoder) (route string, e event.Event, err error) {
-	if route, e, err = Event(rec, d); err != nil || !IsEvent(rec) {
+	route, e, err = Event(rec, d)
+	if err != nil || !IsEvent(rec) {
 		return route, e, err
 	}
 	switch e := e.(type) {

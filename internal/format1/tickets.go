@@ -67,7 +67,8 @@ func DecodeTicket(d *record.Decoder) (t Ticket, _ error) {
 }
 
 func decodeLevel(d *record.Decoder) (l Level) {
-	if l.Name = d.Text(); l.Name != "" {
+	l.Name = d.Text()
+	if l.Name != "" {
 		l.After, l.Priority = time.Duration(d.Int()), decodePriority(d)
 	}
 	return l

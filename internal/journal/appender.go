@@ -122,7 +122,8 @@ func (a *Appender) fill(pack *record.Encoder, finished []appending) (count int, 
 		}
 		pack.Raw(q.records[:end])
 		a.queued -= end
-		if q.records = q.records[end:]; len(q.records) > 0 {
+		q.records = q.records[end:]
+		if len(q.records) > 0 {
 			break
 		}
 		finished = append(finished, *q)

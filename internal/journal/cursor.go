@@ -20,9 +20,9 @@ type writer struct {
 	next uint64
 }
 
-// maxPassingWriters bounds the writers that a cursor remembers, lasting ones aside. The least recently
+// maxTransientWriters bounds the writers that a cursor remembers, lasting ones aside. The least recently
 // seen is forgotten, long after it has stopped resending.
-const maxPassingWriters = 64
+const maxTransientWriters = 64
 
 const lastingPrefix = "="
 
@@ -30,18 +30,18 @@ const lastingPrefix = "="
 // its last incarnation stopped, and there must be a fixed number of such writers.
 func LastingWriter(name string) string { return lastingPrefix + name }
 
-// admit returns the offset of the first record of p that is no repeat, and the writers once p is read.
-func admit(writers []writer, p record.Pack) (from int, after []writer) {
+// skipRepeats returns the offset of the first record of p that is no repeat, and the writers once p is read.
+func skipRepeats(writers []writer, p record.Pack) (from int, after []writer) {
 	if p.Number == 0 {
 		return 0, writers
 	}
 	var seen writer
-	passing := 0
+	transient := 0
 	for _, w := range writers {
 		if w.name == p.Writer {
 			seen = w
 		} else if !strings.HasPrefix(w.name, lastingPrefix) {
-			passing++
+			transient++
 		}
 	}
 	if seen.next == 0 {
@@ -58,8 +58,8 @@ func admit(writers []writer, p record.Pack) (from int, after []writer) {
 	for _, w := range writers {
 		switch {
 		case w.name == seen.name:
-		case passing >= maxPassingWriters && !strings.HasPrefix(w.name, lastingPrefix):
-			passing--
+		case transient >= maxTransientWriters && !strings.HasPrefix(w.name, lastingPrefix):
+			transient--
 		default:
 			after = append(after, w)
 		}

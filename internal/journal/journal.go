@@ -20,7 +20,7 @@ type Journal struct {
 	sealed        []Commit       // oldest first; the first may be in flight
 	spare         [][]byte       // the storage of commits that are on disk
 	sealedCursor  uint64         // the entry at the last sealed commit's cursor
-	hurried       uint64         // a commit that must not be put off
+	urgentCommit  uint64         // a commit that must not be put off
 	committed     uint64
 	inherited     bool
 	backlogEnd    uint64 // the input's last entry at recovery
@@ -36,7 +36,7 @@ type Commit struct {
 	Data []byte
 	Cuts Cuts
 
-	crowded     bool
+	large       bool
 	recordBytes int // at the end of Data
 }
 
@@ -104,14 +104,14 @@ const maxSealed = 2
 func (j *Journal) Backlogged() bool { return len(j.sealed) > maxSealed }
 
 // HasRoom reports whether work that can wait should write now: no commit is queueing, and the open one is under half full.
-// Such work then advances once for each commit and its rest, and leaves the disk and the processor to others in between.
+// Such work then advances once for each commit and its delay, and leaves the disk and the processor to others in between.
 // If there is no room, there may be after the next commit.
 func (j *Journal) HasRoom() bool { return len(j.sealed) <= 1 && j.open.Len() < record.PackTarget/2 }
 
 // CommitNow says that work is held up until what has been written is committed. See [Shard.DelayCommits].
-func (j *Journal) CommitNow() { j.hurried = j.Written() }
+func (j *Journal) CommitNow() { j.urgentCommit = j.Written() }
 
-func (j *Journal) urgent() bool { return len(j.sealed) > 0 || j.hurried > j.committed }
+func (j *Journal) urgent() bool { return len(j.sealed) > 0 || j.urgentCommit > j.committed }
 
 func (j *Journal) dirty() bool { return j.moved || j.open.Len() > 0 }
 
@@ -135,7 +135,7 @@ func (j *Journal) Seal() {
 	if !j.stateless {
 		j.Own.stored(seq, len(data))
 	}
-	j.sealed = append(j.sealed, Commit{Seq: seq, Data: data, Cuts: j.cuts(), crowded: j.crowded(), recordBytes: j.open.Len()})
+	j.sealed = append(j.sealed, Commit{Seq: seq, Data: data, Cuts: j.cuts(), large: j.large(), recordBytes: j.open.Len()})
 	j.open.Reset(j.open.Encoded())
 	j.moved = false
 }
@@ -148,8 +148,8 @@ func (j *Journal) cuts() Cuts {
 	return j.head.cuts
 }
 
-func (j *Journal) crowded() bool {
-	return j.open.Len() >= crowdBytes || record.Records(j.open.Encoded()).Count() >= crowd
+func (j *Journal) large() bool {
+	return j.open.Len() >= largeCommitBytes || record.Records(j.open.Encoded()).Count() >= largeCommitRecords
 }
 
 func (j *Journal) pack() []byte {

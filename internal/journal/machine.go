@@ -29,9 +29,9 @@ func (m *Machine) Journal() *Journal { return m.journal }
 // NextInput is the entry that Consume takes next.
 func (m *Machine) NextInput() uint64 { return m.read.Seq }
 
-// Consume hands the next entry of the input to the stage. If aside is not nil, some or all of the entry
+// Consume hands the next entry of the input to the stage. If rejected is not nil, some or all of the entry
 // made no sense, and the caller keeps a copy elsewhere before it takes another commit.
-func (m *Machine) Consume(now time.Time, e Entry) (aside, err error) {
+func (m *Machine) Consume(now time.Time, e Entry) (rejected, err error) {
 	if e.Seq != m.read.Seq {
 		return nil, fmt.Errorf("%w: read input %d where %d was due", ErrGap, e.Seq, m.read.Seq)
 	}
@@ -40,7 +40,7 @@ func (m *Machine) Consume(now time.Time, e Entry) (aside, err error) {
 		return nil, fmt.Errorf("input %d: %w", e.Seq, err)
 	}
 	b := &Batch{Seq: e.Seq, Records: p.Records, Dry: e.Dry, before: m.read.writers, rejected: err}
-	b.From, b.after = admit(b.before, p)
+	b.From, b.after = skipRepeats(b.before, p)
 	b.From = max(b.From, m.read.Offset)
 
 	j := m.journal

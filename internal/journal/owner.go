@@ -15,10 +15,10 @@ import (
 const (
 	// DrainTimeout bounds a clean stop. What is unfinished by then is recovered as after a crash.
 	DrainTimeout = 10 * time.Second
-	// restFor follows a commit of crowd records or crowdBytes. See [Shard.DelayCommits].
-	restFor    = 8 * time.Millisecond
-	crowd      = 16
-	crowdBytes = 1 << 10
+	// commitDelay follows a commit of largeCommitRecords records or largeCommitBytes. See [Shard.DelayCommits].
+	commitDelay        = 8 * time.Millisecond
+	largeCommitRecords = 16
+	largeCommitBytes   = 1 << 10
 )
 
 // ErrStopped is what [Owner.When] returns once the owner has ended.
@@ -123,9 +123,9 @@ func (o *Owner) Run(ctx context.Context, yield <-chan struct{}, newStage func(*J
 func (o *Owner) loop(ctx context.Context, yield <-chan struct{}, io channels) error {
 	m, timer := o.machine, o.clock.NewTimer()
 	defer timer.Set(time.Time{})
-	// A rest is real time, like the fsyncs that it saves.
-	rest, resting := time.NewTimer(0), (<-chan time.Time)(nil)
-	defer rest.Stop()
+	// The delay is real time, like the fsyncs that it saves.
+	delay, delaying := time.NewTimer(0), (<-chan time.Time)(nil)
+	defer delay.Stop()
 	var posted []func(time.Time)
 	for o.failed == nil {
 		now := o.clock.Now()
@@ -141,12 +141,13 @@ func (o *Owner) loop(ctx context.Context, yield <-chan struct{}, io channels) er
 		if c, ok := m.TakeCleaning(); ok {
 			o.clean(ctx, c)
 		}
-		if resting == nil || m.journal.urgent() {
+		if delaying == nil || m.journal.urgent() {
 			if c, ok := m.TakeCommit(now); ok {
 				io.commits <- c
-				if resting = nil; o.shard.DelayCommits && c.crowded {
-					rest.Reset(restFor)
-					resting = rest.C
+				delaying = nil
+				if o.shard.DelayCommits && c.large {
+					delay.Reset(commitDelay)
+					delaying = delay.C
 				}
 			}
 		}
@@ -174,8 +175,8 @@ func (o *Owner) loop(ctx context.Context, yield <-chan struct{}, io channels) er
 			}
 			clear(posted)
 		case <-timer.C():
-		case <-resting:
-			resting = nil
+		case <-delaying:
+			delaying = nil
 		case <-yield:
 			yield = nil
 			m.Yield(o.clock.Now())
@@ -198,9 +199,9 @@ func (o *Owner) answer(now time.Time, w waiter) (finished bool) {
 }
 
 func (o *Owner) consume(ctx context.Context, e Entry) {
-	aside, err := o.machine.Consume(o.clock.Now(), e)
-	if aside != nil {
-		if err = o.hooks.Quarantine(ctx, e, aside); err != nil {
+	rejected, err := o.machine.Consume(o.clock.Now(), e)
+	if rejected != nil {
+		if err = o.hooks.Quarantine(ctx, e, rejected); err != nil {
 			err = fmt.Errorf("setting input %d aside: %w", e.Seq, err)
 		}
 	}

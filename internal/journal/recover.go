@@ -19,8 +19,8 @@ type Shard struct {
 	Stateless bool
 	// GarbageAllowance is the garbage, in bytes, that each log may hold however little is live.
 	GarbageAllowance int64
-	// DelayCommits has the commit after a crowded one put off a little, unless it is full or hurried. Under load
-	// that saves fsyncs, behind which the senders' own commits would have to queue.
+	// DelayCommits puts off the commit that follows a large one, unless it is full or [Journal.CommitNow] is called.
+	// Under load that saves fsyncs, behind which the senders' own commits would have to queue.
 	DelayCommits bool
 	// Tail, if set, is given each commit, and its reader decides when the logs are cut. Each owner needs its own.
 	Tail *Tail
@@ -123,7 +123,8 @@ func (m *Machine) replay(ctx context.Context) error {
 	var failed error
 	err := m.shard.Journal.Read(ctx, j.Own.first, func(e Entry) bool {
 		_, records, err := decodeCommit(e)
-		if failed = err; err != nil {
+		failed = err
+		if err != nil {
 			return false
 		}
 		j.Own.stored(e.Seq, len(e.Data))

@@ -81,7 +81,7 @@ const (
 	cleanStepEntries = 64
 )
 
-// oldest returns the next entries to clean, all before end; none unless garbage outweighs both garbageAllowance and what is live.
+// oldest returns the next entries to clean, all before end; none unless garbage outweighs both the allowance and what is live.
 func (s *Space) oldest(end uint64, garbageAllowance int64) []uint64 {
 	if s.size-s.live <= max(s.live, garbageAllowance) {
 		return nil

@@ -11,7 +11,7 @@ import (
 // Store appends a commit, and returns once it is certain to be there, or [ErrFenced] or [ErrGap].
 //
 // A publish that failed may still land, even after a resend was refused. So only an acknowledgement, or
-// an entry found at that sequence, settles it: until then Store sends the same bytes again, and reads.
+// an entry found at that sequence, decides the outcome: until then Store sends the same bytes again, and reads.
 func Store(ctx context.Context, log Log, c Commit) error {
 	for {
 		_, err := log.Append(ctx, c.Data, c.Seq-1)

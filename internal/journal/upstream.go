@@ -1,7 +1,5 @@
 package journal
 
-import "github.com/sluice/sluice/internal/record"
-
 // upstreamStep is what one commit of the stage before says of that stage's input.
 type upstreamStep struct {
 	input   uint64 // the commit
@@ -33,12 +31,4 @@ func (j *Journal) passUpstream() {
 		n++
 	}
 	j.upstreamSteps = append(j.upstreamSteps[:0], j.upstreamSteps[n:]...)
-}
-
-// ForwardedPack returns a commit as a stateless stage would write it, whose cursor is at the start of entry
-// next, having newly passed entries of that many bytes. It is for a simulation that stands in for that stage.
-func ForwardedPack(next uint64, passed int64, records record.Records) []byte {
-	h := firstHead()
-	h.cursor.Seq, h.passed = next, passed
-	return record.Pack{Writer: "forwarder", Head: h.encode(new(record.Encoder)), Records: records}.Encode()
 }

@@ -39,7 +39,7 @@ type Keeper struct {
 	Renewed func(error)
 
 	leases   map[int]*Lease
-	seen     map[string]sighting
+	seen     map[string]lastBeat
 	revision uint64 // of this replica's last write
 	// reading is set while the last renewal succeeded without a write, so that no beat shows this replica to be alive.
 	reading atomic.Bool
@@ -47,16 +47,16 @@ type Keeper struct {
 	holders sync.WaitGroup
 }
 
-// sighting is when a member's beat was first seen.
-type sighting struct {
+// lastBeat is when a member's beat was first seen.
+type lastBeat struct {
 	beat uint64
 	at   time.Time
 }
 
 // update returns when the member's present beat was first seen.
-func (s sighting) update(m member) sighting {
+func (s lastBeat) update(m member) lastBeat {
 	if s.at.IsZero() || s.beat != m.Beat {
-		return sighting{m.Beat, time.Now()}
+		return lastBeat{m.Beat, time.Now()}
 	}
 	return s
 }
@@ -70,12 +70,12 @@ var errStale = errors.New("a replica of the bucket is behind")
 // after its lease's Yield closes, and at once when its context ends, which means that the shard is lost.
 // When ctx ends, Run hands every shard over, and returns.
 func (k *Keeper) Run(ctx context.Context, hold func(context.Context, *Lease)) error {
-	k.leases, k.seen, k.wake = map[int]*Lease{}, map[string]sighting{}, make(chan struct{}, 1)
-	nudges, err := k.Conn.Subscribe(protocol.LeasesSubject(k.Namespace, k.Service), k.hear)
+	k.leases, k.seen, k.wake = map[int]*Lease{}, map[string]lastBeat{}, make(chan struct{}, 1)
+	sub, err := k.Conn.Subscribe(protocol.LeasesSubject(k.Namespace, k.Service), k.onMessage)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = nudges.Unsubscribe() }()
+	defer func() { _ = sub.Unsubscribe() }()
 	defer k.holders.Wait()
 
 	alive, stop, last := context.WithoutCancel(ctx), ctx.Done(), time.Now()
@@ -92,7 +92,7 @@ func (k *Keeper) Run(ctx context.Context, hold func(context.Context, *Lease)) er
 		if conflict {
 			pause = rand.N(k.Timing.Renew / 20)
 		} else {
-			last = k.conclude(err, last)
+			last = k.finishRenewal(err, last)
 		}
 		if err != nil && !conflict {
 			pause /= 4
@@ -109,8 +109,8 @@ func (k *Keeper) Run(ctx context.Context, hold func(context.Context, *Lease)) er
 	}
 }
 
-// hear takes a notice that the table has changed, or a [Watch]'s question whether the replica that it names is alive.
-func (k *Keeper) hear(msg *nats.Msg) {
+// onMessage takes a notice that the table has changed, or a [Watch]'s question whether the replica that it names is alive.
+func (k *Keeper) onMessage(msg *nats.Msg) {
 	if msg.Reply == "" {
 		signal(k.wake)
 	} else if string(msg.Data) == k.Replica && k.reading.Load() {
@@ -129,7 +129,7 @@ func (k *Keeper) untilNextRenewal() time.Duration {
 	return pause
 }
 
-func (k *Keeper) conclude(err error, last time.Time) time.Time {
+func (k *Keeper) finishRenewal(err error, last time.Time) time.Time {
 	k.Renewed(err)
 	if err != nil {
 		// The others may have been unable to renew too, so their time starts again.
@@ -209,7 +209,7 @@ func (k *Keeper) store(ctx context.Context, t table, revision uint64) error {
 	if revision, err = k.Bucket.Update(ctx, string(k.Service), data, revision); err != nil {
 		return err
 	}
-	seen := map[string]sighting{}
+	seen := map[string]lastBeat{}
 	for name, m := range t.Members {
 		if name != k.Replica {
 			seen[name] = k.seen[name].update(m)

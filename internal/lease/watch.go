@@ -23,13 +23,13 @@ type Watch struct {
 	Replica string
 	Timing  Timing
 
-	seen map[string]sighting
+	seen map[string]lastBeat
 }
 
 // Alive describes the replicas, of any service, that have not yet been seen to stop renewing for as long
 // as an eviction takes. Call it several times in that span.
 func (w *Watch) Alive(ctx context.Context) (replicas []string, err error) {
-	began, seen := time.Now(), map[string]sighting{}
+	began, seen := time.Now(), map[string]lastBeat{}
 	for _, service := range wire.Services() {
 		t, _, err := load(ctx, w.Bucket, service, w.Shards)
 		if err != nil {
@@ -39,7 +39,8 @@ func (w *Watch) Alive(ctx context.Context) (replicas []string, err error) {
 		delete(t.Members, w.Replica)
 		for name := range t.Members {
 			replica := fmt.Sprintf("the %s %s", service, name)
-			if seen[replica] = w.sight(ctx, service, t, name, w.seen[replica]); began.Sub(seen[replica].at) <= w.Timing.evictAfter() {
+			seen[replica] = w.observe(ctx, service, t, name, w.seen[replica])
+			if began.Sub(seen[replica].at) <= w.Timing.evictAfter() {
 				replicas = append(replicas, replica)
 			}
 		}
@@ -52,13 +53,13 @@ func (w *Watch) Alive(ctx context.Context) (replicas []string, err error) {
 // Unattended returns the shards of a service that have no owner, or one that has missed a renewal.
 // Call it about as often as replicas renew, and for one service only.
 func (w *Watch) Unattended(ctx context.Context, service wire.Service) (shards []int, err error) {
-	began, seen := time.Now(), map[string]sighting{}
+	began, seen := time.Now(), map[string]lastBeat{}
 	t, _, err := load(ctx, w.Bucket, service, w.Shards)
 	if err != nil {
 		return nil, err
 	}
 	for name := range t.Members {
-		seen[name] = w.sight(ctx, service, t, name, w.seen[name])
+		seen[name] = w.observe(ctx, service, t, name, w.seen[name])
 	}
 	w.seen = seen
 	for shard, owner := range t.Owners {
@@ -69,8 +70,8 @@ func (w *Watch) Unattended(ctx context.Context, service wire.Service) (shards []
 	return shards, nil
 }
 
-// sight returns when a member last showed that it is alive. One that is alone in its table may renew without a beat, so it is asked.
-func (w *Watch) sight(ctx context.Context, service wire.Service, t table, name string, last sighting) sighting {
+// observe returns when a member last showed that it is alive. One that is alone in its table may renew without a beat, so it is asked.
+func (w *Watch) observe(ctx context.Context, service wire.Service, t table, name string, last lastBeat) lastBeat {
 	s := last.update(t.Members[name])
 	if len(t.Members) == 1 && time.Since(s.at) > w.Timing.overdueAfter() {
 		ctx, cancel := context.WithTimeout(ctx, w.Timing.Term/8)

@@ -35,7 +35,8 @@ func (l *lane) push(q queued) {
 func (l *lane) pop() *entry {
 	e := l.queue[0].entry
 	l.queue[0] = queued{}
-	if l.queue = l.queue[1:]; len(l.queue) == 0 {
+	l.queue = l.queue[1:]
+	if len(l.queue) == 0 {
 		l.queue = nil // gives back the memory of a long backlog
 	}
 	l.sent++
@@ -74,7 +75,7 @@ type itemRef struct {
 	number uint64
 }
 
-// maxItemRefSize bounds an encoded slot, or their count.
+// maxItemRefSize bounds an encoded itemRef, or their count.
 const maxItemRefSize = 12
 
 func (s *itemRef) fields(c record.Codec) {

@@ -162,7 +162,8 @@ func (c *Cache) evict() {
 
 func (c *Cache) trim(e *entry, length int) {
 	c.remove(e)
-	if e.trim(length); len(e.excerpts) > 0 {
+	e.trim(length)
+	if len(e.excerpts) > 0 {
 		c.insert(e)
 	}
 }

@@ -47,7 +47,8 @@ func (c *Cache) Load(ctx context.Context, items []Item) error {
 	for i := range items {
 		item := &items[i]
 		var ok bool
-		if item.Record, ok = c.lookup(item.Log, item.At); ok {
+		item.Record, ok = c.lookup(item.Log, item.At)
+		if ok {
 			continue
 		}
 		if missing == nil {
@@ -88,7 +89,8 @@ func (c *Cache) loadFromPack(ctx context.Context, items []*Item) error {
 			return fmt.Errorf("%w: no record at %+v", record.ErrCorrupt, item.At)
 		}
 		// A request may draw on more packs than the cache holds, and must not keep them all in memory.
-		if item.Record = rec; len(items)*len(rec) < len(records)/4 {
+		item.Record = rec
+		if len(items)*len(rec) < len(records)/4 {
 			item.Record = bytes.Clone(rec)
 		}
 	}

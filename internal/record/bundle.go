@@ -32,7 +32,7 @@ type Member struct {
 	SendAt, ExpiresAt time.Time
 	Fault, Origin     string
 	Resend            bool
-	// These are those of a copy of an [TopicEvent], whose record is then the body.
+	// These are those of a copy of a [TopicEvent], whose record is then the body.
 	ListSize int
 	Skipped  bool
 }

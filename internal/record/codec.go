@@ -151,7 +151,8 @@ func (c Codec) Optional(tag uint8, present bool) bool {
 // reachTag reads up to the value with that tag, and reports whether there is one.
 func (d *Decoder) reachTag(tag uint8) bool {
 	for d.read < len(d.data) && d.data[d.read] != endTag && d.data[d.read] <= tag {
-		if d.read++; d.data[d.read-1] == tag {
+		d.read++
+		if d.data[d.read-1] == tag {
 			return true
 		}
 		d.skip()

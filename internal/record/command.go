@@ -12,7 +12,8 @@ var actions = []wire.Action{wire.ActionOpen, wire.ActionAck, wire.ActionPause, w
 
 func commandFields(m *wire.Command, c Codec) {
 	action := slices.Index(actions, m.Action)
-	if Number(c, &action); action >= 0 && action < len(actions) {
+	Number(c, &action)
+	if action >= 0 && action < len(actions) {
 		m.Action = actions[action]
 	}
 	c.Text(&m.Policy)

@@ -33,7 +33,7 @@ const (
 	KindCommand    Kind = 5 // a ticket command
 	KindMessage    Kind = 6 // a message with its payload
 	KindBundle     Kind = 7 // a [Bundle]
-	KindTopicEvent Kind = 8 // an [TopicEvent]
+	KindTopicEvent Kind = 8 // a [TopicEvent]
 
 	KindPrivate Kind = 32
 )

@@ -19,7 +19,7 @@ type TopicEvent struct {
 	ListSize int
 }
 
-// Copy is one subscriber's part in an [TopicEvent].
+// Copy is one subscriber's part in a [TopicEvent].
 type Copy struct {
 	Route string
 	// Skipped means that it was not accepted, and is only to be logged.
@@ -94,7 +94,8 @@ func DecodeCopy(rec Record, d *Decoder, route string, m *wire.Message) error {
 // MessageOf returns a copy as a message of its own.
 func (ev *TopicEvent) MessageOf(c Copy) wire.Message {
 	m := ev.Message
-	if m.Route, m.Fault = c.Route, c.Fault; c.Withheld != 0 {
+	m.Route, m.Fault = c.Route, c.Fault
+	if c.Withheld != 0 {
 		m.Headers = nil
 		for i, h := range ev.Headers {
 			if c.Withheld&(1<<i) == 0 {

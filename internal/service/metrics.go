@@ -12,7 +12,7 @@ type shardMetrics struct {
 	owned, halted prometheus.Gauge
 	commitSeconds prometheus.Histogram
 	commitBytes   prometheus.Counter
-	aside         prometheus.Counter
+	quarantined   prometheus.Counter
 }
 
 func newShardMetrics(r prometheus.Registerer, service wire.Service) *shardMetrics {
@@ -24,6 +24,6 @@ func newShardMetrics(r prometheus.Registerer, service wire.Service) *shardMetric
 			Name: "sluice_commit_seconds", Help: "Time to store one commit.", Buckets: prometheus.ExponentialBuckets(0.0005, 3, 10),
 		}),
 		commitBytes: with.NewCounter(prometheus.CounterOpts{Name: "sluice_commit_bytes_total", Help: "Bytes committed."}),
-		aside:       with.NewCounter(prometheus.CounterOpts{Name: "sluice_packs_set_aside_total", Help: "Input packs that could not be decoded."}),
+		quarantined: with.NewCounter(prometheus.CounterOpts{Name: "sluice_packs_set_aside_total", Help: "Input packs that could not be decoded."}),
 	}
 }

@@ -24,7 +24,7 @@ type Shard struct {
 	Owner *journal.Owner
 	// Queries takes the stage's answers, before Run.
 	Queries *query.Server
-	// Tail is nil unless the role is TailKinds. The logs are then cut only as far as its reader allows.
+	// Tail is nil unless the role has TailKinds. The logs are then cut only as far as its reader allows.
 	Tail *journal.Tail
 
 	env  *Env
@@ -63,7 +63,7 @@ func newShard(e *Env, role Role, l *lease.Lease, m *shardMetrics, halt *health.W
 		Quarantine: func(ctx context.Context, entry journal.Entry, reason error) error {
 			seq, err := journal.Publish(ctx, e.Broker.Quarantine, entry.Data)
 			if err == nil {
-				m.aside.Inc()
+				m.quarantined.Inc()
 				s.Log.Error("set an input pack aside", "log", role.Input, "seq", entry.Seq, "aside_seq", seq, "error", reason)
 			}
 			return err

@@ -48,7 +48,8 @@ func (s *Shard) watchLoop(ctx context.Context) {
 			continue
 		}
 		work.Moved()
-		if answered, silent = answered+1, 0; err == nil && answered == recoveredPings {
+		answered, silent = answered+1, 0
+		if err == nil && answered == recoveredPings {
 			s.halt.Moved()
 		}
 		_ = clock.Pause(ctx, pingEvery) // the loop's condition sees the same end

@@ -158,7 +158,8 @@ func (l *Log) Append(_ context.Context, data []byte, _ uint64) (uint64, error) {
 // Get implements [journal.Log]. It may be called from any goroutine, and gives only what is stored.
 func (l *Log) Get(ctx context.Context, seq uint64) (e journal.Entry, err error) {
 	stop := l.source.Broker.Await(ctx, func() error {
-		if e, err = l.stream.Get(ctx, seq); errors.Is(err, journal.ErrNotFound) {
+		e, err = l.stream.Get(ctx, seq)
+		if errors.Is(err, journal.ErrNotFound) {
 			return nil
 		}
 		return err
@@ -177,7 +178,8 @@ func (l *Log) Last(ctx context.Context) (last journal.Entry, err error) {
 		}
 		return nil
 	}
-	if err = l.scan(ctx, l.extent.Last, keep); err == nil && last.Seq == 0 {
+	err = l.scan(ctx, l.extent.Last, keep)
+	if err == nil && last.Seq == 0 {
 		err = l.scan(ctx, 1, keep)
 	}
 	return last, err

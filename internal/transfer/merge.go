@@ -18,7 +18,8 @@ func merge(runs []iter.Seq[record.Record], timeOf func(record.Record) (int64, bo
 		at   int64
 	}
 	advance := func(h *head) {
-		if h.rec, _ = h.next(); h.rec != nil {
+		h.rec, _ = h.next()
+		if h.rec != nil {
 			if at, ok := timeOf(h.rec); ok {
 				h.at = at
 			}

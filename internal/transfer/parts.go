@@ -19,7 +19,7 @@ import (
 const Input = "input"
 
 const (
-	configPart, asidePart, auditPart = "config", "aside", "audit"
+	configPart, quarantinePart, auditPart = "config", "aside", "audit"
 
 	kindConfigEntry = record.KindPrivate
 	kindStreamEntry = record.KindPrivate
@@ -82,21 +82,23 @@ func importConfig(ctx context.Context, t *Target, records iter.Seq[record.Record
 }
 
 // Quarantine is the packs that could not be decoded.
-func Quarantine() Part { return Part{Name: asidePart, Export: exportAside, Import: importAside} }
+func Quarantine() Part {
+	return Part{Name: quarantinePart, Export: exportQuarantine, Import: importQuarantine}
+}
 
-func (s *Source) setAside(pack []byte) {
-	s.Write(asidePart, Encode(kindStreamEntry, func(c record.Codec) { c.Bytes(&pack) }))
+func (s *Source) quarantine(pack []byte) {
+	s.Write(quarantinePart, Encode(kindStreamEntry, func(c record.Codec) { c.Bytes(&pack) }))
 	s.Count("undecodable pack", 1)
 }
 
-func exportAside(ctx context.Context, s *Source) error {
+func exportQuarantine(ctx context.Context, s *Source) error {
 	return s.Broker.Quarantine.Scan(ctx, 1, func(m broker.Scanned) error {
-		s.setAside(m.Data)
+		s.quarantine(m.Data)
 		return nil
 	})
 }
 
-func importAside(ctx context.Context, t *Target, records iter.Seq[record.Record]) error {
+func importQuarantine(ctx context.Context, t *Target, records iter.Seq[record.Record]) error {
 	return importStream(ctx, t.Broker.Quarantine, records)
 }
 

@@ -13,7 +13,7 @@ import (
 // Shard is a stage that has been recovered for an export. It has not been started.
 type Shard struct {
 	Journal *journal.Journal
-	// Tail is set if the role is followed.
+	// Tail is set if the role has TailKinds.
 	Tail *journal.Tail
 
 	source  *Source
@@ -146,8 +146,9 @@ func (x *Shard) Unread(ctx context.Context, take func(*journal.Batch) error) err
 			}
 		}
 		rejected, err := x.machine.Consume(x.source.Now, e)
-		if err = cmp.Or(err, rejected); err != nil && failed == nil {
-			x.source.setAside(e.Data)
+		err = cmp.Or(err, rejected)
+		if err != nil && failed == nil {
+			x.source.quarantine(e.Data)
 			return input.damage("entry %d: %v", e.Seq, err)
 		}
 		return failed

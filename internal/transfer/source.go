@@ -114,16 +114,16 @@ func (s *Source) Damage(format string, args ...any) error {
 // checkMarks reports the damage that reading the logs would not show: a lost signing key, or a log that has lost its
 // last entries.
 func (s *Source) checkMarks(ctx context.Context) error {
-	if s.Broker.LostKey() {
+	if s.Broker.Deployment.LostKey() {
 		if err := s.Damage("%s has lost the key that signs links, so those given out so far will not work", s.Broker.State.Bucket()); err != nil {
 			return err
 		}
 	}
-	guard, err := broker.NewDamageDetector(ctx, s.Broker)
+	detector, err := broker.NewDamageDetector(ctx, s.Broker)
 	if err != nil && !errors.Is(err, broker.ErrConfigDamaged) { // the config's part reports a key that cannot be read
 		return err
 	}
-	for _, loss := range guard.Losses() {
+	for _, loss := range detector.Losses() {
 		if err := s.Damage("%v", loss); err != nil {
 			return err
 		}

@@ -101,7 +101,7 @@ func Import(ctx context.Context, f *File, parts []Part, t *Target, progress Prog
 			return fmt.Errorf("importing the %s: %w", part.Name, cmp.Or(r.err, err))
 		}
 	}
-	return t.Broker.FinishImport(ctx)
+	return t.Broker.Deployment.FinishImport(ctx)
 }
 
 // reader reads the records of a file's parts. After its first error it gives no more.
@@ -127,7 +127,8 @@ func (r *reader) run(ctx context.Context, blocks []block) iter.Seq[record.Record
 	return func(yield func(record.Record) bool) {
 		for _, b := range blocks {
 			_, content, err := r.file.load(ctx, b)
-			if r.err = cmp.Or(r.err, err); r.err != nil {
+			r.err = cmp.Or(r.err, err)
+			if r.err != nil {
 				return
 			}
 			for _, rec := range record.Records(content).From(0) {

@@ -102,7 +102,7 @@ func newHistoryLoader(ctx context.Context, t *transfer.Target, shard int) (*hist
 	if err != nil {
 		return nil, err
 	}
-	_, most, err := t.Broker.Account(ctx)
+	_, most, err := t.Broker.StoreUsage(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -181,7 +181,7 @@ func (d *natsDueStream) readIDs(ctx context.Context, after uint64, seen func(seq
 	defer cancel()
 	consumer, err := d.broker.Due.CreateConsumer(creating, jetstream.ConsumerConfig{
 		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: after + 1, HeadersOnly: true,
-		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: d.broker.ConsumerReplicas(), InactiveThreshold: scanConsumerTTL,
+		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: d.broker.Account.ConsumerReplicas(), InactiveThreshold: scanConsumerTTL,
 	})
 	if err != nil {
 		return err

@@ -17,8 +17,8 @@ func Logger(t testing.TB) *slog.Logger {
 // Server starts an embedded NATS on a free loopback port. It stops with the test.
 func Server(t testing.TB) *broker.Embedded {
 	t.Helper()
-	server, err := broker.Embed(broker.EmbedOptions{
-		Dir: t.TempDir(), Listen: "127.0.0.1:0", Namespace: wire.DefaultNamespace, NoFsync: true, Log: Logger(t),
+	server, err := broker.EmbedWithoutFsync(broker.EmbedOptions{
+		Dir: t.TempDir(), Listen: "127.0.0.1:0", Namespace: wire.DefaultNamespace, Log: Logger(t),
 	})
 	if err != nil {
 		t.Fatal(err)

@@ -55,10 +55,10 @@ type Sim struct {
 	commit    *journal.Commit // in flight
 	cleaning  *journal.Cleaning
 	marker    journal.Log
-	zombies   []*journal.Machine
+	oldOwners []*journal.Machine
 	owners    int
 	number    uint64
-	forwarded uint64 // the last upstream entry that Forward has passed
+	forwarder *journal.Machine // the stage before, if there is an Upstream
 }
 
 // New returns a simulation over empty, faulty logs. newStage is called for each new owner.
@@ -79,8 +79,24 @@ func NewDownstream(t testing.TB, seed uint64, newStage func(*journal.Journal) jo
 	s := New(t, seed, newStage)
 	s.Upstream = s.newLog()
 	s.Shard.Upstream = s.Upstream
+	before := journal.Shard{Input: s.Upstream, Journal: s.Input, Stateless: true, Owner: "forwarder", Leased: s.Shard.Leased}
+	var err error
+	s.Input.Rand = nil // it has one owner, whose commits never fail
+	s.forwarder, err = journal.Recover(t.Context(), before, time.Now, func(j *journal.Journal) journal.Stage { return forwarder{journal: j} })
+	s.must(err)
+	s.Input.Rand = s.Rand
 	return s
 }
+
+// forwarder is a stateless stage that only moves its cursor. [Sim.Forward] writes its records.
+type forwarder struct {
+	journal.Stage
+	journal *journal.Journal
+}
+
+func (forwarder) Start(time.Time) error                   { return nil }
+func (forwarder) Flush(time.Time)                         {}
+func (f forwarder) Consume(_ time.Time, b *journal.Batch) { f.journal.Advance(b.End()) }
 
 func (s *Sim) newLog() *Log {
 	return &Log{Rand: s.Rand, Clock: func() time.Time { return s.Now.Add(-s.Skew) }}
@@ -96,12 +112,17 @@ func (s *Sim) AcceptUpstream(records record.Records) uint64 {
 // Forward appends to Input a commit of the stage before, which holds records and whose cursor is past that
 // entry of Upstream. No later commit may point at or before that entry.
 func (s *Sim) Forward(upstreamSeq uint64, records record.Records) {
-	var passed int64
-	for ; s.forwarded < upstreamSeq; s.forwarded++ {
-		passed += int64(len(s.Upstream.entries[s.forwarded]))
+	m := s.forwarder
+	m.Journal().Write(len(records)).Raw(records)
+	for seq := m.NextInput(); seq <= upstreamSeq; seq++ {
+		_, err := m.Consume(s.Now, journal.Entry{Seq: seq, Data: s.Upstream.entries[seq-1]})
+		s.must(err)
 	}
-	_, err := s.Input.store(journal.ForwardedPack(s.forwarded+1, passed, records), journal.Anywhere)
-	s.must(err)
+	if c, ok := m.TakeCommit(s.Now); ok {
+		_, err := s.Input.store(c.Data, journal.Anywhere)
+		s.must(err)
+		m.Stored()
+	}
 }
 
 func (s *Sim) must(err error) {
@@ -127,7 +148,7 @@ func (s *Sim) Crash() {
 	case s.commit != nil && s.Rand.IntN(2) == 0:
 		s.Journal.Delay(s.commit.Data, s.commit.Seq-1)
 	case s.commit == nil && s.machine != nil:
-		s.zombies = append(s.zombies, s.machine)
+		s.oldOwners = append(s.oldOwners, s.machine)
 	}
 	s.commit, s.cleaning, s.marker = nil, nil, nil
 	s.owners++
@@ -184,7 +205,7 @@ func (s *Sim) Settle() {
 }
 
 func (s *Sim) events() []func() bool {
-	return []func() bool{s.read, s.read, s.store, s.store, s.mark, s.clean, s.cut, s.haunt}
+	return []func() bool{s.read, s.read, s.store, s.store, s.mark, s.clean, s.cut, s.runOldOwner}
 }
 
 func (s *Sim) read() bool {
@@ -194,9 +215,9 @@ func (s *Sim) read() bool {
 	}
 	e, err := s.Input.Get(s.t.Context(), seq)
 	s.must(err)
-	aside, err := s.machine.Consume(s.Now, e)
+	rejected, err := s.machine.Consume(s.Now, e)
 	s.must(err)
-	if aside != nil {
+	if rejected != nil {
 		s.Quarantined++
 	}
 	return true
@@ -234,7 +255,7 @@ func (s *Sim) mark() bool {
 		s.must(err)
 	} else {
 		seq = s.AcceptUpstream(record.Marker())
-		if s.forwarded == seq-1 { // or else the test's next Forward has to pass it
+		if s.forwarder.NextInput() == seq { // or else the test's next Forward has to pass it
 			s.Forward(seq, nil)
 		}
 	}
@@ -253,7 +274,8 @@ func (s *Sim) clean() bool {
 		return ok
 	}
 	done, err := s.machine.Clean(s.Now, s.cleaning)
-	if s.must(err); done {
+	s.must(err)
+	if done {
 		s.cleaning = nil
 	}
 	return true
@@ -276,13 +298,13 @@ func (s *Sim) cutFor(m *journal.Machine) {
 	}
 }
 
-// haunt lets an old owner cut the logs and try to commit.
-func (s *Sim) haunt() bool {
-	if len(s.zombies) == 0 {
+// runOldOwner lets an old owner cut the logs and try to commit.
+func (s *Sim) runOldOwner() bool {
+	if len(s.oldOwners) == 0 {
 		return false
 	}
-	z := s.zombies[0]
-	s.zombies = s.zombies[1:]
+	z := s.oldOwners[0]
+	s.oldOwners = s.oldOwners[1:]
 	s.cutFor(z)
 	if c, ok := z.TakeCommit(s.Now); ok {
 		if err := journal.Store(s.t.Context(), s.Journal, c); !errors.Is(err, journal.ErrFenced) {

@@ -29,8 +29,8 @@ const (
 // reading is what the store held at about one time.
 type reading struct {
 	shards []shardReading
-	// streams is the bytes of those that have a share of their own, and aside the packs set aside. Neither makes garbage.
-	streams, aside int64
+	// streams is the bytes of those that have a share of their own, and quarantine the packs set aside. Neither makes garbage.
+	streams, quarantine int64
 	// These say what to ask the owners about, however little the logs hold.
 	askDispatchers, askEscalators bool
 	freeDisk                      int64
@@ -64,7 +64,7 @@ func (s shardReading) input() int64 { return s.unread() + s.commands }
 
 // logBytes is all but the streams that have a share of their own.
 func (r *reading) logBytes() int64 {
-	total := r.aside
+	total := r.quarantine
 	for _, s := range r.shards {
 		total += s.main + s.commands + s.messages + s.tickets
 	}
@@ -73,9 +73,9 @@ func (r *reading) logBytes() int64 {
 
 // budget decides what fits. It does no I/O and reads no clock.
 //
-// A log may hold as much garbage as live bytes, plus slack, and cleaning it copies the live ones first.
+// A log may hold as much garbage as live bytes, plus an allowance, and cleaning it copies the live ones first.
 // So they may fill only a third of a small store, and nearly half of a large one: that is the capacity.
-// They are either settled, in a dispatcher's or escalator's hands, or moving towards one. Moving bytes may be
+// They are either owned, in a dispatcher's or escalator's hands, or moving towards one. Moving bytes may be
 // counted twice for a moment, so what fails only because of them is worth waiting for.
 type budget struct {
 	store service.StoreShares
@@ -92,8 +92,8 @@ type budget struct {
 	dispatchers, escalators *ownerMemory
 
 	// These follow from last.
-	bytes, lag, settled, capacity int64
-	slowest                       int // the shard with most input
+	bytes, lag, owned, capacity int64
+	slowest                     int // the shard with most input
 }
 
 type shardBudget struct {
@@ -132,7 +132,7 @@ func (b *budget) moving() int64 {
 	return bytes
 }
 
-func (b *budget) free() int64 { return b.capacity - b.settled - b.moving() }
+func (b *budget) free() int64 { return b.capacity - b.owned - b.moving() }
 
 // nextReading begins one, which asks the owners that anything has been claimed for since the last.
 func (b *budget) nextReading(now time.Time) reading {
@@ -143,13 +143,14 @@ func (b *budget) nextReading(now time.Time) reading {
 
 func (b *budget) update(r reading) {
 	before := b.last
-	b.last, b.bytes, b.capacity = r, r.logBytes()+r.streams, b.store.Capacity-r.aside/2
-	b.lag, b.settled = 0, 0
+	b.last, b.bytes, b.capacity = r, r.logBytes()+r.streams, b.store.Capacity-r.quarantine/2
+	b.lag, b.owned = 0, 0
 	for i, s := range r.shards {
 		if was := before.shards[i]; s.moved != was.moved || was.input() == 0 && s.input() > 0 {
 			b.shards[i].movedAt = r.ended
 		}
-		if b.lag += s.input(); s.input() > r.shards[b.slowest].input() {
+		b.lag += s.input()
+		if s.input() > r.shards[b.slowest].input() {
 			b.slowest = i
 		}
 	}
@@ -163,13 +164,14 @@ func (b *budget) updateMessages() {
 	memories := make([]memoryReading, len(b.shards))
 	for i, s := range b.last.shards {
 		shard, unreported := &b.shards[i], s.unread()+b.unseen()
-		if memories[i] = (memoryReading{asked: s.dispatcherAsked, journal: s.progress}); s.usage != nil {
+		memories[i] = (memoryReading{asked: s.dispatcherAsked, journal: s.progress})
+		if s.usage != nil {
 			shard.held, memories[i].usage = s.usage.Routes, &s.usage.Memory
-			b.settled += s.usage.Bytes
+			b.owned += s.usage.Bytes
 		} else {
 			shrink(shard.held, s.messages)
 			unreported += s.messages
-			b.settled += max(s.messages-2*b.store.GarbageAllowance, 0)
+			b.owned += max(s.messages-2*b.store.GarbageAllowance, 0)
 		}
 		shard.pending.keep(unreported)
 		own.Add(shard.pending.total)
@@ -183,13 +185,14 @@ func (b *budget) updateTickets() {
 	memories := make([]memoryReading, len(b.shards))
 	for i, s := range b.last.shards {
 		unread += s.commands
-		if memories[i] = (memoryReading{asked: s.escalatorAsked, journal: s.tickets}); s.escalator != nil {
+		memories[i] = (memoryReading{asked: s.escalatorAsked, journal: s.tickets})
+		if s.escalator != nil {
 			b.policies[i], memories[i].usage = s.escalator.Policies, &s.escalator.Memory
-			b.settled += s.escalator.TicketBytes + s.escalator.DueBytes
+			b.owned += s.escalator.TicketBytes + s.escalator.DueBytes
 		} else {
 			shrink(b.policies[i], s.tickets)
 			unreported += s.tickets
-			b.settled += max(s.tickets-b.store.GarbageAllowance, 0)
+			b.owned += max(s.tickets-b.store.GarbageAllowance, 0)
 		}
 	}
 	b.commands.keep(unread + unreported + b.unseen())
@@ -206,7 +209,8 @@ func shrink(routes map[string]int64, most int64) {
 		return
 	}
 	for route, n := range routes {
-		if routes[route] = int64(float64(n) * float64(most) / float64(total)); routes[route] == 0 {
+		routes[route] = int64(float64(n) * float64(most) / float64(total))
+		if routes[route] == 0 {
 			delete(routes, route)
 		}
 	}
@@ -218,46 +222,46 @@ func (b *budget) anyDraining(now time.Time) bool {
 	return slices.ContainsFunc(b.shards, func(s shardBudget) bool { return s.draining(now) })
 }
 
-// verdict is the answer to a claim. The zero value admits it.
-type verdict struct {
+// decision is the answer to a claim. The zero value admits it.
+type decision struct {
 	refusal *wire.Problem
 	// wait means that a later reading may well admit it. With no refusal, it is admitted if none does in time.
 	wait bool
 }
 
-// and is the verdict on a claim that must pass both tests. A refusal that is final comes first.
-func (v verdict) and(other verdict) verdict {
+// and is the decision on a claim that must pass both tests. A refusal that is final comes first.
+func (v decision) and(other decision) decision {
 	switch {
 	case v.refusal == nil && other.refusal == nil:
-		return verdict{wait: v.wait || other.wait}
+		return decision{wait: v.wait || other.wait}
 	case v.refusal == nil, v.wait && other.refusal != nil && !other.wait:
 		return other
 	}
 	return v
 }
 
-// judgeStore says whether the store has room for size more bytes.
-func (b *budget) judgeStore(now time.Time, size int64) verdict {
+// checkStore says whether the store has room for size more bytes.
+func (b *budget) checkStore(now time.Time, size int64) decision {
 	moving := b.lag + b.unseen()
-	passing := b.unseen() > 0 || b.shards[b.slowest].draining(now)
+	temporary := b.unseen() > 0 || b.shards[b.slowest].draining(now)
 	// In a tiny store, garbage that is never cleaned could otherwise fill it for good.
 	onDisk := b.last.logBytes() - max(b.store.TotalGarbageAllowance-b.store.Limit/2, 0)
 	// Each new byte is written to its input log, and as garbage has one live byte copied. A ticket's is also written
 	// to the next log, and a small message's index entries are as large as itself.
-	onDisk += min(b.settled, service.MaxCopying) + 2*b.lag + 3*(b.unseen()+size)
+	onDisk += min(b.owned, service.MaxCopying) + 2*b.lag + 3*(b.unseen()+size)
 	switch {
 	case size > mostOf(b.store.Capacity):
-		return verdict{refusal: problem.New(wire.CodeTooLarge, "a store of %s cannot take %s at once: send less, or raise --max-store", show(b.store.Limit), show(size))}
+		return decision{refusal: problem.New(wire.CodeTooLarge, "a store of %s cannot take %s at once: send less, or raise --max-store", show(b.store.Limit), show(size))}
 	case b.last.freeDisk-2*(b.unseen()+size) < min(maxDiskFloor, b.store.Limit/4):
-		return verdict{problem.New(wire.CodeDiskLow, "the disk has only %s free", show(b.last.freeDisk)), b.unseen() > 0}
-	case size > b.capacity-b.settled:
-		return verdict{refusal: b.storeFull()}
+		return decision{problem.New(wire.CodeDiskLow, "the disk has only %s free", show(b.last.freeDisk)), b.unseen() > 0}
+	case size > b.capacity-b.owned:
+		return decision{refusal: b.storeFull()}
 	case moving > b.capacity/2:
-		return verdict{problem.New(wire.CodeLagging, "%s has been accepted and not yet read: see whether the bundler and escalator are running", show(moving)), passing}
+		return decision{problem.New(wire.CodeLagging, "%s has been accepted and not yet read: see whether the bundler and escalator are running", show(moving)), temporary}
 	case size > b.free():
-		return verdict{b.storeFull(), passing}
+		return decision{b.storeFull(), temporary}
 	case onDisk > b.store.Logs: // garbage that is about to be cut may lie on any shard
-		return verdict{b.storeFull(), passing || b.anyDraining(now)}
+		return decision{b.storeFull(), temporary || b.anyDraining(now)}
 	}
 	// Other replicas spend the same room, so each takes only a part of it on one reading.
 	allowance := b.free() / 4
@@ -266,9 +270,9 @@ func (b *budget) judgeStore(now time.Time, size int64) verdict {
 		allowance /= 16
 	}
 	if b.unseen()+size > allowance && (stale || b.unseen() > 0) {
-		return verdict{problem.New(wire.CodeBusy, "the store's size could not be measured in time"), true}
+		return decision{problem.New(wire.CodeBusy, "the store's size could not be measured in time"), true}
 	}
-	return verdict{}
+	return decision{}
 }
 
 func (b *budget) storeFull() *wire.Problem {
@@ -291,12 +295,12 @@ func (b *budget) held(c Claim) (bytes int64) {
 	return bytes
 }
 
-// judgeShare refuses one who holds over half of what the others leave, which is to say more than is free.
-func (b *budget) judgeShare(now time.Time, c Claim) verdict {
+// checkShare refuses a route or policy that holds more than is free, which is over half of what the others leave.
+func (b *budget) checkShare(now time.Time, c Claim) decision {
 	shard, read := &b.shards[c.Shard], b.last.shards[c.Shard]
 	held, draining := b.held(c), shard.draining(now)
 	// What others have on the move counts only if it is stuck. Otherwise their traffic alone would keep
-	// a route that is near its share waiting for a verdict.
+	// a route that is near its share waiting for a decision.
 	own, unread, answered := b.transitOf(c).of[c.Name], read.unread(), read.usage != nil
 	if c.Policy {
 		unread, answered = b.lag, read.escalator != nil
@@ -305,22 +309,22 @@ func (b *budget) judgeShare(now time.Time, c Claim) verdict {
 	if !b.shards[b.slowest].draining(now) {
 		moving = b.moving()
 	}
-	holds, free := held+pending, b.capacity-b.settled-moving
+	holds, free := held+pending, b.capacity-b.owned-moving
 	excess := max(holds-free, holds+c.stored()-mostOf(holds+free))
 	if excess <= 0 {
-		return verdict{wait: draining && c.Bytes >= paceClaim && read.input() > paceLag}
+		return decision{wait: draining && c.Bytes >= paceClaim && read.input() > paceLag}
 	}
-	doubtful := b.unseen() // what the next readings may show to be gone
+	mayBeGone := b.unseen() // what the next readings may show to be gone
 	if draining && answered {
-		doubtful += unread
+		mayBeGone += unread
 	}
-	passing := doubtful > 0 && excess <= 2*min(pending, doubtful+own.Index)
+	temporary := mayBeGone > 0 && excess <= 2*min(pending, mayBeGone+own.Index)
 	if c.Policy {
-		return verdict{problem.New(wire.CodeStoreFull, "the policy %s has no room for more tickets in its share of the store, of which they take %s: "+
-			"raise --max-store", c.Name, show(holds)), passing}
+		return decision{problem.New(wire.CodeStoreFull, "the policy %s has no room for more tickets in its share of the store, of which they take %s: "+
+			"raise --max-store", c.Name, show(holds)), temporary}
 	}
-	return verdict{problem.New(wire.CodeRouteFull, "the route %s has no room for more in its share of the store, of which it holds %s: "+
-		"wait for it to drain, drop its dead letters, or raise --max-store", c.Name, show(holds)), passing}
+	return decision{problem.New(wire.CodeRouteFull, "the route %s has no room for more in its share of the store, of which it holds %s: "+
+		"wait for it to drain, drop its dead letters, or raise --max-store", c.Name, show(holds)), temporary}
 }
 
 func (b *budget) charge(c Claim) {

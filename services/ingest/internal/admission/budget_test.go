@@ -40,7 +40,7 @@ func (s *store) want(t *testing.T, route string, bytes int64, code wire.ProblemC
 func (s *store) wantFor(t *testing.T, c Claim, code wire.ProblemCode, wait bool) {
 	t.Helper()
 	claims := []Claim{c}
-	_, waits := (&Gate{budget: s.budget}).judge(s.now, claims, false)
+	_, waits := (&Gate{budget: s.budget}).check(s.now, claims, false)
 	var got wire.ProblemCode
 	if claims[0].Refusal != nil {
 		got = claims[0].Refusal.Code

@@ -1,4 +1,4 @@
-// Package admission keeps the store and the backlog's memory within their limits by refusing new work at the door.
+// Package admission keeps the store and the backlog's memory within their limits by refusing new work.
 //
 // It measures the streams, and asks their owners what each route and policy holds, only while something is being
 // accepted or someone asks. Between readings it counts what it has let in. It runs on real time.
@@ -118,7 +118,7 @@ func (g *Gate) Admit(ctx context.Context, claims []Claim, partial bool) int64 {
 	for now := arrived; ; now = time.Now() {
 		g.mu.Lock()
 		fresh := now.Sub(g.budget.last.ended) < freshFor
-		refused, wait := g.judge(now, claims, partial)
+		refused, wait := g.check(now, claims, partial)
 		wait = (wait || !fresh && (refused || slices.ContainsFunc(claims, Claim.Skipped))) && now.Sub(arrived) < maxHold && ctx.Err() == nil
 		if wait || !fresh {
 			g.want()
@@ -137,13 +137,14 @@ func (g *Gate) Admit(ctx context.Context, claims []Claim, partial bool) int64 {
 	}
 }
 
-func (g *Gate) judge(now time.Time, claims []Claim, partial bool) (refused, wait bool) {
+func (g *Gate) check(now time.Time, claims []Claim, partial bool) (refused, wait bool) {
 	var size, memory int64
 	tenants := map[string]Load{}
 	for i, c := range claims {
-		v := g.budget.judgeShare(now, c).and(g.budget.judgeMemory(now, c, memory))
+		v := g.budget.checkShare(now, c).and(g.budget.checkMemory(now, c, memory))
 		if before := tenants[c.Tenant]; c.Tenant != "" {
-			if v = v.and(g.budget.judgeTenant(c, before)); v.refusal == nil {
+			v = v.and(g.budget.checkTenant(c, before))
+			if v.refusal == nil {
 				before.Add(c.Load)
 				tenants[c.Tenant] = before
 			}
@@ -155,7 +156,7 @@ func (g *Gate) judge(now time.Time, claims []Claim, partial bool) (refused, wait
 		}
 	}
 	// A store that refuses everyone is the better explanation, but one that merely delays must not hold up a refusal.
-	store := g.budget.judgeStore(now, size)
+	store := g.budget.checkStore(now, size)
 	if store.refusal == nil || size == 0 || store.wait && refused && !wait && !partial {
 		return refused, wait
 	}
@@ -208,7 +209,7 @@ func (g *Gate) Store(ctx context.Context) (wire.StoreStatus, error) {
 func (g *Gate) Refusing() *wire.Problem {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if v := g.budget.judgeStore(time.Now(), 1); !v.wait {
+	if v := g.budget.checkStore(time.Now(), 1); !v.wait {
 		return v.refusal
 	}
 	return nil

@@ -38,9 +38,9 @@ type ownerMemory struct {
 	// asked says that the last reading asked the owners, and wanted that the next should.
 	asked, wanted bool
 
-	// settled is what the owners hold, and moving what is on its way to them, of which unseen came since the last reading.
-	settled, moving, unseen int64
-	ratio                   float64 // of memory to bytes, in what this replica last admitted
+	// owned is what the owners hold, and moving what is on its way to them, of which unseen came since the last reading.
+	owned, moving, unseen int64
+	ratio                 float64 // of memory to bytes, in what this replica last admitted
 }
 
 func newOwnerMemory(service wire.Service, shards int, own memory.Shares) *ownerMemory {
@@ -51,7 +51,7 @@ func newOwnerMemory(service wire.Service, shards int, own memory.Shares) *ownerM
 func (m *ownerMemory) update(shards []memoryReading, own Load, foreign int64) {
 	var smallest *protocol.MemoryUsage
 	var unknown int64
-	m.settled, m.asked = 0, false
+	m.owned, m.asked = 0, false
 	for i, s := range shards {
 		switch last := m.reports[i]; {
 		case s.usage != nil:
@@ -62,7 +62,8 @@ func (m *ownerMemory) update(shards []memoryReading, own Load, foreign int64) {
 			m.reports[i] = &protocol.MemoryUsage{Limit: last.Limit, Shared: last.Shared}
 		}
 		if r := m.reports[i]; r != nil {
-			if m.settled += r.Bytes; smallest == nil || r.Limit < smallest.Limit {
+			m.owned += r.Bytes
+			if smallest == nil || r.Limit < smallest.Limit {
 				smallest = r
 			}
 		}
@@ -72,7 +73,7 @@ func (m *ownerMemory) update(shards []memoryReading, own Load, foreign int64) {
 		m.limit, m.shared, m.reported = smallest.Limit, smallest.Shared, true
 	}
 	// Most of a journal may be garbage, so a guess alone never takes all of the room.
-	m.settled += max(min(unknown, m.limit-m.limit/16-m.settled), 0)
+	m.owned += max(min(unknown, m.limit-m.limit/16-m.owned), 0)
 	if own.Bytes > 0 {
 		m.ratio = float64(own.Memory) / float64(own.Bytes)
 	}
@@ -90,40 +91,40 @@ func (m *ownerMemory) held(name string) (bytes int64) {
 
 func (m *ownerMemory) charge(bytes int64) { m.moving, m.unseen = m.moving+bytes, m.unseen+bytes }
 
-// memoryOf returns the memory that a claim would take, and all that is settled in it or moving towards it.
-func (b *budget) memoryOf(ofPolicy bool) (m *ownerMemory, settled, moving int64) {
+// memoryOf returns the memory that a claim would take, and all that is owned in it or moving towards it.
+func (b *budget) memoryOf(ofPolicy bool) (m *ownerMemory, owned, moving int64) {
 	m, other := b.dispatchers, b.escalators
 	if ofPolicy {
 		m, other = other, m
 	}
 	if m.shared {
-		return m, m.settled + other.settled, m.moving + other.moving
+		return m, m.owned + other.owned, m.moving + other.moving
 	}
-	return m, m.settled, m.moving
+	return m, m.owned, m.moving
 }
 
-// judgeMemory says whether a claim's owner has the memory for it, beside so much for the claims before it in its batch.
-func (b *budget) judgeMemory(now time.Time, c Claim, before int64) verdict {
-	m, settled, moving := b.memoryOf(c.Policy)
+// checkMemory says whether a claim's owner has the memory for it, beside so much for the claims before it in its batch.
+func (b *budget) checkMemory(now time.Time, c Claim, before int64) decision {
+	m, owned, moving := b.memoryOf(c.Policy)
 	m.wanted = true
-	holds, total := m.held(c.Name)+c.Memory, settled+before+c.Memory
+	holds, total := m.held(c.Name)+c.Memory, owned+before+c.Memory
 	pending := b.transitOf(c).of[c.Name].Memory
 	fits := func(holds, total int64) bool { return memory.Fits(holds, total, m.limit, memory.SenderShare) }
 
 	if fits(holds+pending, total+moving) {
 		// As with the store, each replica takes only a part of the room on one reading. One that has not asked vouches for
 		// little, since the owners may have started with less memory meanwhile.
-		allowance, stale := max(m.limit-settled-moving, m.limit/16)/4, !m.asked || now.Sub(b.last.ended) > trustedFor
+		allowance, stale := max(m.limit-owned-moving, m.limit/16)/4, !m.asked || now.Sub(b.last.ended) > trustedFor
 		if stale {
 			allowance = min(allowance/16, staleMemory)
 		}
 		if m.unseen+before+c.Memory > allowance && (stale || m.unseen > 0) {
-			return verdict{problem.New(wire.CodeBusy, "the backlog's memory could not be measured in time"), true}
+			return decision{problem.New(wire.CodeBusy, "the backlog's memory could not be measured in time"), true}
 		}
-		return verdict{}
+		return decision{}
 	}
 	if !fits(c.Memory, c.Memory) {
-		return verdict{problem.New(wire.CodeTooLarge, "this would take %s of memory at once, and the %s has %s for its backlog: send less, or give it more",
+		return decision{problem.New(wire.CodeTooLarge, "this would take %s of memory at once, and the %s has %s for its backlog: send less, or give it more",
 			show(c.Memory), m.service, show(m.limit)), !m.asked}
 	}
 	// What is moving may end at once, be counted twice, or share its recipients.
@@ -131,11 +132,11 @@ func (b *budget) judgeMemory(now time.Time, c Claim, before int64) verdict {
 	const advice = "wait for it to drain, drop dead letters, or give the %s more memory"
 	switch holds += pending; {
 	case fits(holds, m.limit): // it is within what each may hold, however full the others are
-		return verdict{problem.New(wire.CodeMemoryFull, "the backlog fills the %s of memory that there is for it: "+advice, show(m.limit), m.service), wait}
+		return decision{problem.New(wire.CodeMemoryFull, "the backlog fills the %s of memory that there is for it: "+advice, show(m.limit), m.service), wait}
 	case c.Policy:
-		return verdict{problem.New(wire.CodeMemoryFull, "the policy %s has no room for more tickets in its share of memory, of which they take %s: "+
+		return decision{problem.New(wire.CodeMemoryFull, "the policy %s has no room for more tickets in its share of memory, of which they take %s: "+
 			"give the %s more memory", c.Name, show(holds-c.Memory), m.service), wait}
 	}
-	return verdict{problem.New(wire.CodeRouteFull, "the route %s has no room for more in its share of memory, of which it holds %s: "+advice,
+	return decision{problem.New(wire.CodeRouteFull, "the route %s has no room for more in its share of memory, of which it holds %s: "+advice,
 		c.Name, show(holds-c.Memory), m.service), wait}
 }

@@ -108,7 +108,7 @@ func TestTicketsAndMessagesShareMemoryOnlyInOneProcess(t *testing.T) {
 
 func TestTransitForgetsTheOldestFirst(t *testing.T) {
 	var in transit
-	for range 3 * maxCohorts {
+	for range 3 * maxGroups {
 		in.admit("large", Load{Bytes: 1000, Memory: 10})
 		in.keep(1 << 20)
 	}

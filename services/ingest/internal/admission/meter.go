@@ -86,10 +86,12 @@ func (m *meter) read(ctx context.Context, r *reading) error {
 	var asking sync.WaitGroup
 	for shard := range r.shards {
 		s := &r.shards[shard]
-		if s.dispatcherAsked = r.askDispatchers || s.main+s.messages > fewBytes; s.dispatcherAsked {
+		s.dispatcherAsked = r.askDispatchers || s.main+s.messages > fewBytes
+		if s.dispatcherAsked {
 			asking.Go(func() { m.askDispatcher(ctx, shard, s) })
 		}
-		if s.escalatorAsked = r.askEscalators || s.tickets > fewBytes; s.escalatorAsked {
+		s.escalatorAsked = r.askEscalators || s.tickets > fewBytes
+		if s.escalatorAsked {
 			asking.Go(func() { m.askEscalator(ctx, shard, s) })
 		}
 	}
@@ -134,8 +136,8 @@ func (m *meter) readRest(ctx context.Context, r *reading) error {
 		}
 		r.streams += history.Bytes
 	}
-	aside, err := m.broker.Quarantine.Extent(ctx)
-	r.aside = aside.Bytes
+	quarantine, err := m.broker.Quarantine.Extent(ctx)
+	r.quarantine = quarantine.Bytes
 	return err
 }
 
@@ -154,7 +156,8 @@ func (m *meter) askDispatcher(ctx context.Context, shard int, s *shardReading) {
 		usage, err = query.Ask(ctx, m.broker, protocol.QueryUsage, shard, protocol.None{})
 	}
 	s.undispatched = known.main.from(known.dispatcher.Upstream)
-	if known.silent = err != nil; err == nil {
+	known.silent = err != nil
+	if err == nil {
 		s.usage, s.bundled = &usage, max(s.undispatched-s.main, 0)
 	}
 }
@@ -168,7 +171,8 @@ func (m *meter) askEscalator(ctx context.Context, shard int, s *shardReading) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	status, err := query.Ask(ctx, m.broker, protocol.QueryEscalatorStatus, shard, protocol.None{})
-	if known.escalatorSilent = err != nil; err == nil {
+	known.escalatorSilent = err != nil
+	if err == nil {
 		s.escalator = &status
 	}
 }

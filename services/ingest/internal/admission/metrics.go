@@ -23,15 +23,15 @@ var (
 )
 
 func (b *budget) status() wire.StoreStatus {
-	status := wire.StoreStatus{Bytes: b.bytes, LimitBytes: b.store.Limit, BacklogBytes: b.settled, CapacityBytes: b.capacity}
+	status := wire.StoreStatus{Bytes: b.bytes, LimitBytes: b.store.Limit, BacklogBytes: b.owned, CapacityBytes: b.capacity}
 	for _, s := range b.last.shards {
 		status.MainLagBytes += s.main
 	}
 	fullest := -1.0
 	for _, ofPolicy := range []bool{false, true} {
 		// A process that runs both services knows their limit without asking.
-		if m, settled, _ := b.memoryOf(ofPolicy); (m.reported || m.shared) && float64(settled)/float64(m.limit) > fullest {
-			status.MemoryBytes, status.MemoryLimitBytes, fullest = settled, m.limit, float64(settled)/float64(m.limit)
+		if m, owned, _ := b.memoryOf(ofPolicy); (m.reported || m.shared) && float64(owned)/float64(m.limit) > fullest {
+			status.MemoryBytes, status.MemoryLimitBytes, fullest = owned, m.limit, float64(owned)/float64(m.limit)
 		}
 	}
 	return status
@@ -58,7 +58,8 @@ func (g *Gate) Collect(metrics chan<- prometheus.Metric) {
 		metrics <- prometheus.MustNewConstMetric(backlogBytes, prometheus.GaugeValue, float64(bytes), resource)
 		metrics <- prometheus.MustNewConstMetric(backlogLimitBytes, prometheus.GaugeValue, float64(limit), resource)
 	}
-	if backlog("store", status.BacklogBytes, status.CapacityBytes); status.MemoryLimitBytes > 0 {
+	backlog("store", status.BacklogBytes, status.CapacityBytes)
+	if status.MemoryLimitBytes > 0 {
 		backlog("memory", status.MemoryBytes, status.MemoryLimitBytes)
 	}
 }

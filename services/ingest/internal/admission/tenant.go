@@ -10,21 +10,21 @@ import (
 // others leave. That is more than one route may, so an endpoint that is down leaves room for the tenant's others.
 const tenantShare = 3
 
-// judgeTenant refuses a claim whose tenant is over its share, of the store or of memory, with the claims before it in its
+// checkTenant refuses a claim whose tenant is over its share, of the store or of memory, with the claims before it in its
 // batch. It goes by the last reading alone, as each replica admits only a part of the room on one reading.
-func (b *budget) judgeTenant(c Claim, before Load) verdict {
+func (b *budget) checkTenant(c Claim, before Load) decision {
 	holder := protocol.TenantHolder(c.Tenant)
 	over := func(holds, adds, free int64) bool { return holds > 0 && holds+adds > tenantShare*(free-adds) }
-	m, settled, _ := b.memoryOf(false)
+	m, owned, _ := b.memoryOf(false)
 	var share string
 	switch {
-	case over(b.held(Claim{Name: holder}), before.stored()+c.stored(), b.capacity-b.settled):
+	case over(b.held(Claim{Name: holder}), before.stored()+c.stored(), b.capacity-b.owned):
 		share = "the store"
-	case over(m.held(holder), before.Memory+c.Memory, m.limit-settled):
+	case over(m.held(holder), before.Memory+c.Memory, m.limit-owned):
 		share = "memory"
 	default:
-		return verdict{}
+		return decision{}
 	}
-	return verdict{refusal: problem.New(wire.CodeRouteFull, "the routes of the tenant %s have no room for more in their share of %s: "+
+	return decision{refusal: problem.New(wire.CodeRouteFull, "the routes of the tenant %s have no room for more in their share of %s: "+
 		"wait for them to drain, or drop their dead letters", c.Tenant, share)}
 }

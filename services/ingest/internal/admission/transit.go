@@ -1,7 +1,7 @@
 package admission
 
-// maxCohorts bounds what is remembered of the order of claims. Past it, the oldest two are merged.
-const maxCohorts = 8
+// maxGroups bounds what is remembered of the order of claims. Past it, the oldest two are merged.
+const maxGroups = 8
 
 // Load is what some messages or commands take.
 type Load struct {
@@ -40,7 +40,8 @@ func (ls *loads) add(name string, l Load) {
 
 func (ls *loads) addAll(other loads, scale float64) {
 	for name, l := range other.of {
-		if l = l.scaled(scale); l.Bytes > 0 {
+		l = l.scaled(scale)
+		if l.Bytes > 0 {
 			ls.add(name, l)
 		}
 	}
@@ -62,18 +63,18 @@ func (t *transit) admit(name string, l Load) {
 // keep follows a reading. A log is read in order, so it forgets all but the newest so many bytes.
 func (t *transit) keep(bytes int64) {
 	t.earlier = append(t.earlier, t.latest)
-	cohorts, excess := t.earlier, t.total.Bytes-bytes
+	groups, excess := t.earlier, t.total.Bytes-bytes
 	*t = transit{}
-	for _, cohort := range cohorts {
-		if size := cohort.total.Bytes; size > max(excess, 0) {
+	for _, group := range groups {
+		if size := group.total.Bytes; size > max(excess, 0) {
 			var kept loads
-			kept.addAll(cohort, float64(size-max(excess, 0))/float64(size))
+			kept.addAll(group, float64(size-max(excess, 0))/float64(size))
 			t.addAll(kept, 1)
 			t.earlier = append(t.earlier, kept)
 		}
-		excess -= cohort.total.Bytes
+		excess -= group.total.Bytes
 	}
-	if len(t.earlier) > maxCohorts {
+	if len(t.earlier) > maxGroups {
 		t.earlier[1].addAll(t.earlier[0], 1)
 		t.earlier = t.earlier[1:]
 	}

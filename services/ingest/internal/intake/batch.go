@@ -80,9 +80,9 @@ type part struct {
 	err     error
 }
 
-func newBatch(d *BatchPool) *Batch {
+func newBatch(pool *BatchPool) *Batch {
 	b := &Batch{
-		pool: d, entropy: ulid.Monotonic(rand.Reader, 1), parts: make([]part, len(d.appenders)),
+		pool: pool, entropy: ulid.Monotonic(rand.Reader, 1), parts: make([]part, len(pool.appenders)),
 		claimOf: map[string]int32{}, committed: make(chan struct{}, 1),
 	}
 	b.signal = func() { b.committed <- struct{}{} }
@@ -136,7 +136,7 @@ func (b *Batch) Now() time.Time { return b.now }
 // Message adds a valid message or event, giving it an id if it has none. It returns the item's Err.
 func (b *Batch) Message(ctx context.Context, m *wire.Message) error {
 	if b.caller.Narrowed() {
-		if err := b.confine(ctx, m); err != nil {
+		if err := b.checkScope(ctx, m); err != nil {
 			return err
 		}
 	}
@@ -266,7 +266,8 @@ func (b *Batch) refuseUnknown(unknown func(string, []string) *wire.Problem, name
 		return b.Refuse(b.syncErr)
 	}
 	var known []string
-	if b.suggested++; b.suggested <= maxSuggestions {
+	b.suggested++
+	if b.suggested <= maxSuggestions {
 		known = names()
 	}
 	return b.Refuse(unknown(name, known))

@@ -59,7 +59,8 @@ func (b *Batch) CommitThen(ctx context.Context, partial bool, then func()) {
 // Stored says in which shard's log, and by which sequence, an item without Err was on disk. For an event that is
 // the first shard that has a copy; with no copies, the sequence is 0.
 func (b *Batch) Stored(item Item) (shard int, seq uint64) {
-	if shard = int(item.shard); item.Event != nil {
+	shard = int(item.shard)
+	if item.Event != nil {
 		if len(item.Event.records) == 0 {
 			return 0, 0
 		}

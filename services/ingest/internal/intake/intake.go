@@ -134,15 +134,15 @@ type BatchPool struct {
 
 // BatchPool returns a new pool.
 func (in *Intake) BatchPool(kind Kind, via Via) *BatchPool {
-	d := &BatchPool{in: in, appenders: in.appenders[kind.Log()], accepted: in.accepted.WithLabelValues(string(kind), string(via))}
-	d.free.New = func() any { return newBatch(d) }
-	return d
+	p := &BatchPool{in: in, appenders: in.appenders[kind.Log()], accepted: in.accepted.WithLabelValues(string(kind), string(via))}
+	p.free.New = func() any { return newBatch(p) }
+	return p
 }
 
 // Batch returns an empty batch. Call it once all that will go in has arrived: an unknown name is
-// judged by the config as it stands after this call.
-func (d *BatchPool) Batch() *Batch {
-	b := d.free.Get().(*Batch)
-	b.now, b.config, b.caller = d.in.env.Clock.Now(), d.in.env.Config.Current(), everything
+// looked up in the config as it stands after this call.
+func (p *BatchPool) Batch() *Batch {
+	b := p.free.Get().(*Batch)
+	b.now, b.config, b.caller = p.in.env.Clock.Now(), p.in.env.Config.Current(), unrestricted
 	return b
 }

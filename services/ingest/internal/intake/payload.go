@@ -12,7 +12,8 @@ import (
 // setPayload takes data as m's content type says. With none, JSON is JSON, printable text becomes a JSON string,
 // and anything else is kept as bytes. An error is a [*wire.FieldError].
 func setPayload(m *wire.Message, data []byte) error {
-	if m.Payload = data; !m.IsJSON() {
+	m.Payload = data
+	if !m.IsJSON() {
 		return nil
 	}
 	m.Payload = TrimBOM(data)

@@ -53,10 +53,10 @@ type Listener struct {
 	dropped  int
 	message  wire.Message // the one being read, kept here to spare an allocation
 
-	places    chan struct{}
-	committed chan published // has room for every place, so a commit never blocks on it
-	replying  sync.WaitGroup
-	logging   rate.Sometimes
+	batchSlots chan struct{}
+	committed  chan published // has room for every slot, so a commit never blocks on it
+	replying   sync.WaitGroup
+	logging    rate.Sometimes
 }
 
 // published is a batch with the publishes that it was made of, item for item.
@@ -93,7 +93,7 @@ func Listen(ctx context.Context, env *service.Env, in *intake.Intake, subjects S
 		ctx: ctx, conn: env.Broker.Conn, log: env.Log, in: in, batches: in.BatchPool(kind, intake.ViaNATS),
 		prefix: prefix, own: string(ns) + ".", inbox: protocol.InboxPrefix(ns) + ".",
 		add: add, closed: make(chan struct{}), logging: rate.Sometimes{First: 10, Interval: time.Second},
-		places: make(chan struct{}, maxBatches), committed: make(chan published, maxBatches),
+		batchSlots: make(chan struct{}, maxBatches), committed: make(chan published, maxBatches),
 	}
 	for shard := range env.Broker.Shards {
 		l.streams = append(l.streams, protocol.LogStream(ns, kind.Log(), shard))
@@ -177,7 +177,7 @@ func (l *Listener) commit() {
 
 // commitSome makes a batch of as many publishes as one takes, and returns the rest.
 func (l *Listener) commitSome(msgs []*nats.Msg) (rest []*nats.Msg) {
-	l.places <- struct{}{}
+	l.batchSlots <- struct{}{}
 	p := published{l.batches.Batch(), msgs}
 	p.batch.Expect(l.bytes)
 	for i, msg := range msgs {
@@ -210,7 +210,7 @@ func (l *Listener) reply() {
 			}
 		}
 		p.batch.Release()
-		<-l.places
+		<-l.batchSlots
 	}
 }
 
@@ -240,7 +240,7 @@ func (l *Listener) Close(ctx context.Context) {
 		l.commit()
 	}
 	for range maxBatches {
-		l.places <- struct{}{}
+		l.batchSlots <- struct{}{}
 	}
 	close(l.committed)
 	l.replying.Wait()

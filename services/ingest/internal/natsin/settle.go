@@ -17,14 +17,14 @@ func (l *Listener) Settle(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if len(l.places) == 0 {
+	if len(l.batchSlots) == 0 {
 		return nil
 	}
-	// Every place is free only once every batch is answered.
+	// Every slot is free only once every batch is answered.
 	for range maxBatches {
 		select {
-		case l.places <- struct{}{}:
-			defer func() { <-l.places }()
+		case l.batchSlots <- struct{}{}:
+			defer func() { <-l.batchSlots }()
 		case <-ctx.Done():
 			return ctx.Err()
 		}

@@ -65,7 +65,8 @@ func New(current func() *config.Snapshot, shards int) *Index {
 
 // Match returns, in the storage of buf, the subscribers whose tenant and patterns match. Each comes once, and those of a shard together.
 func (x *Index) Match(buf []*Subscriber, topic, tenant string) []*Subscriber {
-	if x.mu.RLock(); x.applied != x.config() {
+	x.mu.RLock()
+	if x.applied != x.config() {
 		x.mu.RUnlock()
 		x.update()
 		x.mu.RLock()

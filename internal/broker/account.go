@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"sort"
 	"strings"
@@ -35,6 +34,16 @@ func hasCode(err error, codes ...jetstream.ErrorCode) bool {
 
 func isFull(err error) bool { return hasCode(err, codeAccountFull, codeServerFull) }
 
+// Account is the NATS account that holds the streams, with its limits.
+type Account struct {
+	js       jetstream.JetStream
+	replicas int // of each stream
+	atStart  tier
+	// serverLimit is what [Account.reservable] found, or 0.
+	serverLimit int64
+	full        lastFullError
+}
+
 // tier is the part of the account that applies to streams with some number of replicas.
 type tier struct {
 	jetstream.Tier
@@ -52,7 +61,7 @@ func tierOf(account *jetstream.AccountInfo, replicas int) (tier, error) {
 	}
 	named, ok := account.Tiers[tierName(replicas)]
 	if !ok {
-		return tier{}, refusal{fmt.Errorf("the NATS account has no tier %s, only %s: give --replicas to match",
+		return tier{}, permanentError{fmt.Errorf("the NATS account has no tier %s, only %s: give --replicas to match",
 			tierName(replicas), strings.Join(slices.Sorted(maps.Keys(account.Tiers)), " and "))}
 	}
 	// A tier's limit is on one copy, though its usage counts them all.
@@ -63,12 +72,12 @@ func tierOf(account *jetstream.AccountInfo, replicas int) (tier, error) {
 	return t, nil
 }
 
-func (b *Broker) tier(ctx context.Context) (tier, error) {
-	account, err := b.JS.AccountInfo(ctx)
+func (a *Account) tier(ctx context.Context) (tier, error) {
+	account, err := a.js.AccountInfo(ctx)
 	if err != nil {
 		return tier{}, err
 	}
-	return tierOf(account, b.replicas)
+	return tierOf(account, a.replicas)
 }
 
 // defaultReplicas lists the numbers of replicas to try for a new deployment, best first.
@@ -85,7 +94,7 @@ func defaultReplicas(account *jetstream.AccountInfo, clustered bool) []int {
 }
 
 // ConsumerReplicas is the number of replicas for a consumer that keeps no state worth having.
-func (b *Broker) ConsumerReplicas() int { return b.limits.consumerReplicas }
+func (a *Account) ConsumerReplicas() int { return a.atStart.consumerReplicas }
 
 // ErrNoAudit says why a deployment has no stream for its audit log.
 var ErrNoAudit = errors.New("the NATS account has no room for the audit log's stream: raise its max_streams by one, and restart Sluice")
@@ -94,8 +103,8 @@ var ErrNoAudit = errors.New("the NATS account has no room for the audit log's st
 const otherStreams = 3
 
 // checkStreamCount refuses a new deployment whose streams the account could not hold. The state bucket exists already.
-func (b *Broker) checkStreamCount(ctx context.Context, shards int) error {
-	t, err := b.tier(ctx)
+func (a *Account) checkStreamCount(ctx context.Context, shards int) error {
+	t, err := a.tier(ctx)
 	if err != nil {
 		return err
 	}
@@ -104,12 +113,12 @@ func (b *Broker) checkStreamCount(ctx context.Context, shards int) error {
 	if most <= 0 || shards <= fit {
 		return nil
 	}
-	cure := fmt.Sprintf("start with --shards %d, or raise its max_streams", fit)
+	advice := fmt.Sprintf("start with --shards %d, or raise its max_streams", fit)
 	if fit < 1 {
-		cure = fmt.Sprintf("even --shards 1 needs %d, so raise its max_streams", perShard+otherStreams+1)
+		advice = fmt.Sprintf("even --shards 1 needs %d, so raise its max_streams", perShard+otherStreams+1)
 	}
-	return refusal{fmt.Errorf("the NATS account has room for %d streams, and --shards %d needs %d: %s",
-		most-t.Streams+1, shards, shards*perShard+otherStreams+1, cure)}
+	return permanentError{fmt.Errorf("the NATS account has room for %d streams, and --shards %d needs %d: %s",
+		most-t.Streams+1, shards, shards*perShard+otherStreams+1, advice)}
 }
 
 // Bounds on what reservable looks for, in MiB.
@@ -121,10 +130,10 @@ const (
 // reservable returns the bytes that a server which stands alone could still reserve, or 0 if no limit shows. Only
 // its operator can read max_file_store. But it checks a new stream's size against that before it checks the name, so
 // asking for a stream that exists, at one size and another, finds the limit and changes nothing.
-func (b *Broker) reservable(ctx context.Context, existing jetstream.StreamConfig) int64 {
+func (a *Account) reservable(ctx context.Context, existing jetstream.StreamConfig) int64 {
 	refused := func(mib int) bool {
 		existing.MaxBytes = int64(mib) << 20
-		_, err := b.JS.CreateStream(ctx, existing)
+		_, err := a.js.CreateStream(ctx, existing)
 		return hasCode(err, codeCannotReserve)
 	}
 	if !refused(mostReservable) || refused(leastReservable) {
@@ -143,69 +152,20 @@ func least(limits ...int64) (limit int64) {
 	return limit
 }
 
-// Account returns the bytes that the account's streams hold, and the most that they may, or 0 for no
-// limit. Both count each message once, however many replicas it has. Where logs have limits of their own
-// the most is the least of those, since all work may lie in one, and a full log cannot record that it has drained.
-func (b *Broker) Account(ctx context.Context) (used, limit int64, err error) {
-	err = b.Await(ctx, func() error {
-		tier, err := b.tier(ctx)
-		used, limit = tier.used, tier.limit
-		return err
-	})
-	for kind, shards := range b.logs {
-		for _, s := range shards {
-			if kind != protocol.LogHistory {
-				limit = least(limit, s.stream.CachedInfo().Config.MaxBytes)
-			}
-		}
-	}
-	return used, limit, err
-}
-
 // fullFor is how long a write that was refused for want of room shows NATS to be full.
 const fullFor = 2 * time.Second
 
-// fullness remembers such a refusal.
-type fullness struct{ at atomic.Pointer[time.Time] }
+// lastFullError remembers when NATS last refused a write for want of room.
+type lastFullError struct{ at atomic.Pointer[time.Time] }
 
-func (f *fullness) note(err error) {
+func (f *lastFullError) note(err error) {
 	if isFull(err) {
 		f.at.Store(new(time.Now()))
 	}
 }
 
 // Full reports whether NATS has just refused a write for want of room.
-func (b *Broker) Full() bool {
-	at := b.full.at.Load()
+func (a *Account) Full() bool {
+	at := a.full.at.Load()
 	return at != nil && time.Since(*at) < fullFor
-}
-
-// Space is how much NATS may store, counting one copy of each message.
-type Space struct {
-	// ServerLimit is the least max_file_store of the servers that hold the streams, or 0 if none is known.
-	ServerLimit int64
-	// Free is what those servers and the account have left, or [math.MaxInt64] if no limit is known.
-	Free int64
-}
-
-// Space asks the account, and the servers that the probe can reach.
-func (b *Broker) Space(ctx context.Context, p Monitoring) (Space, error) {
-	tier, err := b.tier(ctx)
-	if err != nil {
-		return Space{}, err
-	}
-	space := Space{Free: math.MaxInt64}
-	if tier.limit > 0 {
-		space.Free = tier.limit - tier.used
-	}
-	holders := b.holders()
-	servers, _ := b.askServers(ctx, p, holders)
-	for name := range holders {
-		if js := servers[name]; js.Config != nil && js.Stats != nil {
-			space.ServerLimit = least(space.ServerLimit, js.Config.MaxStore)
-			space.Free = min(space.Free, js.Config.MaxStore-int64(js.Stats.Store))
-		}
-	}
-	space.ServerLimit = cmp.Or(space.ServerLimit, b.serverLimit)
-	return space, nil
 }

@@ -9,18 +9,18 @@ import (
 	"github.com/sluice/sluice/services/ingest/internal/problem"
 )
 
-// everything is the caller of a batch that was given none: whoever reaches NATS has been let in by it.
-var everything = &access.Caller{Token: wire.Token{May: wire.Permissions()}}
+// unrestricted is the caller of a batch that was given none: NATS has authenticated the sender already.
+var unrestricted = &access.Caller{Token: wire.Token{May: wire.Permissions()}}
 
 // BatchFor is [BatchPool.Batch] for the holder of a token. What the token does not name is refused as if it did not exist.
-func (d *BatchPool) BatchFor(caller *access.Caller) *Batch {
-	b := d.Batch()
+func (p *BatchPool) BatchFor(caller *access.Caller) *Batch {
+	b := p.Batch()
 	b.caller = caller
 	return b
 }
 
-// confine refuses a message that a narrowed token may not send.
-func (b *Batch) confine(ctx context.Context, m *wire.Message) error {
+// checkScope refuses a message that a narrowed token may not send.
+func (b *Batch) checkScope(ctx context.Context, m *wire.Message) error {
 	if m.IsEvent() {
 		if err := b.caller.Publish(m); err != nil {
 			return b.Refuse(err)

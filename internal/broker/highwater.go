@@ -7,9 +7,9 @@ import (
 	"github.com/sluice/sluice/internal/journal"
 )
 
-// tail knows how far a stream has reached. NATS drops a damaged entry and all that follows it in its file, and
+// highWaterMark knows how far a stream has reached. NATS drops a damaged entry and all that follows it in its file, and
 // may then give out their sequences again, so nothing in the stream itself shows the loss.
-type tail struct {
+type highWaterMark struct {
 	stream string
 	// expendable is set if the stream's writer can carry on after a loss, which is then not noted.
 	expendable bool
@@ -23,14 +23,14 @@ type loss struct {
 	Last  uint64 `json:"last"`
 }
 
-func (t *tail) raise(seq uint64) {
+func (t *highWaterMark) raise(seq uint64) {
 	for old := t.reached.Load(); seq > old && !t.reached.CompareAndSwap(old, seq); {
 		old = t.reached.Load()
 	}
 }
 
 // compare notes a loss if the stream ends at last, although it had reached further before it was asked.
-func (t *tail) compare(reached, last uint64) error {
+func (t *highWaterMark) compare(reached, last uint64) error {
 	if last < reached && !t.expendable {
 		t.loss.CompareAndSwap(nil, &loss{last + 1, reached})
 	}
@@ -38,7 +38,7 @@ func (t *tail) compare(reached, last uint64) error {
 }
 
 // check returns [journal.ErrGap] if an entry at that sequence would not be the one that was first stored there.
-func (t *tail) check(seq uint64) error {
+func (t *highWaterMark) check(seq uint64) error {
 	if l := t.loss.Load(); l != nil && seq >= l.First {
 		return fmt.Errorf("%w: %s has lost its entries %d to %d", journal.ErrGap, t.stream, l.First, l.Last)
 	}
