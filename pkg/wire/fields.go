@@ -187,6 +187,14 @@ func CheckTime(field string, t time.Time) error {
 	return nil
 }
 
+// CheckName refuses a name that is not a [ValidName]. An error is a [*FieldError], and quotes the name so that a stray space shows.
+func CheckName(field, name string) error {
+	if ValidName(name) {
+		return nil
+	}
+	return &FieldError{field, fmt.Sprintf("must be 1 to 64 letters, digits, - or _, not %q", Clip(name, 80))}
+}
+
 // CheckText checks an id, to, tag or key. An error is a [*FieldError].
 func CheckText(field, s string) error {
 	if len(s) > MaxText && utf8.RuneCountInString(s) > MaxText {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sluice/sluice/pkg/wire"
 )
@@ -67,4 +68,33 @@ func FuzzParseMessage(f *testing.F) {
 			t.Errorf("the payload is %s; encoding/json finds %s, %v", m.Payload, fields["payload"], err)
 		}
 	})
+}
+
+func TestARefusedNameIsShown(t *testing.T) {
+	for _, err := range []error{
+		(&wire.Message{Route: "sms "}).Validate(),
+		(&wire.Command{Action: wire.ActionOpen, Key: "k", Policy: "sms "}).Validate(),
+		(&wire.Command{Action: wire.ActionOpen, Key: "k", Policies: []string{"a", "sms "}}).Validate(),
+		(&wire.Command{Action: wire.ActionMove, Key: "k", Policy: "a", ToPolicy: "sms "}).Validate(),
+	} {
+		if err == nil || !strings.HasSuffix(err.Error(), `not "sms "`) {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
+func TestSluicesOwnFieldsAreNeitherSentNorRead(t *testing.T) {
+	now := time.Now()
+	message, _ := json.Marshal(wire.Message{Route: "r", Payload: []byte("1"), AcceptedAt: now, Fault: "f", Origin: "o", Resend: true})
+	command, _ := json.Marshal(wire.Command{Action: wire.ActionAck, Key: "k", Link: 1, Opening: 2, Source: wire.SourcePosition{Seq: 3}, AcceptedAt: now})
+	if string(message) != `{"route":"r","payload":1}` || string(command) != `{"action":"ack","key":"k"}` {
+		t.Errorf("sent %s and %s", message, command)
+	}
+	for _, name := range []string{"-", "AcceptedAt", "accepted_at", "fault", "origin", "resend", "link", "opening", "source"} {
+		_, badMessage := wire.ParseMessage([]byte(`{"route":"r","payload":1,"` + name + `":1}`))
+		_, badCommand := wire.ParseCommand([]byte(`{"action":"ack","policy":"p","key":"k","` + name + `":1}`))
+		if badMessage == nil || badCommand == nil {
+			t.Errorf("%s was read: %v, %v", name, badMessage, badCommand)
+		}
+	}
 }

@@ -194,8 +194,6 @@ func policiesField(v gjson.Result) (names []string, err error) {
 	return names, nil
 }
 
-const nameRule = "must be 1 to 64 letters, digits, - or _"
-
 // checkNames checks the fields that say which tickets the command is for.
 func (c *Command) checkNames() error {
 	switch {
@@ -206,7 +204,7 @@ func (c *Command) checkNames() error {
 	case c.Policy != "" && c.Policies != nil:
 		return &FieldError{"policies", "goes in place of policy, not beside it"}
 	case c.Policy != "" && !ValidName(c.Policy):
-		return &FieldError{"policy", nameRule}
+		return CheckName("policy", c.Policy)
 	case len(c.Policies) > MaxPolicies:
 		return &FieldError{"policies", fmt.Sprintf("must be a list of 1 to %d names", MaxPolicies)}
 	case c.Key == "":
@@ -218,11 +216,11 @@ func (c *Command) checkNames() error {
 	case c.Action != ActionMove && c.ToPolicy != "":
 		return &FieldError{"to_policy", "goes only with move"}
 	case c.ToPolicy != "" && !ValidName(c.ToPolicy):
-		return &FieldError{"to_policy", nameRule}
+		return CheckName("to_policy", c.ToPolicy)
 	}
 	for i, name := range c.Policies {
-		if !ValidName(name) {
-			return &FieldError{"policies", "each name " + nameRule}
+		if err := CheckName("policies", name); err != nil {
+			return err
 		} else if slices.Contains(c.Policies[:i], name) {
 			return &FieldError{"policies", fmt.Sprintf("names %s twice", name)}
 		}

@@ -55,7 +55,7 @@ func (m *Message) checkAddress() error {
 	case m.Route == "" && m.Topic == "":
 		return &FieldError{"route", "is required, or topic in its place"}
 	case m.Route != "" && !ValidName(m.Route):
-		return &FieldError{"route", "must be 1 to 64 letters, digits, - or _"}
+		return CheckName("route", m.Route)
 	case m.Tenant != "" && m.Tenant != AllTenants && !ValidTenant(m.Tenant):
 		return &FieldError{"tenant", TenantRule}
 	case m.Topic == "":

@@ -119,7 +119,7 @@ func (c *call) historyFilter() (f wire.HistoryFilter, err error) {
 	}
 	switch {
 	case f.Route != "" && !wire.ValidName(f.Route):
-		return f, problem.Field(wire.CodeInvalid, "route", "must be 1 to 64 letters, digits, - or _")
+		return f, wire.CheckName("route", f.Route)
 	case f.Outcome != "" && !slices.Contains(wire.Outcomes(), f.Outcome):
 		return f, problem.Field(wire.CodeInvalid, "outcome", "must be one of %v", wire.Outcomes())
 	}
