@@ -26,6 +26,8 @@ const (
 	maxRetryAfter  = time.Minute
 	maxIdleConns   = 64
 	idleTimeout    = 90 * time.Second
+	// pingAfter finds an HTTP/2 connection that has died in silence, which would otherwise take every retry too.
+	pingAfter = 10 * time.Second
 )
 
 // endpoint makes single requests of one server, and says what each failure means.
@@ -50,7 +52,10 @@ func newEndpoint(server string, o Options) (*endpoint, error) {
 		return nil, errors.New("the token holds a line break or another control character")
 	}
 	if o.Transport == nil {
-		o.Transport = &http.Transport{Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: maxIdleConns, IdleConnTimeout: idleTimeout}
+		o.Transport = &http.Transport{
+			Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: maxIdleConns, IdleConnTimeout: idleTimeout,
+			HTTP2: &http.HTTP2Config{SendPingTimeout: pingAfter, PingTimeout: pingAfter},
+		}
 	}
 	return &endpoint{url: base.String(), name: base.Redacted(), token: token, failFast: o.FailFast, http: &http.Client{
 		Transport: o.Transport,

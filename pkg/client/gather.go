@@ -18,7 +18,7 @@ const (
 	maxRequests = 2
 )
 
-// gatherer has concurrent callers' lines share requests. It keeps no line waiting for company: one leaves at once if a
+// gatherer has concurrent callers' lines share requests. No line waits for others to come: one leaves at once if a
 // request may start, and otherwise with all that have come by the time one may. Each caller blocks, so what waits is
 // bounded by their number. Its goroutines end when nothing waits.
 type gatherer struct {

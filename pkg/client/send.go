@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"net/http"
 	"time"
 
@@ -67,7 +68,7 @@ func prepare(m *wire.Message) error {
 	return m.CheckPayload()
 }
 
-// sendLine makes one attempt at a message, in whatever company it finds.
+// sendLine makes one attempt at a message, in a request that it may share with others.
 func (c *Client) sendLine(ctx context.Context, deadline time.Time, data []byte) (wire.Result, *failure) {
 	timeout := time.NewTimer(time.Until(deadline))
 	defer timeout.Stop()
@@ -82,8 +83,7 @@ func (c *Client) sendLine(ctx context.Context, deadline time.Time, data []byte) 
 	}
 	result, failed := b.answer.of(l.index)
 
-	// Another's message may be why a proxy refused the request, and they may be too large only together.
-	if failed != nil && len(b.lines) > 1 && (b.answer.failure != nil && !failed.temporary || result.Code == wire.CodeTooLarge) {
+	if failed != nil && len(b.lines) > 1 && failed.mayBeAnothersFault() {
 		ctx, cancel := context.WithDeadline(ctx, deadline)
 		defer cancel()
 		shared := failed
@@ -92,6 +92,16 @@ func (c *Client) sendLine(ctx context.Context, deadline time.Time, data []byte) 
 		}
 	}
 	return result, failed
+}
+
+// mayBeAnothersFault reports whether a message that was refused in a shared request could pass alone. A proxy may have
+// objected to another message, and messages may be too large only together. A wrong token is wrong for each.
+func (f *failure) mayBeAnothersFault() bool {
+	if problem, ok := errors.AsType[*wire.Problem](f.err); ok {
+		return problem.Code == wire.CodeTooLarge
+	}
+	_, foreign := errors.AsType[*ForeignError](f.err)
+	return foreign && !f.temporary
 }
 
 // of returns what became of one line. A failure of the whole request is shared with the other lines, and must not be changed.

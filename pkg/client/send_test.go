@@ -291,3 +291,23 @@ func TestAnInvalidMessageIsNeverSent(t *testing.T) {
 		t.Error("a request was made")
 	}
 }
+
+func TestAWrongTokenIsNotTriedAgainForEachMessage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := newDesk(t)
+		var a, b <-chan error
+		d.gather(func() { a, b = d.send(t.Context(), message("a")), d.send(t.Context(), message("b")) })
+		d.next("a", "b").reply(http.StatusUnauthorized, "", []byte(`{"status":401,"code":"unauthorized","detail":"no"}`))
+		if codeOf(<-a) != wire.CodeUnauthorized || codeOf(<-b) != wire.CodeUnauthorized || len(d.requests) > 0 {
+			t.Errorf("a caller was not refused, or %d more requests were made", len(d.requests))
+		}
+	})
+}
+
+func TestATicketsKeyIsNeverAltered(t *testing.T) {
+	c, requests := serve(t, refuse(http.StatusForbidden, wire.CodeForbidden))
+	err := c.Tickets.Command(t.Context(), wire.Command{Action: wire.ActionResolve, Policy: "p", Key: "caf\xe9"})
+	if codeOf(err) != wire.CodeInvalid || requests.Load() != 0 {
+		t.Errorf("got %v after %d requests", err, requests.Load())
+	}
+}

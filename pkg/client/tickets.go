@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"iter"
@@ -23,7 +24,8 @@ func (t Tickets) Command(ctx context.Context, commands ...wire.Command) error {
 	var lines []byte
 	for i := range commands {
 		line, err := json.Marshal(&commands[i])
-		if err != nil {
+		// Marshal replaces bytes that are not UTF-8, which could make two keys into one.
+		if err = cmp.Or(err, wire.CheckText("key", commands[i].Key)); err != nil {
 			return invalidItem(err, i)
 		}
 		lines = append(append(lines, line...), '\n')
