@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -122,4 +123,16 @@ func TestAStalledBodyIsRefusedSoThatItsSenderTriesAgain(t *testing.T) {
 			t.Errorf("%s: %d %s", path, w.Code, w.Body)
 		}
 	}
+}
+
+func TestARoutingKeyThatCannotBeUsedIsReported(t *testing.T) {
+	t.Parallel()
+	r, file := start(t), filepath.Join(t.TempDir(), "key")
+	must(t, os.WriteFile(file, []byte("the-key"), 0o600))
+	const unset = "the environment variable SLUICE_TEST_UNSET is not set"
+	r.do("PUT /v1/config", baseConfig+fmt.Sprintf(`
+  twin:  { routing_key: { file: %q }, levels: [{ after: 1h, name: low }] }
+  pager: { routing_key: { env: SLUICE_TEST_UNSET }, levels: [{ after: 1h, name: low }] }
+`, file)).want(200, "note: its routing_key cannot be used on the server: "+unset)
+	r.do("GET /v1/status", "").want(200, "the policy pager cannot be used: "+unset, "the policy twin cannot be used: the policy support has the same one")
 }

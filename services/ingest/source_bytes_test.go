@@ -107,8 +107,11 @@ func TestASourceKeepsToItsStreamsLimitsAndSaysWhenItIsStuck(t *testing.T) {
 			})
 		}
 	}
-	blocked("the stream ORDERS, is not being read")
-	r.do("GET /v1/routes?trouble=true", "").want(200, `"name":"orders"`, "stream not found")
+	blocked("the stream ORDERS, is not being read: NATS has no stream of that name")
+	r.do("GET /v1/routes?trouble=true", "").want(200, `"name":"orders"`, "no stream of that name")
+	if status := r.do("GET /v1/status", "").want(200); strings.Contains(status.body, "is not being read") {
+		t.Errorf("the status repeats what it lists as stuck work: %s", status.body)
+	}
 
 	stream, err := env.Broker.JS.CreateStream(t.Context(), jetstream.StreamConfig{
 		Name: "ORDERS", Subjects: []string{"orders.>"}, Retention: jetstream.WorkQueuePolicy, ConsumerLimits: jetstream.StreamConsumerLimits{MaxAckPending: 1},

@@ -133,6 +133,7 @@ func TestTheConfigsTokens(t *testing.T) {
 `, file))
 	r.do("GET /v1/token", "", bearer("read-next")...).want(200, `"name":"read"`)
 	r.do("GET /v1/token", "", bearer("twin")...).want(401)
+	r.do("GET /v1/status", "", bearer("operator")...).want(200, "the token unset cannot be used: the environment variable SLUICE_TEST_UNSET", "the token other")
 	r.do("GET /v1/token", "", bearer("")...).want(401)
 
 	const open, ack = `{"action": "open", "policy": "support", "key": "k"}`, `{"action": "ack", "policy": "support", "key": "k"}`

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -86,7 +87,7 @@ func (t *Tokens) Identify(r *http.Request) (*Caller, error) {
 		if c := t.fixed[given]; c != nil {
 			return c, nil
 		}
-		if c := t.configCallers()[given]; c != nil {
+		if c := t.ofConfig().callers[given]; c != nil {
 			return c, nil
 		}
 		if strings.HasPrefix(value, issuedPrefix) {
@@ -106,17 +107,26 @@ func (t *Tokens) Identify(r *http.Request) (*Caller, error) {
 
 var errWrongToken = problem.New(wire.CodeUnauthorized, "the token is wrong")
 
-func (t *Tokens) configCallers() map[digest]*Caller {
+// Problems describes the config's tokens whose secrets this replica cannot use.
+func (t *Tokens) Problems() (lines []string) {
+	for name, reason := range t.ofConfig().errors {
+		lines = append(lines, fmt.Sprintf("a secret of the token %s cannot be used: %s", name, reason))
+	}
+	slices.Sort(lines)
+	return lines
+}
+
+func (t *Tokens) ofConfig() *configTokens {
 	cfg, last := t.Config.Current(), t.cached.Load()
 	if last != nil && time.Since(last.at) < secretsTTL && cfg.SameTokens(last.from) {
-		return last.callers
+		return last
 	}
-	callers, _, _ := t.resolving.Do(fmt.Sprintf("%p", cfg), func() (any, error) { return t.resolve(cfg), nil })
-	return callers.(map[digest]*Caller)
+	tokens, _, _ := t.resolving.Do(fmt.Sprintf("%p", cfg), func() (any, error) { return t.resolve(cfg), nil })
+	return tokens.(*configTokens)
 }
 
 // resolve reads the secrets of the config's tokens, and logs each that has just become unusable.
-func (t *Tokens) resolve(cfg *config.Snapshot) map[digest]*Caller {
+func (t *Tokens) resolve(cfg *config.Snapshot) *configTokens {
 	next := &configTokens{from: cfg, at: time.Now(), callers: map[digest]*Caller{}, errors: map[string]string{}}
 	var shared []digest
 	for name, token := range cfg.Tokens() {
@@ -144,7 +154,7 @@ func (t *Tokens) resolve(cfg *config.Snapshot) map[digest]*Caller {
 			t.Log.Error("a token's secret cannot be used", "name", name, "error", reason)
 		}
 	}
-	return next.callers
+	return next
 }
 
 // checkLocal keeps web pages out of a Sluice that has no token. A page on another origin cannot write, and

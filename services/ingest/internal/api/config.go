@@ -36,9 +36,10 @@ func Veto(b *broker.Broker) configstore.Veto {
 
 // configAPI applies a whole config file.
 type configAPI struct {
-	env     *service.Env
-	applied func(context.Context)
-	parsing sync.Mutex // held while a file is parsed, as its tree can take a hundred times its size
+	env         *service.Env
+	applied     func(context.Context)
+	routingKeys *routingKeys
+	parsing     sync.Mutex // held while a file is parsed, as its tree can take a hundred times its size
 }
 
 func (a *configAPI) putConfig(c *call) error {
@@ -63,6 +64,7 @@ func (a *configAPI) putConfig(c *call) error {
 	} else if changes, err = a.env.Config.Apply(c.ctx, cfg, Veto(a.env.Broker)); err == nil {
 		a.applied(c.ctx)
 		a.env.Log.Info("applied a config", "changes", len(changes))
+		noteUnusableKeys(changes, a.routingKeys.unusable(a.env.Config.Current()))
 	}
 	if err != nil {
 		return err
@@ -80,6 +82,15 @@ func (a *configAPI) putConfig(c *call) error {
 		applied.Changes = append(applied.Changes, shown)
 	}
 	return answer(c, http.StatusOK, applied)
+}
+
+// noteUnusableKeys warns of routing keys that this replica cannot use. They are no reason to refuse a config, as their files may yet come.
+func noteUnusableKeys(changes configdiff.Changes, faults map[string]string) {
+	for i, change := range changes {
+		if fault := faults[change.Name]; fault != "" && change.Kind == config.KindPolicy {
+			changes[i].Notes = append(change.Notes, "its routing_key cannot be used on the server: "+fault)
+		}
+	}
 }
 
 func (a *configAPI) parseConfig(name string, data []byte) (*config.Config, error) {

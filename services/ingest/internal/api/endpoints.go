@@ -32,14 +32,14 @@ func (s *Server) endpoints(env *service.Env, o Options) []endpoint {
 		edit      = &routeEditAPI{env: env, routes: finder, controls: controls, guard: o.Guard, applied: o.Applied}
 		operate   = &operateAPI{env: env, routes: finder, controls: controls}
 		test      = &routeTestAPI{env: env, routes: finder, history: history, controls: controls, messages: messages}
-		config    = &configAPI{env: env, applied: o.Applied}
+		config    = &configAPI{env: env, applied: o.Applied, routingKeys: s.routingKeys}
 		tickets   = &ticketsAPI{env: env}
 		onCall    = &onCallAPI{env: env}
 		tokens    = &tokensAPI{env: env, tokens: s.tokens}
-		pagerDuty = &pagerDutyAPI{env: env, intake: in, batches: in.BatchPool(intake.Commands, intake.ViaPagerDuty)}
+		pagerDuty = &pagerDutyAPI{env: env, intake: in, batches: in.BatchPool(intake.Commands, intake.ViaPagerDuty), routingKeys: s.routingKeys}
 		ack       = &ackAPI{env: env, intake: in, batches: in.BatchPool(intake.Commands, intake.ViaAckLink)}
 		status    = &statusAPI{
-			env: env, gate: o.Gate, version: o.Version, fsync: o.Fsync, problems: o.Problems, sourceTroubles: o.SourceTroubles,
+			env: env, gate: o.Gate, version: o.Version, fsync: o.Fsync, problems: o.Problems, routingKeys: s.routingKeys, tokens: s.tokens,
 		}
 	)
 	return []endpoint{

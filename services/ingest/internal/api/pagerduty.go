@@ -48,7 +48,7 @@ type pagerDutyAPI struct {
 	env         *service.Env
 	intake      *intake.Intake
 	batches     *intake.BatchPool
-	routingKeys routingKeys
+	routingKeys *routingKeys
 }
 
 func (a *pagerDutyAPI) enqueueEvent(c *call) error {
@@ -191,12 +191,11 @@ func (a *pagerDutyAPI) policyOf(ctx context.Context, routingKey string) (string,
 	if err := store.Sync(ctx); err != nil {
 		return "", err
 	}
-	switch policy, err := a.routingKeys.find(store.Current(), given); {
+	switch policy, inDoubt := a.routingKeys.find(store.Current(), given); {
 	case policy != "":
 		return policy, nil
-	case err != nil:
-		// The key may be the one that cannot be read, so the sender is asked to try again. The cause is only logged, as the call is public.
-		a.env.Log.Error("cannot use a policy's routing_key", "error", err)
+	case inDoubt:
+		// The key may be the one that cannot be used, so the sender is asked to try again. It is not told why, as the call is public.
 		return "", problem.New(wire.CodeUnavailable, "a routing key cannot be checked; the server's log says why")
 	}
 	return "", problem.Field(wire.CodeInvalid, "routing_key", "is no policy's")

@@ -32,7 +32,7 @@ func (a *routesAPI) getRoute(c *call) error {
 	} else if status == nil {
 		return a.routes.notFound(c, name)
 	}
-	troubles, _, err := a.sourceTroubles(c.ctx)
+	troubles, err := a.sourceTroubles(c.ctx)
 	if err != nil {
 		return err
 	}
@@ -67,7 +67,7 @@ func (a *routesAPI) listRoutes(c *call) (err error) {
 	if err != nil {
 		return err
 	}
-	troubles, _, err := a.sourceTroubles(c.ctx)
+	troubles, err := a.sourceTroubles(c.ctx)
 	if err != nil {
 		return err
 	}

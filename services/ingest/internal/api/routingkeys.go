@@ -3,8 +3,10 @@ package api
 import (
 	"crypto/sha256"
 	"crypto/subtle"
-	"errors"
-	"strings"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -28,38 +30,82 @@ func (s keyDigest) equal(other keyDigest) bool {
 // routingKeysTTL is how long resolved keys are used, so that a key's file can be replaced.
 const routingKeysTTL = time.Second
 
-// routingKeys holds the policies' keys, resolved.
+// routingKeys holds the policies' keys, resolved. It is safe for concurrent use.
 type routingKeys struct {
-	mu       sync.Mutex
+	log *slog.Logger
+
+	mu     sync.Mutex
+	latest *resolvedKeys
+}
+
+// resolvedKeys is the keys of one config, as they were at one time. It is immutable.
+type resolvedKeys struct {
 	config   *config.Snapshot
-	resolved time.Time
-	keys     map[string]keyDigest // by policy
-	failed   error
+	at       time.Time
+	byPolicy map[string]keyDigest
+	// faults has, by policy, why its key cannot be used.
+	faults map[string]string
+	// unreadable says that some key is missing from byPolicy.
+	unreadable bool
+}
+
+func resolveKeys(cfg *config.Snapshot) *resolvedKeys {
+	keys := &resolvedKeys{config: cfg, at: time.Now(), byPolicy: map[string]keyDigest{}, faults: map[string]string{}}
+	holders := map[keyDigest]string{}
+	for _, policy := range cfg.PolicyNames() {
+		value, err := cfg.Policy(policy).RoutingKey.Resolve()
+		if err != nil {
+			keys.faults[policy], keys.unreadable = err.Error(), true
+		} else if value != "" {
+			key := digestOf(value)
+			if other := holders[key]; other != "" {
+				keys.faults[policy] = "the policy " + other + " has the same one"
+			}
+			keys.byPolicy[policy], holders[key] = key, policy
+		}
+	}
+	return keys
+}
+
+// of returns a config's keys, and logs each that has just become unusable.
+func (r *routingKeys) of(cfg *config.Snapshot) *resolvedKeys {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if last := r.latest; last == nil || last.config != cfg || time.Since(last.at) > routingKeysTTL {
+		r.latest = resolveKeys(cfg)
+		for policy, fault := range r.latest.faults {
+			if last == nil || last.faults[policy] != fault {
+				r.log.Error("a policy's routing_key cannot be used", "policy", policy, "error", fault)
+			}
+		}
+	}
+	return r.latest
+}
+
+// unusable returns, by policy, why its key cannot be used on this replica.
+func (r *routingKeys) unusable(cfg *config.Snapshot) map[string]string { return r.of(cfg).faults }
+
+// problems describes the keys that cannot be used, for the deployment's status.
+func (r *routingKeys) problems(cfg *config.Snapshot) (lines []string) {
+	faults := r.unusable(cfg)
+	for _, policy := range slices.Sorted(maps.Keys(faults)) {
+		lines = append(lines, fmt.Sprintf("the routing_key of the policy %s cannot be used: %s", policy, faults[policy]))
+	}
+	return lines
 }
 
 // find compares given with every key, in constant time. It returns "" unless exactly one policy has it,
-// with an error if that may be the config's fault.
-func (r *routingKeys) find(cfg *config.Snapshot, given keyDigest) (policy string, err error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.config != cfg || time.Since(r.resolved) > routingKeysTTL {
-		r.config, r.resolved, r.keys, r.failed = cfg, time.Now(), map[string]keyDigest{}, nil
-		for name, p := range cfg.Policies() {
-			value, err := p.RoutingKey.Resolve()
-			r.keys[name], r.failed = digestOf(value), errors.Join(r.failed, err)
-		}
-	}
+// with inDoubt if that may be the config's fault.
+func (r *routingKeys) find(cfg *config.Snapshot, given keyDigest) (policy string, inDoubt bool) {
+	keys := r.of(cfg)
 	var matches []string
-	for name, key := range r.keys {
+	for name, key := range keys.byPolicy {
 		if key.equal(given) {
 			matches = append(matches, name)
 		}
 	}
-	switch len(matches) {
-	case 0:
-		return "", r.failed
-	case 1:
-		return matches[0], nil
+	if len(matches) == 1 {
+		return matches[0], false
 	}
-	return "", errors.New("these policies have the same one: " + strings.Join(matches, ", "))
+	return "", len(matches) > 1 || keys.unreadable
 }

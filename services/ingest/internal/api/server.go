@@ -49,13 +49,14 @@ type Options struct {
 // Server is the API's handler. It does what all calls share: it limits, identifies and audits them.
 // The parts that serve each resource are in [Server.endpoints].
 type Server struct {
-	mux      *http.ServeMux
-	intake   *intake.Intake
-	tokens   *access.Tokens
-	throttle access.Throttle
-	routes   routeFinder
-	audit    *auditAPI
-	bodies   *bodyMemory
+	mux         *http.ServeMux
+	intake      *intake.Intake
+	tokens      *access.Tokens
+	routingKeys *routingKeys
+	throttle    access.Throttle
+	routes      routeFinder
+	audit       *auditAPI
+	bodies      *bodyMemory
 
 	inProgress *semaphore.Weighted
 	closed     atomic.Bool
@@ -65,7 +66,7 @@ type Server struct {
 func New(env *service.Env, o Options) *Server {
 	s := &Server{
 		mux: http.NewServeMux(), intake: o.Intake, routes: routeFinder{env}, audit: &auditAPI{env: env},
-		bodies: newBodyMemory(env.Memory), inProgress: semaphore.NewWeighted(maxRequests),
+		bodies: newBodyMemory(env.Memory), routingKeys: &routingKeys{log: env.Log}, inProgress: semaphore.NewWeighted(maxRequests),
 	}
 	s.tokens = access.NewTokens(access.Options{
 		Token: o.Token, SendToken: o.SendToken, PublicURL: env.PublicURL(), Key: env.Broker.Key, Config: env.Config, Clock: env.Clock, Log: env.Log,
@@ -80,6 +81,7 @@ func New(env *service.Env, o Options) *Server {
 	s.mux.HandleFunc("GET "+console.PortalPath, console.Portal(o.PortalOrigins))
 	s.mux.HandleFunc("GET "+console.Path, console.Serve)
 	s.mux.Handle("/", s.handler(endpoint{needs: access.Public, serve: s.unmatched}))
+	s.routingKeys.unusable(env.Config.Current()) // logs them, before an alert finds out
 	return s
 }
 

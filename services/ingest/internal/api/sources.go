@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -11,8 +10,8 @@ import (
 	"github.com/sluice/sluice/pkg/wire"
 )
 
-// SourceTroubles says why sources are not being read: by route, and by policy.
-type SourceTroubles func(context.Context) (routes, policies map[string]string, err error)
+// SourceTroubles says, by route, why its source is not being read.
+type SourceTroubles func(context.Context) (map[string]string, error)
 
 // showSource adds the trouble of a route's source, of which its dispatcher knows nothing, to its status.
 func showSource(status *wire.RouteStatus, troubles map[string]string) {
@@ -43,23 +42,4 @@ func (a *routesAPI) troubledOnlyBySource(ctx context.Context, req protocol.Route
 		}
 	}
 	return page, nil
-}
-
-// sourceProblems describes the sources that are not being read, for the deployment's status.
-func (a *statusAPI) sourceProblems(ctx context.Context) (problems []string) {
-	const mostNamed = 10
-	routes, policies, err := a.sourceTroubles(ctx)
-	if err != nil {
-		return []string{"the state of the sources could not be read: " + err.Error()}
-	}
-	for kind, troubles := range map[string]map[string]string{"route": routes, "policy": policies} {
-		for name, trouble := range troubles {
-			problems = append(problems, fmt.Sprintf("the %s %s: %s", kind, name, trouble))
-		}
-	}
-	slices.Sort(problems)
-	if more := len(problems) - mostNamed; more > 0 {
-		return append(problems[:mostNamed], fmt.Sprintf("%d more sources are not being read", more))
-	}
-	return problems
 }

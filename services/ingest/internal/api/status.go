@@ -4,12 +4,14 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/sluice/sluice/internal/lease"
 	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/pkg/wire"
+	"github.com/sluice/sluice/services/ingest/internal/access"
 	"github.com/sluice/sluice/services/ingest/internal/admission"
 )
 
@@ -18,12 +20,13 @@ const statusTimeout = 3 * time.Second
 
 // statusAPI shows how the whole deployment stands.
 type statusAPI struct {
-	env            *service.Env
-	gate           *admission.Gate
-	version        string
-	fsync          func() string   // may be nil
-	problems       func() []string // may be nil
-	sourceTroubles SourceTroubles
+	env         *service.Env
+	gate        *admission.Gate
+	version     string
+	fsync       func() string   // may be nil
+	problems    func() []string // may be nil
+	routingKeys *routingKeys
+	tokens      *access.Tokens
 }
 
 func (a *statusAPI) getStatus(c *call) error {
@@ -47,7 +50,7 @@ func (a *statusAPI) getStatus(c *call) error {
 	queries.Go(func() { status.Due, ticketProblems = escalatorStatus(ctx, b) })
 	queries.Go(func() { status.Store, unmeasured = a.gate.Store(ctx) })
 	status.Owners, status.Problems = a.owners(ctx)
-	status.Problems = append(status.Problems, a.sourceProblems(ctx)...)
+	status.Problems = slices.Concat(status.Problems, a.routingKeys.problems(cfg), a.tokens.Problems())
 	queries.Wait()
 	if a.problems != nil {
 		status.Problems = append(a.problems(), status.Problems...)

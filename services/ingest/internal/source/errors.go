@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/sluice/sluice/internal/lease"
@@ -50,30 +49,23 @@ func (t *readErrors) set(name string, err error) {
 	t.lease.Report(string(text))
 }
 
-// Troubles says, for a person, why sources are not being read on any replica: by route, and by policy.
-// It is about a second behind.
-func (s *Sources) Troubles(ctx context.Context) (routes, policies map[string]string, err error) {
+// Troubles says, by route and for a person, why a source is not being read on any replica. It is about a second behind.
+// The deployment's status does not need it, as it lists a source that stays so among the work that is stuck.
+func (s *Sources) Troubles(ctx context.Context) (map[string]string, error) {
 	if !s.configured.Load() {
-		return nil, nil, nil
+		return nil, nil
 	}
 	b, cfg := s.env.Broker, s.env.Config.Current()
 	_, reports, err := lease.Owners(ctx, b.State, wire.Ingest, b.Shards)
-	routes, policies = map[string]string{}, map[string]string{}
+	troubles := map[string]string{}
 	for _, report := range reports {
 		var byName map[string]string
 		_ = json.Unmarshal([]byte(report), &byName) // a shard with no trouble reports ""
-		for name, trouble := range byName {
-			source := sourceOf(cfg, name)
-			if source == nil {
-				continue
-			}
-			trouble = fmt.Sprintf("its source, the stream %s, is not being read: %s", source.Stream, trouble)
-			if policy, ok := strings.CutPrefix(name, policyPrefix); ok {
-				policies[policy] = trouble
-			} else {
-				routes[name] = trouble
+		for name, cause := range byName {
+			if route := cfg.Route(name); route != nil && route.Source != nil {
+				troubles[name] = fmt.Sprintf("its source, the stream %s, is not being read: %s", route.Source.Stream, cause)
 			}
 		}
 	}
-	return routes, policies, err
+	return troubles, err
 }

@@ -28,6 +28,8 @@ const (
 	oversizedRedelivery = 24 * time.Hour
 )
 
+var errNoStream = errors.New("NATS has no stream of that name in Sluice's account; create it, or correct source.stream")
+
 // reader moves one source into the logs: a route's messages, or a policy's commands.
 type reader struct {
 	*Sources
@@ -116,7 +118,9 @@ func (r *reader) consumer(ctx context.Context) (jetstream.Consumer, error) {
 	defer cancel()
 	b := r.env.Broker
 	stream, err := b.JS.Stream(ctx, r.source.Stream)
-	if err != nil {
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return nil, errNoStream
+	} else if err != nil {
 		return nil, err
 	}
 	retention := stream.CachedInfo().Config.Retention
