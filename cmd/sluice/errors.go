@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -78,7 +79,7 @@ func reportError(ctx context.Context, term *terminal, cmd *cobra.Command, err er
 			f.Problems = append(f.Problems, wire.ConfigProblem(p))
 		}
 	}
-	if advised, ok := errors.AsType[advisedError](err); ok {
+	for advised, ok := errors.AsType[advisedError](err); ok; advised, ok = errors.AsType[advisedError](advised.error) {
 		f.Advice = append(f.Advice, advised.advice)
 	}
 
@@ -100,13 +101,32 @@ func reportError(ctx context.Context, term *terminal, cmd *cobra.Command, err er
 const makeRoom = "It has room again once messages leave. See what holds them with `sluice status`; `sluice cancel` and `sluice dead drop` free space too."
 
 var adviceByCode = map[wire.ProblemCode]string{
-	wire.CodeUnauthorized:  "Give the server's token with --token or $SLUICE_TOKEN.",
-	wire.CodeUnknownRoute:  "`sluice status` lists the routes. To add one, edit the config and run `sluice apply`.",
-	wire.CodeUnknownPolicy: "`sluice status` lists the policies. To add one, edit the config and run `sluice apply`.",
-	wire.CodeRouteFull:     makeRoom,
-	wire.CodeStoreFull:     makeRoom,
-	wire.CodeMemoryFull:    makeRoom,
-	wire.CodeUnavailable:   "`sluice status` shows which services are running.",
+	wire.CodeUnauthorized: "Give the server's token with --token or $SLUICE_TOKEN.",
+	wire.CodeRouteFull:    makeRoom,
+	wire.CodeStoreFull:    makeRoom,
+	wire.CodeMemoryFull:   makeRoom,
+	wire.CodeUnavailable:  "`sluice status` shows which services are running.",
+}
+
+// adviseUnknownName says how to list and add routes or policies, as far as the token may.
+func (c *cli) adviseUnknownName(ctx context.Context, err error) error {
+	isRoute := hasCode(err, wire.CodeUnknownRoute)
+	if c.api == nil || !isRoute && !hasCode(err, wire.CodeUnknownPolicy) {
+		return err
+	}
+	kinds := "policies"
+	if isRoute {
+		kinds = "routes"
+	}
+	switch token, unknown := c.api.WithTimeout(glance).Tokens.Current(ctx); {
+	case unknown != nil:
+		return err
+	case !token.Narrowed() && len(token.May) == len(wire.Permissions()):
+		return advise(err, "`sluice status` lists the %s. To add one, edit the config and run `sluice apply`.", kinds)
+	case isRoute && slices.Contains(token.May, wire.MayRead):
+		return advise(err, "`sluice route list` lists the routes that this token reaches.")
+	}
+	return advise(err, "`sluice token show` says what this token may do.")
 }
 
 // hasCode reports whether err is a refusal by the server for that cause.

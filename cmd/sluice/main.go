@@ -25,7 +25,7 @@ func run(ctx context.Context, args []string) (status int) {
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
 	if err = errors.Join(err, c.finish()); err != nil {
-		return reportError(ctx, c.terminal, cmd, err)
+		return reportError(ctx, c.terminal, cmd, c.adviseUnknownName(ctx, err))
 	}
 	return 0
 }
