@@ -42,7 +42,7 @@ func (s *Set) Apply(c *wire.Command) (change Change) {
 		return change
 	case appended, inserted:
 		if c.Action.Opens() {
-			state.updateTexts(c.Summary, textOf(c.Data))
+			state.updateTexts(digested{c.Summary, e.summary}, digested{textOf(c.Data), e.data})
 		}
 		s.addAliases(state, &change)
 		s.applyTransition(t, state, transition{before, added == appended, accepted, c.Quiet}, &change)

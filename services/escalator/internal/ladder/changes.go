@@ -38,7 +38,7 @@ func (n *ChangeNotice) fields(c record.Codec) {
 }
 
 // emitChanges sends to on_change each command that has taken effect for the first time. A late open can make several
-// take effect at once. A move goes to the routes of both its policies.
+// take effect at once.
 func (s *Set) emitChanges(t *ticketState, now delayq.Instant, change *Change) {
 	var notices []ChangeNotice
 	for i := range t.entries {
@@ -47,17 +47,13 @@ func (s *Set) emitChanges(t *ticketState, now delayq.Instant, change *Change) {
 			continue
 		}
 		e.emitted = true
-		n := ChangeNotice{Route: s.onChange(e.policyBefore), Seq: t.changeSeq + 1, Action: wire.Action(kindNames[e.effect]), At: record.TimeOf(e.at), By: e.by}
-		routes := [2]string{n.Route}
-		switch e.effect {
-		case didOpen:
-			routes[0] = s.onChange(e.policy)
-		case didMove:
+		routes := s.changeRoutes(e)
+		if routes == [2]string{} {
+			continue
+		}
+		n := ChangeNotice{Seq: t.changeSeq + 1, Action: wire.Action(kindNames[e.effect]), At: record.TimeOf(e.at), By: e.by}
+		if e.effect == didMove {
 			n.FromPolicy = e.policyBefore
-			if s.onChange(e.policy) != n.Route {
-				routes[1] = s.onChange(e.policy)
-			}
-		default:
 		}
 		for _, n.Route = range routes {
 			if n.Route != "" {
@@ -76,6 +72,18 @@ func (s *Set) emitChanges(t *ticketState, now delayq.Instant, change *Change) {
 	out := new(t.outgoing(t.identity().tag(), now))
 	out.Event.ID, out.Changes = "", notices
 	change.Outgoing = append(change.Outgoing, out)
+}
+
+// changeRoutes returns the on_change routes that are told of a command, with "" for none. A move goes to those of both its policies.
+func (s *Set) changeRoutes(e *entry) [2]string {
+	if e.effect == didOpen {
+		return [2]string{s.onChange(e.policy)}
+	}
+	routes := [2]string{s.onChange(e.policyBefore)}
+	if e.effect == didMove && s.onChange(e.policy) != routes[0] {
+		routes[1] = s.onChange(e.policy)
+	}
+	return routes
 }
 
 func (s *Set) onChange(policy string) string {

@@ -49,14 +49,18 @@ func (d *directory) lookUp(name protocol.TicketRequest) *ticket {
 	return nil
 }
 
-// put makes the names and the link in a ticket's state lead to it. No other ticket may have one of those names.
-func (d *directory) put(t *ticket, state *ticketState) {
-	first := d.hash(state.firstPolicy, state.key)
-	index, found := d.byName[first]
-	if !found {
-		index = d.allocate()
-		d.tickets[index], d.byName[first] = t, index
+// add makes a new ticket's first name lead to it. No other ticket may have that name.
+func (d *directory) add(t *ticket, state *ticketState) {
+	index := d.allocate()
+	d.tickets[index], d.byName[d.hash(state.firstPolicy, state.key)] = t, index
+}
+
+// update makes a ticket's aliases and its link lead to it too.
+func (d *directory) update(state *ticketState) {
+	if len(state.aliases) == 0 && state.link == 0 {
+		return
 	}
+	index := d.byName[d.hash(state.firstPolicy, state.key)]
 	for _, policy := range state.aliases {
 		d.byName[d.hash(policy, state.key)] = index
 	}
@@ -74,7 +78,7 @@ func (d *directory) allocate() (index uint32) {
 	return uint32(len(d.tickets) - 1)
 }
 
-// remove undoes put.
+// remove undoes add and update.
 func (d *directory) remove(t *ticket, state *ticketState) {
 	d.dropLink(t, state)
 	index := d.byName[d.hash(state.firstPolicy, state.key)]

@@ -19,13 +19,13 @@ type ladderPosition struct {
 	*progress
 }
 
-func (c ladderPosition) dueAt(elapsed time.Duration) delayq.Instant {
+func (c *ladderPosition) dueAt(elapsed time.Duration) delayq.Instant {
 	return c.status.dueAt(c.policy, elapsed)
 }
 
 // next says which level the ticket fires next, and when. That is Never while its clock is stopped, at the top
 // of a ladder that does not repeat, and while the config has no such policy.
-func (c ladderPosition) next() (index int, due delayq.Instant) {
+func (c *ladderPosition) next() (index int, due delayq.Instant) {
 	p := c.policy
 	if p == nil || !c.status.running() {
 		return 0, delayq.Never
@@ -48,7 +48,7 @@ func (c ladderPosition) next() (index int, due delayq.Instant) {
 }
 
 // priority is that of the next level, or of a more urgent one that is overdue too at now.
-func (c ladderPosition) priority(now delayq.Instant) int {
+func (c *ladderPosition) priority(now delayq.Instant) int {
 	p := c.policy
 	if p == nil {
 		return wire.PriorityLow
@@ -72,7 +72,7 @@ type dueLevel struct {
 
 // escalate takes a ticket that is due to the highest level due by horizon, and returns the levels on the way, that
 // one last. Repeats that were missed are not made up for.
-func (c ladderPosition) escalate(horizon, now delayq.Instant) (reached []dueLevel, repeat bool) {
+func (c *ladderPosition) escalate(horizon, now delayq.Instant) (reached []dueLevel, repeat bool) {
 	p := c.policy
 	repeat = p.above(c.level) == len(p.levels) && p.Repeat > 0
 	index, due := c.next()
@@ -120,7 +120,7 @@ func (s *Set) TopAt() (last delayq.Instant) {
 	return last
 }
 
-func (c ladderPosition) topAt() delayq.Instant {
+func (c *ladderPosition) topAt() delayq.Instant {
 	p := c.policy
 	_, at := c.next()
 	switch atTop := p.above(c.level) == len(p.levels); {

@@ -78,7 +78,20 @@ func TestAnOpenTicketTakesUnder300Bytes(t *testing.T) {
 	}
 }
 
-func BenchmarkOpen(b *testing.B) { fill(newDesk(b, usualLevels).set, b.N) }
+func BenchmarkOpen(b *testing.B) {
+	set := newDesk(b, usualLevels).set
+	c := wire.Command{Action: wire.ActionOpen, Policy: "p", Data: []byte(`{"text":"` + strings.Repeat("x", 245) + `"}`)}
+	keys := make([]string, b.N)
+	for i := range keys {
+		keys[i] = fmt.Sprintf("T-%07d", i)
+	}
+	b.ReportAllocs()
+	b.ResetTimer()
+	for i, key := range keys {
+		c.Key, c.AcceptedAt = key, monday.Add(time.Duration(i/1000)) // a request's commands share their time
+		set.Apply(&c)
+	}
+}
 
 func BenchmarkPageOfAMillion(b *testing.B) {
 	set := newDesk(b, usualLevels).set

@@ -65,5 +65,5 @@ func (s *Set) mergeTicket(t, other *ticketState, openedAt delayq.Instant, change
 		t.entries[i].blocked = t.entries[i].blocked && !t.hasName(t.entries[i].policy)
 	}
 	t.oldLabels = append(t.oldLabels, other.oldLabels...)
-	t.updateTexts(other.summary, other.data)
+	t.updateTexts(withDigest(other.summary), withDigest(other.data))
 }

@@ -51,6 +51,7 @@ type Set struct {
 
 	// These are reused from one step to the next.
 	working   ticketState
+	written   [1]*Record // most changes write one record
 	fired     Outgoing
 	eventJSON []byte
 	encoder   record.Encoder
@@ -134,6 +135,9 @@ func (s *Set) setPolicy(g *policyGroup, p *policy) {
 
 // policy implements [policies].
 func (s *Set) policy(name string) *policy {
+	if name == "" { // that of a ticket which has not been opened
+		return nil
+	}
 	if g := s.groups[name]; g != nil {
 		return g.policy
 	}
@@ -189,17 +193,23 @@ func (s *Set) index(t *ticket, state *ticketState, body string, change *Change) 
 		g.tickets++
 	}
 	g.bytes += len(body)
+	if t.group == nil {
+		s.directory.add(t, state)
+	}
 	*t = next
 	if changesList {
 		s.addToList(t)
 	}
-	s.directory.put(t, state)
+	s.directory.update(state)
 	if state.earlierOutcomes() != nil {
 		s.reopened[t] = struct{}{}
 	} else {
 		delete(s.reopened, t)
 	}
 	s.schedule(t, state)
+	if change.Written == nil {
+		change.Written = s.written[:0]
+	}
 	change.Written = append(change.Written, &t.Record)
 }
 

@@ -64,6 +64,9 @@ func (s *status) elapsedAt(p *policy, at delayq.Instant) time.Duration {
 // dueAt is when a running clock reaches elapsed. If it had passed that before it last started, that is as soon as the
 // calendar is open.
 func (s *status) dueAt(p *policy, elapsed time.Duration) delayq.Instant {
+	if p.openingHours() == nil {
+		return s.since.Add(max(elapsed-s.spent, 0))
+	}
 	since := time.Unix(0, int64(s.since))
 	return s.since.Add(p.openingHours().Add(since, elapsed-s.spent).Sub(since))
 }

@@ -105,18 +105,19 @@ func (t *ticketState) texts() (summary, data string) {
 }
 
 // updateTexts keeps a summary and data if they are the latest on the timeline. Of older data it keeps only the labels.
-func (t *ticketState) updateTexts(summary, data string) {
+func (t *ticketState) updateTexts(summary, data digested) {
 	latestSummary, latestData := t.latestTexts()
-	if summary != "" && digestOf(summary) == latestSummary {
-		t.summary = summary
+	if summary.text != "" && summary.digest == latestSummary {
+		t.summary = summary.text
 	}
-	if data != "" && digestOf(data) == latestData {
-		t.data, data = data, t.data
+	older := data.text
+	if data.text != "" && data.digest == latestData {
+		older, t.data = t.data, data.text
 	}
-	if data == "" || data == t.data {
+	if older == "" || older == t.data {
 		return
 	}
-	if old := (labels{digestOf(data), sla.Labels(data)}); old.json != "" && !slices.Contains(t.oldLabels, old) {
+	if old := (labels{digestOf(older), sla.Labels(older)}); old.json != "" && !slices.Contains(t.oldLabels, old) {
 		t.oldLabels = append(t.oldLabels, old)
 	}
 }

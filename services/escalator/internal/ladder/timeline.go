@@ -26,6 +26,14 @@ func digestOf(text string) digest {
 	return digest(xxhash.Sum64String(text) | 1)
 }
 
+// digested is a summary or data with its digest, so that a long one is hashed once.
+type digested struct {
+	text   string
+	digest digest
+}
+
+func withDigest(text string) digested { return digested{text, digestOf(text)} }
+
 // entry is one thing on a timeline: a command, or else a note for the history.
 type entry struct {
 	kind entryKind
