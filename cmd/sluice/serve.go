@@ -145,6 +145,7 @@ func serve(ctx context.Context, o app.Options) error {
 	running, err := app.Start(ctx, o)
 	if err == nil {
 		logReady(o, running)
+		warnOfUnsetVariables(o)
 		stop := context.AfterFunc(ctx, func() { o.Log.Info("stopping; a second signal ends it at once") })
 		defer stop()
 		if err = running.Wait(); errors.Is(err, app.ErrNeedsRestart) && ctx.Err() == nil {
@@ -192,6 +193,19 @@ func logReady(o app.Options, running *app.App) {
 		next = "sluice send hello 'Hi there'" + server
 	}
 	o.Log.Info("open the console, or try this in another terminal", "console", running.URL()+"/", "try", next)
+}
+
+// warnOfUnsetVariables tells at the start of what would otherwise show only when a secret is first needed.
+// A process that runs only some of the services needs only some of the secrets, and is left alone.
+func warnOfUnsetVariables(o app.Options) {
+	if o.Config == nil || len(o.Services) > 0 {
+		return
+	}
+	for _, name := range o.Config.Variables() {
+		if _, err := config.FromEnv(name).Resolve(); err != nil {
+			o.Log.Warn("the config names a variable that is not set; what needs it fails until you set it and restart", "variable", name)
+		}
+	}
 }
 
 type logFlags struct{ level, format string }

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -58,6 +60,31 @@ func (s Secret) Resolve() (string, error) {
 		return readSecret(s.file)
 	}
 	return "", nil
+}
+
+// Variables returns the environment variables that the config's secrets name, sorted and each once.
+func (c *Config) Variables() []string {
+	names := appendVariables(nil, reflect.ValueOf(c))
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func appendVariables(names []string, v reflect.Value) []string {
+	switch v = reflect.Indirect(v); v.Kind() {
+	case reflect.Struct:
+		if secret, ok := reflect.TypeAssert[Secret](v); ok && secret.env != "" {
+			return append(names, secret.env)
+		}
+		for _, f := range document.FieldsOf(v.Type()) {
+			names = appendVariables(names, v.Field(f.Index))
+		}
+	case reflect.Map, reflect.Slice:
+		for _, member := range v.Seq2() {
+			names = appendVariables(names, member)
+		}
+	default:
+	}
+	return names
 }
 
 func readSecret(path string) (string, error) {

@@ -63,6 +63,7 @@ func TestFaultyCommands(t *testing.T) {
 		"id,at\nT-1,2027-01-01\n":                  "no column named key",
 		"key,summary\n4.47E+11,x\n":                "line 2: key: the value is",
 		"key,summary\n#REF!,x\nT-2,y\n":            "stands for a missing value",
+		"key,at\nT-1,46041.6666666667\n":           "a spreadsheet's day number",
 		"key,action\nT-1,\n":                       "line 2: action: must be open",
 		"key,data\nT-1,[1]\n":                      "line 2: data: must be a JSON object",
 		`{"action":"open","key":"k","when":"x"}`:   "line 1: when: unknown field",

@@ -33,7 +33,7 @@ var (
 	numericDate = regexp.MustCompile(`^(\d{1,4})([-/.]) ?(\d\d?)[-/.] ?(\d{1,4})$`)
 	weekday     = regexp.MustCompile(`(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? `)
 	ordinal     = regexp.MustCompile(`(\d)(st|nd|rd|th)\b`)
-	plainNumber = regexp.MustCompile(`^(\d+)(?:[.,](\d{1,9}))?$`)
+	plainNumber = regexp.MustCompile(`^(\d+)(?:[.,](\d+))?$`)
 	punctuation = strings.NewReplacer(",", " ", "-", " ", ".", " ", "/", " ")
 
 	errNoDate = errors.New("is not a date that can be read; write it as 2027-03-01T09:00:00Z, or 2027-03-01 09:00 +01:00")
