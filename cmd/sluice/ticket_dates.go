@@ -14,7 +14,7 @@ type commandDates map[ticketName]earliest
 
 type ticketName struct{ policy, key string }
 
-// earliest has a ticket's earliest command that opens it, and its earliest other one.
+// earliest has a ticket's earliest command that opens it or moves it to the policy, and its earliest other one.
 type earliest struct {
 	key         string
 	open, other datedLine
@@ -36,7 +36,7 @@ func (d commandDates) add(line int, command *wire.Command) error {
 		name := ticketName{policy, command.Key}
 		e := d[name]
 		first := &e.other
-		if command.Action.Opens() {
+		if command.Action.Opens() || policy == command.ToPolicy {
 			first = &e.open
 		}
 		if first.line == 0 || command.At.Before(first.at) {

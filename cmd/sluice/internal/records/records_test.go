@@ -170,6 +170,7 @@ func TestFaultsNameTheLineAndTheCure(t *testing.T) {
 		{"Phone,Name\n1,Ann\n#N/A,Bo\n", to, 3, `Phone is "#N/A", which stands for a missing value`},
 		{"Phone,Name\n#REF!,Ann\n", []string{"id", "spring-{{.Phone}}"}, 2, "missing value"},
 		{"Phone,Name\n#ops,Ann\nNull,Bo\nNULL,Cy\n", to, 4, "missing value"},
+		{`{"Phone":null}`, []string{"id", "spring-{{.Phone}}"}, 1, "Phone is"},
 		{`{"Phone":"N/A"}`, to, 1, "missing value"},
 		{"Tel,Name\n1,Bo\n", to, 2, "the columns are Tel, Name"},
 		{"{\"Phone\":\"1\"}\n{}", to, 2, ".Phone is missing"},
