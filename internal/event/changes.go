@@ -5,7 +5,7 @@ import (
 	"github.com/sluice/sluice/pkg/delayq"
 )
 
-// Admitted says that messages for one recipient have arrived, and is their home.
+// Admitted says that messages for one recipient have arrived, and is their full record.
 type Admitted struct {
 	To       string
 	Messages []Message
@@ -21,7 +21,7 @@ func (e *Admitted) fields(c record.Codec) {
 	record.OptionalNumber(c, 1, &e.Repeats)
 }
 
-// Updated states a message anew, and is its home: after a replay, say, or when the cleaner moves it.
+// Updated states a message anew, and is its full record: after a replay, say, or when the cleaner moves it.
 type Updated struct {
 	To string
 	Message
@@ -68,13 +68,13 @@ func (e *Attempted) fields(c record.Codec) {
 }
 
 // Ended says that messages were delivered, died, expired, were cancelled or were dropped. But for dead letters,
-// it is the home of their remembered ids.
+// it is the full record of their remembered ids.
 type Ended struct {
 	Keys     []Key
 	State    State
 	At       delayq.Instant
 	Attempts int
-	// Restated means that this is only the cleaner moving the ids' home.
+	// Restated means that this is only the cleaner writing the ids again.
 	Restated bool
 	// Reason is why they died.
 	Reason  string

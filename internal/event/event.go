@@ -1,8 +1,8 @@
 // Package event is the dispatcher's journal: every change to a route is one of these events, committed with the
 // change. The package does no I/O.
 //
-// The journal is cut at its head, so recovery starts anywhere. Each thing therefore has a home: the last event
-// that states it whole. Later events change it, and the cleaner states it anew before its home is cut.
+// The journal is cut at its head, so recovery starts anywhere. Each thing therefore has a full record: an event
+// that states it whole. Later events change it, and the cleaner writes a new full record before the latest is cut.
 //
 // Events hold two kinds of instant. Those of messages are wall-clock times, in Unix nanoseconds. Those of limits,
 // holds and health are steady times, on a timeline that no change of clock or owner moves: see [Clock].

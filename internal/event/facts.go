@@ -9,7 +9,7 @@ import (
 	"github.com/sluice/sluice/pkg/wire"
 )
 
-// Fact is an event that states something whole about a route, other than a message, and is its home. It replaces
+// Fact is an event that states something whole about a route, other than a message, and is its full record. It replaces
 // any earlier fact of the same name.
 type Fact interface {
 	Event

@@ -13,7 +13,7 @@ func TestARouteKeepsItsLastHour(t *testing.T) {
 	r := newRig(t, `routes: { r: { connectors: [{ name: a, rate: 10/m, http: { url: "http://receiver.example" } }] } }`)
 	r.send(15, wire.Message{Route: "r"})
 	r.run(150 * time.Second)
-	hour := r.shard.routesPage(r.sim.Now, protocol.RoutesRequest{Route: "r", LastHour: true}).Routes[0].LastHour
+	hour := r.routesPage(protocol.RoutesRequest{Route: "r", LastHour: true}).Routes[0].LastHour
 	if want := []int64{10, 5, 0}; !slices.Equal(hour.Delivered, want) || !slices.Equal(hour.Sent["a"], want) || !slices.Equal(hour.Waiting, []int64{15, 5, 0}) {
 		t.Errorf("got %+v", hour)
 	}

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/protocol"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -20,15 +22,45 @@ func (r *rig) setRoutes(n int, connector string) {
 	r.config = draft.Snapshot()
 }
 
-// scrape returns what a scrape finds, and how long each of its turns on the loop took.
-func (r *rig) scrape() (routes []wire.RouteStatus, turns []time.Duration) {
-	routes, _ = r.shard.scrape(func(read func(time.Time)) error {
+// turns stands in for the shard's loop, and notes how long each turn took.
+func (r *rig) turns(took *[]time.Duration) onLoop {
+	return func(read func(time.Time)) error {
 		start := time.Now()
 		read(r.sim.Now)
-		turns = append(turns, time.Since(start))
+		*took = append(*took, time.Since(start))
 		return nil
-	})
+	}
+}
+
+func (r *rig) scrape() (routes []wire.RouteStatus, turns []time.Duration) {
+	routes, _ = r.shard.scrape(r.turns(&turns))
 	return routes, turns
+}
+
+func (r *rig) routesPage(req protocol.RoutesRequest) protocol.RoutesPage {
+	page, _ := r.shard.routesPage(r.turns(new([]time.Duration)), req)
+	return page
+}
+
+func (r *rig) usage() protocol.Usage {
+	usage, _ := r.shard.usage(r.turns(new([]time.Duration)))
+	return usage
+}
+
+func TestAListOfRoutesTakesManyTurnsAndMissesNone(t *testing.T) {
+	const n = maxPage + 100
+	r := newRig(t, "routes: {}")
+	r.setRoutes(n, "a")
+	r.control(record.Control{Action: record.ControlPause, Route: "r7"})
+	r.send(1, wire.Message{Route: "r7"})
+	r.run(time.Second)
+	var turns []time.Duration
+	first, _ := r.shard.routesPage(r.turns(&turns), protocol.RoutesRequest{})
+	within(t, "turns", len(turns), len(first.Routes)*wakeCost/routesPerTurn, len(first.Routes))
+	second := r.routesPage(protocol.RoutesRequest{After: first.Routes[len(first.Routes)-1].Name})
+	equal(t, "routes, and more after each page", fmt.Sprint(len(first.Routes)+len(second.Routes), first.More, second.More), fmt.Sprint(n, true, false))
+	inTrouble := r.routesPage(protocol.RoutesRequest{Trouble: true}).Routes
+	equal(t, "in trouble", fmt.Sprint(len(inTrouble), " ", inTrouble[0].Name), "1 r7")
 }
 
 func TestAnEditOfManyRoutesTakesManyStepsAndNoMessageMeetsTheOldConfig(t *testing.T) {
@@ -37,7 +69,7 @@ func TestAnEditOfManyRoutesTakesManyStepsAndNoMessageMeetsTheOldConfig(t *testin
 	r.run(0)
 	r.setRoutes(n, "old")
 	r.sim.Tick()
-	within(t, "routes started by one step", len(r.shard.routes.names()), 1, 2*stepEdits)
+	within(t, "routes started by one step", len(r.shard.routes.names(true)), 1, 2*stepEdits)
 	sendToAll := func() {
 		var messages []wire.Message
 		for i := range n {
@@ -53,7 +85,7 @@ func TestAnEditOfManyRoutesTakesManyStepsAndNoMessageMeetsTheOldConfig(t *testin
 }
 
 func TestAScrapeTakesManyTurnsAndWakesNoRoute(t *testing.T) {
-	const n = 3 * scrapeBatch
+	const n = 3 * routesPerTurn
 	r := newRig(t, "routes: {}")
 	r.setRoutes(n, "a")
 	r.send(2, wire.Message{Route: "r0"})
@@ -63,7 +95,7 @@ func TestAScrapeTakesManyTurnsAndWakesNoRoute(t *testing.T) {
 	equal(t, "delivered and limit", fmt.Sprint(routes[0].Delivered, routes[0].Connectors[0].LimitPerSecond), "2 5")
 }
 
-// BenchmarkManyRoutes reports the longest that an edit and a scrape hold a shard of 25,000 routes that are all awake.
+// BenchmarkManyRoutes reports the longest that an edit, a scrape and a query hold a shard of 25,000 routes that are all awake.
 func BenchmarkManyRoutes(b *testing.B) {
 	const n = 25_000
 	r := newRig(b, "routes: {}")
@@ -84,6 +116,12 @@ func BenchmarkManyRoutes(b *testing.B) {
 	for b.Loop() {
 		_, turns := r.scrape()
 		b.ReportMetric(slices.Max(turns).Seconds()*1000, "ms/scrape-turn")
+		turns = nil
+		_, _ = r.shard.routesPage(r.turns(&turns), protocol.RoutesRequest{})
+		b.ReportMetric(slices.Max(turns).Seconds()*1000, "ms/list-turn")
+		turns = nil
+		_, _ = r.shard.usage(r.turns(&turns))
+		b.ReportMetric(slices.Max(turns).Seconds()*1000, "ms/usage")
 		b.ReportMetric(slices.Max(edit(1)).Seconds()*1000, "ms/edit-of-one")
 		b.ReportMetric(slices.Max(edit(n)).Seconds()*1000, "ms/step-of-edit-of-all")
 	}

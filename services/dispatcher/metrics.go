@@ -12,7 +12,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/sluice/sluice/internal/event"
-	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/query"
 	"github.com/sluice/sluice/pkg/wire"
 )
@@ -23,8 +22,6 @@ const (
 	maxLabelledRoutes = 100
 	otherRoutes       = "(other)"
 	scrapeTimeout     = time.Second
-	// scrapeBatch is how many routes a scrape reads in one turn on a shard's loop.
-	scrapeBatch = 512
 )
 
 var (
@@ -106,13 +103,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	for s, q := range shards {
 		asking.Go(func() {
 			// A shard that is still recovering is left out of this scrape.
-			routes, _ := s.scrape(func(read func(time.Time)) error {
-				_, err := query.OnLoop(ctx, q, false, func(now time.Time) (protocol.None, bool) {
-					read(now)
-					return protocol.None{}, true
-				})
-				return err
-			})
+			routes, _ := s.scrape(loopOf(ctx, q))
 			for _, r := range routes {
 				collectRoute(out, strconv.Itoa(s.index), r)
 			}
@@ -121,20 +112,19 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	asking.Wait()
 }
 
-// scrape returns the routes that have series of their own, and the sum of the rest. It reads the shard only within calls
-// of onLoop, each of which is short, and wakes no route.
-func (s *shard) scrape(onLoop func(read func(now time.Time)) error) ([]wire.RouteStatus, error) {
+// scrape returns the routes that have series of their own, and the sum of the rest. It wakes no route.
+func (s *shard) scrape(turn onLoop) ([]wire.RouteStatus, error) {
 	var names []string
-	if err := onLoop(func(time.Time) { names = s.routes.names() }); err != nil {
+	if err := turn(func(time.Time) { names = s.routes.names(true) }); err != nil {
 		return nil, err
 	}
 	slices.Sort(names)
 	cfg := s.config()
 	var routes []wire.RouteStatus
 	sum, summed, spare := wire.RouteStatus{Name: otherRoutes}, false, maxLabelledRoutes
-	for batch := range slices.Chunk(names, scrapeBatch) {
+	for batch := range slices.Chunk(names, routesPerTurn) {
 		var statuses []wire.RouteStatus
-		if err := onLoop(func(now time.Time) { statuses = s.metricsOf(now, batch) }); err != nil {
+		if err := turn(func(now time.Time) { statuses = s.metricsOf(now, batch) }); err != nil {
 			return nil, err
 		}
 		for _, r := range statuses {

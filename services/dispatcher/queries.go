@@ -3,6 +3,7 @@ package dispatcher
 import (
 	"context"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,11 +24,28 @@ const (
 	maxPageBytes = 400 << 10
 	// seriesSize is the most that one series of a [wire.LastHour] takes as JSON.
 	seriesSize = 1 << 10
+	// routesPerTurn is how many routes a query or a scrape reads in one turn on the shard's loop. One that has to be woken
+	// counts as wakeCost.
+	routesPerTurn, wakeCost = 512, 8
 )
 
+// onLoop calls read on the shard's loop, and waits for it. A query over many routes does the least that it can there, in
+// short turns, and its sorting and adding up on its own goroutine.
+type onLoop func(read func(now time.Time)) error
+
+func loopOf(ctx context.Context, q *query.Server) onLoop {
+	return func(read func(time.Time)) error {
+		_, err := query.OnLoop(ctx, q, false, func(now time.Time) (protocol.None, bool) {
+			read(now)
+			return protocol.None{}, true
+		})
+		return err
+	}
+}
+
 func (s *shard) answer(q *query.Server, store *bodies.Shard) {
-	query.Answer(q, protocol.QueryRoutes, func(now time.Time, req protocol.RoutesRequest) (protocol.RoutesPage, bool) {
-		return s.routesPage(now, req), true
+	query.Handle(q, protocol.QueryRoutes, func(ctx context.Context, req protocol.RoutesRequest) (protocol.RoutesPage, error) {
+		return s.routesPage(loopOf(ctx, q), req)
 	})
 	query.Answer(q, protocol.QueryMessage, func(now time.Time, req protocol.MessageRequest) (*wire.MessageStatus, bool) {
 		status := s.message(now, req.Route, event.KeyOf(req.Route, req.To, req.ID))
@@ -39,7 +57,9 @@ func (s *shard) answer(q *query.Server, store *bodies.Shard) {
 	query.Answer(q, protocol.QueryControl, func(_ time.Time, token string) (protocol.ControlResult, bool) {
 		return s.results.get(token)
 	})
-	query.Answer(q, protocol.QueryUsage, func(time.Time, protocol.None) (protocol.Usage, bool) { return s.usage(), true })
+	query.Handle(q, protocol.QueryUsage, func(ctx context.Context, _ protocol.None) (protocol.Usage, error) {
+		return s.usage(loopOf(ctx, q))
+	})
 	query.Handle(q, protocol.QueryMessages, func(ctx context.Context, req protocol.MessagesRequest) (protocol.MessagesPage, error) {
 		return s.listMessages(ctx, q, store, req)
 	})
@@ -71,53 +91,70 @@ func (s *shard) message(now time.Time, route string, key event.Key) *wire.Messag
 	return status
 }
 
-// routeForRead returns a route, awake, for a call that only reads it.
-func (s *shard) routeForRead(name string) *tracked {
-	if r := s.routes.byName[name]; r != nil {
-		return r
+func (s *shard) routesPage(turn onLoop, req protocol.RoutesRequest) (protocol.RoutesPage, error) {
+	p := routesPager{req: req, names: []string{req.Route}}
+	if req.Route == "" {
+		if err := turn(func(time.Time) { p.names = s.routes.names(!req.Trouble) }); err != nil {
+			return protocol.RoutesPage{}, err
+		}
+		cfg, part := s.config(), strings.ToLower(req.Name)
+		p.names = slices.DeleteFunc(p.names, func(name string) bool {
+			return name <= req.After || !cfg.InScope(req.Scope, name) || part != "" && !strings.Contains(strings.ToLower(name), part)
+		})
+		slices.Sort(p.names)
 	}
-	return s.route(name)
+	for len(p.names) > 0 && !p.page.More {
+		if err := turn(func(now time.Time) { p.step(s, now) }); err != nil {
+			return protocol.RoutesPage{}, err
+		}
+	}
+	return p.page, nil
 }
 
-func (s *shard) routesPage(now time.Time, req protocol.RoutesRequest) (page protocol.RoutesPage) {
+// routesPager fills a page of routes.
+type routesPager struct {
+	req   protocol.RoutesRequest
+	names []string // that have yet to be read
+	page  protocol.RoutesPage
+	size  int
+}
+
+// step reads as many routes as fit one turn.
+func (p *routesPager) step(s *shard, now time.Time) {
 	s.at(now)
-	s.applyEdit(req.Route)
-	var names []string
-	cfg, part := s.config(), strings.ToLower(req.Name)
-	wanted := func(name string) bool {
+	s.applyEdit(p.req.Route)
+	for left := routesPerTurn; left > 0 && len(p.names) > 0 && !p.page.More; left-- {
+		name := p.names[0]
+		p.names = p.names[1:]
 		r := s.routes.byName[name]
-		return !req.Trouble || r != nil && !r.Idle()
-	}
-	if req.Route == "" {
-		names = s.routes.listed(func(name string) bool {
-			return name > req.After && wanted(name) && cfg.InScope(req.Scope, name) && (part == "" || strings.Contains(strings.ToLower(name), part))
-		})
-	} else if s.routes.has(req.Route) && wanted(req.Route) && s.routeForRead(req.Route).Listed() {
-		names = append(names, req.Route)
-	}
-	size := 0
-	for _, name := range names {
-		r := s.routeForRead(name)
-		status := r.Status()
-		if req.Trouble && !status.InTrouble() {
-			continue
+		if r == nil && !p.req.Trouble && s.routes.has(name) { // one that sleeps is in no trouble
+			r, left = s.route(name), left-wakeCost
 		}
-		page.More = len(page.Routes) == pageSize(req.Limit) || size > maxPageBytes
-		if page.More {
-			break
-		}
-		status.Shard, status.Tenant = s.index, cfg.TenantOf(r.Name())
-		if req.LastHour {
-			status.LastHour = r.LastHour()
-			size += seriesSize * (2 + len(status.Connectors))
-		}
-		page.Routes = append(page.Routes, status)
-		size += 300
-		for _, c := range status.Connectors {
-			size += 250 + failureSize(c.LastFailure)
+		if r != nil && r.Listed() && (!p.req.Trouble || !r.Idle()) {
+			p.add(s, r)
 		}
 	}
-	return page
+}
+
+func (p *routesPager) add(s *shard, r *tracked) {
+	status := r.Status()
+	if p.req.Trouble && !status.InTrouble() {
+		return
+	}
+	p.page.More = len(p.page.Routes) == pageSize(p.req.Limit) || p.size > maxPageBytes
+	if p.page.More {
+		return
+	}
+	status.Shard, status.Tenant = s.index, s.config().TenantOf(r.Name())
+	if p.req.LastHour {
+		status.LastHour = r.LastHour()
+		p.size += seriesSize * (2 + len(status.Connectors))
+	}
+	p.page.Routes = append(p.page.Routes, status)
+	p.size += 300
+	for _, c := range status.Connectors {
+		p.size += 250 + failureSize(c.LastFailure)
+	}
 }
 
 // failureSize allows for an answer that grows when it is escaped.
@@ -128,27 +165,38 @@ func failureSize(f *wire.Failure) int {
 	return 150 + 3*len(f.Answer)
 }
 
-func (s *shard) usage() protocol.Usage {
-	stored, held := map[string]int64{}, map[string]int64{}
-	add := func(name string, u route.Usage) {
-		if u.Stored > 0 {
-			stored[name] += u.Stored
-			held[name] += u.Memory
+// usage takes one turn, as its figures must all be of one moment.
+func (s *shard) usage(turn onLoop) (protocol.Usage, error) {
+	type routeUsage struct {
+		name string
+		route.Usage
+	}
+	var all []routeUsage
+	var repeats int64
+	err := turn(func(time.Time) {
+		all, repeats = make([]routeUsage, 0, len(s.env.Notices)+len(s.routes.active)), s.env.Shared.Repeats()
+		for name, u := range s.env.Notices {
+			all = append(all, routeUsage{name, u})
 		}
+		for name, u := range s.routes.usages {
+			all = append(all, routeUsage{name, u})
+		}
+	})
+	if err != nil {
+		return protocol.Usage{}, err
 	}
-	for name, u := range s.env.Notices {
-		add(name, u)
-	}
-	for name, r := range s.routes.holding {
-		add(name, r.Usage())
+	stored, held := make(map[string]int64, len(all)), make(map[string]int64, len(all))
+	for _, u := range all {
+		stored[u.name] += u.Stored
+		held[u.name] += u.Memory
 	}
 	tenantsStored, tenantsHeld := byTenant(s.config(), stored), byTenant(s.config(), held)
 	usage := protocol.Usage{Memory: s.memory.Usage(held)}
 	usage.Bytes, usage.Routes = memory.Largest(stored)
-	usage.Bytes -= s.env.Shared.Repeats()
+	usage.Bytes -= repeats
 	maps.Copy(usage.Routes, tenantsStored)
 	maps.Copy(usage.Memory.Holders, tenantsHeld)
-	return usage
+	return usage, nil
 }
 
 // byTenant adds up what routes hold, for the largest tenants, each under its [protocol.TenantHolder].

@@ -233,12 +233,12 @@ func TestEndingsThatWaitCountAgainstTheRouteThatEndedThem(t *testing.T) {
 	r.accept(r.notices()...)
 	r.run(0)
 	r.sim.Crash()
-	usage := r.shard.usage()
+	usage := r.usage()
 	within(t, "the route's bytes", usage.Routes["r"], 2000, 10_000)
 	equal(t, "all bytes", usage.Bytes, usage.Routes["r"])
 	r.control(record.Control{Action: record.ControlResume, Route: "app"})
 	r.run(time.Second)
-	usage = r.shard.usage()
+	usage = r.usage()
 	equal(t, "delivered, and bytes and memory left", fmt.Sprint(r.route("app").Delivered, usage.Bytes, usage.Routes, usage.Memory.Bytes), "10 0 map[] 0")
 }
 

@@ -309,7 +309,7 @@ func (r *rig) advance(f *simFlight) bool {
 }
 
 func (r *rig) route(name string) wire.RouteStatus {
-	for _, status := range r.shard.routesPage(r.sim.Now, protocol.RoutesRequest{Route: name}).Routes {
+	for _, status := range r.routesPage(protocol.RoutesRequest{Route: name}).Routes {
 		return status
 	}
 	return wire.RouteStatus{}

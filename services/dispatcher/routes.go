@@ -51,13 +51,13 @@ func (rs *routeSet) touch(t *tracked) *tracked {
 	return t
 }
 
-// holding yields each route that holds messages, and takes those that do not off the active ones.
-func (rs *routeSet) holding(yield func(string, *tracked) bool) {
+// usages yields that of each route that holds messages, and takes those that do not off the active ones.
+func (rs *routeSet) usages(yield func(string, route.Usage) bool) {
 	for t := range rs.active {
-		if t.Usage().Stored == 0 {
+		if u := t.Usage(); u.Stored == 0 {
 			t.active = false
 			delete(rs.active, t)
-		} else if !yield(t.Name(), t) {
+		} else if !yield(t.Name(), u) {
 			return
 		}
 	}
@@ -103,25 +103,12 @@ func (rs *routeSet) prune(t *tracked) {
 	t.Route = nil
 }
 
-// names returns those of all routes, awake or asleep, in no order.
-func (rs *routeSet) names() []string {
-	names := make([]string, 0, len(rs.byName)+len(rs.sleeping))
-	return slices.AppendSeq(slices.AppendSeq(names, maps.Keys(rs.byName)), maps.Keys(rs.sleeping))
-}
-
-// listed returns, in order, the names of the routes of the config and of those that it lacks but which hold messages.
-func (rs *routeSet) listed(keep func(name string) bool) (names []string) {
-	for name := range rs.sleeping {
-		if keep(name) {
-			names = append(names, name)
-		}
+// names returns, in no order, those of the routes that are awake, and perhaps also of those that are asleep.
+func (rs *routeSet) names(alsoAsleep bool) []string {
+	names := slices.AppendSeq(make([]string, 0, len(rs.byName)+len(rs.sleeping)), maps.Keys(rs.byName))
+	if alsoAsleep {
+		names = slices.AppendSeq(names, maps.Keys(rs.sleeping))
 	}
-	for name, t := range rs.byName {
-		if t.Listed() && keep(name) {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
 	return names
 }
 

@@ -49,7 +49,7 @@ func TestASharedBodyIsCountedOnceAndMovedOnce(t *testing.T) {
 	r.publish(wire.Message{ID: "shared", Payload: payload}, copies...)
 	r.run(time.Second)
 	counted := func() {
-		usage := r.shard.usage()
+		usage := r.usage()
 		within(t, "the store's bytes", usage.Bytes, 100_000, 110_000)
 		within(t, "a holder's share", usage.Routes["sub0"], 100_000, 110_000)
 	}
@@ -69,7 +69,7 @@ func TestASharedBodyIsCountedOnceAndMovedOnce(t *testing.T) {
 	}
 	r.run(time.Second)
 	equal(t, "copies sent", len(r.holding("shared")), 20)
-	equal(t, "the store's bytes", r.shard.usage().Bytes, 0)
+	equal(t, "the store's bytes", r.usage().Bytes, 0)
 }
 
 func TestASkippedCopyIsLoggedAndIsFilledInWhenTheEventComesAgain(t *testing.T) {

@@ -21,12 +21,12 @@ func TestAnswersKeepToTheirShareAndNothingElseGrowsWithFailure(t *testing.T) {
 	r.control(record.Control{Action: record.ControlPause, Route: "r"})
 	ids := r.send(messages, plain)
 	r.run(time.Second)
-	before := r.shard.usage()
+	before := r.usage()
 	r.control(record.Control{Action: record.ControlResume, Route: "r"})
 	r.run(24 * time.Hour)
 	r.sim.Crash()
 
-	after := r.shard.usage()
+	after := r.usage()
 	equal(t, "dead", r.route("r").Dead, messages)
 	within(t, "growth in the store", after.Bytes-before.Bytes, answerRoom/2-2*answerSize, answerRoom/2)
 	within(t, "growth in memory", after.Memory.Bytes-before.Memory.Bytes, 0, 1000)
@@ -47,6 +47,6 @@ func TestAnswersKeepToTheirShareAndNothingElseGrowsWithFailure(t *testing.T) {
 		r.control(record.Control{Action: record.ControlDrop, Route: name, All: true})
 	}
 	r.run(time.Second)
-	left := r.shard.usage()
+	left := r.usage()
 	equal(t, "bytes, memory and room left", fmt.Sprint(left.Bytes, left.Memory.Bytes, r.shard.env.AnswerRoom), fmt.Sprint(0, 0, answerRoom))
 }
