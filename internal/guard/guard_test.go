@@ -75,6 +75,7 @@ func TestCheckRoute(t *testing.T) {
 		"<nil>":                                {HTTP: &config.HTTP{URL: public}},
 		"connectors[1].http.url: ":             {HTTP: &config.HTTP{URL: config.Plain("http://user@[::ffff:10.0.0.1]:81/{{.to}}")}},
 		"connectors[1].http.oauth2.token_url:": {HTTP: &config.HTTP{URL: public, OAuth2: &config.OAuth2{TokenURL: "http://a.LOCALHOST./t"}}},
+		"connectors[1].smtp.oauth2.token_url:": {SMTP: &config.SMTP{Address: "example.com:25", OAuth2: &config.OAuth2{TokenURL: "http://localhost/t"}}},
 		"connectors[1].slack.url: ":            {Slack: &config.Slack{URL: config.Plain("http://localhost")}},
 		"connectors[1].smtp.address: ":         {SMTP: &config.SMTP{Address: "192.168.0.1:25"}},
 	} {

@@ -35,7 +35,11 @@ func hosts(c *config.Connector) []namedHost {
 		return []namedHost{{"slack.url", hostOf(c.Slack.URL)}}
 	case c.SMTP != nil:
 		host, _, _ := net.SplitHostPort(c.SMTP.Address)
-		return []namedHost{{"smtp.address", host}}
+		named := []namedHost{{"smtp.address", host}}
+		if c.SMTP.OAuth2 != nil {
+			named = append(named, namedHost{"smtp.oauth2.token_url", hostOf(config.Plain(c.SMTP.OAuth2.TokenURL))})
+		}
+		return named
 	}
 	return nil
 }
