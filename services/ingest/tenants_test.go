@@ -12,6 +12,8 @@ import (
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/config/configfile"
 	"github.com/sluice/sluice/internal/guard"
+	"github.com/sluice/sluice/internal/protocol"
+	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/wire"
 	"github.com/sluice/sluice/services/ingest"
 )
@@ -198,5 +200,22 @@ func TestOnlyNamedOriginsMayFrameThePortal(t *testing.T) {
 		if policy := got.want(200).header.Get("Content-Security-Policy"); !strings.HasSuffix(policy, "frame-ancestors "+want) {
 			t.Errorf("got %q, want the ancestors %s", policy, want)
 		}
+	}
+}
+
+func TestAResentNoticeCountsAgainstItsOwnRoute(t *testing.T) {
+	t.Parallel()
+	r := start(t)
+	owner(t, r.env, protocol.QueryMessage, func(int, protocol.MessageRequest) *wire.MessageStatus {
+		return &wire.MessageStatus{State: wire.MessageDead}
+	})
+	owner(t, r.env, protocol.QueryBody, func(int, protocol.MessageRequest) []byte {
+		var e record.Encoder
+		record.EncodeMessage(&e, &wire.Message{Route: "mail", ID: "n", Payload: []byte("1"), Origin: "sms"})
+		return e.Encoded()
+	})
+	r.do("POST /v1/routes/mail/messages/n/resend", "").want(202)
+	if got := r.messages(); len(got) != 1 || got[0].Origin != "" {
+		t.Errorf("stored %+v", got)
 	}
 }

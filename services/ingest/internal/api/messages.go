@@ -156,6 +156,7 @@ func (a *messagesAPI) resendMessage(c *call) error {
 		return problem.New(wire.CodeConflict, "the payload of the message %q is not kept; a route keeps payloads under history: { payloads: true }", req.ID)
 	}
 	m.Resend, m.Fault, m.SendAt, m.ExpiresAt = true, "", time.Time{}, time.Time{}
+	m.Origin = "" // a notice's copy counts against its own route: the caller may have no rights over the one that it tells of
 	if err := a.submit(c, m); err != nil {
 		return err
 	}
