@@ -109,7 +109,7 @@ func (b *Body) addPlaceholder(src string) error {
 
 // Append appends the body for data to dst. On an error it returns dst as it was.
 func (b *Body) Append(dst []byte, data Data) ([]byte, error) {
-	r := newEvaluation(dst, data, inText)
+	r := newEvaluation(dst, data, inText, baseWork)
 	for _, h := range b.placeholders {
 		r.out = append(r.out, h.before...)
 		r.limit += len(h.before)

@@ -17,6 +17,9 @@ const (
 	workPerByte   = 128
 	stepWork      = 32
 
+	// conditionWork takes the place of baseWork in a [Condition].
+	conditionWork = 128 << 10
+
 	// maxLine bounds a URL or a header value.
 	maxLine = 64 << 10
 )
@@ -45,9 +48,9 @@ type evaluation struct {
 	html     htmlState
 }
 
-func newEvaluation(dst []byte, data Data, mode escaping) evaluation {
+func newEvaluation(dst []byte, data Data, mode escaping, leastWork int) evaluation {
 	size := data.size()
-	r := evaluation{data: data, escaping: mode, out: dst, start: len(dst), limit: maxLine, work: baseWork + workPerByte*size}
+	r := evaluation{data: data, escaping: mode, out: dst, start: len(dst), limit: maxLine, work: leastWork + workPerByte*size}
 	if mode == inText || mode == inHTML {
 		r.limit = baseOutput + outputPerByte*size
 	}

@@ -35,12 +35,22 @@ const (
 // Template is a compiled template for text, HTML, a header value, a URL or a subject.
 type Template struct {
 	Reads
-	escaping escaping
-	root     *parse.ListNode
+	escaping  escaping
+	leastWork int // its budget, before what the data adds
+	root      *parse.ListNode
 }
 
 // Text compiles a template whose values are inserted as they are.
 func Text(src string) (*Template, error) { return compile(src, inText) }
+
+// Condition is [Text] with a far smaller budget, for a template that is run for each of many subscribers while a sender waits.
+func Condition(src string) (*Template, error) {
+	t, err := compile(src, inText)
+	if err == nil {
+		t.leastWork = conditionWork
+	}
+	return t, err
+}
 
 // Header compiles a template for a header's value. Each control character in a
 // value becomes a space, so a value cannot end the header.
@@ -63,7 +73,7 @@ func compile(src string, mode escaping) (*Template, error) {
 	if len(defined) > 1 || defined[""] != tree {
 		return nil, errNested
 	}
-	t := &Template{escaping: mode, root: tree.Root}
+	t := &Template{escaping: mode, leastWork: baseWork, root: tree.Root}
 	if err := t.check(t.root, true); err != nil {
 		return nil, err
 	}
@@ -81,7 +91,7 @@ func (t *Template) Render(data Data) (string, error) {
 // Append appends the template's output for data to dst. On an error it returns
 // dst as it was.
 func (t *Template) Append(dst []byte, data Data) ([]byte, error) {
-	r := newEvaluation(dst, data, t.escaping)
+	r := newEvaluation(dst, data, t.escaping, t.leastWork)
 	err := r.template(t)
 	if err == nil && t.escaping == inURL {
 		err = r.checkSegments()

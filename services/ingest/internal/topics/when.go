@@ -13,7 +13,7 @@ func compileWhen(src string) *render.Template {
 	if src == "" {
 		return nil
 	}
-	t, _ := render.Text(src)
+	t, _ := render.Condition(src)
 	return t
 }
 
