@@ -88,7 +88,7 @@ func (a *configAPI) putConfig(c *call) error {
 func noteUnusableKeys(changes configdiff.Changes, faults map[string]string) {
 	for i, change := range changes {
 		if fault := faults[change.Name]; fault != "" && change.Kind == config.KindPolicy {
-			changes[i].Notes = append(change.Notes, "its routing_key cannot be used on the server: "+fault)
+			changes[i].Notes = append(changes[i].Notes, "its routing_key cannot be used on the server: "+fault)
 		}
 	}
 }
