@@ -41,6 +41,8 @@ type Keeper struct {
 	leases   map[int]*Lease
 	seen     map[string]lastBeat
 	revision uint64 // of this replica's last write
+	// staleSince is when reads began to find a revision older than that, or zero.
+	staleSince time.Time
 	// reading is set while the last renewal succeeded without a write, so that no beat shows this replica to be alive.
 	reading atomic.Bool
 	wake    chan struct{}
@@ -162,7 +164,7 @@ func (k *Keeper) renew(alive context.Context, leaving bool, hold func(context.Co
 	if err != nil {
 		return err
 	}
-	if revision < k.revision {
+	if k.isStale(revision, began) {
 		return errStale
 	}
 	before := t.clone()
@@ -200,6 +202,20 @@ func (k *Keeper) renew(alive context.Context, leaving bool, hold func(context.Co
 	return nil
 }
 
+// isStale reports whether a read, begun at that time, has found a table older than this replica's last write. That is
+// mostly a lagging replica of the bucket. But the bucket may have lost the write, as when NATS is restored from a backup.
+// So the older table is accepted once every lease that a lost write could have given has run out.
+func (k *Keeper) isStale(revision uint64, began time.Time) bool {
+	switch {
+	case revision >= k.revision:
+		k.staleSince = time.Time{}
+		return false
+	case k.staleSince.IsZero():
+		k.staleSince = time.Now()
+	}
+	return began.Sub(k.staleSince) < k.Timing.evictAfter()
+}
+
 // store writes the table over that revision, and only then notes the others' beats.
 func (k *Keeper) store(ctx context.Context, t table, revision uint64) error {
 	data, err := json.Marshal(t)
@@ -215,7 +231,7 @@ func (k *Keeper) store(ctx context.Context, t table, revision uint64) error {
 			seen[name] = k.seen[name].update(m)
 		}
 	}
-	k.revision, k.seen = revision, seen
+	k.revision, k.seen, k.staleSince = revision, seen, time.Time{}
 	return nil
 }
 

@@ -297,6 +297,26 @@ func TestALapsedLeaseGoesOnIfNobodyTookIt(t *testing.T) {
 	}
 }
 
+func TestLeasesAreTakenAgainAfterTheBucketHasLostWrites(t *testing.T) {
+	f := newFleet(t, brief)
+	a, b := f.start("a"), f.start("b")
+	f.holding(map[string]int{"a": 2, "b": 2})
+	f.renewals(a, 5)
+	bucket := f.broker.State.Bucket()
+	if err := f.broker.JS.DeleteKeyValue(t.Context(), bucket); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := f.broker.JS.CreateKeyValue(t.Context(), jetstream.KeyValueConfig{Bucket: bucket}); err != nil {
+		t.Fatal(err)
+	}
+	f.renewals(a, 3)
+	f.renewals(b, 3)
+	f.until("each has two valid leases", func() bool {
+		ofA, ofB := f.of("a"), f.of("b")
+		return len(ofA) == 2 && len(ofB) == 2 && !slices.ContainsFunc(append(ofA, ofB...), func(l *lease.Lease) bool { return !l.Valid() })
+	})
+}
+
 func TestTheNameOfADeadReplicaBringsItsShards(t *testing.T) {
 	f := newFleet(t, lasting)
 	dead := f.start("a")
