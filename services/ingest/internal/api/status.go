@@ -18,6 +18,11 @@ import (
 // statusTimeout bounds all the queries: status is wanted most when something does not answer.
 const statusTimeout = 3 * time.Second
 
+// statusGrace is how much longer the queries get to say that they have timed out.
+const statusGrace = 500 * time.Millisecond
+
+var shardedServices = []wire.Service{wire.Escalator, wire.Bundler, wire.Dispatcher}
+
 // statusAPI shows how the whole deployment stands.
 type statusAPI struct {
 	env         *service.Env
@@ -40,6 +45,29 @@ func (a *statusAPI) getStatus(c *call) error {
 	if a.fsync != nil {
 		status.Fsync = a.fsync()
 	}
+	// While NATS reads nothing from a connection, the client's calls wait for its lock, whatever their contexts say.
+	// They return once its write times out, and the answer does not wait for that.
+	asked := make(chan wire.Status, 1)
+	go func(known wire.Status) { asked <- a.withQueries(ctx, known) }(status)
+	select {
+	case status = <-asked:
+	case <-time.After(statusTimeout + statusGrace):
+		status.Store, _ = a.gate.Store(ctx) // as ctx has ended, these are the last figures
+		status.Owners = map[wire.Service][]string{}
+		for _, service := range shardedServices {
+			status.Owners[service] = make([]string, b.Shards)
+		}
+		status.Problems = []string{"NATS takes no requests, so owners and tickets are unknown, and the store's figures are old"}
+	}
+	if a.problems != nil {
+		status.Problems = append(a.problems(), status.Problems...)
+	}
+	return answer(c, http.StatusOK, status)
+}
+
+// withQueries adds to a status all that has to be asked over NATS.
+func (a *statusAPI) withQueries(ctx context.Context, status wire.Status) wire.Status {
+	b, cfg := a.env.Broker, a.env.Config.Current()
 	var (
 		queries               sync.WaitGroup
 		counts                map[string]wire.TicketCounts
@@ -52,9 +80,6 @@ func (a *statusAPI) getStatus(c *call) error {
 	status.Owners, status.Problems = a.owners(ctx)
 	status.Problems = slices.Concat(status.Problems, a.routingKeys.problems(cfg), a.tokens.Problems())
 	queries.Wait()
-	if a.problems != nil {
-		status.Problems = append(a.problems(), status.Problems...)
-	}
 	status.Problems = append(status.Problems, ticketProblems...)
 
 	if unmeasured != nil {
@@ -70,13 +95,13 @@ func (a *statusAPI) getStatus(c *call) error {
 			*status.Tickets = status.Tickets.Plus(n)
 		}
 	}
-	return answer(c, http.StatusOK, status)
+	return status
 }
 
 func (a *statusAPI) owners(ctx context.Context) (owners map[wire.Service][]string, problems []string) {
 	b := a.env.Broker
 	owners = map[wire.Service][]string{}
-	for _, service := range []wire.Service{wire.Escalator, wire.Bundler, wire.Dispatcher} {
+	for _, service := range shardedServices {
 		names, _, err := lease.Owners(ctx, b.State, service, b.Shards)
 		if err != nil {
 			owners[service] = make([]string, b.Shards)
