@@ -2,16 +2,13 @@ package app_test
 
 import (
 	"archive/zip"
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -28,8 +25,6 @@ import (
 	"github.com/sluice/sluice/services/dispatcher"
 )
 
-var saveStore = flag.Bool("save-store", false, "save a store of the current format version in testdata, unless one is there")
-
 const storedConfig = `
 routes:
   slow: { connectors: [{ name: a, rate: 1/h, quota: [10/d], stdout: {} }] }
@@ -44,18 +39,25 @@ policies:
 
 var storedAt = time.Date(2027, 3, 1, 9, 0, 0, 0, time.UTC)
 
-// site is a process on a manual clock, which keeps its requests in place of sending them.
-type site struct {
+// caller makes requests of a process's API, and fails the test if one is refused.
+type caller struct {
 	*testing.T
-	app   app.Simulated
-	clock *clock.Manual
-	stop  func()
-	mu    sync.Mutex
-	sent  []wire.Request
+	url string
 }
 
-func open(t *testing.T, dir string, at time.Time, cfg *config.Config, services ...wire.Service) *site {
-	s, o := &site{T: t, clock: clock.NewManual(at)}, app.Defaults()
+// site is a process on a manual clock, which keeps its requests in place of sending them.
+type site struct {
+	caller
+	storedAt time.Time
+	app      app.Simulated
+	clock    *clock.Manual
+	stop     func()
+	mu       sync.Mutex
+	sent     []wire.Request
+}
+
+func open(t *testing.T, dir string, storedAt time.Time, since time.Duration, cfg *config.Config, services ...wire.Service) *site {
+	s, o := &site{caller: caller{T: t}, storedAt: storedAt, clock: clock.NewManual(storedAt.Add(since))}, app.Defaults()
 	o.HTTP, o.NATSListen, o.Data, o.Config, o.Services = "127.0.0.1:0", "", dir, cfg, services
 	o.Log = brokertest.Logger(t)
 	keep := func(r wire.Request) *dispatcher.StandInAnswer {
@@ -69,6 +71,7 @@ func open(t *testing.T, dir string, at time.Time, cfg *config.Config, services .
 	var err error
 	s.app, err = app.Simulation{Clock: s.clock, StandIn: keep}.Start(ctx, o)
 	s.must(err)
+	s.url = s.app.URL()
 	s.stop = func() {
 		cancel()
 		s.must(s.app.Wait())
@@ -77,16 +80,16 @@ func open(t *testing.T, dir string, at time.Time, cfg *config.Config, services .
 	return s
 }
 
-func (s *site) must(err error) {
+func (s caller) must(err error) {
 	if err != nil {
 		s.Helper()
 		s.Fatal(err)
 	}
 }
 
-func (s *site) call(method, path, body string) []byte {
+func (s caller) call(method, path, body string) []byte {
 	s.Helper()
-	req, err := http.NewRequestWithContext(s.Context(), method, s.app.URL()+path, strings.NewReader(body))
+	req, err := http.NewRequestWithContext(s.Context(), method, s.url+path, strings.NewReader(body))
 	s.must(err)
 	resp, err := http.DefaultClient.Do(req)
 	s.must(err)
@@ -98,26 +101,32 @@ func (s *site) call(method, path, body string) []byte {
 	return answer
 }
 
-func get[T any](s *site, path string) (v T) {
+func get[T any](s caller, path string) (v T) {
 	s.Helper()
 	s.must(json.Unmarshal(s.call(http.MethodGet, path, ""), &v))
 	return v
 }
 
-// at moves the clock, waits for all that follows, and returns each request since the last call as "route ids".
-func (s *site) at(sinceStored time.Duration) string {
-	s.clock.Set(storedAt.Add(sinceStored))
+// requestsAt moves the clock, waits for all that follows, and returns the requests since the last call.
+func (s *site) requestsAt(sinceStored time.Duration) []wire.Request {
+	s.clock.Set(s.storedAt.Add(sinceStored))
 	s.must(s.app.Settle(s.Context()))
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	sent := s.sent
+	s.sent = nil
+	return sent
+}
+
+// at is requestsAt, with each request as "route ids".
+func (s *site) at(sinceStored time.Duration) string {
 	var lines []string
-	for _, r := range s.sent {
+	for _, r := range s.requestsAt(sinceStored) {
 		if r.To == "lead" {
 			r.MessageIDs = []string{fmt.Sprint(len(r.MessageIDs), " notice")}
 		}
 		lines = append(lines, r.Route+" "+strings.Join(r.MessageIDs, " "))
 	}
-	s.sent = nil
 	slices.Sort(lines)
 	return strings.Join(lines, ", ")
 }
@@ -135,7 +144,7 @@ func fill(t *testing.T, dir string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := open(t, dir, storedAt, cfg)
+	s := open(t, dir, storedAt, 0, cfg)
 	s.call(http.MethodPut, "/v1/routes/customer", `{"connectors": [{"name": "a", "stdout": {}}]}`)
 	s.call(http.MethodPost, "/v1/routes/customer/pause", "")
 	s.call(http.MethodPost, "/v1/messages", `
@@ -152,7 +161,7 @@ func fill(t *testing.T, dir string) {
 	s.at(time.Second)
 	s.stop()
 
-	s = open(t, dir, storedAt.Add(time.Minute), nil, wire.Ingest)
+	s = open(t, dir, storedAt, time.Minute, nil, wire.Ingest)
 	s.call(http.MethodPost, "/v1/messages", `{"route": "digest", "id": "unread", "payload": 5}`)
 	s.call(http.MethodPost, "/v1/tickets", `{"action": "resolve", "policy": "support", "key": "acked"}`)
 	s.stop()
@@ -160,17 +169,17 @@ func fill(t *testing.T, dir string) {
 
 // check finds all that fill stored, and lets it run its course.
 func check(t *testing.T, dir string) {
-	s := open(t, dir, storedAt.Add(30*time.Minute), nil)
+	s := open(t, dir, storedAt, 30*time.Minute, nil)
 	s.call(http.MethodPost, "/v1/messages", `{"route": "slow", "id": "delivered", "payload": "a repeat"}`)
 	s.expect("sent at once", s.at(30*time.Minute), "digest unread")
-	slow := get[wire.RouteStatus](s, "/v1/routes/slow")
+	slow := get[wire.RouteStatus](s.caller, "/v1/routes/slow")
 	s.expect("waiting, delivered, repeats, quota left", fmt.Sprint(slow.Waiting, slow.Delivered, slow.Repeats, slow.Connectors[0].Quotas[0].Left), "1 1 1 9")
-	s.expect("tag", get[wire.MessageStatus](s, "/v1/routes/slow/messages/waiting").Tag, "t")
-	dead := get[wire.DeadList](s, "/v1/routes/strict/dead?limit=1").Dead
+	s.expect("tag", get[wire.MessageStatus](s.caller, "/v1/routes/slow/messages/waiting").Tag, "t")
+	dead := get[wire.DeadList](s.caller, "/v1/routes/strict/dead?limit=1").Dead
 	s.expect("dead letter", fmt.Sprint(dead[0].To, dead[0].ID, string(dead[0].Payload), strings.Contains(dead[0].Reason, "missing")), `xdead{"kept":true}true`)
-	ticket := get[wire.Ticket](s, "/v1/tickets/support/open")
+	ticket := get[wire.Ticket](s.caller, "/v1/tickets/support/open")
 	s.expect("open ticket", fmt.Sprintf("%s %s %s %s", ticket.State, ticket.Level, ticket.Summary, ticket.Data), `open low The printer {"floor":3}`)
-	s.expect("other ticket", string(get[wire.Ticket](s, "/v1/tickets/support/acked").State), "resolved")
+	s.expect("other ticket", string(get[wire.Ticket](s.caller, "/v1/tickets/support/acked").State), "resolved")
 
 	s.expect("once the rate allows", s.at(61*time.Minute), "slow waiting")
 	s.expect("at its send_at", s.at(2*time.Hour), "digest scheduled")
@@ -181,36 +190,37 @@ func check(t *testing.T, dir string) {
 
 func storeFile(version int) string { return fmt.Sprintf("testdata/store-v%d.zip", version) }
 
+// unpack copies the saved store of a format version to a new folder, and returns that and the archive's comment.
+func unpack(t *testing.T, version int) (dir, comment string) {
+	archive, err := zip.OpenReader(storeFile(version))
+	if err != nil {
+		t.Fatal(err)
+	}
+	dir = t.TempDir()
+	if err := errors.Join(os.CopyFS(dir, archive), archive.Close()); err != nil {
+		t.Fatal(err)
+	}
+	return dir, archive.Comment
+}
+
 func TestAStoreOpensWhole(t *testing.T) {
 	dir := t.TempDir()
 	fill(t, dir)
-	if _, err := os.Stat(storeFile(record.FormatVersion)); *saveStore && err != nil {
-		var archive bytes.Buffer
-		w := zip.NewWriter(&archive)
-		if err := errors.Join(w.AddFS(os.DirFS(dir)), w.Close()); err != nil {
-			t.Fatal(err)
-		}
-		if err := os.WriteFile(storeFile(record.FormatVersion), archive.Bytes(), 0o644); err != nil {
-			t.Fatal(err)
-		}
-	}
 	check(t, dir)
 }
 
-func TestTheStoreOfEachFormatVersionOpensWhole(t *testing.T) {
-	files, err := filepath.Glob("testdata/store-v*.zip")
-	if len(files) < record.FormatVersion-1 { // the current version gets its file when it is released
-		t.Fatalf("found only the stores %q: %v", files, err)
+func TestTheSavedStoreOfEachFormatOpensWhole(t *testing.T) {
+	checks := map[int]func(t *testing.T, dir, comment string){
+		1: func(t *testing.T, dir, _ string) { check(t, dir) },
+		2: checkFormat2,
 	}
-	for _, file := range files {
-		archive, err := zip.OpenReader(file)
-		if err != nil {
-			t.Fatal(err)
-		}
-		dir := t.TempDir()
-		if err := errors.Join(os.CopyFS(dir, archive), archive.Close()); err != nil {
-			t.Fatal(err)
-		}
-		check(t, dir)
+	for version := 1; version <= record.FormatVersion; version++ {
+		t.Run(fmt.Sprint(version), func(t *testing.T) {
+			if checks[version] == nil {
+				t.Fatal("this format has no saved store: see docs/contributing.md")
+			}
+			dir, comment := unpack(t, version)
+			checks[version](t, dir, comment)
+		})
 	}
 }
