@@ -34,7 +34,8 @@ func (b *Broker) newBucket(ctx context.Context, kv jetstream.KeyValue, o Options
 	return &bucket{kv, b.newStream(s, o), "$KV." + kv.Bucket() + ".", b.Health.Watch(storePart, "following the bucket "+kv.Bucket())}, nil
 }
 
-// Get asks the leader for a while after a direct get has gone unanswered. The client's own call then tells an empty value from a deleted key.
+// Get asks the leader for a while after a direct get has gone unanswered.
+// The client's own call then tells an empty value from a deleted key.
 func (k *bucket) Get(ctx context.Context, key string) (jetstream.KeyValueEntry, error) {
 	if k.stream.leaderReads.required() {
 		switch e, err := k.stream.lastFromLeader(ctx, k.prefix+key); {

@@ -141,13 +141,17 @@ func (m *meter) readRest(ctx context.Context, r *reading) error {
 	return err
 }
 
+func withUsageTimeout(ctx context.Context, wasSilent bool) (context.Context, context.CancelFunc) {
+	if wasSilent {
+		return context.WithTimeout(ctx, silentUsageTimeout)
+	}
+	return context.WithTimeout(ctx, usageTimeout)
+}
+
 // askDispatcher sets the shard's usage, and what that does not show yet, if the dispatcher answers.
 func (m *meter) askDispatcher(ctx context.Context, shard int, s *shardReading) {
-	known, timeout := &m.shards[shard], usageTimeout
-	if known.silent {
-		timeout = silentUsageTimeout
-	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	known := &m.shards[shard]
+	ctx, cancel := withUsageTimeout(ctx, known.silent)
 	defer cancel()
 	// Its progress is read before its usage, so that what it takes meanwhile is counted twice rather than missed.
 	var usage protocol.Usage
@@ -164,11 +168,8 @@ func (m *meter) askDispatcher(ctx context.Context, shard int, s *shardReading) {
 
 // askEscalator finds out how much of the tickets log is live. Levels that repeat make garbage faster than it is cut.
 func (m *meter) askEscalator(ctx context.Context, shard int, s *shardReading) {
-	known, timeout := &m.shards[shard], usageTimeout
-	if known.escalatorSilent {
-		timeout = silentUsageTimeout
-	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	known := &m.shards[shard]
+	ctx, cancel := withUsageTimeout(ctx, known.escalatorSilent)
 	defer cancel()
 	status, err := query.Ask(ctx, m.broker, protocol.QueryEscalatorStatus, shard, protocol.None{})
 	known.escalatorSilent = err != nil

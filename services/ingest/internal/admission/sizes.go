@@ -29,7 +29,7 @@ type mark struct {
 
 func (l *logSizes) observe(x journal.Extent) {
 	l.extent = x
-	first, end := x.Last+1-x.Entries, x.Last+1
+	first, end := x.First(), x.Last+1
 	if len(l.marks) == 0 || first >= l.last().seq {
 		l.marks = append(l.marks[:0], mark{first, 0})
 	}
@@ -64,7 +64,7 @@ func (l *logSizes) before(seq uint64) int64 {
 
 // from is the bytes of the entries from seq on, as of the last reading.
 func (l *logSizes) from(seq uint64) int64 {
-	if seq <= l.extent.Last+1-l.extent.Entries {
+	if seq <= l.extent.First() {
 		return l.extent.Bytes
 	}
 	return min(l.last().before-l.before(seq), l.extent.Bytes)
