@@ -208,20 +208,36 @@ func TestAMoveKeepsTheSLAReport(t *testing.T) {
 func FuzzImport(f *testing.F) {
 	m := startMoving(f)
 	m.fill()
-	whole, table := m.export(), crc32.MakeTable(crc32.Castagnoli)
+	whole := m.export()
 	f.Add(uint16(0), []byte{})
 	f.Add(uint16(len(whole)/2), []byte{0xff})
 	f.Fuzz(func(t *testing.T, at uint16, patch []byte) {
-		file, sum := bytes.Clone(whole), uint32(0)
-		copy(file[int(at)%len(file):], patch)
-		for block := bytes.IndexByte(whole, '\n') + 1; block < len(file); {
-			end := block + 8 + int(binary.BigEndian.Uint32(whole[block:]))
-			sum = crc32.Update(sum, table, file[block+8:end])
-			binary.BigEndian.PutUint32(file[block+4:], sum)
-			block = end
-		}
+		file := patched(whole, int(at)%len(whole), patch)
 		if _, err := m.importBytes(t.Context(), throwaway(t, 1), file); err != nil && bytes.Equal(file, whole) {
 			t.Fatal(err)
 		}
 	})
+}
+
+// patched returns a copy of a file with some bytes replaced, and checksums to match.
+func patched(whole []byte, at int, patch []byte) []byte {
+	file, sum := bytes.Clone(whole), uint32(0)
+	copy(file[at:], patch)
+	for block := bytes.IndexByte(whole, '\n') + 1; block < len(file); {
+		end := block + 8 + int(binary.BigEndian.Uint32(whole[block:]))
+		sum = crc32.Update(sum, crc32.MakeTable(crc32.Castagnoli), file[block+8:end])
+		binary.BigEndian.PutUint32(file[block+4:], sum)
+		block = end
+	}
+	return file
+}
+
+func TestAnImportRefusesADueEventThatHasNoSubject(t *testing.T) {
+	m := startMoving(t)
+	m.fill()
+	whole := m.export()
+	file := patched(whole, bytes.Index(whole, []byte(`"policy":"support"`)), []byte(`"policy":"sup ort"`))
+	if _, err := m.importBytes(t.Context(), throwaway(t, 1), file); err == nil || !strings.Contains(err.Error(), `a due event has the policy "sup ort"`) {
+		t.Errorf("the import ended with: %v", err)
+	}
 }

@@ -113,6 +113,9 @@ func (l *importer) importRecord(ctx context.Context, rec record.Record) error {
 		if err := json.Unmarshal(d.Bytes(), event); err != nil {
 			return fmt.Errorf("a due event: %w", err)
 		}
+		if !wire.ValidName(event.Policy) { // it is part of the subject
+			return fmt.Errorf("a due event has the policy %.64q, which is not a name", event.Policy)
+		}
 		if l.events = append(l.events, event); len(l.events) < outbox.MaxSideBatch {
 			return nil
 		}
