@@ -88,10 +88,7 @@ func TestSimulationUsesTheRateWhateverFails(t *testing.T) {
 		since := requests(r.seen).between(v.downUntil, time.Hour)
 		probes := slices.IndexFunc(since, func(q *request) bool { return q.outcome == connector.Delivered })
 		within(t, "failed probes once it was up", probes, 0, 15)
-		// A probe of a recipient that hangs can take its whole time-out, so the recovery may be late.
-		from := since[probes].answered + 5*time.Second
-		r.run(max(from+30*time.Second-r.elapsed(), 0))
-		since = requests(r.seen).between(v.downUntil, time.Hour)
+		from := min(since[probes].answered+5*time.Second, time.Minute)
 		within(t, "requests in 30 s after that", len(since.between(from, from+30*time.Second)), 30*rate*95/100, 30*rate)
 		r.checkSchedule(2*time.Second, 10*time.Second)
 		if t.Failed() {

@@ -1,11 +1,8 @@
 package history
 
 import (
-	"cmp"
 	"context"
 	"slices"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/sluice/sluice/internal/record"
 	"github.com/sluice/sluice/pkg/delayq"
@@ -15,8 +12,6 @@ const (
 	// searchBudget bounds the bytes that one search reads, where each pack counts as minFetchCost at least.
 	searchBudget = 48 << 20
 	minFetchCost = 16 << 10
-	// maxFetches is how many packs a search asks for at once. It starts with one, as the first is often enough.
-	maxFetches = 8
 )
 
 // scan goes backwards through the packs that may have all of its keys.
@@ -40,19 +35,35 @@ func (s *scan) run(ctx context.Context, visit func(Place, record.Record) bool) e
 		return placeOf(g.first, 0) >= s.before || placeOf(g.end, 0) <= s.from || g.to < s.since
 	})
 	slices.Reverse(segments)
-	stopped, err := inOrder(ctx, segments, s.candidates, func(g segment, found candidates) (bool, error) {
-		s.reached, s.spent = g.to, s.spent+found.cost
-		stopped, err := inOrder(ctx, found.packs, s.log.fetch, func(seq uint64, p pack) (bool, error) { return s.readPack(seq, p, visit), nil })
-		if stopped || err != nil {
+	for _, g := range segments {
+		more, err := s.readSegment(ctx, g, visit)
+		if err != nil || !more && s.before > s.from {
+			return err
+		}
+		if !more {
+			break
+		}
+	}
+	s.before = 0
+	return nil
+}
+
+// readSegment reports whether the scan goes on. It reads one pack at a time: NATS loads a whole block of 8 MB for each,
+// so several at once are no quicker, and slow down sending.
+func (s *scan) readSegment(ctx context.Context, g segment, visit func(Place, record.Record) bool) (more bool, _ error) {
+	found, err := s.candidates(ctx, g)
+	if err != nil {
+		return false, err
+	}
+	s.reached, s.spent = g.to, s.spent+found.cost
+	for _, seq := range found.packs {
+		p, err := s.log.fetch(ctx, seq)
+		if err != nil || !s.readPack(seq, p, visit) {
 			return false, err
 		}
-		s.before = min(s.before, placeOf(g.first, 0))
-		return s.spent < searchBudget, nil
-	})
-	if !stopped || s.before <= s.from {
-		s.before = 0
 	}
-	return err
+	s.before = min(s.before, placeOf(g.first, 0))
+	return s.spent < searchBudget, nil
 }
 
 func (s *scan) readPack(seq uint64, p pack, visit func(Place, record.Record) bool) (more bool) {
@@ -122,32 +133,4 @@ func (s *scan) candidates(ctx context.Context, g segment) (found candidates, err
 		add(seq)
 	}
 	return found, nil
-}
-
-// inOrder loads items, several side by side, and hands each to use in turn. It reports whether use stopped it by returning false.
-func inOrder[Item, Loaded any](
-	ctx context.Context, items []Item, load func(context.Context, Item) (Loaded, error), use func(Item, Loaded) (bool, error),
-) (stopped bool, err error) {
-	for n := 1; len(items) > 0; n = min(2*n, maxFetches) {
-		batch := items[:min(n, len(items))]
-		items = items[len(batch):]
-		loaded := make([]Loaded, len(batch))
-		var group errgroup.Group
-		for i, item := range batch[1:] {
-			group.Go(func() (err error) {
-				loaded[i+1], err = load(ctx, item)
-				return err
-			})
-		}
-		loaded[0], err = load(ctx, batch[0])
-		if err := cmp.Or(group.Wait(), err); err != nil {
-			return true, err
-		}
-		for i, item := range batch {
-			if more, err := use(item, loaded[i]); !more || err != nil {
-				return true, err
-			}
-		}
-	}
-	return false, nil
 }

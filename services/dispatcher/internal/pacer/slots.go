@@ -15,6 +15,9 @@ const (
 	// A request is overdue after overdueFactor times the usual reply, and leastOverdue at least.
 	overdueFactor = 10
 	leastOverdue  = time.Second
+	// A probe is overdue sooner, as the whole connector waits for it.
+	probeOverdueFactor = 2
+	leastProbeOverdue  = leastOverdue / 2
 )
 
 // Slots bounds a connector's requests in flight.
@@ -60,7 +63,12 @@ func (s *Slots) Vacant() int {
 func (s *Slots) Ramping() bool { return s.Allowance.Ramping() }
 
 // OverdueAfter is how long a request may take before it is overdue.
-func (s *Slots) OverdueAfter() time.Duration { return max(overdueFactor*s.reply, leastOverdue) }
+func (s *Slots) OverdueAfter(probe bool) time.Duration {
+	if probe {
+		return max(probeOverdueFactor*s.reply, leastProbeOverdue)
+	}
+	return max(overdueFactor*s.reply, leastOverdue)
+}
 
 // Quick reports whether replies are known to come within leastOverdue, and none is overdue.
 func (s *Slots) Quick() bool { return s.reply > 0 && s.reply < leastOverdue && s.overdue == 0 }

@@ -211,7 +211,7 @@ func (as *answers) spendAttempt(a *Attempt, res Result, c *connectorState) decis
 	}
 	if a.To != "" {
 		t := &as.queue.Recipient(a.recipient).State
-		t.failed, t.hung = true, as.tx.Now.Sub(res.Wrote) >= a.pooled.Slots.OverdueAfter()
+		t.failed, t.hung = true, as.tx.Now.Sub(res.Wrote) >= a.pooled.Slots.OverdueAfter(false)
 	}
 	switch {
 	case res.Kind == connector.Dead:

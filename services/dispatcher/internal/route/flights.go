@@ -147,7 +147,7 @@ func (f *flights) proceed(a *Attempt) {
 	default:
 		a.launched = true
 		if !a.overdue {
-			setTimer(&f.timers, &a.timer, a, max(a.At, f.tx.Now).Add(a.pooled.Slots.OverdueAfter()))
+			setTimer(&f.timers, &a.timer, a, max(a.At, f.tx.Now).Add(a.pooled.Slots.OverdueAfter(a.probe)))
 		}
 		f.launched++
 		f.state.env.Launch(a)
