@@ -21,6 +21,9 @@ type recipientState struct {
 
 func failing(to *recipient) bool { return to.State.failed }
 
+// failingOrAwaited reports whether a recipient would make a poor probe. One that has yet to answer may be about to hang.
+func failingOrAwaited(to *recipient) bool { return failing(to) || to.InFlight() > 0 }
+
 // backoff is what slows down the requests to one recipient. It is not kept for messages with no `to`, which have nothing in common.
 type backoff struct {
 	overdue   int // how many of its requests are overdue

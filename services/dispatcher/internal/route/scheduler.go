@@ -166,7 +166,7 @@ func (s *scheduler) probe(c *pooled, lowest int) delayq.Instant {
 	if at := max(b.ProbeAt(alternative), c.Next(pacer.Need{Cost: 1, Urgent: true}), s.pool.routeRateAt()); at > now {
 		return at
 	}
-	choice := queue.Probe[recipientState]{LeastUrgent: alternative, Newest: b.ProbesNewest(), Random: s.state.env.Random.Uint32(), Failing: failing}
+	choice := queue.Probe[recipientState]{LeastUrgent: alternative, Newest: b.ProbesNewest(), Random: s.state.env.Random.Uint32(), Failing: failingOrAwaited}
 	t, ok := s.turns.next(func() (queue.Turn, bool) { return s.queue.Probe(lowest, choice) })
 	if !ok {
 		if s.turns.yielding != nil {
