@@ -146,7 +146,7 @@ func (b *Broker) HasSubscribers(subject string) bool {
 // OnEmbeddedServer reports whether the leases' connection is to a server inside a Sluice, this one or another.
 // Such a server is in no cluster, so no read from it is stale.
 func (b *Broker) OnEmbeddedServer() bool {
-	return strings.HasPrefix(b.Leases.Conn.ConnectedServerName(), embeddedName)
+	return strings.HasPrefix(b.Leases.Conn.ConnectedServerName(), embeddedName) && b.Leases.Conn.ConnectedClusterName() == ""
 }
 
 // Log returns one shard's log.
