@@ -59,7 +59,7 @@ func Divide(limit int64, services []wire.Service, embedsNATS bool) Shares {
 		Unstored:     take(wire.Ingest, 64, 2*mib, 48*mib),
 		Clients:      int(min(max(limit/(128<<10), 256), math.MaxInt32)),
 
-		Packs:         take(wire.Dispatcher, 32, 4*mib, 48*mib),
+		Packs:         take(wire.Dispatcher, 32, 4*mib, 128*mib),
 		Requests:      take(wire.Dispatcher, 16, 4*mib, 256*mib),
 		RememberedIDs: take(wire.Dispatcher, 24, 0, 160_000_000),
 		Answers:       take(wire.Dispatcher, 64, 0, Unlimited),
