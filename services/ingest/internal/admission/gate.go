@@ -51,8 +51,9 @@ func (c Claim) Refused() bool { return c.Refusal != nil && !c.Skipped() }
 
 // Gate admits or refuses claims. It is safe for concurrent use.
 type Gate struct {
-	read   func(ctx context.Context, r *reading) error
-	wanted chan struct{}
+	read     func(ctx context.Context, r *reading) error
+	freeDisk func() (int64, error) // or nil
+	wanted   chan struct{}
 
 	mu      sync.Mutex
 	budget  *budget
@@ -62,7 +63,9 @@ type Gate struct {
 // New returns a gate for env.MaxStore. freeDisk may be nil. Call Run, and then Store once, before Admit.
 func New(env *service.Env, freeDisk func() (int64, error)) *Gate {
 	m := &meter{broker: env.Broker, freeDisk: freeDisk, shards: make([]shardMeter, env.Broker.Shards)}
-	return newGate(newBudget(env.Store(), env.Memory, env.Broker.Shards), m.read)
+	g := newGate(newBudget(env.Store(), env.Memory, env.Broker.Shards), m.read)
+	g.freeDisk = freeDisk
+	return g
 }
 
 func newGate(b *budget, read func(context.Context, *reading) error) *Gate {
@@ -87,8 +90,6 @@ func (g *Gate) Run(ctx context.Context, log *slog.Logger) {
 		g.mu.Lock()
 		if err == nil {
 			g.budget.update(r)
-		} else {
-			g.budget.last.freeDisk = r.freeDisk // a full disk may be why NATS does not answer
 		}
 		select {
 		case <-g.wanted: // those who wait ask again
@@ -118,6 +119,11 @@ func (g *Gate) Admit(ctx context.Context, claims []Claim, partial bool) int64 {
 	for now := arrived; ; now = time.Now() {
 		g.mu.Lock()
 		fresh := now.Sub(g.budget.last.ended) < freshFor
+		if !fresh && g.freeDisk != nil { // a full disk may be why NATS does not answer, and no reading ends
+			if free, err := g.freeDisk(); err == nil {
+				g.budget.last.freeDisk = free
+			}
+		}
 		refused, wait := g.check(now, claims, partial)
 		wait = (wait || !fresh && (refused || slices.ContainsFunc(claims, Claim.Skipped))) && now.Sub(arrived) < maxHold && ctx.Err() == nil
 		if wait || !fresh {

@@ -93,3 +93,18 @@ func TestAnIdleGateAsksNothing(t *testing.T) {
 		}
 	})
 }
+
+func TestAFullDiskIsRefusedThoughNoReadingEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := startGate(t)
+		time.Sleep(time.Hour)
+		s.gate.freeDisk = func() (int64, error) { return 0, nil }
+		s.gate.read = func(ctx context.Context, _ *reading) error {
+			<-ctx.Done()
+			return ctx.Err()
+		}
+		if p := s.send(t.Context()); p == nil || p.Code != wire.CodeDiskLow {
+			t.Errorf("the answer is %v", p)
+		}
+	})
+}
