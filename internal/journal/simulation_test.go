@@ -132,7 +132,7 @@ func TestSimulationTakesEachRecordOnce(t *testing.T) {
 	})
 }
 
-func TestAMarkIsReachedOnlyAfterAllThatCameBefore(t *testing.T) {
+func TestASimulatedMarkIsReachedOnlyAfterAllThatCameBefore(t *testing.T) {
 	journaltest.Seeds(t, 20, func(t *testing.T, seed uint64) {
 		sim, stage := simulate(t, seed)
 		for accepted := uint64(1); accepted <= 30; accepted++ {

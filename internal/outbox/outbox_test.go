@@ -157,7 +157,7 @@ func (w *world) checkMain(shard int) {
 	}
 }
 
-func TestEachRecordArrivesOnceAndInOrderThroughCrashes(t *testing.T) {
+func TestEachRecordArrivesOnceAndInOrderThroughSimulatedCrashes(t *testing.T) {
 	journaltest.Seeds(t, 20, func(t *testing.T, seed uint64) {
 		w := newWorld(t, seed)
 		for range 1500 {

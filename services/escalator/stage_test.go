@@ -209,7 +209,7 @@ func (w *world) mainRecords() (notices map[string]int, waiting map[string]int) {
 	return notices, waiting
 }
 
-func TestACrashBetweenAnyTwoWritesLosesNoLevelAndStoresNoneTwice(t *testing.T) {
+func TestSimulatedCrashesLoseNoLevelAndStoreNoneTwice(t *testing.T) {
 	journaltest.Seeds(t, 20, func(t *testing.T, seed uint64) {
 		w := newWorld(t, seed, twoRoutes)
 		var keys []string
@@ -377,7 +377,7 @@ func TestDueEventsThatWaitAreBoundedAndShown(t *testing.T) {
 	}
 }
 
-func TestEachFollowUpReachesThoseWhoWereToldOnceThroughCrashes(t *testing.T) {
+func TestEachFollowUpReachesThoseWhoWereToldOnceThroughSimulatedCrashes(t *testing.T) {
 	journaltest.Seeds(t, 10, func(t *testing.T, seed uint64) {
 		w := newWorld(t, seed, strings.Replace(twoRoutes, "  p:\n", "  p:\n    follow_up: true\n", 1))
 		keys := strings.Fields("a b c d e f g h")
