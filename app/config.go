@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,8 +21,15 @@ const escalatorWait = time.Minute
 // openConfig applies the process's file before any service can act on the old config. Only the escalator may
 // start earlier, as it has to be asked before a policy is removed.
 func (a *App) openConfig() (err error) {
-	if a.env.Config, err = configstore.Open(a.ctx, a.env.Broker.Config, a.env.Broker.Shards, a.env.Log); err != nil {
-		return err
+	b := a.env.Broker
+	if stopped := b.Await(a.ctx, func() error {
+		a.env.Config, err = configstore.Open(a.ctx, b.Config, b.Shards, a.env.Log)
+		if errors.Is(err, context.DeadlineExceeded) { // a server that has just died may have been asked
+			return err
+		}
+		return nil
+	}); stopped != nil || err != nil {
+		return cmp.Or(stopped, err)
 	}
 	a.closers = append(a.closers, a.env.Config.Close)
 	a.services.Go(a.syncOnReconnect)

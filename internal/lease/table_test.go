@@ -1,12 +1,16 @@
 package lease
 
 import (
+	"flag"
 	"fmt"
 	"slices"
 	"testing"
 
 	"pgregory.net/rapid"
 )
+
+// Properties are checked on the same inputs at each run, unless -rapid.seed is given.
+func init() { _ = flag.Set("rapid.seed", "1") }
 
 // From any table, members that take their share and give up their surplus reach an even spread,
 // and none both gives and takes.

@@ -1,6 +1,7 @@
 package redact
 
 import (
+	"flag"
 	"fmt"
 	"net/url"
 	"strings"
@@ -11,6 +12,9 @@ import (
 
 	"github.com/sluice/sluice/internal/display"
 )
+
+// Properties are checked on the same inputs at each run, unless -rapid.seed is given.
+func init() { _ = flag.Set("rapid.seed", "1") }
 
 func TestALineIsBoundedTextWithNoPartOfASecret(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {

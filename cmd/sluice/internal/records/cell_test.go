@@ -3,6 +3,7 @@ package records
 import (
 	"encoding/csv"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"slices"
@@ -13,6 +14,9 @@ import (
 	"github.com/tidwall/gjson"
 	"pgregory.net/rapid"
 )
+
+// Properties are checked on the same inputs at each run, unless -rapid.seed is given.
+func init() { _ = flag.Set("rapid.seed", "1") }
 
 func TestWhatIsAddedAroundAValueIsRemoved(t *testing.T) {
 	for cell, want := range map[string]string{

@@ -103,6 +103,20 @@ func takeSample(start []byte, separator rune, from int, required []string) sampl
 	return s
 }
 
+// agreeingShare is how many in a thousand of the sample's lines are in rows of the usual width. It counts lines, as
+// the wrong separator makes many rows of one whose quoted cells have line breaks.
+func (s sample) agreeingShare() int {
+	var agreeing, all int
+	for _, r := range s.rows {
+		lines := 1 + strings.Count(strings.Join(r.cells, ""), "\n")
+		all += lines
+		if len(r.cells) == s.width {
+			agreeing += lines
+		}
+	}
+	return 1000 * agreeing / all
+}
+
 // betterThan reports whether s's separator explains the file better than other's.
 func (s sample) betterThan(other sample) bool {
 	score := func(s sample) []int {
@@ -111,7 +125,7 @@ func (s sample) betterThan(other sample) bool {
 			named = len(s.rows[s.named].cells)
 		}
 		if s.width > 1 {
-			split = s.agreeing
+			split = s.agreeingShare()
 		} else if len(s.rows) > 0 && len(s.rows[0].cells) > 1 {
 			split = 1 // a header above rows that are too short
 		}

@@ -330,3 +330,10 @@ func BenchmarkMessages(b *testing.B) {
 	}
 	b.ReportMetric(rows*float64(b.N)/b.Elapsed().Seconds(), "records/s")
 }
+
+func TestTabsAndLineBreaksInQuotedCellsDoNotChooseTheSeparator(t *testing.T) {
+	got, err := messages(source("a,b,c\nxy,\"x\t\n\ty\",\"x\n\ty\"\n"), Mailing{Message: wire.Message{Route: "r"}})
+	if err != nil || len(got) != 1 {
+		t.Errorf("got %d messages: %v", len(got), err)
+	}
+}

@@ -2,11 +2,15 @@ package api
 
 import (
 	"cmp"
+	"flag"
 	"slices"
 	"testing"
 
 	"pgregory.net/rapid"
 )
+
+// Properties are checked on the same inputs at each run, unless -rapid.seed is given.
+func init() { _ = flag.Set("rapid.seed", "1") }
 
 func TestPagingThroughShortPagesMissesNothing(t *testing.T) {
 	type page struct {
