@@ -36,7 +36,7 @@ bench:
 # The long simulations, and then real processes that are killed and frozen.
 SEEDS ?= 2000
 chaos: test-upgrade test-move test-stores
-	go test ./internal/journal ./services/bundler ./services/dispatcher ./services/escalator -run Simulat -timeout 30m -seeds $(SEEDS)
+	go test ./internal/journal ./internal/outbox ./services/bundler ./services/dispatcher ./services/escalator -run Simulat -timeout 30m -seeds $(SEEDS)
 	go test -tags chaos -count 1 -timeout 30m -p 1 -v ./e2e/chaos ./e2e/tickets ./e2e/limits
 	go test -tags chaos -count 1 -timeout 10m -v -run ThroughKills ./e2e
 
