@@ -23,9 +23,10 @@ const (
 	// leastBacklog is what a route holds in 256 MiB, with a recipient for each message.
 	leastBacklog = 200_000
 	endless      = math.MaxInt32
-	// busyRoutes is enough to have some on every shard.
-	busyRoutes = 8
 )
+
+// busyRoutes are enough to have some on every shard.
+var busyRoutes = strings.Fields("busy0 busy1 busy2 busy3 busy4 busy5 busy6 busy7")
 
 // deployment is one container, or one for each service.
 type deployment struct {
@@ -37,8 +38,8 @@ type deployment struct {
 func deploy(t *testing.T, apart bool, bulkSettings string) *deployment {
 	d := &deployment{bulk: harness.Receive(t), other: harness.Receive(t), busy: harness.Receive(t)}
 	o := harness.Options{Config: "routes:\n" + route("bulk", bulkSettings, d.bulk) + route("other", "", d.other)}
-	for n := range busyRoutes {
-		o.Config += route(fmt.Sprint("busy", n), "", d.busy)
+	for _, name := range busyRoutes {
+		o.Config += route(name, "", d.busy)
 	}
 	o.Config += quietPolicies
 	services := [][]string{nil}
@@ -113,9 +114,24 @@ func (d *deployment) upload(t *testing.T, line string) (taken int) {
 	return taken
 }
 
+// flood publishes a gigabyte to the routes in turn. NATS cannot slow a publisher that waits for no reply, so what does not
+// fit is dropped, and counted.
+func (d *deployment) flood(t *testing.T, routes ...string) {
+	t.Helper()
+	conn := harness.Connect(t, d.containers[0].NATSURL).Conn()
+	payload := []byte(strconv.Quote(strings.Repeat("x", 16<<10)))
+	for n := range 1 << 30 / len(payload) {
+		harness.Must(t, conn.Publish(wire.DefaultNamespace.Send(routes[n%len(routes)]), payload))
+	}
+	harness.Must(t, conn.FlushWithContext(harness.Patience(t)))
+}
+
 func large(route string) string {
 	return fmt.Sprintf(`{"route":%q,"payload":%q}`, route, strings.Repeat("x", 100<<10))
 }
+
+// largePerUpload is how many of those one upload holds.
+func largePerUpload(route string) int64 { return int64(32 * (15 << 20 / (len(large(route)) + 1))) }
 
 func TestAGrowingBacklogIsRefusedInTimeAndSentAfterACrash(t *testing.T) {
 	togetherAndApart(t, func(t *testing.T, apart bool) {
@@ -163,7 +179,7 @@ func TestLargeBodiesWaitTheirTurn(t *testing.T) {
 		if n := d.upload(t, large("bulk")); n != 32 {
 			t.Errorf("%d bodies were taken", n)
 		}
-		awaitRoute(t, d.API, "bulk", func(r wire.RouteStatus) bool { return r.Delivered == int64(32*(15<<20/(len(large("bulk"))+1))) })
+		awaitRoute(t, d.API, "bulk", func(r wire.RouteStatus) bool { return r.Delivered == largePerUpload("bulk") })
 		d.report(t, "with large messages")
 		operate(t, d.API, "bulk", "pause")
 		for _, size := range []int{1, 200} {
@@ -172,6 +188,23 @@ func TestLargeBodiesWaitTheirTurn(t *testing.T) {
 		}
 		othersPass(t, d.API, d.other)
 	})
+}
+
+// NATS keeps what it has written in the last 10 s in memory, unless that has been sent and cut. Here it has not.
+func TestLargePayloadsMayWait(t *testing.T) {
+	d := deploy(t, false, "")
+	operate(t, d.API, "bulk", "pause")
+	if n := d.upload(t, large("bulk")); n != 32 {
+		t.Errorf("%d bodies were taken", n)
+	}
+	d.report(t, "while they wait")
+	othersPass(t, d.API, d.other)
+	d.flood(t, "bulk")
+	othersPass(t, d.API, d.other)
+	d.report(t, "after a flood of publishes")
+	operate(t, d.API, "bulk", "resume")
+	awaitRoute(t, d.API, "bulk", func(r wire.RouteStatus) bool { return r.Waiting == 0 && r.Delivered > largePerUpload("bulk") })
+	d.report(t, "once they are sent")
 }
 
 func TestTicketsAreRefusedInTime(t *testing.T) {
@@ -203,19 +236,13 @@ func TestWhatOneRouteHolds(t *testing.T) {
 	}
 }
 
-// NATS cannot slow a publisher that waits for no reply. What does not fit is dropped, and counted.
 func TestAFloodOfPublishesBesideAFullBacklog(t *testing.T) {
 	d := deploy(t, false, "")
 	taken := d.fillBulk(t, endless)
-	conn := harness.Connect(t, d.containers[0].NATSURL).Conn()
-	payload := []byte(strconv.Quote(strings.Repeat("x", 16<<10)))
-	for n := range 1 << 30 / len(payload) {
-		harness.Must(t, conn.Publish(wire.DefaultNamespace.Send(fmt.Sprint("busy", n%busyRoutes)), payload))
-	}
-	harness.Must(t, conn.FlushWithContext(harness.Patience(t)))
+	d.flood(t, busyRoutes...)
 	othersPass(t, d.API, d.other)
-	for n := range busyRoutes {
-		awaitRoute(t, d.API, fmt.Sprint("busy", n), func(r wire.RouteStatus) bool { return r.Waiting == 0 && r.Delivered > 0 })
+	for _, name := range busyRoutes {
+		awaitRoute(t, d.API, name, func(r wire.RouteStatus) bool { return r.Waiting == 0 && r.Delivered > 0 })
 	}
 	awaitRoute(t, d.API, "bulk", func(r wire.RouteStatus) bool { return r.Waiting == taken })
 	d.report(t, fmt.Sprintf("with %d delivered", len(d.busy.Requests())))

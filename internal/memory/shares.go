@@ -12,6 +12,8 @@ const mib = 1 << 20
 // Shares is how a process divides its memory, in bytes.
 type Shares struct {
 	Limit int64
+	// NATS is for the blocks of streams that an embedded NATS has in use, and 0 without one. See [Backpressure].
+	NATS int64
 
 	// MediumBodies and LargeBodies are for the bodies of HTTP requests. Their items take up to twice as much again.
 	MediumBodies, LargeBodies int64
@@ -39,10 +41,11 @@ type Shares struct {
 // Divide shares out a limit for a process that runs those services, or all for none, and perhaps a NATS server.
 func Divide(limit int64, services []wire.Service, embedsNATS bool) Shares {
 	runs := func(s wire.Service) bool { return len(services) == 0 || slices.Contains(services, s) }
-	left := limit - runtimeBytes - limit/garbagePart
+	var nats int64
 	if embedsNATS {
-		left -= min(limit/natsPart, maxNATS)
+		nats = min(limit/16, 256*mib)
 	}
+	left := limit - runtimeBytes - limit/garbagePart - nats
 	// take gives a service one part in so many of the limit, but within bounds.
 	take := func(s wire.Service, parts, least, most int64) int64 {
 		share := min(max(limit/parts, least), most)
@@ -53,6 +56,7 @@ func Divide(limit int64, services []wire.Service, embedsNATS bool) Shares {
 	}
 	s := Shares{
 		Limit:        limit,
+		NATS:         nats,
 		MediumBodies: take(wire.Ingest, 64, 2*mib, 32*mib),
 		LargeBodies:  take(wire.Ingest, 32, wire.MaxRequest+1, 64*mib+4),
 		Published:    take(wire.Ingest, 32, 4*mib, 512*mib),
@@ -74,10 +78,8 @@ func Divide(limit int64, services []wire.Service, embedsNATS bool) Shares {
 	return s
 }
 
-// What no share counts: Go's runtime, the config and what is being read from the logs; garbage between collections;
-// and the blocks of streams that an embedded NATS has in use.
+// What no share counts: Go's runtime, the config and what is being read from the logs; and garbage between collections.
 const (
-	runtimeBytes      = 8 * mib
-	garbagePart       = 16
-	natsPart, maxNATS = 16, 256 * mib
+	runtimeBytes = 8 * mib
+	garbagePart  = 16
 )

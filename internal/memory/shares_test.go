@@ -11,7 +11,7 @@ func TestTheSharesFitTheLimitAndTheBacklogGrowsWithIt(t *testing.T) {
 	var last int64
 	for limit := int64(128 * mib); limit <= Unlimited; limit += limit / 3 {
 		s := Divide(limit, nil, true)
-		sum := s.MediumBodies + s.LargeBodies + s.Published + s.Unstored + s.Packs + s.Requests + s.RememberedIDs + s.Answers +
+		sum := s.NATS + s.MediumBodies + s.LargeBodies + s.Published + s.Unstored + s.Packs + s.Requests + s.RememberedIDs + s.Answers +
 			s.DueBacklog + s.Outcomes + s.Unopened + s.Backlog
 		if sum > limit-limit/garbagePart || s.Backlog <= last || s.LargeBodies <= wire.MaxRequest {
 			t.Fatalf("the shares come to %d: %+v", sum, s)

@@ -41,8 +41,7 @@ func (b *Batch) CommitThen(ctx context.Context, partial bool, then func()) {
 			b.withdraw(b.refusalOfClaim)
 		}
 	}
-	if !b.queue(ctx) {
-		busy := problem.New(wire.CodeBusy, "too much is waiting to be written to disk")
+	if busy := b.queue(ctx); busy != nil {
 		b.withdraw(func(Item) *wire.Problem { return busy })
 	}
 	// The count starts at one, so that no early answer ends the commit while parts are still being appended.
@@ -114,21 +113,25 @@ func (b *Batch) withdraw(refusal func(Item) *wire.Problem) {
 	}
 }
 
-func (b *Batch) queue(ctx context.Context) bool {
+// queue waits until the batch may be written, or says why it may not.
+func (b *Batch) queue(ctx context.Context) *wire.Problem {
 	var size int64
 	for shard := range b.parts {
 		size += int64(b.parts[shard].records.Len())
+	}
+	if !b.pool.in.backpressure.Wait(ctx, size) {
+		return problem.New(wire.CodeBusy, "data is arriving faster than the embedded NATS can take it in the memory that is left")
 	}
 	size = min(size, b.pool.in.env.Memory.Unstored)
 	if unstored := b.pool.in.unstored; size > 0 && !unstored.TryAcquire(size) {
 		ctx, cancel := context.WithTimeout(ctx, queueWait)
 		defer cancel()
 		if unstored.Acquire(ctx, size) != nil {
-			return false
+			return problem.New(wire.CodeBusy, "too much is waiting to be written to disk")
 		}
 	}
 	b.weight = size
-	return true
+	return nil
 }
 
 func (b *Batch) partDone() {
