@@ -44,7 +44,7 @@ type App struct {
 
 	ctx      context.Context
 	fail     context.CancelCauseFunc
-	services sync.WaitGroup
+	services sync.WaitGroup // but for ingest, which stops after them
 	started  []wire.Service
 	closers  []func() // run last to first, once the services have stopped
 	done     chan struct{}
@@ -176,28 +176,30 @@ func (a *App) run(s wire.Service) {
 	}
 	a.started = append(a.started, s)
 	a.env.Health.Set(string(s), health.ErrStarting)
-	a.services.Go(func() {
-		var err error
-		switch addresses := guard.New(o.AllowNetworks); s {
-		case wire.Ingest:
-			a.ingest = ingest.New(&a.env, ingest.Options{
-				Mount: a.http.mount, Token: o.Token, SendToken: o.SendToken, Guard: addresses, Version: o.Version, PortalOrigins: o.PortalOrigins,
-				FreeDisk: a.freeDisk, Fsync: a.fsyncState, Problems: a.board.Problems, NewChecker: dispatcher.NewChecker,
-			})
-			err = a.ingest.Run(a.ctx)
-		case wire.Bundler:
-			err = bundler.Run(a.ctx, &a.env)
-		case wire.Dispatcher:
-			err = a.platform.runDispatcher(a.ctx, &a.env, dispatcher.Options{
-				RememberFor: o.RememberFor, RememberCount: o.RememberCount, KeepHistory: o.KeepHistory, Guard: addresses, Stdout: o.Stdout,
-			})
-		case wire.Escalator:
-			err = escalator.Run(a.ctx, &a.env)
-		}
+	ended := func(err error) {
 		if err != nil && a.ctx.Err() == nil {
 			a.fail(fmt.Errorf("%s: %w", s, err))
 		}
-	})
+	}
+	switch addresses := guard.New(o.AllowNetworks); s {
+	case wire.Ingest:
+		a.ingest = ingest.New(&a.env, ingest.Options{
+			Mount: a.http.mount, Token: o.Token, SendToken: o.SendToken, Guard: addresses, Version: o.Version, PortalOrigins: o.PortalOrigins,
+			FreeDisk: a.freeDisk, Fsync: a.fsyncState, Problems: a.board.Problems, NewChecker: dispatcher.NewChecker,
+		})
+		// It goes on taking work while a stopping dispatcher waits for a slow receiver.
+		a.background(func(ctx context.Context) { ended(a.ingest.Run(ctx)) })
+	case wire.Bundler:
+		a.services.Go(func() { ended(bundler.Run(a.ctx, &a.env)) })
+	case wire.Dispatcher:
+		a.services.Go(func() {
+			ended(a.platform.runDispatcher(a.ctx, &a.env, dispatcher.Options{
+				RememberFor: o.RememberFor, RememberCount: o.RememberCount, KeepHistory: o.KeepHistory, Guard: addresses, Stdout: o.Stdout,
+			}))
+		})
+	case wire.Escalator:
+		a.services.Go(func() { ended(escalator.Run(a.ctx, &a.env)) })
+	}
 }
 
 func (a *App) awaitServices() error {

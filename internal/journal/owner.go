@@ -13,8 +13,9 @@ import (
 )
 
 const (
-	// DrainTimeout bounds a clean stop. What is unfinished by then is recovered as after a crash.
-	DrainTimeout = 10 * time.Second
+	// DrainTimeout bounds a clean stop. What is unfinished by then is recovered as after a crash. It outlasts a
+	// request's default time-out, and leaves a process that has 30 s the time to close.
+	DrainTimeout = 18 * time.Second
 	// commitDelay follows a commit of largeCommitRecords records or largeCommitBytes. See [Shard.DelayCommits].
 	commitDelay        = 8 * time.Millisecond
 	largeCommitRecords = 16

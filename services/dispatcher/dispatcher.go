@@ -96,8 +96,11 @@ func run(ctx context.Context, env *service.Env, o Options, connectorOptions func
 		index := owned.Index
 		store := bodies.New(b.Packs, b.Log(protocol.LogBundles, index), b.Log(protocol.LogProgress, index), b.Log(protocol.LogMain, index))
 		s := &shard{index: index, shards: b.Shards, remember: remember, config: env.Config.Current, leased: owned.Lease.Valid}
+		sending, interrupt := context.WithCancelCause(ctx)
+		defer interrupt(nil)
+		s.handOver.interrupt = func() { interrupt(errHandOver) }
 		out := &sender{
-			ctx: ctx, workers: &workers, idle: make(chan *route.Attempt), shard: s, owned: owned, sockets: freeSockets, clock: env.Clock, bodies: store,
+			ctx: ctx, sending: sending, workers: &workers, idle: make(chan *route.Attempt), shard: s, owned: owned, sockets: freeSockets, clock: env.Clock, bodies: store,
 		}
 		s.env = route.Env{Budget: budget, Random: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())), Launch: out.launch}
 		s.env.AnswerRoom, s.memory = answerBytes, env.Memory

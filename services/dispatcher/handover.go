@@ -10,23 +10,30 @@ import (
 const (
 	// quickReply is how long a hand-over waits for the requests in flight before it takes their routes for slow.
 	quickReply = 250 * time.Millisecond
+	// interruptAfter is how far into a hand-over a request may still be out. It leaves the time to commit its outcome.
+	interruptAfter = journal.DrainTimeout - time.Second
 	// stagingDeadline is how far into a hand-over a request may still be staged.
-	stagingDeadline = journal.DrainTimeout - 4*quickReply
+	stagingDeadline = interruptAfter - 4*quickReply
 )
 
-// handOver stops a shard so that no request is left without its answer. All routes halt. If a request is still out
+// handOver stops a shard so that no request is left without an outcome. All routes halt. If a request is still out
 // after quickReply, the routes whose replies are quick go on until the slow ones have theirs, and halt again.
 type handOver struct {
+	// interrupt ends the requests that are out, as if they had timed out. The next owner would otherwise repeat them
+	// at once, whatever their retry schedule and outcome rules say.
+	interrupt func()
+
 	routes        *routeSet // nil until it has begun
 	halted        bool
 	resumeAt      delayq.Instant
 	deadline      delayq.Instant // of staging
-	awaitedRoutes []*tracked     // those that may have a request out
+	interruptAt   delayq.Instant
+	awaitedRoutes []*tracked // those that may have a request out
 }
 
 func (h *handOver) begin(now delayq.Instant, routes *routeSet) {
 	if h.routes == nil {
-		h.routes, h.deadline = routes, now.Add(stagingDeadline)
+		h.routes, h.deadline, h.interruptAt = routes, now.Add(stagingDeadline), now.Add(interruptAfter)
 		h.halt(now)
 	}
 }
@@ -49,7 +56,7 @@ func (h *handOver) awaiting() bool {
 // done reports whether the shard may be handed over. Attempts that were revoked may have yet to finish, but can never be written.
 func (h *handOver) done() bool { return h.halted && !h.awaiting() }
 
-// step halts or resumes, and returns when it may next have to.
+// step halts, resumes or interrupts, and returns when it may next have to.
 func (h *handOver) step(now delayq.Instant) delayq.Instant {
 	if h.routes == nil {
 		return delayq.Never
@@ -61,8 +68,13 @@ func (h *handOver) step(now delayq.Instant) delayq.Instant {
 		h.halt(now)
 	}
 	switch {
-	case h.done() || now >= h.deadline:
+	case h.done():
 		return delayq.Never
+	case now >= h.interruptAt:
+		h.interrupt()
+		return delayq.Never
+	case now >= h.deadline:
+		return h.interruptAt
 	case now < h.resumeAt:
 		return h.resumeAt
 	}

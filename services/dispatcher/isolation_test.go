@@ -5,7 +5,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/internal/journal"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -47,21 +46,32 @@ func TestGivingUpOnABacklogTakesManySteps(t *testing.T) {
 }
 
 func TestAHangingRequestDoesNotStallAHandOversOtherRoutes(t *testing.T) {
-	for _, takes := range []time.Duration{5 * time.Second, time.Minute} {
+	for _, takes := range []time.Duration{5 * time.Second, 15 * time.Second, time.Minute} {
 		r := newRig(t, neighbours)
 		r.answerIf(delivered.taking(takes), func(q *request) bool { return q.route == "big" && q.at == 0 })
 		r.send(1, wire.Message{Route: "big"})
 		r.run(0)
 		r.send(1, wire.Message{Route: "big"})
 		r.send(200, wire.Message{Route: "small"})
-		r.handOver()
+		equal(t, "drained in time", r.handOver(), true)
 		took := r.elapsed()
-		within(t, "the hand-over", took, min(takes, journal.DrainTimeout), min(takes, journal.DrainTimeout)+100*time.Millisecond)
+		within(t, "the hand-over", took, min(takes, interruptAfter), min(takes, interruptAfter)+100*time.Millisecond)
 		within(t, "the healthy route's requests meanwhile", len(r.via("small")), int(8*took.Seconds()), int(10*took.Seconds()))
 		equal(t, "the slow route's", len(r.via("big")), 1)
 		r.run(time.Minute)
 		equal(t, "the healthy route's in all", len(r.via("small")), 200)
 	}
+}
+
+func TestARequestThatOutlastsAHandOverSpendsItsAttempt(t *testing.T) {
+	r := newRig(t, `routes: {once: {retry: {delays: []}, connectors: [{name: a, http: {url: "http://x.example", timeout: 2m}}]}}`)
+	r.answerIf(delivered.taking(time.Minute), func(*request) bool { return true })
+	r.send(1, wire.Message{Route: "once"})
+	r.run(time.Second)
+	equal(t, "drained in time", r.handOver(), true)
+	r.run(time.Hour)
+	equal(t, "requests", len(r.seen), 1)
+	equal(t, "dead", r.route("once").Dead, 1)
 }
 
 func TestAHandOverDoesNotWaitForADial(t *testing.T) {

@@ -130,6 +130,7 @@ func (r *rig) newOwner(j *journal.Journal) journal.Stage {
 			Launch:  func(a *route.Attempt) { r.flights = append(r.flights, &simFlight{attempt: a, next: r.sim.Now}) },
 		},
 	}
+	r.shard.handOver.interrupt = r.interrupt
 	r.shard.open(j, r.sim.Now)
 	r.reports.reader = nil
 	return strictShard{r.shard, r}
@@ -251,6 +252,16 @@ func (r *rig) handOver() (drained bool) {
 	drained = r.sim.Drained()
 	r.sim.Crash()
 	return drained
+}
+
+// interrupt has the requests that are out time out now.
+func (r *rig) interrupt() {
+	for _, f := range r.flights {
+		if f.result.Wrote != 0 && f.next.After(r.sim.Now) {
+			f.reply.Outcome, f.next = connector.Outcome{Kind: connector.Retry}, r.sim.Now
+			f.request.answered, f.request.outcome = r.elapsed(), connector.Retry
+		}
+	}
 }
 
 // fly moves on the flights whose time has come, and reports whether any had.

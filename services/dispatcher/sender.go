@@ -24,9 +24,12 @@ import (
 // maxIdleWorkers bounds the goroutines that are kept, with their grown stacks, for the next requests.
 const maxIdleWorkers = 256
 
+var errHandOver = errors.New("the dispatcher was stopping or handing the shard over, and no answer had come")
+
 // sender makes a shard's attempts, each on a goroutine: load, render, connect, gate, write, and report.
 type sender struct {
 	ctx     context.Context // ends when the shard is given up
+	sending context.Context // ends then too, or when a hand-over can wait no longer
 	workers *sync.WaitGroup
 	idle    chan *route.Attempt
 	idlers  atomic.Int32
@@ -84,7 +87,7 @@ func (s *sender) send(a *route.Attempt, decoder *record.Decoder) {
 	f.result.Kind = connector.NotSent
 	switch err := f.load(decoder); {
 	case err == nil && !a.Revoked():
-		f.result.Outcome = a.Connector.Send(s.ctx, &f.request, f)
+		f.result.Outcome = a.Connector.Send(s.sending, &f.request, f)
 	case errors.Is(err, journal.ErrNotFound), errors.Is(err, record.ErrCorrupt):
 		f.lost = err
 	}

@@ -68,7 +68,7 @@ func Pass(ctx context.Context, g Gate) error {
 // Connector is one channel of a route. It is safe for concurrent use.
 type Connector interface {
 	// Send delivers r, which has at least one message. If ctx ends first, the outcome is NotSent before
-	// the gate and Retry after it.
+	// the gate, and that of a time-out after it.
 	Send(ctx context.Context, r *Request, g Gate) Outcome
 	// Close releases idle connections, and lets requests in flight finish. It does not wait for them.
 	Close()

@@ -62,13 +62,13 @@ func (s *Spec) Explain(ctx context.Context, err error) error {
 	switch {
 	case ctx.Err() != nil:
 		return fmt.Errorf("interrupted: %w", context.Cause(ctx))
-	case IsTimeout(err):
+	case TimedOut(ctx, err):
 		return fmt.Errorf("timed out after %s: %w", s.Config.Timeout(), err)
 	}
 	return err
 }
 
-// IsTimeout reports whether err is that of a passed deadline.
-func IsTimeout(err error) bool {
-	return errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.DeadlineExceeded)
+// TimedOut reports whether err ended a wait for which there was no more time: a deadline has passed, or ctx has ended.
+func TimedOut(ctx context.Context, err error) bool {
+	return ctx.Err() != nil || errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.DeadlineExceeded)
 }

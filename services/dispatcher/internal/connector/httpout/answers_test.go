@@ -3,6 +3,7 @@ package httpout
 import (
 	"bufio"
 	"compress/gzip"
+	"context"
 	"crypto/tls"
 	"fmt"
 	"io"
@@ -299,6 +300,16 @@ func TestARuleForTimeOutsMatchesOnlyARequestThatLeftWhole(t *testing.T) {
 		}
 		silent := ct.Receive(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 		ct.Contains(t, ct.Expect(t, open(silent.URL), ct.Hello(), connector.Delivered).Detail, "timed out")
+
+		ctx, interrupt := context.WithCancel(t.Context())
+		interrupting := ct.Receive(t, func(_ http.ResponseWriter, r *http.Request) {
+			_, _ = io.Copy(io.Discard, r.Body)
+			interrupt()
+			<-r.Context().Done()
+		})
+		if out := open(interrupting.URL).Send(ctx, ct.Hello(), &ct.Gate{}); out.Kind != connector.Delivered {
+			t.Errorf("http2 %t, interrupted: %+v", http2, out)
+		}
 
 		done := make(chan struct{})
 		deaf := ct.ServeRaw(t, func(net.Conn) { <-done })

@@ -106,7 +106,7 @@ func (x *exchange) unanswered(ctx context.Context, err error) connector.Outcome 
 	switch {
 	case errors.Is(err, errNotProcessed):
 		out.Kind = connector.Again
-	case connector.IsTimeout(err) && ctx.Err() == nil && !errors.Is(err, http1.ErrNotWritten):
+	case connector.TimedOut(ctx, err) && !errors.Is(err, http1.ErrNotWritten):
 		out, _ = x.classifier.Decide(connector.Answer{TimedOut: true}, connector.Retry, x.spec.Now())
 	}
 	out.Detail = connector.Failure(out.Kind, x.spec.Explain(ctx, err), x.secrets).Detail

@@ -108,8 +108,8 @@ func (c *smtpConnector) notConnected(ctx context.Context, err error, secrets red
 // outcome classifies the last reply of a transaction; reused says that its session had carried another.
 func (c *smtpConnector) outcome(ctx context.Context, r reply, reused bool, secrets redact.Redactor) connector.Outcome {
 	out, kind := connector.Outcome{Kind: connector.Retry}, r.kind()
-	timedOut := connector.IsTimeout(r.err) && ctx.Err() == nil
-	switch closed := r.code == 0 && !timedOut && ctx.Err() == nil; {
+	timedOut := connector.TimedOut(ctx, r.err)
+	switch closed := r.code == 0 && !timedOut; {
 	case reused && r.step == stepMail && (closed || r.code == replyClosing && kind != connector.Throttled):
 		// The relay takes no more on this session, and has seen nothing of the mail.
 		out = connector.Outcome{Kind: connector.Again, Status: r.code}
