@@ -122,6 +122,7 @@ func (a *App) start() (err error) {
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	a.env = service.Env{Clock: a.platform.clock, Log: o.Log, Metrics: registry, Health: health.New(o.Log), Leases: lease.DefaultTiming()}
 	a.env.Memory = memory.Divide(o.Memory, o.Services, o.NATS == "")
+	a.env.Backpressure = memory.NewBackpressure(a.env.Memory, o.Log)
 	a.env.Health.Set(process, health.ErrStarting)
 	registry.MustRegister(a.env.Health)
 	a.background(a.env.Health.Run)

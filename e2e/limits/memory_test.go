@@ -11,7 +11,11 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluice/sluice/e2e/internal/harness"
 	"github.com/sluice/sluice/pkg/wire"
@@ -41,7 +45,7 @@ func deploy(t *testing.T, apart bool, bulkSettings string) *deployment {
 	for _, name := range busyRoutes {
 		o.Config += route(name, "", d.busy)
 	}
-	o.Config += quietPolicies
+	o.Config += quietPolicies + "  wave: { levels: [{ after: 30s, name: page, notify: [{ route: bulk }] }] }\n"
 	services := [][]string{nil}
 	if apart {
 		server := harness.ServeNATS(t, "", "")
@@ -220,6 +224,34 @@ func TestTicketsAreRefusedInTime(t *testing.T) {
 		harness.Must(t, harness.Poll(ctx, func() error { _, err := d.Ticket(ctx, "desk", fmt.Sprint("T-", taken-1)); return err }))
 		d.report(t, "after it")
 	})
+}
+
+// Their notices do not fit beside them all at once, and NATS keeps the due events in memory, as someone reads them.
+func TestAsManyTicketsAsFitMayFallDueAtOnce(t *testing.T) {
+	for _, size := range []int{100, 4000} {
+		t.Run(fmt.Sprint(size, " bytes"), func(t *testing.T) {
+			d := deploy(t, false, "")
+			reader, err := harness.Connect(t, d.containers[0].NATSURL).OrderedConsumer(t.Context(), wire.DefaultNamespace.DueStream(), jetstream.OrderedConsumerConfig{})
+			harness.Must(t, err)
+			var events atomic.Int64
+			reading, err := reader.Consume(func(jetstream.Msg) { events.Add(1) })
+			harness.Must(t, err)
+			defer reading.Stop()
+
+			dated := fmt.Sprintf(`{"at":%q,`, time.Now().Format(time.RFC3339))
+			taken, _ := fill(t, d.API, "/v1/tickets", 200_000/size, endless, func(n int) string { return dated + tickets("wave", size)(n)[1:] })
+			awaitRoute(t, d.API, "bulk", func(r wire.RouteStatus) bool { return r.Delivered > 0 })
+			began := time.Now()
+			othersPass(t, d.API, d.other)
+			awaitRoute(t, d.API, "bulk", func(r wire.RouteStatus) bool {
+				if log := d.containers[0].Log(); strings.Contains(log, "left out") || strings.Contains(log, "dropped") {
+					t.Fatal("some were given up")
+				}
+				return r.Delivered == int64(taken) && events.Load() == int64(taken)
+			})
+			d.report(t, fmt.Sprintf("%d notices and due events took %v", taken, time.Since(began).Round(time.Second)))
+		})
+	}
 }
 
 // This gives the manual's figures.

@@ -240,6 +240,10 @@ func (p *provisioner) stream(ctx context.Context, js jetstream.JetStream, c jets
 	s, err := js.Stream(ctx, c.Name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		c.Replicas, c.Storage = p.broker.Account.replicas, jetstream.FileStorage
+		if p.broker.embedded != nil {
+			// This limits nothing, but makes NATS use blocks of 4 MB and not 8. It holds one in memory for each stream in use.
+			c.MaxMsgsPerSubject = 1 << 50
+		}
 		s, err = js.CreateStream(ctx, c)
 	}
 	if err != nil {

@@ -19,8 +19,6 @@ const (
 	natsKeeps = 11 * time.Second
 	// turnBytes is how much of a write is paced at a time, so that small writes pass between the parts of a large one.
 	turnBytes = 16 << 10
-	// longestWait lets the largest write through at the slowest pace, with a little left for others.
-	longestWait = 15 * time.Second
 	// collectEvery is how often the heap is measured anew while a large write waits.
 	collectEvery = 250 * time.Millisecond
 )
@@ -53,39 +51,40 @@ func NewBackpressure(s Shares, log *slog.Logger) *Backpressure {
 	}
 }
 
-// Wait returns true once so many bytes may be written, or false if ctx ends or that takes too long.
-func (b *Backpressure) Wait(ctx context.Context, size int64) bool {
-	if b == nil || b.takeRoom(size) {
-		return true
+// Wait returns nil once so many bytes may be written, which takes 11 s at most unless others wait too.
+func (b *Backpressure) Wait(ctx context.Context, size int64) error {
+	if b.Allow(size) {
+		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, longestWait)
-	defer cancel()
 	defer b.warnIfLong(time.Now())
 	for left := min(size, b.share); left > 0; left -= turnBytes {
-		if b.pace.WaitN(ctx, int(min(left, turnBytes))) != nil {
-			return false
+		if err := b.pace.WaitN(ctx, int(min(left, turnBytes))); err != nil {
+			return err
 		}
 		// While writes wait nothing is allocated, so no collection would come by itself to show what NATS has let go.
 		if left > turnBytes && b.collections.Allow() {
 			runtime.GC()
 		}
-		if b.takeRoom(size) {
+		if b.Allow(size) {
 			break
 		}
 	}
-	return true
+	return nil
 }
 
 func (b *Backpressure) warnIfLong(began time.Time) {
 	if wait := time.Since(began); wait > time.Second {
 		b.warnings.Do(func() {
-			b.log.Warn("senders are being slowed, as the embedded NATS keeps recent writes in memory: with more memory they would go faster", "waited", wait.Round(time.Second))
+			b.log.Warn("senders and tickets are being slowed, as the embedded NATS keeps recent writes in memory: with more memory they would go faster", "waited", wait.Round(time.Second))
 		})
 	}
 }
 
-// takeRoom counts a write against the heap, if it fits.
-func (b *Backpressure) takeRoom(size int64) bool {
+// Allow reports whether the heap has room for a write, and if so counts it.
+func (b *Backpressure) Allow(size int64) bool {
+	if b == nil {
+		return true
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	metrics.Read(b.heap[:])

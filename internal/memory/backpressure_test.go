@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"context"
 	"log/slog"
 	"runtime"
 	"runtime/debug"
@@ -32,8 +33,8 @@ func fillHeap() (release func()) {
 func waitOf(t *testing.T, b *Backpressure, size int64) time.Duration {
 	t.Helper()
 	began := time.Now()
-	if !b.Wait(t.Context(), size) {
-		t.Errorf("a write of %d bytes was refused", size)
+	if err := b.Wait(t.Context(), size); err != nil {
+		t.Errorf("a write of %d bytes: %v", size, err)
 	}
 	return time.Since(began)
 }
@@ -46,7 +47,7 @@ func TestWritesGoAtOnceUntilTheyWouldFillTheHeap(t *testing.T) {
 				t.Fatalf("write %d waited %v", n, wait)
 			}
 		}
-		if b.takeRoom(15 * mib) {
+		if b.Allow(15 * mib) {
 			t.Error("the writes since the last collection were not counted")
 		}
 		// Nothing has kept those writes, as a collection shows.
@@ -86,14 +87,16 @@ func TestAWriteGoesSoonAfterTheHeapHasRoomAgain(t *testing.T) {
 	})
 }
 
-func TestWritesThatThePaceCannotServeInTimeAreRefused(t *testing.T) {
+func TestWritesShareOnePace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := smallProcess(t)
 		defer fillHeap()()
+		ctx, cancel := context.WithTimeout(t.Context(), 2*natsKeeps)
+		defer cancel()
 		var writes sync.WaitGroup
 		for range 3 {
 			writes.Go(func() {
-				if b.Wait(t.Context(), 15*mib) {
+				if b.Wait(ctx, 15*mib) == nil {
 					t.Error("45 MiB were let through")
 				}
 			})

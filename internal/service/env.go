@@ -33,4 +33,6 @@ type Env struct {
 	MaxStore int64
 	// Memory is how the process divides its own.
 	Memory memory.Shares
+	// Backpressure is for what writes much to the logs.
+	Backpressure *memory.Backpressure
 }

@@ -26,6 +26,10 @@ import (
 
 var role = service.Role{Service: wire.Escalator, Input: protocol.LogCommands, Journal: protocol.LogTickets}
 
+// sizeInNATS is about the memory that NATS needs for outbox entries of so many bytes, with so many events. There an event is
+// JSON, and its id is remembered.
+func sizeInNATS(bytes, events int) int64 { return int64(bytes + 600*events) }
+
 // Run is one replica of the escalator. When ctx ends it hands its shards over, and returns.
 func Run(ctx context.Context, env *service.Env) error {
 	m := newMetrics(env.Metrics)
@@ -65,6 +69,9 @@ func (t *shardRunner) run(ctx context.Context) error {
 	outboxName := fmt.Sprintf("the outbox of the escalator of shard %d", t.shard.Index)
 	send := func(d *pendingBatch) {
 		sending.Go(func() {
+			if d.isDueEvents() && t.env.Backpressure.Wait(ctx, sizeInNATS(d.bytes(), len(d.Items))) != nil {
+				return
+			}
 			work := t.env.Health.Watch("outbox", outboxName)
 			defer work.Moved()
 			work.Waiting(d.waitReason())
@@ -83,6 +90,20 @@ func (t *shardRunner) run(ctx context.Context) error {
 			return query.AskAll(ctx, b, protocol.QueryUsage, func(int) protocol.None { return protocol.None{} })
 		})
 	})
+	awaitRoom := func(fired burst, resume func()) {
+		size := sizeInNATS(fired.bytes, fired.timers)
+		if fired.filled == nil && t.env.Backpressure.Allow(size) {
+			resume()
+			return
+		}
+		sending.Go(func() {
+			_ = t.env.Backpressure.Wait(ctx, size) // it fails only once the shard is being left
+			for _, route := range fired.filled {
+				shares.awaitDrain(ctx, route)
+			}
+			t.shard.Owner.Post(func(time.Time) { resume() })
+		})
+	}
 	if t.shard.Index == 0 { // --max-store may have been lowered
 		sending.Go(func() { due.trim(ctx) })
 	}
@@ -96,8 +117,9 @@ func (t *shardRunner) run(ctx context.Context) error {
 	defer t.metrics.updateGauges(&t.counted, gauges{})
 	return t.shard.Run(ctx, func(j *journal.Journal) journal.Stage {
 		t.stage = newStage(j, stageConfig{
-			tickets: tickets, shards: b.Shards, shardOf: shardOf, send: send,
-			routeShares: shares, problems: newProblemLog(t.shard.Log, t.metrics),
+			tickets: tickets, shards: b.Shards, shardOf: shardOf, send: send, awaitRoom: awaitRoom,
+			maxDueDeferred: t.share(store.DueBacklog, mem.DueBacklog) / 4 * 3,
+			routeShares:    shares, problems: newProblemLog(t.shard.Log, t.metrics),
 		})
 		t.followConfig(t.env.Clock.Now())
 		return t

@@ -38,6 +38,15 @@ type pendingBatch struct {
 	followUps []*ladder.Outgoing
 }
 
+func (d *pendingBatch) isDueEvents() bool { return d.Side && d.Target == dueLane }
+
+func (d *pendingBatch) bytes() (n int) {
+	for _, item := range d.Items {
+		n += len(item.Body)
+	}
+	return n
+}
+
 // waitReason says what is waiting while the delivery is under way.
 func (d *pendingBatch) waitReason() error {
 	switch {

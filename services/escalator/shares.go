@@ -25,6 +25,8 @@ const (
 	noticeMemory = memory.PerMessage + memory.PerRecipient + memory.PerTag + 96
 	// While a route is nearly full they are measured this often, so that no message is dropped on a stale figure.
 	nearlyFullInterval = time.Second
+	// drainWait is how long firing waits for a route that it has filled. One that is still full then is slow, and is not waited for again.
+	drainWait = 2 * time.Second
 )
 
 // routeShares keeps the messages that tickets send from filling the store or the dispatchers' memory, and so getting other
@@ -40,7 +42,20 @@ type routeShares struct {
 	sentTotal sentLoad
 	// reservedBytes is what tickets take of the capacity, and reservedMemory of the backlog's memory.
 	reservedBytes, reservedMemory int64
+	slow                          map[string]bool // see drainWait
 }
+
+// messageKind says what becomes of a message whose route is full.
+type messageKind uint8
+
+const (
+	// ofCommand is left out, as commands never wait.
+	ofCommand messageKind = iota
+	// ofRepeat is left out sooner.
+	ofRepeat
+	// ofLevel is sent, unless the route is slow, and firing then waits for the route to drain.
+	ofLevel
+)
 
 type sentLoad struct{ bytes, messages int64 }
 
@@ -49,7 +64,9 @@ func (l sentLoad) plus(bytes, messages int64) sentLoad {
 }
 
 func newRouteShares(capacity int64, shards int) *routeShares {
-	return &routeShares{capacity: capacity, shards: int64(shards), wanted: make(chan struct{}, 1), sent: map[string]sentLoad{}}
+	return &routeShares{
+		capacity: capacity, shards: int64(shards), wanted: make(chan struct{}, 1), sent: map[string]sentLoad{}, slow: map[string]bool{},
+	}
 }
 
 func (r *routeShares) reserve(bytes, memory int64) {
@@ -73,23 +90,48 @@ func (r *routeShares) exceeds(route string, ofStore, ofMemory float64) bool {
 	return m.Limit > 0 && !memory.Fits(holds, total, m.Limit, ofMemory)
 }
 
-// admit reports whether a route has room for a message, and if so counts it.
-func (r *routeShares) admit(route string, bytes int, repeat bool) bool {
+func (r *routeShares) takesRepeats(route string) bool {
+	return !r.exceeds(route, repeatShare, memory.RepeatShare)
+}
+
+// admit reports whether a message may be sent, and if so counts it. If it may although the route is full, the caller is to
+// send no more until [routeShares.awaitDrain] returns.
+func (r *routeShares) admit(route string, bytes int, kind messageKind) (admitted, full bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	full := r.exceeds(route, messageShare, memory.NoticeShare) || repeat && r.exceeds(route, repeatShare, memory.RepeatShare)
+	full = r.exceeds(route, messageShare, memory.NoticeShare) || kind == ofRepeat && !r.takesRepeats(route)
+	admitted = !full || kind == ofLevel && !r.slow[route]
 	var added sentLoad
-	if !full {
+	if admitted {
 		added = sentLoad{int64(bytes), 1}
 	}
 	r.addSent(route, added, +1)
 	if full || r.shards*r.sentTotal.bytes > r.capacity/remeasureDivisor || r.shards*r.sentTotal.messages*noticeMemory > r.usage.Memory.Limit/remeasureDivisor {
-		select {
-		case r.wanted <- struct{}{}:
-		default:
+		r.askToMeasure()
+	}
+	return admitted, full
+}
+
+func (r *routeShares) askToMeasure() {
+	select {
+	case r.wanted <- struct{}{}:
+	default:
+	}
+}
+
+// awaitDrain returns once a full route has room again, or has been found slow, or ctx has ended.
+func (r *routeShares) awaitDrain(ctx context.Context, route string) {
+	for deadline := time.Now().Add(drainWait); clock.Pause(ctx, minMeasureInterval) == nil; r.askToMeasure() {
+		r.mu.Lock()
+		drained, late := r.takesRepeats(route), time.Now().After(deadline)
+		if late && !drained {
+			r.slow[route] = true
+		}
+		r.mu.Unlock()
+		if drained || late {
+			return
 		}
 	}
-	return !full
 }
 
 // addSent counts what has been sent, or with -1 takes it out.
@@ -129,6 +171,7 @@ func (r *routeShares) measure(ctx context.Context, ask func(context.Context) ([]
 			r.addSent(route, sent, -1)
 		}
 	}
+	maps.DeleteFunc(r.slow, func(route string, _ bool) bool { return r.takesRepeats(route) })
 	for route := range r.sent {
 		nearlyFull = nearlyFull || r.exceeds(route, repeatShare/2, memory.RepeatShare/2)
 	}

@@ -3,10 +3,18 @@ package escalator
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/sluice/sluice/internal/protocol"
 )
+
+func admits(r *routeShares, route string, bytes int, kind messageKind) bool {
+	admitted, _ := r.admit(route, bytes, kind)
+	return admitted
+}
 
 func TestARouteTakesTicketsMessagesUpToItsShare(t *testing.T) {
 	const capacity = 64_000
@@ -24,7 +32,7 @@ func TestARouteTakesTicketsMessagesUpToItsShare(t *testing.T) {
 		r.measure(t.Context(), func(context.Context) ([]protocol.Usage, error) {
 			return []protocol.Usage{{Bytes: c.held, Routes: map[string]int64{"sms": c.held}}, {Bytes: c.others}}, nil
 		})
-		if repeat, message := r.admit("sms", 1, true), r.admit("sms", 1, false); repeat != c.repeat || message != c.message {
+		if repeat, message := admits(r, "sms", 1, ofRepeat), admits(r, "sms", 1, ofCommand); repeat != c.repeat || message != c.message {
 			t.Errorf("%s: a repeat fits: %v, and another message: %v", name, repeat, message)
 		}
 	}
@@ -32,13 +40,13 @@ func TestARouteTakesTicketsMessagesUpToItsShare(t *testing.T) {
 
 func TestWhatWasSentCountsUntilTheDispatchersHaveAnswered(t *testing.T) {
 	r := newRouteShares(64_000, 2)
-	r.admit("sms", 30_000, false)
+	admits(r, "sms", 30_000, ofCommand)
 	watch := r.measure(t.Context(), func(context.Context) ([]protocol.Usage, error) { return nil, errors.New("not answering") })
-	if !watch || r.admit("sms", 1, false) || !r.admit("mail", 1, false) {
+	if !watch || admits(r, "sms", 1, ofCommand) || !admits(r, "mail", 1, ofCommand) {
 		t.Error("the route is not full, or not alone in that")
 	}
 	watch = r.measure(t.Context(), func(context.Context) ([]protocol.Usage, error) { return nil, nil })
-	if watch || !r.admit("sms", 1, false) {
+	if watch || !admits(r, "sms", 1, ofCommand) {
 		t.Error("the route is still full, though it has drained")
 	}
 }
@@ -50,8 +58,40 @@ func TestARouteTakesTicketsMessagesUpToItsShareOfMemory(t *testing.T) {
 		r.measure(t.Context(), func(context.Context) ([]protocol.Usage, error) {
 			return []protocol.Usage{{Memory: protocol.MemoryUsage{Limit: limit, Bytes: held, Holders: map[string]int64{"sms": held}}}}, nil
 		})
-		if got := [2]bool{r.admit("sms", 1, true), r.admit("sms", 1, false)}; got != want || !r.admit("mail", 1, true) {
+		if got := [2]bool{admits(r, "sms", 1, ofRepeat), admits(r, "sms", 1, ofCommand)}; got != want || !admits(r, "mail", 1, ofRepeat) {
 			t.Errorf("with %d bytes held, a repeat and another message fit: %v; or another route's does not", held, got)
 		}
 	}
+}
+
+func TestFiringWaitsForAFullRouteUntilThatProvesSlow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var held atomic.Int64
+		r := newRouteShares(64_000, 1)
+		go r.run(t.Context(), func(context.Context) ([]protocol.Usage, error) {
+			return []protocol.Usage{{Bytes: held.Load(), Routes: map[string]int64{"sms": held.Load()}}}, nil
+		})
+		fillAndWait := func() time.Duration {
+			t.Helper()
+			held.Store(60_000)
+			r.askToMeasure()
+			time.Sleep(time.Second)
+			if admitted, full := r.admit("sms", 1, ofLevel); !admitted || !full {
+				t.Fatalf("a level's notice is admitted: %v, and the route full: %v", admitted, full)
+			}
+			began := time.Now()
+			r.awaitDrain(t.Context(), "sms")
+			return time.Since(began)
+		}
+
+		if wait := fillAndWait(); wait < drainWait || admits(r, "sms", 1, ofLevel) {
+			t.Errorf("a route that does not drain was waited for for %v, or is again", wait)
+		}
+		held.Store(0)
+		time.Sleep(2 * nearlyFullInterval)
+		time.AfterFunc(time.Second+drainWait/4, func() { held.Store(0) })
+		if wait := fillAndWait(); wait > drainWait/2 || !admits(r, "sms", 1, ofRepeat) {
+			t.Errorf("one that drains was waited for for %v, or is still full", wait)
+		}
+	})
 }

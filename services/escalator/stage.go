@@ -3,6 +3,7 @@ package escalator
 import (
 	"fmt"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/internal/journal"
@@ -39,8 +40,20 @@ type stageConfig struct {
 	// maxDueBacklog bounds the bytes of due events that wait for their stream. Past it the oldest are
 	// dropped, as the stream itself would drop them: firing must never wait for that stream.
 	maxDueBacklog int
-	routeShares   *routeShares
-	problems      *problemLog
+	// maxDueDeferred is how much of that may be put off while notices go first.
+	maxDueDeferred int
+	// awaitRoom follows each burst. It has resume called on the stage's goroutine once there is room for another, and must not block.
+	awaitRoom   func(b burst, resume func())
+	routeShares *routeShares
+	problems    *problemLog
+}
+
+// burst is what the timers that fired after one marker have taken.
+type burst struct {
+	timers int
+	bytes  int // of outbox entries
+	// filled names the routes that it has filled, which ended it.
+	filled []string
 }
 
 // stage is one shard's [journal.Stage]. It does no I/O and reads no clock.
@@ -65,6 +78,8 @@ type stage struct {
 	horizon  delayq.Instant
 	behind   bool // the last burst left some of what was due by its horizon
 	draining bool
+	// After a burst, only priority 1 fires until there is room for another. After a burst of those, nothing does.
+	awaitingRoom, urgentAwaitingRoom bool
 
 	decoder record.Decoder
 }
@@ -154,26 +169,36 @@ func decodeCommand(r record.Record, d *record.Decoder, c *wire.Command) error {
 	return record.DecodeCommand(d.Reset(r.Body()), c)
 }
 
-// commit writes a change atomically, leaving out the messages whose routes have no room.
-func (s *stage) commit(now time.Time, c ladder.Change) {
+// commit writes a change atomically, leaving out the messages whose routes have no room. It returns the routes that are
+// now full, and must be waited for.
+func (s *stage) commit(now time.Time, c ladder.Change) (filled []string) {
 	if c.Uncovered != "" {
 		s.problems.nobodyOnCall(now, c.Uncovered)
 	}
 	for _, out := range c.Outgoing {
+		kind := ofCommand
+		if out.Repeat {
+			kind = ofRepeat
+		} else if out.IsDue() {
+			kind = ofLevel
+		}
 		out.Admit(func(route string, bytes int) bool {
-			fits := s.routeShares.admit(route, bytes, out.Repeat)
-			if !fits {
+			admitted, full := s.routeShares.admit(route, bytes, kind)
+			if !admitted {
 				s.problems.skippedMessage(now, route)
+			} else if full && !slices.Contains(filled, route) {
+				filled = append(filled, route)
 			}
-			return fits
+			return admitted
 		})
 	}
 	s.write(c)
+	return filled
 }
 
 // sent is called once all of a batch is stored, or for follow-ups, once their recipients are known.
 func (s *stage) sent(now time.Time, d *pendingBatch) {
-	if d.Side && d.Target == dueLane {
+	if d.isDueEvents() {
 		s.due = d.position
 	}
 	if d.Side && d.Target == followUpLane {
@@ -192,7 +217,7 @@ func (s *stage) Step(now time.Time) (time.Time, error) {
 	if !s.draining {
 		s.fire(now)
 		s.problems.droppedDueEvents(now, s.outbox.DropOldest(dueLane, s.maxDueBacklog))
-		if s.isBehind(at) && s.outbox.SideBytes(dueLane) < s.maxDueBacklog/4*3 {
+		if s.isBehind(at) && s.outbox.SideBytes(dueLane) < s.maxDueDeferred {
 			s.outbox.Dispatch(dueLane) // the notices get the CPU and the disk first
 		} else {
 			s.outbox.Dispatch()
@@ -206,7 +231,7 @@ func (s *stage) Step(now time.Time) (time.Time, error) {
 	if writing || s.read.Seq > s.journal.Cursor().Seq+maxIdleInput {
 		s.journal.Advance(s.read)
 	}
-	// A timer that is already due needs no wake-up: it waits for a marker or for room in the outbox, and either causes a
+	// A timer that is already due needs no wake-up: it waits for a marker or for room, and either causes a
 	// Step. Priority 1 has more room, so its next timer still needs one.
 	for _, wake := range [...]delayq.Instant{next, s.tickets.Next(true)} {
 		if wake > at {
@@ -225,19 +250,33 @@ func (s *stage) fire(now time.Time) {
 			return
 		}
 		horizon := min(s.horizon, at) // the clock may have been set back
-		for n := 0; n < maxBurst && s.hasRoom(); n++ {
+		unsent, fired := s.unsentBytes(), burst{}
+		for ; fired.timers < maxBurst && s.hasRoom() && fired.filled == nil; fired.timers++ {
 			change, served := s.tickets.Step(horizon, at, s.urgentOnly())
 			if !served {
 				break
 			}
-			s.commit(now, change)
+			fired.filled = s.commit(now, change)
 			s.journal.Advance(s.read) // removing a ticket may write no record, but only a commit lets the log be cut
 		}
 		s.mark, s.horizon, s.behind = 0, 0, s.tickets.Next(false) <= horizon
+		fired.bytes = s.unsentBytes() - unsent
+		s.endBurst(fired)
 	}
-	if s.tickets.Next(s.urgentOnly()) <= at && s.outbox.MainBytes() < maxUnsentUrgent {
+	if s.tickets.Next(s.urgentOnly()) <= at && s.outbox.MainBytes() < maxUnsentUrgent && !s.urgentAwaitingRoom {
 		s.mark, s.horizon = s.journal.Mark(), at
 	}
+}
+
+func (s *stage) unsentBytes() int { return s.outbox.MainBytes() + s.outbox.SideBytes(dueLane) }
+
+func (s *stage) endBurst(b burst) {
+	awaiting := &s.awaitingRoom
+	if *awaiting {
+		awaiting = &s.urgentAwaitingRoom
+	}
+	*awaiting = true
+	s.awaitRoom(b, func() { *awaiting = false })
 }
 
 // isBehind reports whether more was due than the last burst could serve, and still is.
@@ -247,7 +286,7 @@ func (s *stage) hasRoom() bool {
 	return !s.journal.Backlogged() && s.outbox.MainBytes() < maxUnsentUrgent
 }
 
-func (s *stage) urgentOnly() bool { return s.outbox.MainBytes() >= maxUnsent }
+func (s *stage) urgentOnly() bool { return s.awaitingRoom || s.outbox.MainBytes() >= maxUnsent }
 
 func (s *stage) Relocate(_ time.Time, _ journal.Side, seq uint64, records iter.Seq2[int, record.Record]) error {
 	for _, r := range records {

@@ -69,6 +69,7 @@ func newTestStage(t testing.TB, j *journal.Journal, snapshot *config.Snapshot, s
 	}
 	return newStage(j, stageConfig{
 		tickets: tickets, shards: shards, shardOf: func(route string) int { return protocol.Shard(route, shards) }, send: send, maxDueBacklog: 256 << 20,
+		maxDueDeferred: 192 << 20, awaitRoom: func(_ burst, resume func()) { resume() },
 		routeShares: newRouteShares(1<<40, shards), problems: newProblemLog(slog.New(slog.DiscardHandler), newMetrics(prometheus.NewRegistry())),
 	})
 }
@@ -360,6 +361,42 @@ func TestFiringWaitsWhileTheOutboxIsFullButAPageDoesNot(t *testing.T) {
 	}
 	if w.settle(); len(w.due) != n+1 {
 		t.Errorf("%d due events for %d tickets", len(w.due), n+1)
+	}
+}
+
+func TestAfterABurstOnlyAPageFiresUntilThereIsRoom(t *testing.T) {
+	w := newWorld(t, 1, twoRoutes+"  page: {levels: [{after: 0s, name: page, priority: 1}]}")
+	var resumes []func()
+	w.stage.awaitRoom = func(_ burst, resume func()) { resumes = append(resumes, resume) }
+	w.stage.routeShares, w.stage.maxDueDeferred = newRouteShares(1, 1), 0 // one notice fills a route
+	fired := func(want int, when string) {
+		t.Helper()
+		for w.Settle(); len(w.batches) > 0; w.Settle() {
+			w.deliver(false)
+		}
+		if len(w.due) != want {
+			t.Fatalf("%s, %d have fired, and not %d", when, len(w.due), want)
+		}
+	}
+	page := func(key string) {
+		var e record.Encoder
+		record.EncodeCommand(&e, &wire.Command{Action: wire.ActionOpen, Policy: "page", Key: key, AcceptedAt: w.Now})
+		w.Accept(e.Encoded())
+	}
+	w.command(wire.ActionOpen, "a", "b", "c")
+	w.Now = w.Now.Add(8 * time.Hour)
+	fired(2, "once the routes are full")
+	page("first")
+	fired(3, "with a page")
+	page("second")
+	fired(3, "before there is room for that page")
+	resumes[1]()
+	fired(4, "once there is")
+	resumes[2]()
+	resumes[0]()
+	fired(5, "once there is room for all")
+	if notices, _ := w.mainRecords(); len(notices) != 6 {
+		t.Errorf("%d notices were sent", len(notices))
 	}
 }
 

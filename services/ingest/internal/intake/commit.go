@@ -10,8 +10,12 @@ import (
 	"github.com/sluice/sluice/services/ingest/internal/problem"
 )
 
-// queueWait is how long a batch waits for those ahead of it to reach the disk.
-const queueWait = 10 * time.Second
+const (
+	// memoryWait is how long a batch waits for memory. It lets the largest through at the slowest pace.
+	memoryWait = 15 * time.Second
+	// queueWait is how long it then waits for those ahead of it to reach the disk.
+	queueWait = 10 * time.Second
+)
 
 // Commit stores the items that are not refused, and returns the first Err of any item. Unless partial,
 // one that admission refuses takes all the others with it.
@@ -119,8 +123,12 @@ func (b *Batch) queue(ctx context.Context) *wire.Problem {
 	for shard := range b.parts {
 		size += int64(b.parts[shard].records.Len())
 	}
-	if !b.pool.in.backpressure.Wait(ctx, size) {
-		return problem.New(wire.CodeBusy, "data is arriving faster than the embedded NATS can take it in the memory that is left")
+	if backpressure := b.pool.in.env.Backpressure; !backpressure.Allow(size) {
+		ctx, cancel := context.WithTimeout(ctx, memoryWait)
+		defer cancel()
+		if backpressure.Wait(ctx, size) != nil {
+			return problem.New(wire.CodeBusy, "data is arriving faster than the embedded NATS can take it in the memory that is left")
+		}
 	}
 	size = min(size, b.pool.in.env.Memory.Unstored)
 	if unstored := b.pool.in.unstored; size > 0 && !unstored.TryAcquire(size) {

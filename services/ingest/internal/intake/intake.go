@@ -13,7 +13,6 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/sluice/sluice/internal/journal"
-	"github.com/sluice/sluice/internal/memory"
 	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/service"
 	"github.com/sluice/sluice/pkg/wire"
@@ -59,10 +58,9 @@ type Intake struct {
 	appenders map[protocol.Log][]*journal.Appender
 	// unstored bounds the bytes on their way to disk; past it, batches wait. It is below what an appender
 	// will queue, so that a burst is slowed and not refused.
-	unstored     *semaphore.Weighted
-	backpressure *memory.Backpressure
-	accepted     *prometheus.CounterVec
-	refused      *prometheus.CounterVec
+	unstored *semaphore.Weighted
+	accepted *prometheus.CounterVec
+	refused  *prometheus.CounterVec
 
 	topics   *topics.Index
 	skipped  prometheus.Counter
@@ -72,8 +70,7 @@ type Intake struct {
 // New returns an intake that stores nothing until it is Run.
 func New(env *service.Env, gate *admission.Gate) *Intake {
 	in := &Intake{
-		env: env, gate: gate, appenders: map[protocol.Log][]*journal.Appender{},
-		unstored: semaphore.NewWeighted(env.Memory.Unstored), backpressure: memory.NewBackpressure(env.Memory, env.Log),
+		env: env, gate: gate, appenders: map[protocol.Log][]*journal.Appender{}, unstored: semaphore.NewWeighted(env.Memory.Unstored),
 		accepted: promauto.With(env.Metrics).NewCounterVec(prometheus.CounterOpts{
 			Name: "sluice_accepted_total", Help: "Messages, ticket commands and controls stored.",
 		}, []string{"kind", "via"}),
