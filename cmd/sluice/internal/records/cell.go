@@ -9,6 +9,9 @@ import (
 	"golang.org/x/text/unicode/norm"
 )
 
+// endOfFileMark is what Windows' copy command puts after the files that it joins.
+const endOfFileMark = "\x1a"
+
 var (
 	// textFormula is how exports make a spreadsheet keep a number's leading zeros or plus: ="007".
 	textFormula = regexp.MustCompile(`^="([^"]*)"$`)
@@ -23,7 +26,7 @@ var (
 
 // cleanCell removes what spreadsheets, phones and mail programs add around a value.
 func cleanCell(cell string) string {
-	cell = trimHidden(norm.NFC.String(strings.TrimSpace(cell)))
+	cell = trimHidden(norm.NFC.String(strings.TrimSpace(strings.TrimSuffix(cell, endOfFileMark))))
 	switch {
 	case strings.HasPrefix(cell, `="`):
 		cell = trimHidden(textFormula.ReplaceAllString(cell, "$1"))
@@ -53,7 +56,7 @@ func trimHidden(cell string) string {
 
 // isHiddenMark is true of marks of direction, and of spaces with no width.
 func isHiddenMark(r rune) bool {
-	return r >= utf8.RuneSelf && (r == '\u200b' || r == '\u2060' || r == '\ufeff' || unicode.Is(unicode.Bidi_Control, r))
+	return r >= utf8.RuneSelf && (r == '\u200b' || r == '\u2060' || r == byteOrderMark || unicode.Is(unicode.Bidi_Control, r))
 }
 
 func isRightToLeft(r rune) bool {

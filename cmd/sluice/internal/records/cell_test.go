@@ -5,7 +5,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"testing"
@@ -47,19 +46,33 @@ func TestABadQuoteOrAHiddenCharacterIsRefusedByLine(t *testing.T) {
 	}
 }
 
-// But for a quote within an unquoted cell, the checker and a lazy reader must judge as a strict reader does.
+// But for a quote within an unquoted cell and space after a quoted one, rows must be judged as by a strict reader.
 func TestQuotesAreJudgedAsByAStrictReader(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		text := strings.Join(rapid.SliceOf(rapid.SampledFrom([]string{`"`, `"`, ",", "\t", " ", "\u00a0", "\n", "\r\n", "\r", "a", "é"})).Draw(t, "text"), "")
-		separator := rapid.SampledFrom([]byte{',', '\t'}).Draw(t, "separator")
-		read := func(in io.Reader, lazy bool) ([][]string, error) {
-			r := csv.NewReader(in)
-			r.Comma, r.FieldsPerRecord, r.LazyQuotes, r.TrimLeadingSpace = rune(separator), -1, lazy, separator != '\t'
+		separator := rapid.SampledFrom([]rune{',', '\t'}).Draw(t, "separator")
+		withoutSpace := strings.NewReplacer(string(separator), string(separator), "\t", "", " ", "", "\u00a0", "", "\r", "").Replace
+		readStrictly := func(text string) ([][]string, error) {
+			r := csv.NewReader(strings.NewReader(text))
+			r.Comma, r.FieldsPerRecord, r.TrimLeadingSpace = separator, -1, separator != '\t'
 			return r.ReadAll()
 		}
-		want, strict := read(strings.NewReader(text), false)
-		got, err := read(&quoteChecker{in: iotest.OneByteReader(strings.NewReader(text)), separator: separator}, true)
-		if !errors.Is(strict, csv.ErrBareQuote) && ((err == nil) != (strict == nil) || !slices.EqualFunc(got, want, slices.Equal)) {
+		rows := newRows(iotest.OneByteReader(strings.NewReader(text)), separator, 1, true)
+		rows.in.left = maxRecord
+		got, err := rows.csv.ReadAll()
+		want, strict := readStrictly(text)
+		if err == nil && strict != nil {
+			want, strict = readStrictly(withoutSpace(text))
+		}
+		shown := func(rows [][]string) (lines []string) {
+			for _, row := range rows {
+				if line := withoutSpace(strings.Join(row, "|")); line != "" {
+					lines = append(lines, line)
+				}
+			}
+			return lines
+		}
+		if !errors.Is(strict, csv.ErrBareQuote) && ((err == nil) != (strict == nil) || !slices.Equal(shown(got), shown(want))) {
 			t.Fatalf("got %q, %v; want %q, %v", got, err, want, strict)
 		}
 	})

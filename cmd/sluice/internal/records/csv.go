@@ -5,13 +5,22 @@ import (
 	"encoding/csv"
 	"errors"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
-	"golang.org/x/text/runes"
 	"golang.org/x/text/transform"
 
 	"github.com/sluice/sluice/pkg/wire"
+)
+
+var (
+	// underline matches the joined cells of the row that Markdown and SQL clients put under a header.
+	underline = regexp.MustCompile(`^[-:+]*---[-:+]*$`)
+	// rowCount matches the last line of what SQL clients print.
+	rowCount = regexp.MustCompile(`^\(\d+ rows?( affected)?\)$`)
+	// commentedOut leaves out channels and numbers, such as #ops and #17.
+	commentedOut = regexp.MustCompile(`^#[ +]`)
 )
 
 // csvReader reads a CSV's rows as objects. Every cell is text, so +1555 and 007 stay as they are.
@@ -21,23 +30,12 @@ type csvReader struct {
 	header header
 	keys   [][]byte // for each column, its name as JSON and a colon; nil if it has none
 	// total is the line of the latest row, if that would be a row of totals were it the last.
-	total  int
-	record record
+	total         int
+	toldOfComment bool
+	record        record
 }
 
 func newCSVReader(src *Source, in io.Reader, start []byte, want layout) (*csvReader, error) {
-	if bytes.IndexByte(start, '\n') < 0 { // classic Mac line ends, which Excel still writes there
-		start = bytes.ReplaceAll(start, []byte("\r"), []byte("\n"))
-		in = transform.NewReader(in, runes.Map(func(r rune) rune {
-			if r == '\r' {
-				return '\n'
-			}
-			return r
-		}))
-		if err := src.checkLines(start); err != nil { // the mapping would hide bad bytes
-			return nil, err
-		}
-	}
 	h, err := findHeader(src, start, want.required)
 	if err != nil {
 		return nil, err
@@ -66,15 +64,6 @@ func newCSVReader(src *Source, in io.Reader, start []byte, want layout) (*csvRea
 	return t, nil
 }
 
-func (s *Source) checkLines(text []byte) error {
-	for i, line := range strings.Split(string(text), "\n") {
-		if err := s.checkEncoding(i+1, line); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // row returns the next row that is not empty.
 func (t *csvReader) row() (row, error) {
 	r, err := t.rows.next()
@@ -97,11 +86,18 @@ func (t *csvReader) row() (row, error) {
 
 func (t *csvReader) next() (*record, error) {
 	row, err := t.row()
+	if err == nil && row.line == t.header.line+1 && underline.MatchString(strings.Join(row.cells, "")) {
+		t.src.notef("line %d only underlines the header, and is left out", row.line)
+		row, err = t.row()
+	}
 	if errors.Is(err, io.EOF) && t.total > 0 {
 		return nil, t.src.errorf(t.total, "the last row looks like a row of totals; delete it or, if it is a record, move it up")
 	}
 	if err != nil {
 		return nil, err
+	}
+	if rowCount.MatchString(row.cells[0]) {
+		return nil, t.src.errorf(row.line, "%q counts the rows, and is no record; delete it", row.cells[0])
 	}
 	if len(row.cells) < len(t.keys) {
 		return nil, t.src.errorf(row.line, "has cells for %d of the header's %d columns; add a %q for each empty one, or delete the row",
@@ -122,6 +118,10 @@ func (t *csvReader) next() (*record, error) {
 	r.json[len(r.json)-1] = '}'
 	if slices.EqualFunc(row.cells[:len(t.keys)], t.header.names, strings.EqualFold) {
 		return nil, t.src.errorf(row.line, "repeats the header, as when two files are joined; delete it")
+	}
+	if !t.toldOfComment && commentedOut.MatchString(row.cells[0]) {
+		t.toldOfComment = true
+		t.src.notef("line %d starts with #, but below the header that makes no comment: it is a record like any other", row.line)
 	}
 	t.total = 0
 	if len(row.cells) > 1 && isTotal(row.cells[0]) {
@@ -152,13 +152,8 @@ type rows struct {
 // newRows takes a quote within an unquoted cell as it is. If strict, a cell that starts with one must be quoted properly.
 func newRows(in io.Reader, separator rune, from int, strict bool) *rows {
 	r := &rows{in: &boundedReader{in: in, skip: from - 1}, skipped: from - 1, last: from - 1}
-	in = r.in
-	if strict {
-		in = &quoteChecker{in: in, separator: byte(separator), line: from, rowLine: from}
-	}
-	r.csv = csv.NewReader(in)
+	r.csv = csv.NewReader(transform.NewReader(r.in, &quoteFilter{separator: separator, strict: strict, line: from, rowLine: from}))
 	r.csv.Comma, r.csv.FieldsPerRecord, r.csv.ReuseRecord, r.csv.LazyQuotes = separator, -1, true, true
-	r.csv.TrimLeadingSpace = separator != '\t' // which would count as space
 	return r
 }
 

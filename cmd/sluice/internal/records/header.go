@@ -10,6 +10,9 @@ import (
 // sampleRows is how many rows are looked at to find the separator and the header.
 const sampleRows = 100
 
+// separators are those that a CSV may have. The first wins a tie.
+const separators = ",;\t|"
+
 // header says where a CSV's table begins.
 type header struct {
 	separator rune
@@ -27,14 +30,14 @@ var (
 
 // findHeader finds the separator and the header in the start of a file.
 func findHeader(src *Source, start []byte, required []string) (header, error) {
-	separators, from := []rune{',', ';', '\t', '|'}, 1
+	candidates, from := separators, 1
 	if hint := separatorHint.FindSubmatch(start); hint != nil {
-		separators, from = []rune{rune(hint[1][0])}, 2
+		candidates, from = string(hint[1]), 2
 	}
 	from = max(from, src.HeaderLine)
 
 	var best sample
-	for _, separator := range separators {
+	for _, separator := range candidates {
 		if s := takeSample(start, separator, from, required); best.separator == 0 || s.betterThan(best) {
 			best = s
 		}

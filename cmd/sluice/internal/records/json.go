@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
@@ -61,7 +62,7 @@ func noteWrappedList(src *Source, text []byte) {
 
 func (v *jsonReader) next() (*record, error) {
 	for {
-		c, err := v.in.ReadByte()
+		c, _, err := v.in.ReadRune()
 		switch {
 		case errors.Is(err, io.EOF) && (v.expect == member || v.expect == comma):
 			return nil, v.src.errorf(v.line, "the array has no closing ]; the file may have been cut short")
@@ -69,7 +70,11 @@ func (v *jsonReader) next() (*record, error) {
 			return nil, err
 		case c == '\n':
 			v.line++
-		case jsonscan.IsSpace(c):
+		case unicode.IsSpace(c), c == byteOrderMark:
+		case c == '/' || c == '#':
+			return nil, v.src.errorf(v.line, "JSON has no comments; delete this one")
+		case v.expect == anyValue && c == ',':
+			return nil, v.src.errorf(v.line, "a comma follows a record; delete those between records, or put [ and ] around them all")
 		case v.expect == arrayStart, v.expect == comma && c == ',':
 			v.expect = member
 		case (v.expect == member || v.expect == comma) && c == ']':
@@ -82,23 +87,20 @@ func (v *jsonReader) next() (*record, error) {
 			if v.expect == member {
 				v.expect = comma
 			}
-			return v.value(c)
+			return v.value()
 		}
 	}
 }
 
-func (v *jsonReader) value(first byte) (*record, error) {
+func (v *jsonReader) value() (*record, error) {
 	r := &v.record
 	r.line = v.line
 	if err := v.scan(); err != nil {
 		return nil, err
 	}
 	if err := wire.CheckJSON(r.json); err != nil {
-		switch {
-		case !utf8.Valid(r.json):
+		if !utf8.Valid(r.json) {
 			return nil, v.src.checkEncoding(r.line, string(r.json))
-		case first == '/' || first == '#':
-			return nil, v.src.errorf(r.line, "JSON has no comments; delete this one")
 		}
 		return nil, &Error{v.src.Name, r.line, err}
 	}
@@ -112,9 +114,9 @@ func (v *jsonReader) value(first byte) (*record, error) {
 	return r, nil
 }
 
-// scan reads the value whose first byte has just been read.
+// scan reads the value whose first character has just been read.
 func (v *jsonReader) scan() error {
-	if err := v.in.UnreadByte(); err != nil {
+	if err := v.in.UnreadRune(); err != nil {
 		return err
 	}
 	// The window doubles until it holds the value's end, so the work is linear.

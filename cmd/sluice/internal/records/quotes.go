@@ -1,27 +1,30 @@
 package records
 
 import (
-	"errors"
-	"io"
 	"unicode"
 	"unicode/utf8"
+
+	"golang.org/x/text/transform"
 )
+
+// byteOrderMark stands within a file that was joined from several.
+const byteOrderMark = '\ufeff'
 
 // quoteError reports a cell that starts with a quote, and does not end with one.
 type quoteError struct{ line int }
 
 func (*quoteError) Error() string { return "a quote is out of place, or never closes" }
 
-// quoteChecker passes a CSV through, up to a cell that starts with a quote and is not quoted properly. With it, a
-// csv.Reader can have LazyQuotes for a cell such as 5'10", and yet not take the rows after an open quote for one cell.
-type quoteChecker struct {
-	in        io.Reader
-	separator byte
+// quoteFilter prepares a CSV for a csv.Reader that has LazyQuotes, for a cell such as 5'10". It drops the space before a cell
+// and after a closing quote, which would hide the quotes from that reader. If strict, it fails at a cell that starts with a quote
+// and is not quoted properly, so that the rows after an open quote are not taken for one cell.
+type quoteFilter struct {
+	transform.NopResetter
+	separator rune
+	strict    bool
 	state     cellState
-	line      int    // counts from 1
-	rowLine   int    // where the row began
-	partial   []byte // the first bytes of a character at a cell's start, which may be a space
-	failed    error
+	line      int // counts from 1
+	rowLine   int // where the row began
 }
 
 type cellState uint8
@@ -31,29 +34,36 @@ const (
 	unquoted
 	quoted
 	afterQuote // in a quoted cell: its end, or the first of two
-	afterQuoteReturn
+	afterCell  // in the space after a closing quote
 )
 
-func (q *quoteChecker) Read(p []byte) (int, error) {
-	if q.failed != nil {
-		return 0, q.failed
-	}
-	n, err := q.in.Read(p)
-	for i, c := range p[:n] {
-		if !q.step(c) {
-			q.failed = &quoteError{q.rowLine}
-			return i, q.failed
+// Transform implements [transform.Transformer]. Bytes that are not UTF-8 pass as they are.
+func (q *quoteFilter) Transform(dst, src []byte, atEOF bool) (written, read int, err error) {
+	for read < len(src) {
+		if !atEOF && !utf8.FullRune(src[read:]) {
+			return written, read, transform.ErrShortSrc
 		}
+		c, size := utf8.DecodeRune(src[read:])
+		if written+size > len(dst) {
+			return written, read, transform.ErrShortDst
+		}
+		keep, misplaced := q.step(c)
+		if misplaced && q.strict {
+			return written, read, &quoteError{q.rowLine}
+		}
+		if keep {
+			written += copy(dst[written:], src[read:read+size])
+		}
+		read += size
 	}
-	if errors.Is(err, io.EOF) && q.state == quoted {
-		q.failed = &quoteError{q.rowLine}
-		return n, q.failed
+	if atEOF && q.state == quoted && q.strict {
+		err = &quoteError{q.rowLine}
 	}
-	return n, err
+	return written, read, err
 }
 
-// step takes one byte, and reports whether it may stand there.
-func (q *quoteChecker) step(c byte) bool {
+// step takes one character.
+func (q *quoteFilter) step(c rune) (keep, misplaced bool) {
 	if c == '\n' {
 		q.line++
 	}
@@ -63,30 +73,22 @@ func (q *quoteChecker) step(c byte) bool {
 			q.state = afterQuote
 		}
 	case c == '\n':
-		q.state, q.rowLine, q.partial = cellStart, q.line, q.partial[:0]
-	case q.state == afterQuoteReturn:
-		return false
+		q.state, q.rowLine = cellStart, q.line
 	case c == q.separator:
-		q.state, q.partial = cellStart, q.partial[:0]
+		q.state = cellStart
 	case q.state == unquoted:
-	case c == '"':
+	case unicode.IsSpace(c) || c == byteOrderMark:
+		if q.state == afterQuote {
+			q.state = afterCell
+		}
+		return false, false
+	case c == '"' && q.state != afterCell:
 		q.state = quoted
-	case q.state == afterQuote:
-		q.state = afterQuoteReturn
-		return c == '\r'
-	default:
-		q.startCell(c)
-	}
-	return true
-}
-
-// startCell passes over leading space as the csv.Reader does, which is unless tabs separate the cells.
-func (q *quoteChecker) startCell(c byte) {
-	if q.partial = append(q.partial, c); !utf8.FullRune(q.partial) {
-		return
-	}
-	if r, _ := utf8.DecodeRune(q.partial); q.separator == '\t' || !unicode.IsSpace(r) {
+	case q.state == cellStart:
 		q.state = unquoted
+	default:
+		q.state = quoted // as the csv.Reader takes it
+		return true, true
 	}
-	q.partial = q.partial[:0]
+	return true, false
 }

@@ -15,6 +15,7 @@ import (
 	"io"
 	"iter"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -147,17 +148,25 @@ func (s *Source) read(want layout) iter.Seq2[*record, error] {
 }
 
 func (s *Source) open(want layout) (next func() (*record, error), err error) {
-	in := bufio.NewReaderSize(transform.NewReader(s.Input, textunicode.BOMOverride(transform.Nop)), maxRecord)
-	start, err := in.Peek(maxRecord)
-	if err != nil && !errors.Is(err, io.EOF) {
+	in, start, err := peek(UTF8(s.Input))
+	if err == nil && endsLinesWithCR(start) {
+		in, start, err = peek(&lfReader{in: in})
+	}
+	if err != nil {
 		return nil, &Error{File: s.Name, Err: err}
 	}
 	text := bytes.TrimSpace(start)
 	switch {
-	case len(text) == 0 && err != nil:
+	case len(text) == 0 && len(start) < maxRecord:
 		return nil, io.EOF
 	case bytes.HasPrefix(text, []byte("PK\x03\x04")), bytes.HasPrefix(text, []byte("\xd0\xcf\x11\xe0")):
 		return nil, s.errorf(0, `is a workbook or an archive; save the sheet as "CSV UTF-8"`)
+	case bytes.HasPrefix(text, []byte("\x1f\x8b")):
+		return nil, s.errorf(0, "is compressed; unpack it with gunzip")
+	case bytes.HasPrefix(text, []byte(`{\rtf`)):
+		return nil, s.errorf(0, "is rich text; save it as plain text (in TextEdit, Format > Make Plain Text)")
+	case s.Format == "" && markup.Match(text):
+		return nil, s.errorf(0, `is a web page or XML; download it again, or open it and save it as "CSV UTF-8"`)
 	case bytes.IndexByte(text[:min(len(text), 4)], 0) >= 0:
 		return nil, s.errorf(0, "is not text, or is UTF-16 with no byte-order mark; save it as UTF-8")
 	case bytes.HasPrefix(text, []byte("```")):
@@ -172,6 +181,23 @@ func (s *Source) open(want layout) (next func() (*record, error), err error) {
 		return nil, err
 	}
 	return t.next, nil
+}
+
+// markup matches what a download gives in place of a file, such as a page to sign in, and what some programs call a workbook.
+var markup = regexp.MustCompile(`(?i)^<(!doctype|html|table|\?xml)[\s>]`)
+
+// UTF8 follows and drops a byte-order mark. Text without one is left as it is.
+func UTF8(in io.Reader) io.Reader {
+	return transform.NewReader(in, textunicode.BOMOverride(transform.Nop))
+}
+
+// peek returns a reader of all the input, and the input's first maxRecord bytes.
+func peek(input io.Reader) (in *bufio.Reader, start []byte, err error) {
+	in = bufio.NewReaderSize(input, maxRecord)
+	if start, err = in.Peek(maxRecord); errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return in, start, err
 }
 
 // declared is the format that the user or the file's name gives, if any.

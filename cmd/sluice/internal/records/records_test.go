@@ -84,24 +84,32 @@ func TestCSVAsPeopleSaveIt(t *testing.T) {
 	}
 	_, rows, _ := strings.Cut(people, "\n")
 	saved := map[string]string{
-		"byte-order mark":       "\ufeff" + people,
-		"UTF-16LE":              utf16(unicode.LittleEndian),
-		"UTF-16BE":              utf16(unicode.BigEndian),
-		"CRLF":                  strings.ReplaceAll(people, "\n", "\r\n"),
-		"CR":                    strings.ReplaceAll(people, "\n", "\r"),
-		"no last line end":      strings.TrimSpace(people),
-		"semicolons":            "Phone;Name;Code\n+15550100;Zoë;007\n+15550101;Lee, Bo;1.50\n",
-		"tabs":                  "Phone\tName\tCode\n+15550100\tZoë\t007\n+15550101\tLee, Bo\t1.50\n",
-		"sep line":              "sep=;\nPhone;Name;Code\n+15550100;Zoë;007\n+15550101;Lee, Bo;1.50\n",
-		"empty rows":            "\n" + strings.ReplaceAll(people, "\n", "\n\n  \n") + ",,\n,,\n",
-		"title":                 "Spring campaign\n" + people,
-		"title with a quote":    "The \"spring\" campaign\n\n" + people,
-		"padded title":          "Spring campaign,,\n,,\n" + people,
-		"comments":              "# Exported: 2027-01-01\n# By: the CRM, v2\n" + people,
-		"spaces":                " Phone , Name , Code \n +15550100 , Zoë, 007\n+15550101, \"Lee, Bo\", 1.50\n",
-		"trailing separators":   strings.ReplaceAll(people, "\n", ",\n"),
-		"decomposed accents":    strings.ReplaceAll(people, "ë", "e\u0308"),
-		"quotes on every field": "\"Phone\",\"Name\",\"Code\"\n" + rows,
+		"byte-order mark":         "\ufeff" + people,
+		"UTF-16LE":                utf16(unicode.LittleEndian),
+		"UTF-16BE":                utf16(unicode.BigEndian),
+		"CRLF":                    strings.ReplaceAll(people, "\n", "\r\n"),
+		"CR":                      strings.ReplaceAll(people, "\n", "\r"),
+		"CR, and LF at the end":   strings.Replace(people, "\n", "\r", 2),
+		"CR, and CRLF at the end": strings.ReplaceAll(people, "\n", "\r") + "\n",
+		"CR twice before LF":      "Phone,Name,\"Code\"\r\r\n+15550100,Zoë,\"007\"\r\r\n+15550101,\"Lee, Bo\",1.50\r\r\n",
+		"CR before a column":      "Phone,Name\r,Code\n+15550100,Zoë\r,007\n+15550101,\"Lee, Bo\"\r,1.50\n",
+		"spaces after quotes":     "\"Phone\" ,Name,Code\n+15550100,Zoë,\"007\" \n+15550101,\"Lee, Bo\"\t ,1.50\n",
+		"joined, with marks":      "\ufeff\ufeff\"Phone\",Name,Code\n+15550100,Zoë,007\n\ufeff\"+15550101\",\"Lee, Bo\",1.50\n\x1a",
+		"Markdown":                "| Phone | Name | Code |\n|---|:--|--:|\n| +15550100 | Zoë | 007 |\n| +15550101 | Lee, Bo | 1.50 |\n",
+		"underlined header":       "Phone,Name,Code\n-----,----,----\n" + rows,
+		"no last line end":        strings.TrimSpace(people),
+		"semicolons":              "Phone;Name;Code\n+15550100;Zoë;007\n+15550101;Lee, Bo;1.50\n",
+		"tabs":                    "Phone\tName\tCode\n+15550100\tZoë\t007\n+15550101\tLee, Bo\t1.50\n",
+		"sep line":                "sep=;\nPhone;Name;Code\n+15550100;Zoë;007\n+15550101;Lee, Bo;1.50\n",
+		"empty rows":              "\n" + strings.ReplaceAll(people, "\n", "\n\n  \n") + ",,\n,,\n",
+		"title":                   "Spring campaign\n" + people,
+		"title with a quote":      "The \"spring\" campaign\n\n" + people,
+		"padded title":            "Spring campaign,,\n,,\n" + people,
+		"comments":                "# Exported: 2027-01-01\n# By: the CRM, v2\n" + people,
+		"spaces":                  " Phone , Name , Code \n +15550100 , Zoë, 007\n+15550101, \"Lee, Bo\", 1.50\n",
+		"trailing separators":     strings.ReplaceAll(people, "\n", ",\n"),
+		"decomposed accents":      strings.ReplaceAll(people, "ë", "e\u0308"),
+		"quotes on every field":   "\"Phone\",\"Name\",\"Code\"\n" + rows,
 	}
 	for _, m := range []Mailing{mailing(t), mailing(t, "to", "{{.Phone}}")} {
 		want := mustMessages(t, people, m)
@@ -135,6 +143,9 @@ func TestPayloads(t *testing.T) {
 		"{\n\"a\":1}{\"a\":2}":                        {`{"a":1}`, `{"a":2}`},
 		"text\nHello; you\nHi\nHey\n":                 {`{"text":"Hello; you"}`, `{"text":"Hi"}`, `{"text":"Hey"}`},
 		"List\n\nPhone\n+15550100\n":                  {`{"Phone":"+15550100"}`},
+		"a,b\r1,\"x\ny\nz\n\"\"\"\r,\"p\rq\"\r":       {`{"a":"1","b":"x\ny\nz\n\""}`, `{"a":"","b":"p\nq"}`},
+		"a,b\n1,\"x\ry\rz\rw\"\n":                     {`{"a":"1","b":"x\u000dy\u000dz\u000dw"}`},
+		"{\"a\":1}\n\ufeff{\"a\":2}\n":                {`{"a":1}`, `{"a":2}`},
 		"#,Name\n1,Ann\n":                             {`{"#":"1","Name":"Ann"}`},
 		"Channel,Text\n#ops,Hi\n":                     {`{"Channel":"#ops","Text":"Hi"}`},
 		"a\tb\tc\n\t\tz\n":                            {`{"a":"","b":"","c":"z"}`},
@@ -158,6 +169,16 @@ func TestFaultsNameTheLineAndTheCure(t *testing.T) {
 		{"Phone,Name\n", nil, 0, "no records"},
 		{"[]", nil, 0, "no records"},
 		{"PK\x03\x04...", nil, 0, "CSV UTF-8"},
+		{"\x1f\x8b\x08\x08", nil, 0, "compressed"},
+		{`{\rtf1\ansi Phone}`, nil, 0, "rich text"},
+		{"<!DOCTYPE html>\n<html>\n<p>Sign in</p>\n", nil, 0, "web page"},
+		{"Phone\n-----\n+15550100\n\n(1 rows affected)\n", nil, 5, "counts the rows"},
+		{"\"a\",\"b\"\n1,2\n\ufeff\"a\",\"b\"\n3,4\n", nil, 3, "repeats the header"},
+		{"a,b\n1,2\n3,\"x\" \"y\"\n", nil, 3, "quote"},
+		{"Phone,Name\r1,\"A\nB\"\r,Bo\r", to, 4, "Phone is empty"},
+		{"{\"Phone\":\"1\"}\r{}\r", to, 2, ".Phone is missing"},
+		{"{}\n{},\n{}", nil, 2, "a comma follows"},
+		{"[{},\n{} // last\n]", nil, 2, "no comments"},
 		{"P\x00h\x00", nil, 0, "UTF-16"},
 		{"Phone,Name\n1,Ann\n2,Zo\xeb\n", nil, 3, "legacy code page"},
 		{"Phone,Name\r1,Ann\r2,Zo\xeb\r", nil, 3, "legacy code page"},
@@ -196,6 +217,16 @@ func TestFaultsNameTheLineAndTheCure(t *testing.T) {
 		if fault, ok := errors.AsType[*Error](err); !ok || fault.Line != c.line || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%.60q: got %v, want line %d and %q", c.text, err, c.line, c.want)
 		}
+	}
+}
+
+func TestARowThatLooksCommentedOutGetsOneNote(t *testing.T) {
+	var notes []string
+	src := source("Name,Channel\n#1,ops\n# Bo,dev\n# Cy,dev\n")
+	src.Note = func(note string) { notes = append(notes, note) }
+	got, err := messages(src, mailing(t))
+	if err != nil || len(got) != 3 || len(notes) != 1 || !strings.Contains(notes[0], "line 3 starts with #") {
+		t.Errorf("got %d messages, the notes %q and %v", len(got), notes, err)
 	}
 }
 
