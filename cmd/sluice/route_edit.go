@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sluice/sluice/cmd/sluice/internal/records"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/pkg/client"
 	"github.com/sluice/sluice/pkg/wire"
@@ -95,7 +96,7 @@ func readSettings(c *cli, arg string) ([]byte, error) {
 		return nil, err
 	}
 	defer in.Close()
-	return io.ReadAll(io.LimitReader(in, config.MaxEntryBytes+1)) // the server says that it is too large
+	return io.ReadAll(io.LimitReader(records.UTF8(in), config.MaxEntryBytes+1)) // the server says that it is too large
 }
 
 func routeTestCommand(c *cli) *cobra.Command {
