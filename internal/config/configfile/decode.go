@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/sluice/sluice/internal/config"
@@ -304,6 +305,8 @@ func (d *decoder) secret(n *document.Node, path string, r document.Rule) config.
 	case d.api:
 		d.Add(document.Child(path, ref.Key), "", "only the config file may read the server's environment or files: give the value itself")
 		d.Silence(path)
+	case ref.Key == "file" && strings.ContainsFunc(ref.Text, unicode.IsControl):
+		d.Add(path, "", `the file's name has a control character, as \n or \t gives between double quotes: write each backslash twice, or use single quotes`)
 	case ref.Key == "file":
 		return config.FromFile(d.text(ref, path, document.Rule{}))
 	case envName.MatchString(ref.Text):
@@ -324,6 +327,9 @@ func (d *decoder) body(n *document.Node, v reflect.Value, path string) {
 }
 
 func (d *decoder) checkBody(n *document.Node, path string) {
+	if n.HashValue {
+		d.AddAt(n.Line, document.Child(path, n.Key), "", "would be sent as null, since # starts a comment: put the value in quotes, or write null")
+	}
 	switch n.Shape {
 	case document.Scalar:
 		d.text(n, path, document.Rule{Blank: true})

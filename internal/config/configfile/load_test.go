@@ -65,6 +65,10 @@ func TestEachMistakeGetsOneClearProblem(t *testing.T) {
 		{"calendars:", "---\ncalendars:", `second YAML document`},
 		{"Büro", "B\xfcro", `save the file as UTF-8`},
 		{"to: 007", "to: “007”", `curly quotes`},
+		{"Büro", "B\x1bro", `a control character`},
+		{"/run/secrets/b-url", `"C:\Users\me"`, `f:22: a backslash between double quotes`},
+		{"/run/secrets/b-url", `"C:\new\token"`, `write each backslash twice`},
+		{`json: { allOrNone: true, records: "{{.payloads}}" }`, "json:\n            channel: #ops\n            none: # on purpose", `json.channel: would be sent as null`},
 
 		// Secrets in the wrong place or shape.
 		{"whsec_SECRET88", "whsec_SECRET!", `whsec_ and then base64`},
@@ -118,6 +122,25 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		if cfg, err := configfile.Parse("f", []byte(saved)); err != nil || !reflect.DeepEqual(cfg, ct.Parsed(text)) {
 			t.Errorf("%s: %v; %v", name, err, configdiff.Diff(ct.Parsed(text), cfg))
 		}
+	}
+}
+
+func TestJSONMayEscapeAnEmoji(t *testing.T) {
+	const file = `{"routes": {"r": {"connectors": [{"name": "a", "http": {"url": "https://a.example", "json": {"text": "%s \\ud83d\\ude00"}}}]}}}`
+	if changes := configdiff.Diff(ct.Parsed(fmt.Sprintf(file, "😀")), ct.Parsed(fmt.Sprintf(file, `\ud83d\uDE00`))); len(changes) > 0 {
+		t.Error(changes)
+	}
+}
+
+func TestSyntaxErrorsNameTheirLineAndCause(t *testing.T) {
+	for text, want := range map[string]string{
+		"routes:\r  r:\r\tttl: 1h\r":                  "f:3: this line is indented with a tab",
+		"routes:\r  r:\r    ttl: \xfc\r":              "f:3: this is not UTF-8",
+		"{\n\t\"routes\": {\"a\": \"b\" \"c\": 1}\n}": "f:2: not valid YAML: did not find expected ','",
+		"// Ours\n{\n  \"routes\": {}\n}":             "f:1: // starts no comment",
+	} {
+		_, err := configfile.Parse("f", []byte(text))
+		ct.WantError(t, err, want)
 	}
 }
 

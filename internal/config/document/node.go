@@ -28,6 +28,8 @@ type Node struct {
 	Bare bool
 	// Unquoted marks a YAML scalar written without quotes.
 	Unquoted bool
+	// HashValue marks a YAML key that is followed only by a word such as #ops, which YAML takes for a comment.
+	HashValue bool
 	// Shown, if set, replaces text wherever people may read it.
 	Shown   string
 	Members []*Node

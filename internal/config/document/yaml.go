@@ -5,10 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/tidwall/gjson"
 	"go.yaml.in/yaml/v4"
 	"go.yaml.in/yaml/v4/plugin/loaderlimits"
 	xunicode "golang.org/x/text/encoding/unicode"
@@ -30,11 +33,12 @@ func ReadYAML(data []byte, report func(line int, reason string)) *Node {
 		report(0, err.Error())
 		return nil
 	}
-	if line := firstBadLine(data); line > 0 {
-		report(line, "this is not UTF-8 text: save the file as UTF-8")
+	data = []byte(lineEnds.Replace(string(data)))
+	if line, reason := firstBadLine(data); line > 0 {
+		report(line, reason)
 		return nil
 	}
-	docs, err := documents(data)
+	docs, err := documents(joinSurrogates(data))
 	switch {
 	case err != nil:
 		line, reason := explainYAML(err, data)
@@ -52,15 +56,36 @@ func ReadYAML(data []byte, report func(line int, reason string)) *Node {
 	return nil
 }
 
-func firstBadLine(data []byte) int {
-	number := 0
+// lineEnds makes each line end an LF, as YAML does, so that lines are counted here as they are there.
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+func firstBadLine(data []byte) (number int, reason string) {
 	for line := range bytes.Lines(data) {
 		number++
 		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
-			return number
+			return number, "this is not UTF-8 text: save the file as UTF-8"
+		}
+		if bytes.ContainsFunc(line, func(r rune) bool { return r < ' ' && r != '\t' && r != '\n' }) {
+			return number, "this line has a control character, which may not show: retype it"
 		}
 	}
-	return 0
+	return 0, ""
+}
+
+// surrogatePair also matches an escaped backslash, so that no pair is taken to start at its second half.
+var surrogatePair = regexp.MustCompile(`(?i)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}`)
+
+// joinSurrogates spells out what a JSON file writes as a pair of escapes, such as an emoji. YAML has no such pairs.
+func joinSurrogates(data []byte) []byte {
+	if !json.Valid(data) {
+		return data
+	}
+	return surrogatePair.ReplaceAllFunc(data, func(escape []byte) []byte {
+		if string(escape) == `\\` {
+			return escape
+		}
+		return []byte(gjson.Parse(`"` + string(escape) + `"`).Str)
+	})
 }
 
 // documents returns the first two documents that are not empty.
@@ -79,6 +104,11 @@ func documents(data []byte) ([]*yaml.Node, error) {
 	return docs, err
 }
 
+var (
+	jsonStart    = regexp.MustCompile(`^\s*(\{|//)`)
+	slashComment = regexp.MustCompile(`^\s*//`)
+)
+
 // explainYAML turns a syntax error into its line and a reason with the likely cure.
 func explainYAML(err error, data []byte) (line int, reason string) {
 	syntax, ok := errors.AsType[*yaml.LoadError](err)
@@ -89,14 +119,21 @@ func explainYAML(err error, data []byte) (line int, reason string) {
 	if strings.Contains(reason, "anchor") { // it would quote what may be a password
 		return line, "an alias (*name) has no anchor; put a value that starts with * in quotes"
 	}
+	if strings.Contains(reason, "escape") || strings.Contains(reason, "hexadecimal") {
+		return line, `a backslash between double quotes starts an escape: write it twice, as in "C:\\keys", or use single quotes`
+	}
 	lines := strings.Split(string(data), "\n")
+	likeJSON := jsonStart.Match(data) // between braces, tabs are allowed
+	if i := slices.IndexFunc(lines, slashComment.MatchString); likeJSON && i >= 0 {
+		return i + 1, "// starts no comment here: remove the line"
+	}
 	for _, at := range []int{line, syntax.ContextMark.Line, line - 1} {
 		if at < 1 || at > len(lines) {
 			continue
 		}
 		text := strings.TrimLeft(lines[at-1], " ")
 		switch {
-		case strings.HasPrefix(text, "\t"):
+		case strings.HasPrefix(text, "\t") && !likeJSON:
 			return at, "this line is indented with a tab: YAML needs spaces"
 		case strings.ContainsFunc(text, func(r rune) bool { return r > unicode.MaxASCII && unicode.IsSpace(r) }):
 			return at, "this line has a non-breaking space, which YAML takes for a letter: retype its spaces"
@@ -109,6 +146,9 @@ func explainYAML(err error, data []byte) (line int, reason string) {
 	}
 	return line, "not valid YAML: " + reason + "; check the indentation, and put values with {{, : or # in quotes"
 }
+
+// hashValue matches a comment that reads as a value, such as #ops or #ff0000.
+var hashValue = regexp.MustCompile(`^#[^\s#]+\s*$`)
 
 // expander copies a YAML tree, following aliases and merge keys.
 type expander struct {
@@ -178,6 +218,7 @@ func (e *expander) expandMapping(n *Node, y *yaml.Node, depth int) {
 			inherited = append(inherited, e.merged(m)...)
 			continue
 		}
+		m.HashValue = m.Shape == Empty && value.Value == "" && hashValue.MatchString(key.LineComment+value.LineComment)
 		m.Key, m.Line, own[key.Value] = key.Value, key.Line, true
 		n.Members = append(n.Members, m)
 	}
