@@ -2,10 +2,12 @@ package app
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/sluice/sluice/internal/broker"
 	"github.com/sluice/sluice/internal/clock"
+	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/protocol"
 	"github.com/sluice/sluice/internal/query"
 	"github.com/sluice/sluice/internal/service"
@@ -50,4 +52,15 @@ func (s Simulated) Settle(ctx context.Context) error {
 	}
 	_, err := query.AskAll(ctx, s.Broker(), protocol.QueryDispatcherSettled, none)
 	return err
+}
+
+// Names lists, in order, the routes or other entries of a kind that the config has, or has had.
+func (s Simulated) Names(ctx context.Context, kind config.Kind) (names []string, err error) {
+	keys, err := s.Broker().Config.Keys(ctx) // a removed entry keeps its key, with an empty value
+	for _, key := range keys {
+		if name, ok := strings.CutPrefix(key, string(kind)+"."); ok {
+			names = append(names, name)
+		}
+	}
+	return names, err
 }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
+	"slices"
 	"testing"
 	"time"
 
@@ -13,7 +15,9 @@ import (
 
 	"github.com/sluice/sluice/app"
 	"github.com/sluice/sluice/internal/clock"
+	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/config/configfile"
+	"github.com/sluice/sluice/internal/suggest"
 	"github.com/sluice/sluice/pkg/client"
 	"github.com/sluice/sluice/pkg/wire"
 )
@@ -27,6 +31,7 @@ type Pipeline struct {
 	client    *client.Client
 	clock     *clock.Manual
 	receivers *receivers
+	names     map[config.Kind][]string // as last listed; a name is never taken away
 }
 
 // Option changes how a Pipeline starts.
@@ -38,7 +43,7 @@ func At(t time.Time) Option { return func(p *Pipeline) { p.clock.Set(t) } }
 // Start runs NATS and all four services with a config, until the test ends.
 func Start[Text ~string | ~[]byte](t testing.TB, configYAML Text, options ...Option) *Pipeline {
 	t.Helper()
-	p := &Pipeline{t: t, clock: clock.NewManual(time.Now().UTC().Truncate(time.Second))}
+	p := &Pipeline{t: t, clock: clock.NewManual(time.Now().UTC().Truncate(time.Second)), names: map[config.Kind][]string{}}
 	p.receivers = newReceivers(p.clock.Now)
 	for _, option := range options {
 		option(p)
@@ -119,10 +124,11 @@ func (p *Pipeline) settle() {
 	}
 }
 
-// Due returns a policy's due events so far, oldest first.
+// Due returns a policy's due events so far, oldest first. It fails the test if the config has never had that policy.
 func (p *Pipeline) Due(policy string) (events []wire.DueEvent) {
 	p.t.Helper()
 	p.settle()
+	p.must(p.checkName(config.KindPolicy, policy))
 	b := p.app.Broker()
 	for seq := uint64(1); ; {
 		msg, err := b.Due.GetMsg(context.Background(), seq, jetstream.WithGetMsgSubject(b.Namespace.Due(policy)))
@@ -137,14 +143,16 @@ func (p *Pipeline) Due(policy string) (events []wire.DueEvent) {
 }
 
 // Requests returns what a route has sent so far, oldest first and whatever the answer, with secrets masked.
+// It fails the test if the config has never had that route.
 func (p *Pipeline) Requests(route string) []wire.Request {
 	p.t.Helper()
 	p.settle()
+	p.must(p.checkName(config.KindRoute, route))
 	return p.receivers.requestsOf(route)
 }
 
 // Respond has respond answer each of a route's requests from now on, in place of any function given before.
-// With nil, as at the start, each counts as delivered. The route need not exist yet.
+// With nil, as at the start, each counts as delivered. The route need not exist yet, but the test fails at its end if it never did.
 //
 // Such functions run one at a time, on other goroutines than the test's. Of the pipeline they may use Now, Conn, URL,
 // and a client that the test got before.
@@ -152,4 +160,23 @@ func (p *Pipeline) Respond(route string, respond func(wire.Request) Answer) {
 	p.t.Helper()
 	p.settle()
 	p.receivers.set(route, respond)
+	p.t.Cleanup(func() {
+		p.t.Helper()
+		if err := p.checkName(config.KindRoute, route); err != nil {
+			p.t.Errorf("sluicetest: Respond: %v", err)
+		}
+	})
+}
+
+// checkName refuses a name that the config has never had, with which a test could pass by seeing nothing.
+func (p *Pipeline) checkName(kind config.Kind, name string) error {
+	if slices.Contains(p.names[kind], name) {
+		return nil
+	}
+	names, err := p.app.Names(context.Background(), kind)
+	p.names[kind] = names
+	if err != nil || slices.Contains(names, name) {
+		return err
+	}
+	return fmt.Errorf("the config has never had a %s %q; %s", kind, name, suggest.Hint(name, names))
 }
