@@ -57,6 +57,8 @@ func (p platform) exportStore(ctx context.Context, o Options, out io.Writer, sal
 type Imported struct {
 	transfer.Summary
 	Shards int `json:"shards"`
+	// Fsync is whether the new store was seen to fsync.
+	Fsync broker.Fsync `json:"fsync"`
 	// Changes are what the config that was given changed in the file's.
 	Changes configdiff.Changes `json:"-"`
 	// Notes say what becomes of each source.
@@ -80,6 +82,7 @@ func (p platform) importStore(ctx context.Context, o Options, f *transfer.File, 
 		return broker.OpenForImport(ctx, where, f.Header.Key)
 	}
 	t := &transfer.Target{Clock: p.clock, Log: o.Log, Apply: o.Config}
+	var fsync broker.Fsync
 	err := p.withStore(ctx, o, open, func(a *App) error {
 		t.Broker = a.env.Broker
 		host, _ := os.Hostname() // it only helps an operator find the process
@@ -87,12 +90,13 @@ func (p platform) importStore(ctx context.Context, o Options, f *transfer.File, 
 		if err := cmp.Or(t.Broker.Deployment.AnnounceFormat(fmt.Sprintf("%d on %s", os.Getpid(), host)), a.checkFsync()); err != nil {
 			return err
 		}
+		fsync = a.fsync
 		if err := a.checkRoom(f.Size()); err != nil {
 			return err
 		}
 		return transfer.Import(ctx, f, parts(), t, progress)
 	})
-	return Imported{Summary: f.Summary, Shards: o.Shards, Changes: t.Changes, Notes: t.Notes}, err
+	return Imported{Summary: f.Summary, Shards: o.Shards, Fsync: fsync, Changes: t.Changes, Notes: t.Notes}, err
 }
 
 // checkRoom refuses a file that would fill the store, since a NATS that is full cannot drain.

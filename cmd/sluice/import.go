@@ -18,6 +18,7 @@ func importCommand(c *cli) *cobra.Command {
 		Short: "Load an exported file into an empty store",
 		Long: `Load what ` + "`sluice export`" + ` wrote into an empty store, which may have another number of shards, or be
 in another NATS. With --config it also applies that file, and puts routes that share a limit on one shard.
+Like serve, it refuses a NATS that it cannot confirm to fsync, unless --accept-no-fsync is given.
 No service starts on the store until the import has finished. If it is cut short, run it again.`,
 		Example: `  sluice import --data /var/lib/sluice-new --shards 16 store.sluice
   sluice import --nats nats://nats-1:4222 --nats-creds sluice.creds --nats-system sys.creds store.sluice
@@ -45,6 +46,7 @@ No service starts on the store until the import has finished. If it is cut short
 				for _, note := range imported.Notes {
 					c.linef("%s", note)
 				}
+				c.linef("Fsync is %s.", fsyncMeaning[string(imported.Fsync)])
 				c.linef("Start Sluice on this store, and never again on the old one, which would send the same messages.")
 			})
 		},
