@@ -32,6 +32,7 @@ type Member struct {
 	SendAt, ExpiresAt time.Time
 	Fault, Origin     string
 	Resend            bool
+	ResendIfCancelled bool
 	// These are those of a copy of a [TopicEvent], whose record is then the body.
 	ListSize int
 	Skipped  bool
@@ -41,7 +42,8 @@ type Member struct {
 func MemberOf(m *wire.Message, body Location) Member {
 	return Member{
 		ID: m.ID, AcceptedAt: m.AcceptedAt, Body: body,
-		Priority: m.Priority, Tag: m.Tag, Cost: m.Cost, SendAt: m.SendAt, ExpiresAt: m.ExpiresAt, Fault: m.Fault, Origin: m.Origin, Resend: m.Resend,
+		Priority: m.Priority, Tag: m.Tag, Cost: m.Cost, SendAt: m.SendAt, ExpiresAt: m.ExpiresAt, Fault: m.Fault, Origin: m.Origin,
+		Resend: m.Resend, ResendIfCancelled: m.ResendIfCancelled,
 	}
 }
 
@@ -56,7 +58,7 @@ func (m *Member) fields(c Codec) {
 	OptionalNumber(c, 7, &m.ListSize)
 	c.OptionalBool(8, &m.Skipped)
 	c.Check(m.ListSize >= 0 && m.ListSize <= m.Body.Size, "the size of a list of copies is out of range")
-	originFields(c, &m.Origin, &m.Resend)
+	originFields(c, &m.Origin, &m.Resend, &m.ResendIfCancelled)
 	c.End()
 }
 

@@ -33,13 +33,14 @@ func messageFields(m *wire.Message, c Codec) {
 		headersField(c, &m.Headers)
 	}
 	c.OptionalText(9, &m.Topic)
-	originFields(c, &m.Origin, &m.Resend)
+	originFields(c, &m.Origin, &m.Resend, &m.ResendIfCancelled)
 }
 
-// originFields are tags 20 and 21 of both a message and a [Member].
-func originFields(c Codec, origin *string, resend *bool) {
+// originFields are tags 20 to 22 of both a message and a [Member].
+func originFields(c Codec, origin *string, resend, resendIfCancelled *bool) {
 	c.OptionalText(20, origin)
 	c.OptionalBool(21, resend)
+	c.OptionalBool(22, resendIfCancelled)
 }
 
 // headersField is one text with a line "name:value" for each header. Valid headers hold no line break.

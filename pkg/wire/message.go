@@ -53,6 +53,8 @@ type Message struct {
 	Origin string `json:"-"`
 	// Resend has the message sent although its id is remembered.
 	Resend bool `json:"-"`
+	// ResendIfCancelled does so only if the message that had its id was cancelled.
+	ResendIfCancelled bool `json:"-"`
 }
 
 // IsJSON reports whether the payload is JSON.

@@ -70,7 +70,8 @@ func (b *backlog) admission(to string, members []record.Member, side journal.Sid
 			}
 			continue
 		}
-		if _, ended := b.state.env.IDs.Find(b.tx.Wall, b.state.name, key); ended && !m.Resend {
+		ending, ended := b.state.env.IDs.Find(b.tx.Wall, b.state.name, key)
+		if resend := m.Resend || m.ResendIfCancelled && ending.State == event.Cancelled; ended && !resend {
 			e.Repeats++
 			continue
 		}

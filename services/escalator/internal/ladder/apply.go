@@ -69,6 +69,8 @@ type transition struct {
 	quiet    bool
 }
 
+func reopened(c *entry) bool { return c.effect == didReopen }
+
 // applyTransition brings the ticket's progress and notices in line with its new status.
 //
 // Progress is reset only if the opening, or the count of levels, now starts later than before. If a late command makes
@@ -91,6 +93,8 @@ func (s *Set) applyTransition(t *ticket, state *ticketState, tr transition, chan
 	case after.state != resolved && (after.levelsFrom > before.levelsFrom || justDid(didTouch)) || after.policy != before.policy:
 		state.withdraw(false, change)
 		state.progress = progress{}
+	case before.resolved() && after.state == open && p != nil && !tr.quiet && state.lastCommand(reopened).kind == didOpen:
+		s.notifyAgain(state, p, tr.accepted, change)
 	}
 	if tr.quiet && (after.openedAt != before.openedAt || justDid(didOpen)) {
 		state.quietUntil = tr.accepted

@@ -49,8 +49,7 @@ func (s *Set) fire(t *ticketState, p *policy, horizon delayq.Instant, change *Ch
 	*out = t.outgoing(id.tag(), s.now)
 	out.OnDue, out.Repeat, out.LateFrom = p.OnDue, repeat, record.TimeOf(max(top.due, record.Instant(time.UnixMilli(int64(t.opening)))))
 	e := &out.Event
-	e.DueAt, e.AckURL = record.TimeOf(top.due), s.options.AckURL(acklink.Claim{Ticket: t.link})
-	e.Text = strings.TrimSpace(headline(e, e.Level) + " " + e.AckURL)
+	e.DueAt = record.TimeOf(top.due)
 	for _, l := range reached {
 		e.Breach = e.Breach || l.breach
 		if l != top {
@@ -58,9 +57,7 @@ func (s *Set) fire(t *ticketState, p *policy, horizon delayq.Instant, change *Ch
 		}
 	}
 
-	w := noticeWriter{config: s.config, event: e, json: &s.eventJSON, notices: notices, room: maxTexts, ackURL: func(person string) string {
-		return s.options.AckURL(acklink.Claim{Ticket: t.link, Person: acklink.PersonID(person)})
-	}}
+	w := s.beginNotices(t.link, e, notices)
 	for _, l := range slices.Backward(reached) {
 		if l.due <= t.quietUntil || c.status.muted && !l.breach {
 			continue
@@ -72,6 +69,35 @@ func (s *Set) fire(t *ticketState, p *policy, horizon delayq.Instant, change *Ch
 	out.Notices = w.notices
 	t.notified.add(out, p.FollowUp)
 	change.Outgoing = append(change.Outgoing, out)
+}
+
+// notifyAgain makes the notices of a ticket's level once more, for an alert that has come back. They have their first ids, so
+// the dispatcher sends only those that were withdrawn. Without them, a page that had not yet left would never be sent.
+func (s *Set) notifyAgain(t *ticketState, p *policy, now delayq.Instant, change *Change) {
+	reached := p.above(t.level) - 1
+	if reached < 0 {
+		return
+	}
+	out := new(t.outgoing(t.identity().tag(), now))
+	out.Again, out.Event.DueAt, out.Event.Breach = true, record.TimeOf(t.firedAt), p.levels[reached].breach
+	w := s.beginNotices(t.link, &out.Event, nil)
+	w.writeLevel(&p.levels[reached])
+	waited := max(new(t.current(p)).elapsedAt(p, now)-t.firedElapsed, 0)
+	for _, n := range w.notices {
+		n.After = max(n.After-waited, 0)
+		out.Notices = append(out.Notices, n)
+	}
+	t.notified.add(out, p.FollowUp)
+	change.Outgoing = append(change.Outgoing, out)
+}
+
+// beginNotices gives an event its link and text, and returns the writer of its notices, which are appended to notices.
+func (s *Set) beginNotices(link wire.TicketLink, e *wire.DueEvent, notices []Notice) noticeWriter {
+	e.AckURL = s.options.AckURL(acklink.Claim{Ticket: link})
+	e.Text = strings.TrimSpace(headline(e, e.Level) + " " + e.AckURL)
+	return noticeWriter{config: s.config, event: e, json: &s.eventJSON, notices: notices, room: maxTexts, ackURL: func(person string) string {
+		return s.options.AckURL(acklink.Claim{Ticket: link, Person: acklink.PersonID(person)})
+	}}
 }
 
 // outgoing starts an event about the ticket as it stands.

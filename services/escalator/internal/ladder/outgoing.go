@@ -26,6 +26,8 @@ type Outgoing struct {
 	LateFrom time.Time
 	// Repeat says that the last level is firing again. It is not stored.
 	Repeat bool
+	// Again says that Event has been sent before, and that only those of its notices are to go which were withdrawn.
+	Again bool
 
 	// The records, in this order: a withdrawal on each of these routes, the notices, the changes, and the event for
 	// the on_due route. One with no route is left out.
@@ -63,7 +65,7 @@ func (n *Notice) personalize(e wire.DueEvent) wire.DueEvent {
 }
 
 // IsDue reports whether Event is a due event, which belongs in the stream of those.
-func (o *Outgoing) IsDue() bool { return o.Event.ID != "" && o.Event.FollowUp == "" }
+func (o *Outgoing) IsDue() bool { return o.Event.ID != "" && o.Event.FollowUp == "" && !o.Again }
 
 // messageRoutes yields the index and route of each message: the notices, the changes and the on_due event.
 func (o *Outgoing) messageRoutes(yield func(int, *string) bool) {
@@ -138,8 +140,8 @@ func (o *Outgoing) message(i int, buf []byte) wire.Message {
 	if n.After > 0 {
 		m.SendAt = event.At.Add(n.After)
 	}
-	if o.IsDue() {
-		m.Tag = o.Tag
+	if o.IsDue() || o.Again {
+		m.Tag, m.ResendIfCancelled = o.Tag, o.Again
 		if n.Breach {
 			m.Tag += breachSuffix
 		}
@@ -169,6 +171,7 @@ func (o *Outgoing) fields(c record.Codec) {
 	c.OptionalText(2, (*string)(&v.FollowUp))
 	c.OptionalText(3, &v.By)
 	c.OptionalBool(4, &v.Breach)
+	c.OptionalBool(5, &o.Again)
 	c.Check(strings.HasPrefix(o.Tag, tagPrefix), "an outbox entry has no ticket's tag")
 }
 
