@@ -3,6 +3,7 @@ package main
 import (
 	"io"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -62,7 +63,7 @@ func (c *cli) connect() (err error) {
 		defer mu.Unlock()
 		if time.Since(told) > 10*time.Second {
 			told = time.Now()
-			c.notef("%v; trying again", cause)
+			c.notef("%s; trying again", strings.ReplaceAll(cause.Error(), "\n", "; "))
 		}
 	}
 	if c.api, err = client.New(c.server, c.options); err != nil {

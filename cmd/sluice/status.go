@@ -186,6 +186,7 @@ func showOverview(term *terminal, all overview) {
 }
 
 // poolRates adds up what a route's connectors send, and what those may that are in use. With none in use, it is what all may.
+// The route's own rate is the limit, if that is lower.
 func poolRates(r wire.RouteStatus) (rate float64, limit string) {
 	inUse := func(c wire.ConnectorStatus) bool {
 		return c.State == wire.ConnectorUp || c.State == wire.ConnectorFailing
@@ -198,6 +199,8 @@ func poolRates(r wire.RouteStatus) (rate float64, limit string) {
 		}
 	}
 	switch {
+	case r.Limit != "" && (!limited || r.LimitPerSecond < allowed):
+		return rate, r.Limit
 	case !limited || allowed == 0:
 		return rate, "none"
 	case len(r.Connectors) == 1:
@@ -265,6 +268,9 @@ func showRoute(term *terminal, r wire.RouteStatus) {
 	facts.fact("Waiting", waiting)
 	facts.fact("Drains in", drainTime(r))
 	facts.fact("Delivered", count(r.Delivered)+", now at "+perSecond(r.Rate))
+	if r.Limit != "" {
+		facts.fact("Limit", r.Limit+" over all its connectors")
+	}
 	if r.Dead > 0 {
 		facts.fact("Dead", count(r.Dead)+"; see: sluice dead list "+r.Name)
 	}

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/sluice/sluice/internal/config/document"
 )
@@ -95,9 +96,13 @@ func readSecret(path string) (string, error) {
 	if data, err = document.ToUTF8(data); err != nil {
 		return "", fmt.Errorf("read secret %s: %w", path, err)
 	}
-	value := strings.TrimSpace(string(data))
-	if value == "" {
+	// A key that is copied from a web page may bring a space of no width with it.
+	value := strings.TrimFunc(string(data), func(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) })
+	switch {
+	case value == "":
 		return "", fmt.Errorf("the secret file %s is empty", path)
+	case strings.ContainsRune(value, 0):
+		return "", fmt.Errorf("the secret file %s is not UTF-8 text: save it as UTF-8", path)
 	}
 	return value, nil
 }

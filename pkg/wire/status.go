@@ -101,6 +101,9 @@ type RouteStatus struct {
 	Bytes   int64 `json:"bytes"`
 	// Rate is the messages delivered a second, over the last few seconds.
 	Rate float64 `json:"rate"`
+	// Limit is the route's own rate as configured, over all its connectors, and LimitPerSecond the same as a number. Both are absent without one.
+	Limit          string  `json:"limit,omitempty"`
+	LimitPerSecond float64 `json:"limit_per_second,omitempty"`
 	// DrainSeconds estimates how long the backlog will take; absent if there is none, or it is not moving.
 	DrainSeconds float64 `json:"drain_seconds,omitempty"`
 	// RemembersSince is how far back the route remembers ended messages, and so knows a repeat.

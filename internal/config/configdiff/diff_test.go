@@ -38,6 +38,21 @@ func TestADifferenceSaysWhenAQuotaStartsAfresh(t *testing.T) {
 	}
 }
 
+func TestReplacingARouteSaysWhenItLosesItsSigningSecret(t *testing.T) {
+	route := func(secret string) *config.Route {
+		return ct.Parsed(fmt.Sprintf("routes: { r: { connectors: [{ name: a, http: { url: 'https://a.example', %s } }] } }", secret)).Routes["r"]
+	}
+	signed, unsigned := route("secret: { env: KEY }"), route("")
+	if notes := configdiff.RouteNotes(signed, unsigned); len(notes) != 1 || !strings.Contains(notes[0], "a has lost its signing secret") {
+		t.Errorf("the notes are %q", notes)
+	}
+	for _, pair := range [][2]*config.Route{{nil, unsigned}, {unsigned, unsigned}, {signed, signed}} {
+		if notes := configdiff.RouteNotes(pair[0], pair[1]); notes != nil {
+			t.Errorf("where none is lost, the notes are %q", notes)
+		}
+	}
+}
+
 func TestDiff(t *testing.T) {
 	before := ct.Parsed(ct.Full)
 	after := ct.Parsed(strings.NewReplacer("rate: 50/s", "rate: 80/s", "    ttl: 24h\n", "", "SECRET12", "other", "mail", "post", "SECRET13", "x", "60/s", "60/1s").Replace(ct.Full))

@@ -36,9 +36,9 @@ func noteQuotas(changes Changes, before, after map[string]*config.Route) {
 	}
 }
 
-// QuotaNotes tells a person of each quota that starts afresh, though it may be an old one renamed, when a route is
+// quotaNotes tells a person of each quota that starts afresh, though it may be an old one renamed, when a route is
 // replaced. before may be nil.
-func QuotaNotes(before, after *config.Route) (notes []string) {
+func quotaNotes(before, after *config.Route) (notes []string) {
 	afresh, removed := unmatchedQuotas(before, after)
 	if len(removed) == 0 {
 		return nil

@@ -22,6 +22,9 @@ func (r *Route) Status() wire.RouteStatus {
 		Rate: r.answers.delivered.perSecond(r.tx.Now), RemembersSince: record.TimeOf(since), RememberLimit: most,
 		Connectors: make([]wire.ConnectorStatus, 0, len(r.pool.All())),
 	}
+	if cfg := r.settings.cfg; cfg != nil {
+		st.Limit, st.LimitPerSecond = cfg.Rate.String(), cfg.Rate.PerSecond()
+	}
 	standbysInUse := r.pool.UsesStandbys(r.tx.Now, pacer.Plain)
 	for _, c := range r.pool.All() {
 		st.Connectors = append(st.Connectors, r.pool.status(c, standbysInUse))

@@ -102,7 +102,7 @@ func answerStored(c *call, old, route *config.Route, created bool) error {
 	if !created && old != nil {
 		c.detail = "changed " + cmp.Or(strings.Join(configdiff.ChangedFields(old, route), ", "), "nothing")
 	}
-	return answer(c, status, wire.RouteStored{Name: name, Config: route.Redacted(), Notes: configdiff.QuotaNotes(old, route)})
+	return answer(c, status, wire.RouteStored{Name: name, Config: route.Redacted(), Notes: configdiff.RouteNotes(old, route)})
 }
 
 func (a *routeEditAPI) patchRoute(c *call) error {

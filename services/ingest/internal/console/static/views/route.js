@@ -59,7 +59,7 @@ const lists = ({ name: route, config, lists: { history, waiting } }) => [
 ];
 
 const particulars = (route) => card("Details", null,
-  facts(["Expired", count(route.expired)], ["Cancelled", count(route.cancelled)], ["Dead letters dropped", count(route.dropped)],
+  facts(["Limit over all connectors", route.limit], ["Expired", count(route.expired)], ["Cancelled", count(route.cancelled)], ["Dead letters dropped", count(route.dropped)],
     ["Repeats ignored", count(route.repeats)], ["Remembers ids since", route.remembers_since && relative(route.remembers_since)], ["Shard", route.shard]),
   route.config && h("details", null, h("summary", null, route.from_api ? "Config, made through the API" : "Config"), json(route.config)));
 
