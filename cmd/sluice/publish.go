@@ -56,7 +56,7 @@ fails if a subscriber had no room for its copy, though the others have theirs.`,
 func publishOne(ctx context.Context, c *cli, m wire.Message) error {
 	sent, err := c.api.Send(ctx, m)
 	if err != nil {
-		return err
+		return adviseUnconfirmed(err, sent.ID)
 	}
 	accepted := wire.Accepted{IDs: []string{sent.ID}, Copies: []int{sent.Copies}, Skipped: []wire.Skipped{}}
 	for _, route := range sent.Skipped {

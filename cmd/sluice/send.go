@@ -2,9 +2,11 @@ package main
 
 import (
 	"context"
+	"errors"
 
 	"github.com/spf13/cobra"
 
+	"github.com/sluice/sluice/pkg/client"
 	"github.com/sluice/sluice/pkg/wire"
 )
 
@@ -66,6 +68,14 @@ same file again on purpose, name the occasion with --run, or give a different --
 	return c.talks(cmd)
 }
 
+// adviseUnconfirmed gives the id of a message or event that may have been accepted. Without it, a second run would make another.
+func adviseUnconfirmed(err error, id string) error {
+	if errors.Is(err, client.ErrUnconfirmed) {
+		return advise(err, "It may have been accepted. So that it is not delivered twice, send it again only with --id %s", shellWord(id))
+	}
+	return err
+}
+
 func sendOne(ctx context.Context, c *cli, m wire.Message, wait bool) error {
 	if wait && m.ID != "" { // else the earlier message's outcome would pass for this one's
 		if _, err := c.api.WithTimeout(glance).Messages.Status(ctx, m.Route, wire.Ref{To: m.To, ID: m.ID}); err == nil {
@@ -75,7 +85,7 @@ func sendOne(ctx context.Context, c *cli, m wire.Message, wait bool) error {
 	sent, err := c.api.Send(ctx, m)
 	switch {
 	case err != nil:
-		return err
+		return adviseUnconfirmed(err, sent.ID)
 	case wait:
 		return followMessage(ctx, c, m.Route, sent.Ref)
 	}
