@@ -95,8 +95,11 @@ func sendOne(ctx context.Context, c *cli, m wire.Message, wait bool) error {
 	})
 }
 
-func statusCommandFor(route string, ref wire.Ref) string {
-	command := "sluice status " + shellWord(route) + " " + shellWord(ref.ID)
+func statusCommandFor(route string, ref wire.Ref) string { return commandFor("status", route, ref) }
+
+// commandFor returns a command about one message, for the user to paste.
+func commandFor(verb, route string, ref wire.Ref) string {
+	command := "sluice " + verb + " " + shellWord(route) + " " + shellWord(ref.ID)
 	if ref.To != "" {
 		command += " --to " + shellWord(ref.To)
 	}

@@ -38,7 +38,7 @@ func followMessage(ctx context.Context, c *cli, route string, ref wire.Ref) erro
 	case wire.MessageDelivered:
 		return nil
 	case wire.MessageDead:
-		return advise(fmt.Errorf("the message is dead: %s", whyDead(m)), "Once that is mended, send it again with: sluice dead replay %s", route)
+		return advise(fmt.Errorf("the message is dead: %s", whyDead(m)), "Once that is mended, send it again with: %s", commandFor("dead replay", route, ref))
 	}
 	return fmt.Errorf("the message was not delivered: it is %s", m.State)
 }
