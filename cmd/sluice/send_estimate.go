@@ -94,6 +94,9 @@ func (l load) estimate(route wire.RouteDetail, routeRate config.Rate, messages f
 		all += float64(route.Waiting - route.Delayed)
 	}
 	room := l.sendable(route.Connectors, 0, false)
+	if !slices.ContainsFunc(route.Connectors, func(c wire.ConnectorStatus) bool { return c.State != wire.ConnectorDisabled }) {
+		room = all // it is no quota that holds them back
+	}
 	return estimate{
 		OverQuota: int64(math.Ceil(min(max(all-room, 0), messages))),
 		Seconds: sort.Search(century, func(seconds int) bool {

@@ -35,6 +35,7 @@ func TestEstimates(t *testing.T) {
 		"bundles":              {load: load{1000, 10, 1000, false}, connectors: pool{with(0, wire.QuotaStatus{Limit: "10/h", Left: 10})}},
 		"one shared quota":     {load: thousand, connectors: pool{with(0, shared), with(0, shared)}, want: estimate{400, hour}},
 		"a standby takes over": {load: thousand, connectors: pool{with(0, shared), standby}, want: estimate{0, 40}},
+		"disabled, no quota":   {load: thousand, connectors: pool{{State: wire.ConnectorDisabled, LimitPerSecond: 10}}, want: estimate{0, century}},
 	} {
 		route := wire.RouteDetail{RouteStatus: wire.RouteStatus{Connectors: tc.connectors, Waiting: tc.waiting}}
 		if got := tc.load.estimate(route, parseRate(tc.rate), tc.load.messages); got != tc.want {
