@@ -110,6 +110,10 @@ func publicHolidays(code string) ([]*cal.Holiday, error) {
 	return nil, fmt.Errorf("the public holidays of %q are not known; choose from %s, or list the dates under holidays", code, strings.Join(within, ", "))
 }
 
+// The library makes each date at midnight in this zone, by default the host's. Where a change of clocks skips that
+// midnight, the date would come out a day early.
+func init() { cal.DefaultLoc = time.UTC }
+
 // holidayMu is held while a holiday's date is worked out, as some of the library's rules write to themselves.
 var holidayMu sync.Mutex
 
