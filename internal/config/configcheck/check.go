@@ -91,6 +91,7 @@ func References(snapshot *config.Snapshot, name string, route *config.Route) err
 	c := checker{Report: NewReport("")}
 	names := func(yield func(string) bool) { slices.Values(snapshot.RouteNames())(yield) } // sorted only for an error
 	c.routeReferences("", name, route, snapshot.Route, names)
+	c.chainThrough(snapshot, name, route)
 	c.limitReferences("", route, snapshot.Limits())
 	if route.Window != nil {
 		checkReference(c, "window.calendar", "calendar", route.Window.Calendar, snapshot.Calendars())

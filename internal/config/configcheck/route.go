@@ -104,6 +104,27 @@ func (c checker) routeReferences(path, name string, r *config.Route, find func(s
 // maxEndChain bounds how many messages one ending can lead to.
 const maxEndChain = 8
 
+// chainThrough refuses a new on_end that makes too long a chain of the routes whose endings lead to this one.
+// It names none of them, as the route's author may not see them.
+func (c checker) chainThrough(snapshot *config.Snapshot, name string, r *config.Route) {
+	old := snapshot.Route(name)
+	if old == nil || r.OnEnd == nil || old.OnEnd != nil && old.OnEnd.Route == r.OnEnd.Route {
+		return
+	}
+	length := 1
+	for next := r; next != nil && next.OnEnd != nil && length <= maxEndChain; next = snapshot.Route(next.OnEnd.Route) {
+		length++
+	}
+	for _, next := range snapshot.Routes() {
+		for before := 1; next != nil && next.OnEnd != nil && before <= maxEndChain; before, next = before+1, snapshot.Route(next.OnEnd.Route) {
+			if next.OnEnd.Route == name && before+length > maxEndChain {
+				c.Add("on_end", r.OnEnd.Route, "makes a chain of more than %d routes, with those whose endings lead to this one", maxEndChain)
+				return
+			}
+		}
+	}
+}
+
 func (c checker) subscribe(path string, s *config.Subscribe) {
 	if s == nil {
 		return

@@ -445,3 +445,21 @@ func TestNoApplyThatIsCutShortLeavesANoticeWithoutItsRoute(t *testing.T) {
 	}
 	wantState(t, synced(t, watcher), "[z] []")
 }
+
+func TestAChainOfEndingsCannotGrowPastItsLimitAtItsTail(t *testing.T) {
+	s := open(t, bucket(t))
+	link := func(from int) error {
+		ct.Must(s.PutRoute(t.Context(), fmt.Sprint("r", from+1), apiRoute("")))
+		_, err := s.PutRoute(t.Context(), fmt.Sprint("r", from), apiRoute(fmt.Sprintf(`"on_end": "r%d",`, from+1)))
+		return err
+	}
+	for from := 1; from < 8; from++ {
+		if err := link(from); err != nil {
+			t.Fatal(err)
+		}
+	}
+	ct.WantError(t, link(8), "more than 8 routes")
+	if _, err := s.PutRoute(t.Context(), "r1", apiRoute(`"on_end": "r2", "ttl": "1h",`)); err != nil {
+		t.Errorf("the head of the chain cannot be edited: %v", err)
+	}
+}
