@@ -42,7 +42,11 @@ type Reserve struct {
 }
 
 // Of returns how much of a quota is reserved, rounded up.
-func (r Reserve) Of(quota Rate) int64 { return r.N + int64(math.Ceil(float64(quota.N)*r.Percent/100)) }
+func (r Reserve) Of(quota Rate) int64 {
+	// A decimal such as 1.1 is not exact as a float, which must not push a whole result up to the next.
+	const tolerance = 1e-15
+	return r.N + int64(math.Ceil(float64(quota.N)*r.Percent/100*(1-tolerance)))
+}
 
 // String returns the form that UnmarshalText reads.
 func (r Reserve) String() string {

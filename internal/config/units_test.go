@@ -100,3 +100,14 @@ func FuzzReserve(f *testing.F) {
 	}
 	fuzzUnit(f, parse, withinQuota, "200", "10%", " .5 % ", "99.99%")
 }
+
+func TestAPercentageIsReservedExactly(t *testing.T) {
+	for _, tc := range []struct {
+		percent     float64
+		quota, want int64
+	}{{1.1, 3000, 33}, {2.2, 1500, 33}, {0.07, 10_000, 7}, {10, 1001, 101}, {0.001, 10, 1}} {
+		if got := (config.Reserve{Percent: tc.percent}).Of(config.Rate{N: tc.quota}); got != tc.want {
+			t.Errorf("%v%% of %d: got %d, want %d", tc.percent, tc.quota, got, tc.want)
+		}
+	}
+}
