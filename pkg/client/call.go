@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"iter"
@@ -47,10 +48,20 @@ func post[Answer, Body any](ctx context.Context, a *api, path string, value Body
 
 func callWithJSON[Answer, Body any](ctx context.Context, a *api, r request, value Body) (answer Answer, err error) {
 	r.contentType = wire.JSONType
-	if r.body, err = json.Marshal(value); err != nil {
+	if r.body, err = marshalLine(value); err != nil {
 		return answer, invalid(err)
 	}
 	return call[Answer](ctx, a, r)
+}
+
+// marshalLine returns value as a line of JSON. Unlike [json.Marshal] it leaves <, > and & as they are, so that a caller's
+// own JSON neither changes nor grows past its limit.
+func marshalLine[T any](value T) ([]byte, error) {
+	var line bytes.Buffer
+	encoder := json.NewEncoder(&line)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	return line.Bytes(), err
 }
 
 // submit posts messages or commands as JSON lines, and returns once all are on disk.

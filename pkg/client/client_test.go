@@ -124,3 +124,16 @@ func TestListsFollowTheCursorPastAShortPage(t *testing.T) {
 		}
 	}
 }
+
+func TestATestsPayloadIsNotEscaped(t *testing.T) {
+	const payload = `{"text":"<b>Q&A</b>"}`
+	c, _ := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if body, _ := io.ReadAll(r.Body); !bytes.Contains(body, []byte(payload)) {
+			t.Errorf("sent %s", body)
+		}
+		_, _ = io.WriteString(w, "{}")
+	})
+	if _, err := c.Routes.Test(t.Context(), "r", wire.TestRequest{Payload: json.RawMessage(payload)}); err != nil {
+		t.Fatal(err)
+	}
+}

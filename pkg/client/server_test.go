@@ -256,3 +256,12 @@ func BenchmarkSend(b *testing.B) {
 		})
 	}
 }
+
+func TestATicketsDataIsSentAsItIs(t *testing.T) {
+	c := connect(t, client.Options{Token: token})
+	data := json.RawMessage(`{"html":"` + strings.Repeat("<br>", wire.MaxData/5) + `"}`)
+	if err := c.Tickets.Command(t.Context(), wire.Command{Action: wire.ActionOpen, Policy: "support", Key: "markup", Data: data}); err != nil {
+		t.Fatal(err)
+	}
+	check(c.Tickets.Command(t.Context(), wire.Command{Action: wire.ActionResolve, Policy: "support", Key: "markup"}))
+}

@@ -3,7 +3,6 @@ package client
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"iter"
 
 	"github.com/sluice/sluice/pkg/wire"
@@ -23,12 +22,12 @@ func (t Tickets) Command(ctx context.Context, commands ...wire.Command) error {
 	}
 	var lines []byte
 	for i := range commands {
-		line, err := json.Marshal(&commands[i])
-		// Marshal replaces bytes that are not UTF-8, which could make two keys into one.
+		line, err := marshalLine(&commands[i])
+		// Marshalling replaces bytes that are not UTF-8, which could make two keys into one.
 		if err = cmp.Or(err, wire.CheckText("key", commands[i].Key)); err != nil {
 			return invalidItem(err, i)
 		}
-		lines = append(append(lines, line...), '\n')
+		lines = append(lines, line...)
 	}
 	_, err := t.CommandLines(ctx, lines)
 	return err
