@@ -51,6 +51,9 @@ func TestQuotesAreJudgedAsByAStrictReader(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		text := strings.Join(rapid.SliceOf(rapid.SampledFrom([]string{`"`, `"`, ",", "\t", " ", "\u00a0", "\n", "\r\n", "\r", "a", "é"})).Draw(t, "text"), "")
 		separator := rapid.SampledFrom([]rune{',', '\t'}).Draw(t, "separator")
+		if separator == '\t' { // there a space starts an unquoted cell, whose quotes a strict reader refuses
+			text = strings.ReplaceAll(text, " ", "\u00a0")
+		}
 		withoutSpace := strings.NewReplacer(string(separator), string(separator), "\t", "", " ", "", "\u00a0", "", "\r", "").Replace
 		readStrictly := func(text string) ([][]string, error) {
 			r := csv.NewReader(strings.NewReader(text))

@@ -96,7 +96,7 @@ func (t *csvReader) next() (*record, error) {
 	if err != nil {
 		return nil, err
 	}
-	if rowCount.MatchString(row.cells[0]) {
+	if rowCount.MatchString(strings.Join(row.cells, "")) {
 		return nil, t.src.errorf(row.line, "%q counts the rows, and is no record; delete it", row.cells[0])
 	}
 	if len(row.cells) < len(t.keys) {

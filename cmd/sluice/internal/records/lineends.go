@@ -19,6 +19,8 @@ func endsLinesWithCR(start []byte) bool {
 		case c == '"':
 			inQuotes = !inQuotes
 		case inQuotes:
+		case c == '\n' && crs == 0:
+			return false
 		case c == '\n':
 			lfs++
 		case c == '\r' && i+1 < len(start) && !strings.ContainsRune("\r\n"+separators, rune(start[i+1])):

@@ -77,6 +77,8 @@ func (q *quoteFilter) step(c rune) (keep, misplaced bool) {
 	case c == q.separator:
 		q.state = cellStart
 	case q.state == unquoted:
+	case c == ' ' && q.state == cellStart && q.separator == '\t': // nobody puts a space between a tab and a quoted cell
+		q.state = unquoted
 	case unicode.IsSpace(c) || c == byteOrderMark:
 		if q.state == afterQuote {
 			q.state = afterCell
