@@ -98,9 +98,7 @@ func (t *shardRunner) run(ctx context.Context) error {
 		}
 		sending.Go(func() {
 			_ = t.env.Backpressure.Wait(ctx, size) // it fails only once the shard is being left
-			for _, route := range fired.filled {
-				shares.awaitDrain(ctx, route)
-			}
+			shares.awaitDrain(ctx, fired.filled)
 			t.shard.Owner.Post(func(time.Time) { resume() })
 		})
 	}

@@ -3,6 +3,7 @@ package escalator
 import (
 	"context"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -119,19 +120,31 @@ func (r *routeShares) askToMeasure() {
 	}
 }
 
-// awaitDrain returns once a full route has room again, or has been found slow, or ctx has ended.
-func (r *routeShares) awaitDrain(ctx context.Context, route string) {
-	for deadline := time.Now().Add(drainWait); clock.Pause(ctx, minMeasureInterval) == nil; r.askToMeasure() {
-		r.mu.Lock()
-		drained, late := r.takesRepeats(route), time.Now().After(deadline)
-		if late && !drained {
-			r.slow[route] = true
-		}
-		r.mu.Unlock()
-		if drained || late {
+// awaitDrain returns once full routes have room again, or drainWait is up, or ctx has ended.
+func (r *routeShares) awaitDrain(ctx context.Context, routes []string) {
+	for deadline := time.Now().Add(drainWait); !r.endsWait(routes, time.Now().After(deadline)); r.askToMeasure() {
+		if clock.Pause(ctx, minMeasureInterval) != nil {
 			return
 		}
 	}
+}
+
+// endsWait reports whether there is no more reason to wait for the routes. If the time is up, it takes every route that is
+// full for slow, and not only those, so that the waits for several do not add up.
+func (r *routeShares) endsWait(routes []string, timeIsUp bool) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if timeIsUp {
+		for _, route := range slices.Concat(routes, slices.Collect(maps.Keys(r.usage.Routes)), slices.Collect(maps.Keys(r.usage.Memory.Holders))) {
+			r.slow[route] = true
+		}
+		r.forgetDrained()
+	}
+	return !slices.ContainsFunc(routes, func(route string) bool { return !r.slow[route] && !r.takesRepeats(route) })
+}
+
+func (r *routeShares) forgetDrained() {
+	maps.DeleteFunc(r.slow, func(route string, _ bool) bool { return r.takesRepeats(route) })
 }
 
 // addSent counts what has been sent, or with -1 takes it out.
@@ -171,7 +184,7 @@ func (r *routeShares) measure(ctx context.Context, ask func(context.Context) ([]
 			r.addSent(route, sent, -1)
 		}
 	}
-	maps.DeleteFunc(r.slow, func(route string, _ bool) bool { return r.takesRepeats(route) })
+	r.forgetDrained()
 	for route := range r.sent {
 		nearlyFull = nearlyFull || r.exceeds(route, repeatShare/2, memory.RepeatShare/2)
 	}

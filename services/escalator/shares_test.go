@@ -69,7 +69,7 @@ func TestFiringWaitsForAFullRouteUntilThatProvesSlow(t *testing.T) {
 		var held atomic.Int64
 		r := newRouteShares(64_000, 1)
 		go r.run(t.Context(), func(context.Context) ([]protocol.Usage, error) {
-			return []protocol.Usage{{Bytes: held.Load(), Routes: map[string]int64{"sms": held.Load()}}}, nil
+			return []protocol.Usage{{Bytes: 2 * held.Load(), Routes: map[string]int64{"sms": held.Load(), "mail": held.Load()}}}, nil
 		})
 		fillAndWait := func() time.Duration {
 			t.Helper()
@@ -80,12 +80,12 @@ func TestFiringWaitsForAFullRouteUntilThatProvesSlow(t *testing.T) {
 				t.Fatalf("a level's notice is admitted: %v, and the route full: %v", admitted, full)
 			}
 			began := time.Now()
-			r.awaitDrain(t.Context(), "sms")
+			r.awaitDrain(t.Context(), []string{"sms"})
 			return time.Since(began)
 		}
 
-		if wait := fillAndWait(); wait < drainWait || admits(r, "sms", 1, ofLevel) {
-			t.Errorf("a route that does not drain was waited for for %v, or is again", wait)
+		if wait := fillAndWait(); wait < drainWait || admits(r, "sms", 1, ofLevel) || admits(r, "mail", 1, ofLevel) {
+			t.Errorf("a route that does not drain was waited for for %v, or it or the other full one is again", wait)
 		}
 		held.Store(0)
 		time.Sleep(2 * nearlyFullInterval)
