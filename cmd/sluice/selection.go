@@ -38,7 +38,7 @@ func (f *selectionFlags) addTimes(cmd *cobra.Command, event string) {
 
 // selectionOrAll is selection, but takes no ids and no flags to mean all.
 func (f *selectionFlags) selectionOrAll(ids []string) (wire.Selection, error) {
-	f.all = f.all || len(ids) == 0 && len(f.filters(ids)) == 0
+	f.all = f.all || len(ids) == 0 && len(f.filters(ids)) == 0 && !f.cmd.Flags().Changed("all")
 	return f.selection(ids)
 }
 
