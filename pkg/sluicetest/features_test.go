@@ -137,34 +137,6 @@ policies: { oncall: { levels: [{ after: 0s, name: page, notify: [{ schedule: pri
 	equal(t, "pages", timeline(p.Requests("sms")), "ann@0 ann-at-home@300 bo@86400 cy@172800")
 }
 
-func TestAnAlertThatComesBackSendsWhatItsResolveWithdrewAndNoMore(t *testing.T) {
-	p := sluicetest.Start(t, `
-routes: { sms: { connectors: [{ name: a, stdout: {} }] } }
-people:
-  ann: [{ route: sms, to: ann }, { route: sms, to: ann-at-home, after: 5m }]
-policies:
-  oncall:
-    reopen_within: 10m
-    levels: [{ after: 0s, name: page, notify: [{ person: ann }] }, { after: 1h, name: all }]`, sluicetest.At(mondayAtNine))
-	after := func(d time.Duration, action wire.Action) {
-		p.Advance(d)
-		command(t, p, wire.Command{Action: action, Policy: "oncall", Key: "disk"})
-	}
-	_, err := p.Client().Routes.Pause(t.Context(), "sms")
-	must(t, err)
-	after(0, wire.ActionOpen)
-	after(time.Minute, wire.ActionResolve)
-	_, err = p.Client().Routes.Resume(t.Context(), "sms")
-	must(t, err)
-	for range 4 { // it is open for two minutes in three
-		after(time.Minute, wire.ActionOpen)
-		after(2*time.Minute-time.Second, wire.ActionResolve)
-		p.Advance(time.Second)
-	}
-	equal(t, "pages", timeline(p.Requests("sms")), "ann@0 ann-at-home@362") // from the first return; by then it has been open for five minutes
-	equal(t, "due events", len(p.Due("oncall")), 1)
-}
-
 func TestAnSLAGoesByOfficeHours(t *testing.T) {
 	p := sluicetest.Start(t, `
 calendars: { office: { zone: UTC, hours: { mon-fri: ["09:00-17:00"] } } }

@@ -53,7 +53,7 @@ type Message struct {
 	Origin string `json:"-"`
 	// Resend has the message sent although its id is remembered.
 	Resend bool `json:"-"`
-	// ResendIfCancelled does so only if the message that had its id was cancelled.
+	// ResendIfCancelled has it sent only if the message that had its id is known to have been cancelled.
 	ResendIfCancelled bool `json:"-"`
 }
 

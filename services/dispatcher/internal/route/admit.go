@@ -17,6 +17,7 @@ func (r *Route) Admit(b *record.Bundle, side journal.Side, next journal.Cursor) 
 		r.state.updateTotals(func(*event.Totals) {})
 	}
 	r.backlog.dropResent(b)
+	r.backlog.uncancelResent(b)
 	x := &r.index
 	last := x.arrivals.Back(x.arrivalLink)
 	for from := 0; from < len(b.Members); from += admitChunk {
@@ -51,6 +52,17 @@ func (b *backlog) dropResent(bundle *record.Bundle) {
 	}
 }
 
+// uncancelResent keeps the messages that were cancelled while in flight, and that a bundle wants sent after all.
+func (b *backlog) uncancelResent(bundle *record.Bundle) {
+	for i := range bundle.Members {
+		if m := &bundle.Members[i]; m.ResendIfCancelled {
+			if id := b.index.find(event.KeyOf(b.state.name, bundle.To, m.ID)); id != 0 && b.index.progress(id).Cancelling {
+				b.state.update(id, func(state *event.Message) { state.Cancelling = false })
+			}
+		}
+	}
+}
+
 // admission returns the event that admits members, and a report for each that is a skipped copy.
 func (b *backlog) admission(to string, members []record.Member, side journal.Side) (e *event.Admitted, skips []event.Event) {
 	e = &b.state.env.admitted
@@ -71,7 +83,11 @@ func (b *backlog) admission(to string, members []record.Member, side journal.Sid
 			continue
 		}
 		ending, ended := b.state.env.IDs.Find(b.tx.Wall, b.state.name, key)
-		if resend := m.Resend || m.ResendIfCancelled && ending.State == event.Cancelled; ended && !resend {
+		repeat := ended && !m.Resend
+		if m.ResendIfCancelled {
+			repeat = !ended || ending.State != event.Cancelled
+		}
+		if repeat {
 			e.Repeats++
 			continue
 		}

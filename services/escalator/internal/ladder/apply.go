@@ -94,7 +94,7 @@ func (s *Set) applyTransition(t *ticket, state *ticketState, tr transition, chan
 		state.withdraw(false, change)
 		state.progress = progress{}
 	case before.resolved() && after.state == open && p != nil && !tr.quiet && state.lastCommand(reopened).kind == didOpen:
-		s.notifyAgain(state, p, tr.accepted, change)
+		s.notifyAgain(state, p, change)
 	}
 	if tr.quiet && (after.openedAt != before.openedAt || justDid(didOpen)) {
 		state.quietUntil = tr.accepted

@@ -22,14 +22,17 @@ const (
 // Recipient is an address to which notices were sent.
 type Recipient struct {
 	Route, To string
-	// Notices has the ends of some of their ids, if the policy follows up. See [Outgoing.NoticeIDs].
+	// Notices has the ends of some of their ids, if the policy follows up or has reopen_within. See [Outgoing.NoticeIDs].
 	Notices []string
+	// Earlier says that it has had no new notice since the ticket was last resolved, so that it gets no follow-up.
+	Earlier bool
 }
 
 func (r *Recipient) fields(c record.Codec) {
 	c.Text(&r.Route)
 	c.Text(&r.To)
 	record.List(c, &r.Notices, textField)
+	c.OptionalBool(1, &r.Earlier)
 	c.End()
 }
 
@@ -52,16 +55,41 @@ func (rs *recipients) add(out *Outgoing, ids bool) {
 		if n.Fault != "" {
 			continue
 		}
-		rs.pending, rs.breachPending = rs.pending || !n.Breach, rs.breachPending || n.Breach
+		rs.markPending(&n)
 		at := slices.IndexFunc(rs.list, func(r Recipient) bool { return r.Route == n.Route && r.To == n.To })
 		if at < 0 && size < maxRecipientBytes {
 			at, rs.list = len(rs.list), append(rs.list, Recipient{Route: n.Route, To: n.To})
 			size += recipientOverhead + len(n.Route) + len(n.To)
 		}
-		if at >= 0 && ids {
-			r := &rs.list[at]
+		if at < 0 {
+			continue
+		}
+		r := &rs.list[at]
+		if r.Earlier {
+			r.Earlier, r.Notices = false, nil
+		}
+		if ids {
 			r.Notices = append(r.Notices[:min(len(r.Notices), keptNotices-1)], out.noticeID(i)[len(out.Tag)-len(tagPrefix):])
 		}
+	}
+}
+
+func (rs *recipients) markPending(n *Notice) {
+	rs.pending, rs.breachPending = rs.pending || !n.Breach, rs.breachPending || n.Breach
+}
+
+// current returns a copy of those that are not Earlier.
+func (rs *recipients) current() []Recipient {
+	return slices.DeleteFunc(slices.Clone(rs.list), func(r Recipient) bool { return r.Earlier })
+}
+
+// resolve forgets the recipients, unless the ticket may come back and need them.
+func (rs *recipients) resolve(mayReturn bool) {
+	if !mayReturn {
+		*rs = recipients{}
+	}
+	for i := range rs.list {
+		rs.list[i].Earlier = true
 	}
 }
 
@@ -87,13 +115,17 @@ func (t *ticketState) withdraw(breach bool, change *Change) {
 
 // stopNotifying says what to send when a ticket has been acked, paused or resolved.
 func (s *Set) stopNotifying(t *ticketState, p *policy, current *status, now delayq.Instant, change *Change) {
-	followUp := p != nil && p.FollowUp && current.state != paused && len(t.notified.list) > 0
+	var followUps []Recipient
+	if p != nil && p.FollowUp && current.state != paused {
+		followUps = t.notified.current()
+	}
+	followUp := len(followUps) > 0
 	// A follow-up waits for a withdrawal of its own, as only after that is it certain who was notified.
 	t.notified.pending = t.notified.pending && !followUp
 	t.withdraw(!current.muted, change)
 	if followUp {
 		out := new(t.outgoing(t.identity().tag(), now))
-		out.Withdraw, out.FollowUps = t.notified.routes(), t.notified.list
+		out.Withdraw, out.FollowUps = t.notified.routes(), followUps
 		e := &out.Event
 		e.FollowUp, e.DueAt = wire.TicketStates[current.state], e.At
 		e.ID += "-" + string(e.FollowUp) + "-" + strconv.FormatInt(int64(now), 36)
@@ -105,11 +137,11 @@ func (s *Set) stopNotifying(t *ticketState, p *policy, current *status, now dela
 		change.Outgoing = append(change.Outgoing, out)
 	}
 	if current.state == resolved {
-		t.notified = recipients{}
+		t.notified.resolve(p != nil && p.ReopenWithin > 0)
 	}
 }
 
-// NoticeIDs returns the ids of the notices that one of FollowUps was sent. If there are none, they are not known.
+// NoticeIDs returns the ids of the notices that a recipient was sent. If there are none, they are not known.
 func (o *Outgoing) NoticeIDs(r Recipient) (ids []string) {
 	for _, end := range r.Notices {
 		ids = append(ids, o.Tag[len(tagPrefix):]+end)

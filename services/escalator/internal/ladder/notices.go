@@ -67,27 +67,7 @@ func (s *Set) fire(t *ticketState, p *policy, horizon delayq.Instant, change *Ch
 		}
 	}
 	out.Notices = w.notices
-	t.notified.add(out, p.FollowUp)
-	change.Outgoing = append(change.Outgoing, out)
-}
-
-// notifyAgain makes the notices of a ticket's level once more, for an alert that has come back. They have their first ids, so
-// the dispatcher sends only those that were withdrawn. Without them, a page that had not yet left would never be sent.
-func (s *Set) notifyAgain(t *ticketState, p *policy, now delayq.Instant, change *Change) {
-	reached := p.above(t.level) - 1
-	if reached < 0 {
-		return
-	}
-	out := new(t.outgoing(t.identity().tag(), now))
-	out.Again, out.Event.DueAt, out.Event.Breach = true, record.TimeOf(t.firedAt), p.levels[reached].breach
-	w := s.beginNotices(t.link, &out.Event, nil)
-	w.writeLevel(&p.levels[reached])
-	waited := max(new(t.current(p)).elapsedAt(p, now)-t.firedElapsed, 0)
-	for _, n := range w.notices {
-		n.After = max(n.After-waited, 0)
-		out.Notices = append(out.Notices, n)
-	}
-	t.notified.add(out, p.FollowUp)
+	t.notified.add(out, p.FollowUp || p.ReopenWithin > 0)
 	change.Outgoing = append(change.Outgoing, out)
 }
 

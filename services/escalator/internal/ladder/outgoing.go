@@ -53,6 +53,8 @@ type Notice struct {
 	Breach         bool
 	// Priority is that of a skipped level which is more urgent than the event's; otherwise 0.
 	Priority int
+	// ID is set if the notice has been sent before.
+	ID string
 }
 
 // personalize returns the event with the person's name and link.
@@ -149,7 +151,12 @@ func (o *Outgoing) message(i int, buf []byte) wire.Message {
 	return m
 }
 
-func (o *Outgoing) noticeID(i int) string { return o.Event.ID + "-" + strconv.Itoa(i+1) }
+func (o *Outgoing) noticeID(i int) string {
+	if id := o.Notices[i].ID; id != "" {
+		return id
+	}
+	return o.Event.ID + "-" + strconv.Itoa(i+1)
+}
 
 func (o *Outgoing) fields(c record.Codec) {
 	v := &o.Event
@@ -185,6 +192,7 @@ func (n *Notice) fields(c record.Codec) {
 	record.OptionalNumber(c, 5, &n.After)
 	c.OptionalBool(6, &n.Breach)
 	record.OptionalNumber(c, 7, &n.Priority)
+	c.OptionalText(8, &n.ID)
 	c.Check(n.Priority >= 0 && n.Priority <= wire.PriorityLow, "an unknown priority")
 	c.End()
 }
