@@ -82,7 +82,7 @@ func connect(ctx context.Context, o Options, role string) (Connection, error) {
 		nats.ReconnectBufSize(-1),
 		nats.NoCallbacksAfterClientClose(),
 		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) { log.Warn("lost NATS", "error", err) }),
-		nats.ReconnectHandler(func(c *nats.Conn) { log.Info("reached NATS again", "server", c.ConnectedUrlRedacted()) }),
+		nats.ReconnectHandler(func(c *nats.Conn) { log.Info("reached NATS again", "server", serverOf(c)) }),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { logServerError(log, o.Namespace, err) }),
 	}
 
@@ -99,6 +99,15 @@ func connect(ctx context.Context, o Options, role string) (Connection, error) {
 	}
 	link.JS, err = o.Target.jetStream(link.Conn)
 	return link, err
+}
+
+// serverOf is the host and port that conn has reached, for the log. The client's redacted URL hides a password, but not a token.
+func serverOf(conn *nats.Conn) string {
+	u, err := url.Parse(conn.ConnectedUrl())
+	if err != nil {
+		return ""
+	}
+	return u.Host
 }
 
 // logServerError logs what a server says unasked. Accounts that were set up without topics serve for all else.

@@ -42,7 +42,7 @@ func (l partitionDetector) watch(ctx context.Context) {
 		// In an election no server can write, and moving would only lose the replies that are on their way.
 		pause = retryPause
 		if l.anotherServerCanWrite(ctx, server) && !l.canWrite(ctx, l.link.JS) && conn.ConnectedServerId() == server && ctx.Err() == nil {
-			l.options.Log.Warn("leaving a NATS server that cannot store, as another can", "server", conn.ConnectedUrlRedacted())
+			l.options.Log.Warn("leaving a NATS server that cannot store, as another can", "server", serverOf(conn))
 			_ = conn.ForceReconnect() // it fails only once the connection is closed
 		}
 	}
