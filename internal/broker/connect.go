@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -36,11 +37,40 @@ type Target struct {
 var errBadURL = errors.New("that is not a URL such as nats://host:4222; percent-encode any punctuation in its password")
 
 func (t Target) dial(options ...nats.Option) (*nats.Conn, error) {
-	conn, err := nats.Connect(t.URL, append(options, t.Options...)...)
+	conn, err := nats.Connect(t.URL, slices.Concat(options, t.Options, []nats.Option{closeFailedPipes})...)
 	if errors.As(err, new(*url.Error)) {
 		return nil, errBadURL
 	}
 	return conn, err
+}
+
+// closeFailedPipes has a connection inside the process closed when a write fails. The client does that itself only
+// after a large write of which a part has left, and a pipe has no buffer to take that part.
+func closeFailedPipes(o *nats.Options) error {
+	if o.InProcessServer != nil {
+		o.InProcessServer = closingPipes{o.InProcessServer}
+	}
+	return nil
+}
+
+type closingPipes struct{ server nats.InProcessConnProvider }
+
+func (p closingPipes) InProcessConn() (net.Conn, error) {
+	conn, err := p.server.InProcessConn()
+	if err != nil {
+		return nil, err
+	}
+	return closingPipe{conn}, nil
+}
+
+type closingPipe struct{ net.Conn }
+
+func (p closingPipe) Write(data []byte) (int, error) {
+	n, err := p.Conn.Write(data)
+	if err != nil {
+		_ = p.Close() // the client's reader then fails, and reconnects
+	}
+	return n, err
 }
 
 func (t Target) jetStream(conn *nats.Conn) (jetstream.JetStream, error) {
@@ -77,7 +107,10 @@ func connect(ctx context.Context, o Options, role string) (Connection, error) {
 		// A silent server is left within about six seconds.
 		nats.PingInterval(2 * time.Second),
 		nats.MaxPingsOutstanding(2),
+		// The client holds its lock while it writes, so every call waits for a server that reads nothing, whatever its
+		// context says. Leaving at the first write that times out keeps those waits from adding up.
 		nats.FlusherTimeout(5 * time.Second),
+		nats.ReconnectOnFlusherError(),
 		// A publish that waited out a reconnect could outlive the lease under which it was made.
 		nats.ReconnectBufSize(-1),
 		nats.NoCallbacksAfterClientClose(),
