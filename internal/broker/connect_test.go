@@ -141,3 +141,12 @@ func TestAConnectionIsLeftOnceAWriteTimesOut(t *testing.T) {
 		})
 	}
 }
+
+func TestAMalformedMonitorURLDoesNotShowItsPassword(t *testing.T) {
+	t.Parallel()
+	monitoring := broker.Monitoring{Monitors: []string{"http://monitor:secret%word@127.0.0.1"}}
+	_, why, err := broker.NewServers(brokertest.Start(t, 1), monitoring).CheckFsync(t.Context())
+	if err != nil || strings.Contains(why, "secret") || !strings.Contains(why, "--nats-monitor") {
+		t.Errorf("the reason is %q, and the error %v", why, err)
+	}
+}

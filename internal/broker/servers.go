@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -106,8 +107,8 @@ func askMonitor(ctx context.Context, monitor string) (v server.Varz, err error) 
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimRight(monitor, "/")+server.VarzPath, nil)
-	if err != nil {
-		return v, err
+	if err != nil { // which quotes the URL, password and all
+		return v, errors.New("a --nats-monitor is not a URL such as http://host:8222; percent-encode any punctuation in its password")
 	}
 	req.Close = true
 	resp, err := http.DefaultClient.Do(req)
