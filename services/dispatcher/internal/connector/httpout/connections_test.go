@@ -63,6 +63,22 @@ func TestAConnectionIsNotUsedNearTheServersIdleTimeOut(t *testing.T) {
 	}
 }
 
+func TestARequestThatIsTakenBackLeavesItsConnectionIdle(t *testing.T) {
+	var clock ct.Clock
+	r := ct.Receive(t, nil)
+	c := ct.Open(t, New, config.Route{}, config.Connector{HTTP: &config.HTTP{URL: config.Plain(r.URL)}}, connector.Options{Now: clock.Now})
+	ct.Expect(t, c, ct.Hello(), connector.Delivered)
+	clock.Advance(time.Second)
+	if out := c.Send(t.Context(), ct.Hello(), &ct.Gate{Decide: func() error { return context.Canceled }}); out.Kind != connector.NotSent {
+		t.Fatal(out)
+	}
+	clock.Advance(990 * time.Millisecond)
+	ct.Expect(t, c, ct.Hello(), connector.Delivered)
+	if n := r.Conns.Load(); n != 2 {
+		t.Errorf("%d connections: one was used near the server's idle time-out", n)
+	}
+}
+
 func TestABusyConnectionIsReplaced(t *testing.T) {
 	for _, http2 := range []bool{false, true} {
 		var clock ct.Clock

@@ -73,7 +73,7 @@ func (c *Client) dial(ctx context.Context, deadline time.Time) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn := &Conn{client: c, socket: transport.NewSocket(stream), expiry: transport.Expiry(c.now())}
+	conn := &Conn{client: c, socket: transport.NewSocket(stream), expiry: transport.Expiry(c.now()), idleSince: c.now()}
 	if c.tls != nil {
 		secure := tls.Client(stream, c.tls)
 		if err := secure.HandshakeContext(ctx); err != nil {

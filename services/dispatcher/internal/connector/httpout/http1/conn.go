@@ -178,7 +178,9 @@ func (c *Conn) stillIdle() bool {
 func (c *Conn) Release(bodyRead bool) {
 	finished := !c.written || c.reusable && bodyRead && c.reader.Buffered() == 0
 	if c.socket.Unbind() && finished {
-		c.written, c.idleSince = false, c.client.now()
+		if c.written { // otherwise the server has seen nothing, and its idle time runs on
+			c.written, c.idleSince = false, c.client.now()
+		}
 		c.client.idle.Put(c)
 		return
 	}
