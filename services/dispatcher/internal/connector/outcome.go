@@ -77,6 +77,8 @@ type Outcome struct {
 	// Recipient says that the limit which a Throttled outcome or an Allowance reports is the recipient's, and
 	// not the whole connector's.
 	Recipient bool
+	// TimedOut says that the request was sent whole, and no answer came in time. It may have arrived, whatever Kind a rule gives it.
+	TimedOut bool
 	// Fits is, for Oversize, how many leading messages fit: at least 1, and fewer than were given.
 	Fits int
 	// Status is the HTTP status or SMTP reply code, or 0 if there was none.

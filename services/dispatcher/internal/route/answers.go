@@ -116,11 +116,12 @@ func (as *answers) notDelivered(a *Attempt, res Result) {
 	v, members := as.applyFailureRules(a, res, failure), a.members
 	p, failure := as.index.progress(members[0]), as.state.keptFailure(failure, len(members))
 	next := &event.Attempted{Keys: as.index.keysOf(members), Attempts: p.Attempts, FailedBy: as.index.text(p.failedBy), Failure: failure}
-	if b := as.index.bundle(members[0]); b != nil && res.Kind == connector.Retry && res.Wrote != 0 {
+	if b := as.index.bundle(members[0]); b != nil && (res.Kind == connector.Retry || res.TimedOut) && res.Wrote != 0 {
 		b.neverReceived = false
 	}
 	// Each half of a bundle has its last attempt again, so that only the message that causes the failure dies.
-	halve := v.final != "" && len(members) > 1
+	// But a rule makes a time-out dead so that nothing in the request is sent again.
+	halve := v.final != "" && len(members) > 1 && (res.Kind != connector.Dead || !res.TimedOut)
 	if v.spent && !halve {
 		next.Attempts, next.FailedBy = p.Attempts+1, withName(next.FailedBy, a.ConnectorName)
 	}
@@ -138,12 +139,23 @@ func (as *answers) notDelivered(a *Attempt, res Result) {
 	end := func(state event.State, reason string) {
 		as.backlog.endAs(members, &event.Ended{State: state, At: as.tx.Wall, Attempts: next.Attempts, Failure: failure, Reason: reason}, &request{a, &res, state.Outcome()})
 	}
-	switch cancelled := !slices.ContainsFunc(members, func(id slab.ID) bool { return !as.index.progress(id).Cancelling }); {
+	cancelling := func(id slab.ID) bool { return as.index.progress(id).Cancelling }
+	switch cancelled := !slices.ContainsFunc(members, func(id slab.ID) bool { return !cancelling(id) }); {
 	case cancelled:
 		end(event.Cancelled, "")
 	case halve:
 		wait(wire.OutcomeRetry)
 		as.backlog.split(members, true, members[:len(members)/2], members[len(members)/2:])
+	case v.final != "" && slices.ContainsFunc(members, cancelling): // a replay must not send those that were cancelled
+		wait(wire.OutcomeRetry)
+		as.state.bind(members, 0)
+		for _, id := range members {
+			if cancelling(id) {
+				as.backlog.end([]slab.ID{id}, event.Cancelled, "")
+			} else {
+				as.backlog.end([]slab.ID{id}, event.Dead, v.final)
+			}
+		}
 	case v.final != "":
 		end(event.Dead, v.final)
 	case v.yields && !as.settings.holdsRecipient(a.To) && !as.backlog.hasUnwanted(members):
@@ -214,6 +226,8 @@ func (as *answers) spendAttempt(a *Attempt, res Result, c *connectorState) decis
 		t.failed, t.hung = true, as.tx.Now.Sub(res.Wrote) >= a.pooled.Slots.OverdueAfter(false)
 	}
 	switch {
+	case res.Kind == connector.Dead && res.TimedOut:
+		return decision{outcome: wire.OutcomeDead, spent: true, final: "no answer came in time, so it may have arrived"}
 	case res.Kind == connector.Dead:
 		return decision{outcome: wire.OutcomeDead, spent: true, final: "the receiver refused it"}
 	case p.Attempts >= len(as.settings.delays):

@@ -62,7 +62,7 @@ func NewClassifier(outcomes []config.Outcome, throttles config.Throttles, urlNam
 
 // Decide returns the outcome, all but its Detail, and the rule that gave its Kind. With no rule, the Kind is byDefault.
 func (c *Classifier) Decide(a connector.Answer, byDefault connector.Kind, now time.Time) (out connector.Outcome, rule *Rule) {
-	out = connector.Outcome{Kind: byDefault, Status: a.Status}
+	out = connector.Outcome{Kind: byDefault, Status: a.Status, TimedOut: a.TimedOut}
 	for i := range c.rules {
 		if c.rules[i].matches(a) {
 			rule = &c.rules[i]
