@@ -136,3 +136,15 @@ func TestTemplatesMakeAMailFromARow(t *testing.T) {
 	ct.Contains(t, got.HTML, "<p>Hi A</p>", "<p>Hi B</p>")
 	ct.Contains(t, ct.Expect(t, c, ct.Hello(), connector.Dead).Detail, "smtp.subject", ".payload.name is missing")
 }
+
+func TestASubjectThatLooksEncodedStaysText(t *testing.T) {
+	server := ct.StartMail(t, &ct.MailServer{})
+	c := openSMTP(t, server.Config())
+	for _, subject := range []string{"Re: =?utf-8?q?other=0D=0Awords?=", "ü =?utf-8?q?a?=", strings.Repeat("=?utf-8?b?YQ==?= ", 10) + "end"} {
+		ct.Expect(t, c, ct.Request(ct.Recipient, fmt.Sprintf(`{"subject":%q,"text":"a"}`, subject)), connector.Delivered)
+		m := ct.Must(mail.ReadMessage(strings.NewReader(server.Last().Raw)))
+		if got := ct.Must(new(mime.WordDecoder).DecodeHeader(m.Header.Get("Subject"))); got != subject {
+			t.Errorf("%q is shown as %q", subject, got)
+		}
+	}
+}

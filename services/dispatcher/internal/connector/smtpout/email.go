@@ -2,6 +2,7 @@ package smtpout
 
 import (
 	"bytes"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"mime"
@@ -95,7 +96,7 @@ func (e *email) encode() ([]byte, error) {
 	m := gomail.NewMsg(gomail.WithNoDefaultUserAgent())
 	m.SetAddrHeaderFromMailAddress(gomail.HeaderFrom, e.from)
 	m.SetAddrHeaderFromMailAddress(gomail.HeaderTo, e.to)
-	m.Subject(e.subject)
+	m.Subject(literalSubject(e.subject))
 	m.SetDateWithValue(e.date)
 	m.SetMessageIDWithValue(e.messageID())
 	if len(e.cc) > 0 {
@@ -126,6 +127,19 @@ func (e *email) encode() ([]byte, error) {
 	var data bytes.Buffer
 	_, err := m.WriteTo(&data)
 	return data.Bytes(), err
+}
+
+// literalSubject encodes a subject that a reader would otherwise decode (RFC 2047). go-mail encodes only what is not ASCII.
+func literalSubject(subject string) string {
+	if !strings.Contains(subject, "=?") || !transport.IsASCII(subject) {
+		return subject
+	}
+	const wordBytes = 39 // so that a word fits the header's first line
+	var words []string
+	for part := range slices.Chunk([]byte(subject), wordBytes) {
+		words = append(words, "=?UTF-8?b?"+base64.StdEncoding.EncodeToString(part)+"?=")
+	}
+	return strings.Join(words, " ")
 }
 
 // preview returns the header and the body as a person reads them, with a line of the header for each attachment.
