@@ -349,3 +349,16 @@ func TestAnUnreadableBodyCostsAReportOnlyItsOwnID(t *testing.T) {
 	equal(t, "ids", strings.Join(r.entries(wire.HistoryFilter{})[0].IDs, " "), "m1 (unknown) m3")
 	equal(t, "errors logged", strings.Count(logged.String(), "cannot be read"), 1)
 }
+
+func TestARepeatInTheSameBundleIsNotReportedAsDead(t *testing.T) {
+	r := newRig(t, routeWith("", "a"))
+	good, faulty := wire.Message{Route: "r", ID: "first good"}, wire.Message{Route: "r", ID: "both faulty", Fault: "it is too large"}
+	r.accept(good, wire.Message{Route: "r", ID: good.ID, Fault: faulty.Fault}, faulty, faulty)
+	r.run(time.Second)
+	var got []string
+	for _, e := range r.entries(wire.HistoryFilter{}) {
+		got = append(got, fmt.Sprint(e.IDs, " ", e.Outcome))
+	}
+	equal(t, "history", strings.Join(got, ", "), "[both faulty] dead, [first good] delivered")
+	equal(t, "repeats", r.route("r").Repeats, 2)
+}

@@ -2,6 +2,7 @@ package route
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/sluice/sluice/internal/event"
 	"github.com/sluice/sluice/internal/journal"
@@ -88,6 +89,11 @@ func (b *backlog) admission(to string, members []record.Member, side journal.Sid
 			repeat = !ended || ending.State != event.Cancelled
 		}
 		if repeat {
+			e.Repeats++
+			continue
+		}
+		// Applying the event finds a repeat within it, but by then this one would have been reported.
+		if (m.Skipped || m.Fault != "") && slices.ContainsFunc(e.Messages, func(earlier event.Message) bool { return earlier.Key == key }) {
 			e.Repeats++
 			continue
 		}
