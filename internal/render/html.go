@@ -1,7 +1,6 @@
 package render
 
 import (
-	"bytes"
 	"html"
 	"strings"
 )
@@ -13,11 +12,26 @@ func HTML(src string) (*Template, error) { return compile(src, inHTML) }
 var unquotedEscaper = strings.NewReplacer(" ", "&#32;", "\t", "&#9;", "\n", "&#10;", "\f", "&#12;", "\r", "&#13;")
 
 // htmlState follows a page as it is written. Values are escaped, so each < and > in the output is the template's own.
-type htmlState struct{ inTag bool }
+type htmlState struct {
+	inTag       bool
+	afterEquals bool // an attribute's value starts next
+	quote       byte // that will end the attribute's value; 0 outside one
+}
 
 func (h *htmlState) literal(text []byte) {
-	if i := bytes.LastIndexAny(text, "<>"); i >= 0 {
-		h.inTag = text[i] == '<'
+	for _, c := range text {
+		switch {
+		case h.quote != 0:
+			if c == h.quote {
+				h.quote = 0
+			}
+		case h.afterEquals && (c == '"' || c == '\''):
+			h.afterEquals, h.quote = false, c
+		case c == '<' || c == '>':
+			h.inTag, h.afterEquals = c == '<', false
+		case c > ' ':
+			h.afterEquals = h.inTag && c == '='
+		}
 	}
 }
 
