@@ -116,7 +116,7 @@ func (t *shardRunner) run(ctx context.Context) error {
 	return t.shard.Run(ctx, func(j *journal.Journal) journal.Stage {
 		t.stage = newStage(j, stageConfig{
 			tickets: tickets, shards: b.Shards, shardOf: shardOf, send: send, awaitRoom: awaitRoom,
-			maxDueDeferred: t.share(store.DueBacklog, mem.DueBacklog) / 4 * 3,
+			maxDueDeferred: int(2 * mem.DueBacklog / int64(b.Shards)),
 			routeShares:    shares, problems: newProblemLog(t.shard.Log, t.metrics),
 		})
 		t.followConfig(t.env.Clock.Now())

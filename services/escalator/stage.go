@@ -40,7 +40,7 @@ type stageConfig struct {
 	// maxDueBacklog bounds the bytes of due events that wait for their stream. Past it the oldest are
 	// dropped, as the stream itself would drop them: firing must never wait for that stream.
 	maxDueBacklog int
-	// maxDueDeferred is how much of that may be put off while notices go first.
+	// maxDueDeferred bounds how much of that is put off while notices go first, for a process with little memory.
 	maxDueDeferred int
 	// awaitRoom follows each burst. It has resume called on the stage's goroutine once there is room for another, and must not block.
 	awaitRoom   func(b burst, resume func())
@@ -217,7 +217,7 @@ func (s *stage) Step(now time.Time) (time.Time, error) {
 	if !s.draining {
 		s.fire(now)
 		s.problems.droppedDueEvents(now, s.outbox.DropOldest(dueLane, s.maxDueBacklog))
-		if s.isBehind(at) && s.outbox.SideBytes(dueLane) < s.maxDueDeferred {
+		if s.isBehind(at) && s.outbox.SideBytes(dueLane) < min(s.maxDueBacklog/4*3, s.maxDueDeferred) {
 			s.outbox.Dispatch(dueLane) // the notices get the CPU and the disk first
 		} else {
 			s.outbox.Dispatch()
